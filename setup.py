@@ -1,0 +1,114 @@
+"""Build the Cython engine once for each instruction set.
+
+Environment variables, for tests and packagers:
+
+SKLEARN_EXPRBM_OPENMP=0       build without OpenMP
+SKLEARN_EXPRBM_BUILD=avx2     build these sets only (comma-separated), and the baseline
+"""
+
+import os
+import sys
+import sysconfig
+import tempfile
+import warnings
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+COMPILED = Path("sklearn_exprbm/_engine/compiled")
+AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
+AVX512 = ["-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw"]
+WIDE_SETS = {
+    "avx2": [*AVX2, "-DLANES=8"],
+    "avx512": [*AVX2, *AVX512, "-mprefer-vector-width=512", "-DLANES=16"],
+}
+# These two let square roots and selections vectorise. They change no result.
+OPTIMISE = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math"]
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "initializedcheck": False,
+    "auto_pickle": False,
+}
+OPENMP_PROBE = "#include <omp.h>\nint probe(void) { return omp_get_max_threads(); }\n"
+
+
+def instruction_sets() -> dict[str, list[str]]:
+    """Give the compiler flags of each build. MSVC and Arm have the baseline alone."""
+    is_x86 = sysconfig.get_platform().endswith("x86_64")
+    wanted = os.environ.get("SKLEARN_EXPRBM_BUILD", ",".join(WIDE_SETS)).split(",")
+    wide = {name: flags for name, flags in WIDE_SETS.items() if name in wanted}
+    return {"baseline": [], **(wide if is_x86 else {})}
+
+
+def extensions() -> list[Extension]:
+    """Translate the one source under the name of each instruction set."""
+    modules = []
+    for name, flags in instruction_sets().items():
+        module = Extension(
+            ".".join([*COMPILED.parts, name]),
+            [(COMPILED / "machine.pyx").as_posix()],
+            include_dirs=[COMPILED.as_posix()],
+            depends=[header.as_posix() for header in COMPILED.glob("*.h")],
+        )
+        (module,) = cythonize(
+            module, build_dir=f"build/{name}", compiler_directives=DIRECTIVES
+        )
+        module.extra_compile_args = list(flags)  # cythonize shares one list among them
+        module.extra_link_args = []
+        modules.append(module)
+    return modules
+
+
+class BuildEngine(build_ext):
+    """Add the flags that depend on the compiler."""
+
+    def build_extensions(self) -> None:
+        """Compile, with OpenMP if the compiler has it."""
+        is_msvc = self.compiler.compiler_type == "msvc"
+        compile_flags, link_flags = self.openmp_flags(is_msvc)
+        for module in self.extensions:
+            module.extra_compile_args += compile_flags + ([] if is_msvc else OPTIMISE)
+            module.extra_link_args += link_flags
+        self.parallel = self.parallel or True
+        super().build_extensions()
+
+    def openmp_flags(self, is_msvc: bool) -> tuple[list[str], list[str]]:
+        """Find the flags with which a small OpenMP library builds, if any."""
+        if os.environ.get("SKLEARN_EXPRBM_OPENMP") == "0":
+            return [], []
+        candidates = [(["/openmp"], [])] if is_msvc else [(["-fopenmp"], ["-fopenmp"])]
+        if sys.platform == "darwin":
+            candidates.append((["-Xpreprocessor", "-fopenmp"], ["-lomp"]))
+        for compile_flags, link_flags in candidates:
+            if self.builds(compile_flags, link_flags):
+                return compile_flags, link_flags
+        warnings.warn(
+            "The compiler has no OpenMP, so sklearn-exprbm will run on one thread.",
+            stacklevel=1,
+        )
+        return [], []
+
+    def builds(self, compile_flags: list[str], link_flags: list[str]) -> bool:
+        """Tell whether the probe compiles and links."""
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.c")
+            source.write_text(OPENMP_PROBE)
+            try:
+                objects = self.compiler.compile(
+                    [str(source)], output_dir=folder, extra_postargs=compile_flags
+                )
+                self.compiler.link_shared_lib(
+                    objects, "probe", output_dir=folder, extra_postargs=link_flags
+                )
+            except (CompileError, LinkError):
+                return False
+        return True
+
+
+setup(ext_modules=extensions(), cmdclass={"build_ext": BuildEngine})

@@ -1,0 +1,9 @@
+"""Exponential-family restricted Boltzmann machines and deep belief nets."""
+
+from . import metrics, units
+from ._dbn import DBN
+from ._rbm import ExpRBM
+from ._show_versions import show_versions
+from ._version import __version__
+
+__all__ = ["DBN", "ExpRBM", "__version__", "metrics", "show_versions", "units"]

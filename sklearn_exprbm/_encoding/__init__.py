@@ -1,0 +1,18 @@
+"""From the user's ``X`` to blocks of rows that a model can take, and back."""
+
+from .blocks import Rows, as_dense, block_slices, read_rows
+from .column_units import check_measurable, choose_units, find_misfit
+from .encoder import Encoder
+from .statistics import ColumnStatistics
+
+__all__ = [
+    "ColumnStatistics",
+    "Encoder",
+    "Rows",
+    "as_dense",
+    "block_slices",
+    "check_measurable",
+    "choose_units",
+    "find_misfit",
+    "read_rows",
+]

@@ -1,0 +1,82 @@
+"""The scaling of columns between the units of ``X`` and those of the model."""
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.sparse import issparse
+
+from .._layer import Layer
+from .._typing import Array, Matrix
+from ..units import Gaussian
+from .blocks import as_dense
+from .statistics import ColumnStatistics
+
+# The deviation alone would make a rarely lit pixel an outlier of hundreds.
+_MAX_SCALES_IN_RANGE = 8
+_GUARD_DEVIATIONS = 2
+
+
+class Encoder:
+    """Maps a Gaussian column to ``(x - offset) / scale`` and leaves the others alone.
+
+    A constant Gaussian column has a scale of zero, and is encoded as zero.
+    """
+
+    def __init__(self, layer: Layer, statistics: ColumnStatistics) -> None:
+        self.layer, self.statistics = layer, statistics
+        self.is_gaussian = layer.describe(lambda unit: isinstance(unit, Gaussian))
+        span = statistics.maximum - statistics.minimum
+        spread = np.maximum(np.sqrt(statistics.variance), span / _MAX_SCALES_IN_RANGE)
+        centre = np.clip(statistics.mean, statistics.minimum, statistics.maximum)
+        self.offset = np.where(self.is_gaussian, centre, 0)
+        self.scale = np.where(self.is_gaussian, spread * (span > 0), 1)
+        self.is_constant = self.scale == 0
+        self.gain = ~self.is_constant / np.where(self.is_constant, 1, self.scale)
+        self.mean = layer.clip(self._scaled(centre))
+        self.variance = statistics.variance * self.gain * self.gain
+        self.low, self.high = self._guard()
+        self._is_identity = not self.is_gaussian.any()
+        self._keeps_zeros = self._is_identity and bool(
+            (self.low <= 0).all() and (self.high >= 0).all()
+        )
+
+    def encode(self, block: Matrix, dtype: DTypeLike) -> Matrix:
+        """Encode rows. Sparse ones stay sparse if zeros mean zeros to the model."""
+        if issparse(block) and self._keeps_zeros:
+            return block.astype(dtype, copy=False)
+        values = as_dense(block)
+        if not self._is_identity:
+            values = self._scaled(values)
+        with np.errstate(over="ignore"):  # the guard clips what is too large
+            return np.ascontiguousarray(values, dtype)
+
+    def decode(self, values: Array) -> Array:
+        return self.layer.clip(values * self.scale + self.offset)
+
+    def independent_inputs(self) -> Array:
+        """Give the visible inputs that reproduce the column means.
+
+        Half a row's worth of doubt keeps them finite where a mean lies on a bound.
+        """
+        doubt = 0.5 / (self.statistics.n_rows + 1)
+        lowest, highest = self.layer.bounds
+        return self.layer.inverse(np.clip(self.mean, lowest + doubt, highest - doubt))
+
+    def _scaled(self, values: Array) -> Array:
+        scaled = np.subtract(values, self.offset, dtype=np.float64)
+        scaled *= self.gain
+        return scaled
+
+    def _guard(self) -> tuple[Array, Array]:
+        """Give the range of the data, with a margin for the sampler's noise."""
+        layer, statistics = self.layer, self.statistics
+        edges = layer.clip(
+            self._scaled(np.stack([statistics.minimum, statistics.maximum]))
+        )
+        deviations = np.sqrt(np.fmax(layer.variance(layer.inverse(edges)), 1))
+        margins = _GUARD_DEVIATIONS * deviations * ~self.is_constant
+        low, high = edges[0] - margins[0], edges[1] + margins[1]
+        is_discrete = layer.describe(lambda unit: unit.is_discrete)
+        return (
+            np.where(is_discrete, layer.clip(np.floor(low)), low),
+            np.where(is_discrete, layer.clip(np.ceil(high)), high),
+        )

@@ -1,0 +1,97 @@
+"""Running statistics of the columns."""
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from .._typing import Array
+from .blocks import Rows
+
+_CACHED_CELLS = 2**17  # several passes over a dense block are cheap at this size
+_SPARSE_CELLS = 2**24
+
+
+@dataclass(frozen=True)
+class ColumnStatistics:
+    """What is known of each column from the rows seen so far, in ``float64``."""
+
+    n_rows: int
+    total_weight: float
+    mean: Array
+    variance: Array
+    minimum: Array
+    maximum: Array
+    is_binary: Array  # every value is 0 or 1
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        with np.errstate(over="ignore", invalid="ignore"):  # see check_measurable
+            if issparse(rows.X):
+                blocks = rows.blocks(_SPARSE_CELLS)
+                parts = (cls._of_sparse(b.read(), b.weights) for b in blocks)
+            else:
+                blocks = rows.blocks(max(_CACHED_CELLS, 32 * rows.X.shape[1]))
+                parts = (cls._of_dense(b.read(), b.weights) for b in blocks)
+            return reduce(cls.merge, parts)
+
+    def merge(self, other: Self) -> Self:
+        total = self.total_weight + other.total_weight
+        share = other.total_weight / total
+        shift = other.mean - self.mean
+        return type(self)(
+            self.n_rows + other.n_rows,
+            total,
+            self.mean + share * shift,
+            (1 - share) * (self.variance + share * shift**2) + share * other.variance,
+            np.minimum(self.minimum, other.minimum),
+            np.maximum(self.maximum, other.maximum),
+            self.is_binary & other.is_binary,
+        )
+
+    @classmethod
+    def _of_dense(cls, block: Any, weights: Array) -> Self:
+        shares = weights / weights.sum()
+        values = block.astype(np.float64, order="C")
+        # einsum, unlike @, leaves BLAS's threads asleep: they would fight the engine's.
+        mean = np.einsum("i,ij->j", shares, values)
+        values -= mean
+        values *= values
+        return cls(
+            len(block),
+            float(weights.sum()),
+            mean,
+            np.einsum("i,ij->j", shares, values),
+            block.min(axis=0).astype(np.float64),
+            block.max(axis=0).astype(np.float64),
+            ((block == 0) | (block == 1)).all(axis=0),
+        )
+
+    @classmethod
+    def _of_sparse(cls, block: Any, weights: Array) -> Self:
+        n_rows, n_columns = block.shape
+        block = csr_array(block, dtype=np.float64)
+        values, columns = block.data, block.indices
+        shares = np.repeat(weights / weights.sum(), np.diff(block.indptr))
+
+        def column_sums(terms: Array | None) -> Array:
+            return np.bincount(columns, terms, n_columns).astype(np.float64)
+
+        mean = column_sums(shares * values)
+        has_zeros = column_sums(None) < n_rows
+        zeros_share = has_zeros * np.maximum(1 - column_sums(shares), 0)
+        minimum = np.where(has_zeros, 0, np.inf)
+        maximum = np.where(has_zeros, 0, -np.inf)
+        np.minimum.at(minimum, columns, values)
+        np.maximum.at(maximum, columns, values)
+        return cls(
+            n_rows,
+            float(weights.sum()),
+            mean,
+            column_sums(shares * (values - mean[columns]) ** 2) + zeros_share * mean**2,
+            minimum,
+            maximum,
+            column_sums((values != 0) & (values != 1)) == 0,
+        )

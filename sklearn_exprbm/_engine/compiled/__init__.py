@@ -1,0 +1,1 @@
+"""The Cython engine: ``machine.pyx``, built once for each instruction set."""

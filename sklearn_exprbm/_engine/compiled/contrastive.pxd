@@ -1,0 +1,86 @@
+# Contrastive divergence, plain or persistent.
+
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+
+from .gibbs cimport Network, Report, down, up
+from .gradients cimport Learner, accumulate, learn_units, learn_weights
+from .headers cimport PANEL
+from .layers cimport Block, load
+from .optimizers cimport Optimizer, for_update
+from .team cimport Worker
+
+
+cdef struct Schedule:
+    # A turn is a batch, or a piece of one that is too large to hold.
+    Py_ssize_t n_turns
+    const int64_t* bounds
+    const uint8_t* ends_batch
+    const double* rates
+    const double* batch_weights
+    const float* row_weights
+    uint64_t n_updates  # made before these
+
+
+cdef struct Chain:
+    int n_steps
+    bint persistent
+
+
+cdef inline void contrast(
+    const Network* net, const Learner* learner, Worker* worker, Chain chain, int n_rows
+) noexcept nogil:
+    """Algorithm 1 of Ravanbakhsh et al. (2016), for the rows in the visible layer."""
+    cdef Report positive = means_report(net, learner, 0)
+    cdef Report negative = means_report(net, learner, n_rows)
+    cdef int _step
+
+    # A persistent chain goes on from its own hidden states, not from the data's.
+    up(net, worker, 0, n_rows, not chain.persistent, &positive)
+    down(net, worker, n_rows, n_rows, True, NULL)
+    for _step in range(chain.n_steps - 1):
+        up(net, worker, n_rows, n_rows, True, NULL)
+        down(net, worker, n_rows, n_rows, True, NULL)
+    up(net, worker, n_rows, n_rows, chain.persistent, &negative)
+    accumulate(net, learner, worker, n_rows)
+
+
+cdef inline Report means_report(
+    const Network* net, const Learner* learner, int first_row
+) noexcept nogil:
+    return Report(
+        values=learner.hidden_means + first_row * PANEL,
+        row_step=PANEL,
+        panel_step=net.visible.capacity * PANEL,
+        row_weights=learner.row_weights + first_row,
+        inputs=False,
+    )
+
+
+cdef inline void train(
+    const Network* net,
+    const Learner* learner,
+    Worker* worker,
+    Chain chain,
+    const Block* block,
+    const Schedule* schedule,
+) noexcept nogil:
+    cdef uint64_t n_updates = schedule.n_updates
+    cdef Optimizer optimizer
+    cdef Py_ssize_t turn, first
+    cdef int n_rows, row
+    for turn in range(schedule.n_turns):
+        first = schedule.bounds[turn]
+        n_rows = schedule.bounds[turn + 1] - first
+        if worker.index == 0:
+            for row in range(n_rows):
+                learner.row_weights[row] = schedule.row_weights[first + row]
+                learner.row_weights[n_rows + row] = -schedule.row_weights[first + row]
+        load(&net.visible, worker, block, first, n_rows)
+        contrast(net, learner, worker, chain, n_rows)
+        if schedule.ends_batch[turn]:
+            optimizer = for_update(learner.optimizer, schedule.rates[turn], n_updates)
+            learn_weights(net, learner, worker, n_rows, &optimizer)
+            learn_units(net, learner, worker, optimizer, schedule.batch_weights[turn])
+            n_updates += 1
+        else:
+            learn_weights(net, learner, worker, n_rows, NULL)

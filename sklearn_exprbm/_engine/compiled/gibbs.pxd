@@ -1,0 +1,152 @@
+# The two halves of a block Gibbs step.
+
+from .headers cimport (
+    PANEL, Factor, barrier, in_floats, out_floats, transpose_tile,
+)
+from .layers cimport Layer, respond, rows_of, set_states, units_in
+from .products cimport multiply
+from .randomness cimport Stream
+from .team cimport Worker, share_start, share_stop
+
+
+cdef enum:
+    TILE_ROWS = 36
+
+
+cdef struct Network:
+    Layer visible, hidden
+    float* weights  # a panel for every PANEL hidden units, a row for each visible one
+
+
+cdef struct Report:
+    # Where a pass writes its means (or inputs), each row times its weight if given.
+    float* values
+    Py_ssize_t row_step, panel_step
+    const float* row_weights
+    bint inputs
+
+
+cdef inline Py_ssize_t tile_at(
+    const Network* net, Py_ssize_t hidden_panel, Py_ssize_t visible_panel
+) noexcept nogil:
+    """Where the PANEL x PANEL weights between two panels of units start."""
+    return (hidden_panel * net.visible.n_panels + visible_panel) * PANEL * PANEL
+
+
+cdef inline void up(
+    const Network* net,
+    Worker* worker,
+    int visible_row,
+    int n_rows,
+    bint sample,
+    const Report* report,
+) noexcept nogil:
+    """From the visible states that start at `visible_row` to the hidden layer."""
+    cdef Factor source = rows_of(&net.visible, visible_row)
+    propagate(net, worker, source, &net.hidden, 0, n_rows, sample, report)
+
+
+cdef inline void down(
+    const Network* net,
+    Worker* worker,
+    int visible_row,
+    int n_rows,
+    bint sample,
+    const Report* report,
+) noexcept nogil:
+    """From the hidden states to the visible ones that start at `visible_row`."""
+    cdef Factor source = rows_of(&net.hidden, 0)
+    propagate(net, worker, source, &net.visible, visible_row, n_rows, sample, report)
+
+
+cdef inline void propagate(
+    const Network* net,
+    Worker* worker,
+    Factor source,
+    const Layer* target,
+    int target_row,
+    int n_rows,
+    bint sample,
+    const Report* report,
+) noexcept nogil:
+    # A tile is a band of rows of one panel. It is sampled while still in the cache.
+    cdef float tile[TILE_ROWS * PANEL]
+    cdef int n_bands = (n_rows + TILE_ROWS - 1) // TILE_ROWS
+    cdef int band_rows = (n_rows + n_bands - 1) // n_bands
+    cdef Py_ssize_t n_tiles = <Py_ssize_t>target.n_panels * n_bands
+    cdef Py_ssize_t index, panel = -1
+    cdef const float* weights = NULL
+    cdef int first, n, i
+    cdef Factor band = source
+
+    for index in range(share_start(worker, n_tiles), share_stop(worker, n_tiles)):
+        if index // n_bands != panel:
+            panel = index // n_bands
+            weights = weights_into(net, worker, target, panel)
+        first = index % n_bands * band_rows
+        n = min(band_rows, n_rows - first)
+        band.values = source.values + first * source.row_step
+        band.nonzero = source.nonzero + first
+        multiply(&band, n, weights, tile)
+        for i in range(n):
+            finish_row(
+                target, Stream(worker.seed, worker.draw, first + i, panel),
+                tile + i * PANEL, target_row, sample, report,
+            )
+    worker.draw += sample
+    barrier()
+
+
+cdef inline const float* weights_into(
+    const Network* net, Worker* worker, const Layer* target, Py_ssize_t panel
+) noexcept nogil:
+    """The weights into one panel of units, with a row for each unit opposite."""
+    cdef Py_ssize_t other
+    if target == &net.hidden:
+        return net.weights + tile_at(net, panel, 0)
+    # Transposing on the way costs less than keeping a second copy up to date.
+    for other in range(net.hidden.n_panels):
+        transpose_tile(
+            net.weights + tile_at(net, other, panel),
+            worker.transposed + other * PANEL * PANEL,
+        )
+    return worker.transposed
+
+
+cdef inline void finish_row(
+    const Layer* layer,
+    Stream stream,
+    in_floats products,
+    int first_row,
+    bint sample,
+    const Report* report,
+) noexcept nogil:
+    cdef float inputs[PANEL]
+    cdef float means[PANEL]
+    cdef float samples[PANEL]
+    cdef const float* bias = layer.bias + <Py_ssize_t>stream.panel * PANEL
+    cdef int j
+    for j in range(PANEL):
+        inputs[j] = products[j] + bias[j]
+    if sample:
+        respond(layer, stream, inputs, means, samples)
+        set_states(layer, first_row + stream.row, stream.panel, samples)
+    elif not report.inputs:
+        respond(layer, stream, inputs, means, NULL)
+    if report:
+        write_scaled(
+            &inputs[0] if report.inputs else &means[0],
+            report.row_weights[stream.row] if report.row_weights else 1,
+            units_in(layer, stream.panel),
+            report.values
+            + stream.row * report.row_step
+            + stream.panel * report.panel_step,
+        )
+
+
+cdef inline void write_scaled(
+    in_floats values, float weight, int n, out_floats out
+) noexcept nogil:
+    cdef int j
+    for j in range(n):
+        out[j] = weight * values[j]

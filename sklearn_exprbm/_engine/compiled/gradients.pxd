@@ -1,0 +1,287 @@
+# The likelihood gradient from the two phases' states, and the update that it drives.
+#
+# With u the visible states (over their noise variance), h the hidden means, and <.> the
+# weighted sum over the data less that over the model's samples:
+#
+#   weights         <u h'> - mu <h>' - <u> lambda' - alpha W
+#   biases          <u> and <h>
+#   log variance    variance <u^2> / 2 - bias <u> - sum_j W_ij <u_i h_j>
+#
+# mu and lambda are the centring offsets. The parameters are stored uncentred, so after
+# the weights move by dW, the biases give back dW lambda and mu' dW.
+
+from libc.math cimport expf
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy, memset
+
+from .gibbs cimport Network, tile_at
+from .headers cimport (
+    HALF, ONE, PANEL, ZERO, Factor, barrier, clamp, dot_row, in_floats, out_floats,
+)
+from .layers cimport Layer, units_in
+from .optimizers cimport Optimizer, Parameter, ascend
+from .products cimport multiply, transpose_bits
+from .team cimport Worker, share_start, share_stop
+
+
+cdef struct Side:
+    # What learning keeps for each unit of a layer.
+    Parameter bias
+    float* offset
+    float* difference  # <u> or <h>
+    float* drift  # dW lambda or mu' dW, in one part for each panel opposite
+
+
+cdef struct Noise:
+    bint learned
+    Parameter log_variance
+    const float* floor  # equal to the ceiling where the noise is fixed
+    const float* ceiling
+    float* squares  # <u^2>
+    float* coupling  # sum_j W_ij <u_i h_j>, in one part for each hidden panel
+
+
+cdef struct Learner:
+    Optimizer optimizer
+    Parameter weights
+    Side visible, hidden
+    Noise noise
+    bint center
+    float alpha, sparsity_target, sparsity_cost, offset_rate
+    # The data's rows, then the model's:
+    float* row_weights  # negative for the model's
+    float* hidden_means  # times the row's weight; a panel of `capacity` rows each
+    uint64_t* column_nonzero  # the visible layer's bits, transposed
+    float* activity  # weighted sum of the data's hidden means
+    float* pending  # <u h'> so far, if a batch can take several turns, or NULL
+
+
+cdef inline void accumulate(
+    const Network* net, const Learner* learner, const Worker* worker, int n_rows
+) noexcept nogil:
+    """Add `n_rows` rows of each phase to the sums of single units."""
+    cdef Py_ssize_t panel, n = net.visible.n_panels
+    for panel in range(share_start(worker, n), share_stop(worker, n)):
+        sum_visible(&net.visible, learner, panel, 2 * n_rows)
+        index_columns(&net.visible, learner.column_nonzero, panel, 2 * n_rows)
+    n = net.hidden.n_panels
+    for panel in range(share_start(worker, n), share_stop(worker, n)):
+        sum_hidden(
+            means_of(net, learner, panel), n_rows,
+            learner.activity + panel * PANEL, learner.hidden.difference + panel * PANEL,
+        )
+    barrier()
+
+
+cdef inline float* means_of(
+    const Network* net, const Learner* learner, Py_ssize_t panel
+) noexcept nogil:
+    return learner.hidden_means + panel * net.visible.capacity * PANEL
+
+
+cdef inline void sum_visible(
+    const Layer* layer, const Learner* learner, Py_ssize_t panel, int n_rows
+) noexcept nogil:
+    cdef out_floats sums = learner.visible.difference + panel * PANEL
+    cdef out_floats squares = learner.noise.squares + panel * PANEL
+    cdef in_floats states
+    cdef float weight
+    cdef int row, j
+    for row in range(n_rows):
+        states = layer.states + row * layer.stride + panel * PANEL
+        weight = learner.row_weights[row]
+        for j in range(PANEL):
+            sums[j] += weight * states[j]
+        if learner.noise.learned:
+            for j in range(PANEL):
+                squares[j] += weight * states[j] * states[j]
+
+
+cdef inline void sum_hidden(
+    in_floats means, int n_rows, out_floats activity, out_floats difference
+) noexcept nogil:
+    cdef int row, j
+    for row in range(n_rows):
+        for j in range(PANEL):
+            activity[j] += means[row * PANEL + j]
+            difference[j] += means[row * PANEL + j] + means[(n_rows + row) * PANEL + j]
+
+
+cdef inline void index_columns(
+    const Layer* layer, uint64_t* out, Py_ssize_t panel, int n_rows
+) noexcept nogil:
+    cdef uint64_t* bits
+    cdef Py_ssize_t word
+    for word in range((n_rows + 63) // 64):
+        bits = out + (word * layer.n_panels + panel) * PANEL
+        memset(bits, 0, 64 * sizeof(uint64_t))
+        memcpy(
+            bits,
+            layer.nonzero + panel * layer.capacity + word * 64,
+            min(64, n_rows - word * 64) * sizeof(uint64_t),
+        )
+        transpose_bits(bits)
+
+
+cdef inline void learn_weights(
+    const Network* net,
+    const Learner* learner,
+    const Worker* worker,
+    int n_rows,
+    const Optimizer* optimizer,
+) noexcept nogil:
+    """Work out <u h'> tile by tile; apply it at once, or keep it if no `optimizer`."""
+    cdef float tile[PANEL * PANEL]
+    cdef const Layer* visible = &net.visible
+    cdef Py_ssize_t n_tiles = <Py_ssize_t>visible.n_panels * net.hidden.n_panels
+    cdef Py_ssize_t index, v, h
+    cdef float* pending
+    cdef Factor columns
+    cdef int j
+    for index in range(share_start(worker, n_tiles), share_stop(worker, n_tiles)):
+        h, v = index // visible.n_panels, index % visible.n_panels
+        columns = Factor(
+            values=visible.states + v * PANEL,
+            row_step=1,
+            depth_step=visible.stride,
+            nonzero=learner.column_nonzero + v * PANEL,
+            word_step=<Py_ssize_t>visible.n_panels * PANEL,
+            depth=2 * n_rows,
+        )
+        multiply(&columns, units_in(visible, v), means_of(net, learner, h), tile)
+        if learner.pending:
+            pending = learner.pending + tile_at(net, h, v)
+            for j in range(units_in(visible, v) * PANEL):
+                tile[j] += pending[j]
+                pending[j] = ZERO if optimizer else tile[j]
+        if optimizer:
+            apply_tile(net, learner, optimizer[0], h, v, tile)
+    barrier()
+
+
+cdef inline void apply_tile(
+    const Network* net,
+    const Learner* learner,
+    Optimizer optimizer,
+    Py_ssize_t h,
+    Py_ssize_t v,
+    out_floats tile,
+) noexcept nogil:
+    cdef in_floats hidden_offset = learner.hidden.offset + h * PANEL
+    cdef in_floats hidden_difference = learner.hidden.difference + h * PANEL
+    cdef float hidden_drift[PANEL]
+    cdef float* step
+    cdef const float* weights
+    cdef float offset, difference, alpha = learner.alpha
+    cdef Py_ssize_t row, at, part
+    cdef int j
+
+    memset(hidden_drift, 0, sizeof(hidden_drift))
+    for row in range(units_in(&net.visible, v)):
+        step = tile + row * PANEL
+        at = tile_at(net, h, v) + row * PANEL
+        part = (h * net.visible.n_panels + v) * PANEL + row
+        weights = net.weights + at
+        offset = learner.visible.offset[v * PANEL + row]
+        difference = learner.visible.difference[v * PANEL + row]
+        if learner.noise.learned:
+            learner.noise.coupling[part] = dot_row(weights, step)
+        if learner.center:
+            for j in range(PANEL):
+                step[j] -= offset * hidden_difference[j] + difference * hidden_offset[j]
+        if alpha > ZERO:
+            for j in range(PANEL):
+                step[j] -= alpha * weights[j]
+        ascend(optimizer, &learner.weights, at, step)
+        if learner.center:
+            learner.visible.drift[part] = dot_row(step, hidden_offset)
+            for j in range(PANEL):
+                hidden_drift[j] += offset * step[j]
+    if learner.center:
+        part = (v * net.hidden.n_panels + h) * PANEL
+        memcpy(learner.hidden.drift + part, hidden_drift, sizeof(hidden_drift))
+
+
+cdef inline void learn_units(
+    const Network* net,
+    const Learner* learner,
+    const Worker* worker,
+    Optimizer optimizer,
+    float total_weight,
+) noexcept nogil:
+    """Update the biases, noise and offsets, and clear the sums for the next batch."""
+    cdef Py_ssize_t panel, n = net.visible.n_panels
+    for panel in range(share_start(worker, n), share_stop(worker, n)):
+        if learner.noise.learned:
+            learn_noise(net, learner, optimizer, panel)
+        learn_bias(
+            learner, &learner.visible, optimizer, panel, n, net.hidden.n_panels
+        )
+    n = net.hidden.n_panels
+    for panel in range(share_start(worker, n), share_stop(worker, n)):
+        follow_activity(&net.hidden, learner, panel, total_weight)
+        learn_bias(
+            learner, &learner.hidden, optimizer, panel, n, net.visible.n_panels
+        )
+    barrier()
+
+
+cdef inline void learn_bias(
+    const Learner* learner,
+    const Side* side,
+    Optimizer optimizer,
+    Py_ssize_t panel,
+    int n_panels,
+    int n_parts,
+) noexcept nogil:
+    cdef Py_ssize_t at = panel * PANEL
+    ascend(optimizer, &side.bias, at, side.difference + at)
+    memset(side.difference + at, 0, PANEL * sizeof(float))
+    if learner.center:
+        subtract_parts(side.drift + at, n_panels, n_parts, side.bias.values + at)
+
+
+cdef inline void subtract_parts(
+    in_floats parts, Py_ssize_t n_panels, int n_parts, out_floats out
+) noexcept nogil:
+    cdef int part, j
+    for part in range(n_parts):
+        for j in range(PANEL):
+            out[j] -= parts[part * n_panels * PANEL + j]
+
+
+cdef inline void follow_activity(
+    const Layer* layer, const Learner* learner, Py_ssize_t panel, float total_weight
+) noexcept nogil:
+    """Move the offsets to the mean activity, and add the sparsity penalty."""
+    cdef out_floats activity = learner.activity + panel * PANEL
+    cdef out_floats offset = learner.hidden.offset + panel * PANEL
+    cdef out_floats difference = learner.hidden.difference + panel * PANEL
+    cdef float target = learner.sparsity_target * total_weight
+    cdef int j
+    for j in range(units_in(layer, panel)):
+        offset[j] += learner.offset_rate * (activity[j] / total_weight - offset[j])
+        difference[j] += learner.sparsity_cost * (target - activity[j])
+        activity[j] = ZERO
+
+
+cdef inline void learn_noise(
+    const Network* net, const Learner* learner, Optimizer optimizer, Py_ssize_t panel
+) noexcept nogil:
+    cdef const Layer* layer = &net.visible
+    cdef const Noise* noise = &learner.noise
+    cdef float* log_variance = noise.log_variance.values
+    cdef Py_ssize_t i, at = panel * PANEL
+    cdef float step[PANEL]
+    for i in range(at, at + PANEL):
+        step[i - at] = (
+            HALF * layer.noise_variance[i] * noise.squares[i]
+            - layer.bias[i] * learner.visible.difference[i]
+        )
+        noise.squares[i] = ZERO
+    subtract_parts(noise.coupling + at, layer.n_panels, net.hidden.n_panels, step)
+    ascend(optimizer, &noise.log_variance, at, step)
+    for i in range(at, at + PANEL):
+        log_variance[i] = clamp(log_variance[i], noise.floor[i], noise.ceiling[i])
+        layer.noise_variance[i] = expf(log_variance[i])
+        layer.precision[i] = ONE / layer.noise_variance[i]

@@ -1,0 +1,142 @@
+# A layer's units and their states for a few rows.
+
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from .activations cimport activate, draw
+from .headers cimport (
+    PANEL, Factor, barrier, clamp, in_floats, nonzero_bits, out_floats,
+)
+from .randomness cimport Stream
+from .team cimport Worker, share_start, share_stop
+
+
+cdef struct Layer:
+    int size, n_panels
+    # A value for each unit, padded to whole panels. Padding has low = high = 0.
+    const int32_t* kinds
+    const float* low
+    const float* high
+    float* bias
+    float* noise_variance
+    float* precision
+    const uint32_t* panel_kinds  # for each panel, a bit for each kind in it
+    # States are multiplied by the precision, as they enter every product.
+    float* states  # capacity x stride
+    uint64_t* nonzero  # n_panels x capacity
+    Py_ssize_t capacity, stride
+
+
+cdef struct Block:
+    # Dense rows, or CSR if indptr is not NULL.
+    const float* values
+    const int64_t* indices
+    const int64_t* indptr
+
+
+cdef inline int units_in(const Layer* layer, Py_ssize_t panel) noexcept nogil:
+    return min(<Py_ssize_t>PANEL, layer.size - panel * PANEL)
+
+
+cdef inline Factor rows_of(const Layer* layer, int first_row) noexcept nogil:
+    return Factor(
+        values=layer.states + first_row * layer.stride,
+        row_step=layer.stride,
+        depth_step=1,
+        nonzero=layer.nonzero + first_row,
+        word_step=layer.capacity,
+        depth=layer.size,
+    )
+
+
+cdef inline void set_states(
+    const Layer* layer, int row, Py_ssize_t panel, in_floats values
+) noexcept nogil:
+    cdef Py_ssize_t j, first = panel * PANEL
+    cdef out_floats states = layer.states + row * layer.stride + first
+    for j in range(PANEL):
+        states[j] = layer.precision[first + j] * clamp(
+            values[j], layer.low[first + j], layer.high[first + j]
+        )
+    layer.nonzero[panel * layer.capacity + row] = nonzero_bits(states)
+
+
+cdef inline void load(
+    const Layer* layer,
+    const Worker* worker,
+    const Block* block,
+    Py_ssize_t first,
+    int n_rows,
+) noexcept nogil:
+    """Set the layer's first states to `n_rows` rows of the block."""
+    cdef float values[PANEL]
+    cdef const float* source
+    cdef Py_ssize_t row, panel
+    for row in range(share_start(worker, n_rows), share_stop(worker, n_rows)):
+        if block.indptr == NULL:
+            source = block.values + (first + row) * layer.size
+        else:
+            source = scatter(layer, block, first + row, row)
+        for panel in range(layer.n_panels):
+            if units_in(layer, panel) == PANEL:
+                memcpy(values, source + panel * PANEL, sizeof(values))
+            else:
+                memset(values, 0, sizeof(values))
+                memcpy(values, source + panel * PANEL, 4 * units_in(layer, panel))
+            set_states(layer, row, panel, values)
+    barrier()
+
+
+cdef inline const float* scatter(
+    const Layer* layer, const Block* block, Py_ssize_t block_row, int row
+) noexcept nogil:
+    cdef float* dense = layer.states + row * layer.stride
+    cdef int64_t k
+    memset(dense, 0, layer.size * sizeof(float))
+    for k in range(block.indptr[block_row], block.indptr[block_row + 1]):
+        dense[block.indices[k]] = block.values[k]
+    return dense
+
+
+cdef inline void respond(
+    const Layer* layer,
+    Stream stream,
+    const float* inputs,
+    float* means,
+    float* samples,
+) noexcept nogil:
+    """The means of one row of a panel, and samples unless `samples` is NULL."""
+    cdef float other_means[PANEL]
+    cdef float other_samples[PANEL]
+    cdef const int32_t* kinds = layer.kinds + <Py_ssize_t>stream.panel * PANEL
+    cdef uint32_t others = layer.panel_kinds[stream.panel] ^ (1U << kinds[0])
+    cdef int j, kind = 0
+    respond_as(layer, kinds[0], stream, inputs, means, samples)
+    # A panel of mixed units is worked out whole for each kind, which stays vectorised.
+    while others >> kind:
+        if (others >> kind) & 1:
+            respond_as(
+                layer, kind, stream, inputs, other_means,
+                other_samples if samples else NULL,
+            )
+            for j in range(PANEL):
+                means[j] = other_means[j] if kinds[j] == kind else means[j]
+            if samples:
+                for j in range(PANEL):
+                    samples[j] = other_samples[j] if kinds[j] == kind else samples[j]
+        kind += 1
+
+
+cdef inline void respond_as(
+    const Layer* layer,
+    int kind,
+    Stream stream,
+    const float* inputs,
+    float* means,
+    float* samples,
+) noexcept nogil:
+    cdef float variances[PANEL]
+    cdef const float* noise = layer.noise_variance + <Py_ssize_t>stream.panel * PANEL
+    activate(kind, inputs, means, variances)
+    if samples:
+        draw(kind, stream, means, variances, noise, samples)

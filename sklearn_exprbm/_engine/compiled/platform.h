@@ -1,0 +1,47 @@
+/* What differs between compilers and processors: OpenMP, denormals, instruction sets. */
+#ifndef EXPRBM_PLATFORM_H
+#define EXPRBM_PLATFORM_H
+
+#ifdef _OPENMP
+#include <omp.h>
+#define OPENMP_VERSION _OPENMP
+static inline void barrier(void) {
+#pragma omp barrier
+}
+#else
+#define OPENMP_VERSION 0
+#define omp_get_max_threads() 1
+#define omp_get_num_threads() 1
+#define omp_get_thread_num() 0
+static inline void barrier(void) {}
+#endif
+
+/* Momentum decays into denormals, which x86 handles many times slower. The mode
+   belongs to the thread, so each one sets it on entry and puts it back on leaving. */
+#if defined(__x86_64__) || defined(_M_X64)
+#include <xmmintrin.h>
+static inline unsigned flush_denormals(void) {
+    unsigned mode = _mm_getcsr();
+    _mm_setcsr(mode | 0x8040);
+    return mode;
+}
+static inline void restore_denormals(unsigned mode) { _mm_setcsr(mode); }
+#else
+static inline unsigned flush_denormals(void) { return 0; }
+static inline void restore_denormals(unsigned mode) { (void)mode; }
+#endif
+
+/* These cover the flags in setup.py, and the operating system's support too. */
+#if defined(__x86_64__) && defined(__GNUC__)
+#define HAS(feature) __builtin_cpu_supports(feature)
+#else
+#define HAS(feature) 0
+#endif
+static inline int runs_avx2(void) {
+    return HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2") && HAS("popcnt");
+}
+static inline int runs_avx512(void) {
+    return runs_avx2() && HAS("avx512f") && HAS("avx512vl") && HAS("avx512dq") && HAS("avx512bw");
+}
+
+#endif

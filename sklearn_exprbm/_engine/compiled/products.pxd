@@ -1,0 +1,84 @@
+# Matrix products with a panel on the right. Every product of the engine is one.
+
+from libc.stdint cimport uint64_t
+from scipy.linalg.cython_blas cimport sgemm
+
+from .headers cimport LANES, PANEL, Factor, count_bits, dense_rows, sparse_row
+
+
+cdef inline bint uses_blas() noexcept nogil:
+    # BLAS repacks both factors on every call. With wide vectors that costs more than
+    # its tuning gains, since a panel is packed already.
+    return LANES < 8
+
+
+cdef inline void multiply(
+    const Factor* left, int n_rows, const float* panel, float* out
+) noexcept nogil:
+    """out = left @ panel, skipping the zeros of `left` if there are enough."""
+    cdef int i
+    if is_sparse(left, n_rows):
+        for i in range(n_rows):
+            sparse_row(left, i, panel, out + i * PANEL)
+    elif uses_blas():
+        multiply_by_blas(left, n_rows, panel, out)
+    else:
+        multiply_in_registers(left, n_rows, panel, out)
+
+
+cdef inline bint is_sparse(const Factor* left, int n_rows) noexcept nogil:
+    cdef Py_ssize_t word, i, n_nonzero = 0
+    for word in range((left.depth + 63) // 64):
+        for i in range(n_rows):
+            n_nonzero += count_bits(left.nonzero[word * left.word_step + i])
+    # The sparse kernel loads a vector for each multiplication, and the dense ones for
+    # every sixth, so a non-zero costs two to three times a dense cell.
+    cdef double break_even = 0.25 if uses_blas() else 0.45
+    return n_nonzero < break_even * n_rows * left.depth
+
+
+cdef inline void multiply_in_registers(
+    const Factor* left, int n_rows, const float* panel, float* out
+) noexcept nogil:
+    cdef int i = 0
+    while n_rows - i >= 6:
+        dense_rows(left, i, 6, panel, out + i * PANEL)
+        i += 6
+    if n_rows - i >= 4:
+        dense_rows(left, i, 4, panel, out + i * PANEL)
+        i += 4
+    while i < n_rows:
+        dense_rows(left, i, 1, panel, out + i * PANEL)
+        i += 1
+
+
+cdef inline void multiply_by_blas(
+    const Factor* left, int n_rows, const float* panel, float* out
+) noexcept nogil:
+    # BLAS is column-major, so it is asked for out.T = panel.T @ left.T.
+    cdef char plain = b"N"
+    cdef char layout = b"N" if left.depth_step == 1 else b"T"
+    cdef int stride = left.row_step if left.depth_step == 1 else left.depth_step
+    cdef int width = PANEL, depth = left.depth
+    cdef float one = 1, zero = 0
+    sgemm(
+        &plain, &layout, &width, &n_rows, &depth,
+        &one, <float*>panel, &width, <float*>left.values, &stride,
+        &zero, out, &width,
+    )
+
+
+cdef inline void transpose_bits(uint64_t* rows) noexcept nogil:
+    """Transpose 64 x 64 bits by swapping ever smaller off-diagonal squares."""
+    cdef int size = 32, square, i
+    cdef uint64_t left_halves = 0xFFFFFFFFULL, swapped
+    while size:
+        square = 0
+        while square < 64:
+            for i in range(square, square + size):
+                swapped = ((rows[i] >> size) ^ rows[i + size]) & left_halves
+                rows[i] ^= swapped << size
+                rows[i + size] ^= swapped
+            square += 2 * size
+        size //= 2
+        left_halves ^= left_halves << size

@@ -1,0 +1,74 @@
+"""A model loaded into the compiled engine, for inference and Gibbs sampling."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+
+import numpy as np
+
+from .._model import Model
+from .._typing import Array, Matrix
+from .instruction_sets import kernels
+from .layout import NetworkArrays, as_block, padded_size
+from .threads import count_threads, serial_blas
+
+MAX_ROWS = 256
+"""The most rows, or chains, that the engine holds at once."""
+BLOCK_WORK = 2**31
+"""The work between two looks at Ctrl-C: a fraction of a second on one core."""
+_WORK_PER_UNIT = 200  # sampling a unit, in multiplications
+_ROWS_PER_PASS = 8  # reading all the weights, in rows
+
+
+class Engine:
+    """A private ``float32`` copy of a model, with room for ``n_rows`` chains."""
+
+    def __init__(
+        self, model: Model, n_rows: int, n_threads: int | None, seed: int = 0
+    ) -> None:
+        self.n_visible, self.n_hidden = model.weights.shape
+        self.n_rows = min(n_rows, MAX_ROWS)
+        n_threads = count_threads(n_threads, work=model.weights.size * self.n_rows)
+        self._arrays = NetworkArrays(model, self.n_rows, n_threads)
+        self._machine = kernels().Machine(self._arrays, seed)
+        self._blas_limit = serial_blas if kernels().USES_BLAS else nullcontext
+
+    def work(self, n_rows: int, n_products: int) -> int:
+        """Estimate, in multiplications, the cost of passes between the layers."""
+        n_visible, n_hidden = padded_size(self.n_visible), padded_size(self.n_hidden)
+        per_row = n_visible * n_hidden + _WORK_PER_UNIT * (n_visible + n_hidden) // 2
+        return per_row * (n_rows + _ROWS_PER_PASS) * n_products
+
+    def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
+        if out is None:
+            out = np.empty((v.shape[0], self.n_hidden), np.float32)
+        self._run(self._machine.infer, as_block(v), True, out)
+        return out
+
+    def visible_inputs(self, h: Array) -> Array:
+        out = np.empty((len(h), self.n_visible), np.float32)
+        self._run(self._machine.infer, as_block(h), False, out)
+        return out
+
+    def start_chains(self, v: Matrix) -> None:
+        self._load(v, visible=True)
+
+    def advance_chains(self, n_chains: int, n_steps: int) -> Array:
+        """Take block Gibbs steps, and give the visible states."""
+        self._run(self._machine.sweep, n_chains, n_steps, True)
+        return self._visible_states(n_chains)
+
+    def sample_visible(self, h: Array) -> Array:
+        self._load(h, visible=False)
+        self._run(self._machine.sweep, len(h), 1, False)
+        return self._visible_states(len(h))
+
+    def _load(self, rows: Matrix, visible: bool) -> None:
+        self._machine.load(as_block(rows), visible)
+
+    def _visible_states(self, n_rows: int) -> Array:
+        layer = self._arrays.visible
+        return layer.states[:n_rows, : layer.size] * layer.noise_variance[: layer.size]
+
+    def _run(self, job: Callable[..., None], *arguments: object) -> None:
+        with self._blas_limit():
+            job(*arguments)

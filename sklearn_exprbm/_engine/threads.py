@@ -1,0 +1,69 @@
+"""How many threads the engine takes, and keeping BLAS from taking more."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
+
+from .instruction_sets import kernels
+
+_MAX_BLAS_CALLERS = 64  # what SciPy's OpenBLAS is built for
+_MIN_WORK_PER_THREAD = 200_000  # multiplications between two barriers
+
+
+class _Process:
+    """State that is shared by all the Python threads of a process."""
+
+    def __init__(self, is_forked: bool) -> None:
+        self.is_forked = is_forked
+        self.lock = threading.Lock()
+        self.n_blas_callers = 0
+        self.blas_limit = ExitStack()
+
+
+_process = _Process(is_forked=False)
+
+
+def _after_fork() -> None:
+    global _process
+    _process = _Process(is_forked=True)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def count_threads(requested: int | None, work: float = float("inf")) -> int:
+    """Give the size of the team for products of ``work`` multiplications."""
+    if _process.is_forked or not kernels().OPENMP:  # libgomp hangs after a fork
+        return 1
+    if requested is None:
+        requested = int(min(kernels().max_threads(), work / _MIN_WORK_PER_THREAD))
+    if kernels().USES_BLAS:
+        requested = min(requested, _MAX_BLAS_CALLERS)
+    return max(requested, 1)
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. The limit is process-wide, so its holders are counted."""
+    process = _process
+    with process.lock:
+        if process.n_blas_callers == 0:
+            process.blas_limit.enter_context(_blas().limit(limits=1))
+        process.n_blas_callers += 1
+    try:
+        yield
+    finally:
+        with process.lock:
+            process.n_blas_callers -= 1
+            if process.n_blas_callers == 0:
+                process.blas_limit.close()

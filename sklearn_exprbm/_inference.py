@@ -1,0 +1,101 @@
+"""A model's deterministic functions, in the units of ``X`` and block by block."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ._encoding import Encoder, as_dense, block_slices, read_rows
+from ._engine import Engine
+from ._model import Model
+from ._typing import Array, Matrix
+
+_MIN_ENGINE_ROWS = 32  # for fewer, packing the weights costs more than it saves
+
+
+def float_dtype(X: Matrix) -> np.dtype[np.floating]:
+    """Give the type in which ``X`` is computed and its results are returned."""
+    is_single = X.dtype.kind == "f" and X.dtype.itemsize == 4
+    return np.dtype(np.float32 if is_single else np.float64)
+
+
+@dataclass(frozen=True)
+class Inference:
+    model: Model
+    encoder: Encoder
+    n_threads: int | None
+
+    def transform(self, X: Matrix) -> Array:
+        products, dtype = self._products(X), float_dtype(X)
+        out = np.empty((X.shape[0], self.model.hidden.size), dtype)
+        for rows in block_slices(X.shape[0], self._width):
+            products.hidden_means(self._encode(X, rows, dtype), out[rows])
+        return out
+
+    def inverse_transform(self, H: Matrix) -> Array:
+        products, dtype = self._products(H), float_dtype(H)
+
+        def means(rows: slice) -> Array:
+            h = as_dense(read_rows(H, rows)).astype(dtype, copy=False)
+            inputs = self.model.guard_inputs(products.visible_inputs(h))
+            return self.encoder.decode(self.model.visible.activation(inputs))
+
+        return self._by_blocks(means, (H.shape[0], self.model.visible.size), dtype)
+
+    def errors(
+        self,
+        X: Matrix,
+        per_cell: bool = False,
+        round_trip: Callable[[Array], Array] = lambda h: h,
+    ) -> Array:
+        """Measure how far rows are from their reconstructions.
+
+        ``round_trip`` takes the hidden means through any layers above, and back.
+        """
+        products, dtype = self._products(X), float_dtype(X)
+
+        def errors(rows: slice) -> Array:
+            h = round_trip(products.hidden_means(self._encode(X, rows, dtype)))
+            inputs = self.model.guard_inputs(products.visible_inputs(h))
+            v = as_dense(self._encode(X, rows, np.float64))
+            cells = self.model.visible.divergence(inputs.astype(np.float64), v)
+            return cells if per_cell else cells.sum(axis=1)
+
+        return self._by_blocks(errors, X.shape if per_cell else X.shape[:1])
+
+    def energies(self, X: Matrix, H: Matrix | None = None) -> Array:
+        """Give the energy of each pair of rows, or the free energy without ``H``."""
+        log_scales = np.log(self.encoder.scale[~self.encoder.is_constant]).sum()
+
+        def energies(rows: slice) -> Array:
+            v = as_dense(self._encode(X, rows, np.float64))
+            if H is None:
+                return self.model.free_energy(v)
+            return self.model.energy(v, as_dense(read_rows(H, rows)).astype(np.float64))
+
+        with np.errstate(over="ignore"):  # an exponential unit's true value can
+            return self._by_blocks(energies, X.shape[:1]) + log_scales
+
+    def _products(self, X: Matrix) -> Engine | Model:
+        if float_dtype(X) == np.float32 and X.shape[0] >= _MIN_ENGINE_ROWS:
+            return Engine(self.model, X.shape[0], self.n_threads)
+        return self.model
+
+    def _encode(self, X: Matrix, rows: slice, dtype: DTypeLike) -> Matrix:
+        return self.encoder.encode(read_rows(X, rows), dtype)
+
+    @property
+    def _width(self) -> int:
+        return max(self.model.weights.shape)
+
+    def _by_blocks(
+        self,
+        function: Callable[[slice], Array],
+        shape: tuple[int, ...],
+        dtype: DTypeLike = np.float64,
+    ) -> Array:
+        out = np.empty(shape, dtype)
+        for rows in block_slices(shape[0], self._width):
+            out[rows] = function(rows)
+        return out

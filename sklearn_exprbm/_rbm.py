@@ -1,0 +1,553 @@
+"""The exponential-family restricted Boltzmann machine."""
+
+import warnings
+from dataclasses import fields, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from . import _validation as valid
+from ._attributes import Attributes, to_attributes, to_layer, to_model, to_names
+from ._base import GenerativeTransformer
+from ._encoding import ColumnStatistics, Encoder, Rows, check_measurable
+from ._engine import Memory, check_size
+from ._fitting import cannot_continue, settle_visible_layer
+from ._inference import Inference, float_dtype
+from ._layer import Layer
+from ._randomness import to_seed
+from ._sampling import Sampler
+from ._training import Settings, Training, follow_statistics, start
+from ._typing import Array, MatrixLike, RandomState
+from .units import Unit
+from .units._lookup import get_unit
+
+_RULES = {
+    "n_components": valid.COUNT,
+    "visible_noise": valid.AUTO | valid.POSITIVE,
+    "algorithm": valid.one_of("cd", "pcd"),
+    "n_gibbs_steps": valid.SMALL_COUNT,
+    "solver": valid.one_of("adam", "sgd"),
+    "learning_rate": valid.AUTO | valid.POSITIVE,
+    "learning_rate_schedule": valid.one_of("decay", "constant"),
+    "momentum": valid.BELOW_ONE,
+    "batch_size": valid.NONE | valid.COUNT,
+    "n_iter": valid.AUTO | valid.COUNT,
+    "n_iter_no_change": valid.NONE | valid.COUNT,
+    "validation_fraction": valid.NONE | valid.FRACTION,
+    "tol": valid.NOT_NEGATIVE,
+    "center": valid.BOOLEAN,
+    "alpha": valid.NOT_NEGATIVE,
+    "gradient_clip": valid.NONE | valid.POSITIVE,
+    "sparsity_target": valid.NONE | valid.FINITE,
+    "sparsity_cost": valid.NOT_NEGATIVE,
+    "init": valid.one_of("uniform", "sparse"),
+    "init_scale": valid.AUTO | valid.POSITIVE,
+    "shuffle": valid.BOOLEAN,
+    "warm_start": valid.BOOLEAN,
+    "n_threads": valid.NONE | valid.THREADS,
+    "device": valid.one_of("cpu"),
+    "verbose": valid.WHOLE | valid.BOOLEAN,
+}
+_NEARLY_ALL = 0.9
+
+
+class ExpRBM(GenerativeTransformer):
+    """Restricted Boltzmann machine whose units may have any monotonic activation.
+
+    It learns features, and a distribution to sample from, by contrastive divergence.
+    The data need no scaling.
+
+    Parameters
+    ----------
+    n_components : int, default=256
+        Number of hidden units.
+    hidden_units : str or Unit, default="relu"
+        One of "bernoulli", "tanh", "noisy_tanh", "arcsinh", "symsqu", "gaussian",
+        "softplus", "relu", "requ", "symqu", "exp", "sinh" and "poisson", or its object
+        from :mod:`sklearn_exprbm.units`. "tanh" is ``tanh(x / 2) / 2``.
+    visible_units : str or Unit, default="auto"
+        As ``hidden_units``. With "auto", a matrix within [0, 1] whose maximum is above
+        1/2 is "bernoulli"; in any other, a column of zeros and ones is "bernoulli" and
+        the rest are "gaussian".
+    visible_noise : "auto" or float, default="auto"
+        The standard deviation of each Gaussian column's noise, as a share of the
+        column's scale. "auto" learns it.
+    algorithm : {"cd", "pcd"}, default="cd"
+        Contrastive divergence, whose chains start at the data, or its persistent form.
+    n_gibbs_steps : int, default=1
+        Gibbs steps for each update.
+    solver : {"adam", "sgd"}, default="adam"
+        Adam, or stochastic gradient ascent with momentum.
+    learning_rate : "auto" or float, default="auto"
+        The step size. "auto" works it out from the units, the sizes of the layers and
+        of a batch, and the spread of the data.
+    learning_rate_schedule : {"decay", "constant"}, default="decay"
+        "decay" takes the rate down to zero over the second half of ``fit``.
+    momentum : float, default=0.9
+        The momentum of "sgd", or the decay of Adam's first moment.
+    batch_size : int or None, default=100
+        The most rows in an update; an epoch is cut into near-equal batches. None is
+        the full batch.
+    n_iter : "auto" or int, default="auto"
+        Epochs. "auto" is 10, or up to 500 to give a small data set 2,000 updates.
+    n_iter_no_change : int or None, default=None
+        Stop when the reconstruction error has not improved for this many epochs.
+    validation_fraction : float or None, default=0.1
+        The share of rows held out for ``n_iter_no_change``, if that is set. None
+        watches training rows instead.
+    tol : float, default=1e-4
+        The least fall in the error, as a share of it, that counts as an improvement.
+    center : bool, default=True
+        Take the gradient about the mean of each layer, which steadies training.
+    alpha : float, default=0.0
+        L2 penalty: ``alpha`` times a weight is taken from its gradient.
+    gradient_clip : float or None, default=None
+        Clip each element of the gradient to this size.
+    sparsity_target : float or None, default=None
+        A mean activation towards which the hidden biases are pushed.
+    sparsity_cost : float, default=1.0
+        The strength of that push.
+    init : {"uniform", "sparse"}, default="uniform"
+        The first weights: uniform within ``init_scale`` of zero, or normal with that
+        deviation on 15 columns for each hidden unit and zero on the rest.
+    init_scale : "auto" or float, default="auto"
+        The size of the first weights. "auto" fits it to the data and the layers.
+    shuffle : bool, default=True
+        Take the rows in a new order in each epoch.
+    warm_start : bool, default=False
+        Let ``fit`` go on from the fitted model, with the schedule started again.
+    n_threads : int or None, default=None
+        OpenMP threads. None takes as many as OpenMP allows, or fewer for a tiny model.
+        The result does not depend on it.
+    device : {"cpu"}, default="cpu"
+        Where to compute.
+    verbose : int, default=0
+        If positive, show a progress bar.
+    random_state : int, RandomState, Generator or None, default=None
+        The seed of training, and of the sequence of draws that follows it.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The weights, in the units of ``X``. Within the range of the training data,
+        ``transform(X)`` is ``f_hidden(X @ components_.T + intercept_hidden_)``, and
+        ``inverse_transform(H)`` is
+        ``f_visible(visible_noise_**2 * (H @ components_) + intercept_visible_)``.
+    intercept_hidden_ : ndarray of shape (n_components,)
+        The biases of the hidden units.
+    intercept_visible_ : ndarray of shape (n_features,)
+        The biases of the visible units.
+    visible_noise_ : ndarray of shape (n_features,)
+        The standard deviation of each Gaussian column's noise, in the units of ``X``;
+        1 for other columns.
+    visible_units_ : str or list of (str, list of int)
+        The visible unit, or each unit with its columns.
+    visible_names_ : ndarray of shape (n_features,)
+        A name for each column of ``components_``.
+    learning_rate_ : float
+        The rate of the latest call, before its decay.
+    n_iter_ : int
+        Epochs so far, counting one for each ``partial_fit``.
+    loss_curve_ : list of float
+        The reconstruction error after each epoch, on the validation rows or else on a
+        fixed sample of 256 training rows.
+    n_features_in_ : int
+        Number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they were all strings.
+
+    See Also
+    --------
+    DBN : A stack of these.
+
+    References
+    ----------
+    Ravanbakhsh, Poczos, Schneider, Schuurmans and Greiner (2016). Stochastic neural
+    networks with monotonic activation functions.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn_exprbm import ExpRBM
+    >>> X, _ = load_digits(return_X_y=True)
+    >>> rbm = ExpRBM(32, random_state=0).fit(X)
+    >>> rbm.transform(X).shape
+    (1797, 32)
+    >>> rbm.sample(5).shape
+    (5, 64)
+    """
+
+    def __init__(
+        self,
+        n_components: int = 256,
+        *,
+        hidden_units: str | Unit = "relu",
+        visible_units: str | Unit = "auto",
+        visible_noise: Literal["auto"] | float = "auto",
+        algorithm: str = "cd",
+        n_gibbs_steps: int = 1,
+        solver: str = "adam",
+        learning_rate: Literal["auto"] | float = "auto",
+        learning_rate_schedule: str = "decay",
+        momentum: float = 0.9,
+        batch_size: int | None = 100,
+        n_iter: Literal["auto"] | int = "auto",
+        n_iter_no_change: int | None = None,
+        validation_fraction: float | None = 0.1,
+        tol: float = 1e-4,
+        center: bool = True,
+        alpha: float = 0.0,
+        gradient_clip: float | None = None,
+        sparsity_target: float | None = None,
+        sparsity_cost: float = 1.0,
+        init: str = "uniform",
+        init_scale: Literal["auto"] | float = "auto",
+        shuffle: bool = True,
+        warm_start: bool = False,
+        n_threads: int | None = None,
+        device: str = "cpu",
+        verbose: int = 0,
+        random_state: RandomState = None,
+    ) -> None:
+        self.n_components = n_components
+        self.hidden_units = hidden_units
+        self.visible_units = visible_units
+        self.visible_noise = visible_noise
+        self.algorithm = algorithm
+        self.n_gibbs_steps = n_gibbs_steps
+        self.solver = solver
+        self.learning_rate = learning_rate
+        self.learning_rate_schedule = learning_rate_schedule
+        self.momentum = momentum
+        self.batch_size = batch_size
+        self.n_iter = n_iter
+        self.n_iter_no_change = n_iter_no_change
+        self.validation_fraction = validation_fraction
+        self.tol = tol
+        self.center = center
+        self.alpha = alpha
+        self.gradient_clip = gradient_clip
+        self.sparsity_target = sparsity_target
+        self.sparsity_cost = sparsity_cost
+        self.init = init
+        self.init_scale = init_scale
+        self.shuffle = shuffle
+        self.warm_start = warm_start
+        self.n_threads = n_threads
+        self.device = device
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, X: MatrixLike, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train the model.
+
+        After Ctrl-C it keeps its last whole update, and can go on with ``warm_start``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The training rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row. Rows of zero weight are ignored.
+
+        Returns
+        -------
+        self : ExpRBM
+            The fitted estimator.
+
+        Raises
+        ------
+        ValueError
+            If training diverges. The estimator is then left as it was.
+        """
+        return self._fit(X, sample_weight, is_chunk=False)
+
+    def partial_fit(
+        self, X: MatrixLike, y: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Make one pass over a chunk of rows, in minibatches, at a constant rate.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The chunk, of any size.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row, on the same scale in every chunk.
+
+        Returns
+        -------
+        self : ExpRBM
+            The estimator.
+        """
+        return self._fit(X, sample_weight, is_chunk=True)
+
+    def transform(self, X: MatrixLike) -> Array:
+        """Compute the means of the hidden units.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows. Values far outside the training range are clipped.
+
+        Returns
+        -------
+        H : ndarray of shape (n_samples, n_components)
+            The features: ``float32`` if ``X`` is, and otherwise ``float64``.
+        """
+        return self._inference().transform(valid.check_rows(self, X, reset=False))
+
+    def inverse_transform(self, H: MatrixLike) -> Array:
+        """Compute the means of the visible units.
+
+        Parameters
+        ----------
+        H : array-like of shape (n_samples, n_components)
+            Values of the hidden units.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features)
+            The means, in the units of the training data and near its range.
+        """
+        inference = self._inference()
+        return inference.inverse_transform(valid.check_hidden(H, self._n_features_out))
+
+    def sample(
+        self,
+        n_samples: int = 1,
+        *,
+        method: str = "auto",
+        n_chains: int | None = None,
+        burn_in: int = 1000,
+        thinning: int = 10,
+        random_state: RandomState = None,
+    ) -> Array:
+        """Draw new rows by block Gibbs sampling.
+
+        The chains start from independent columns. They tend to the model's
+        distribution if both layers are sampled exactly, and else to one near it.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            Number of rows.
+        method : {"auto", "gibbs"}, default="auto"
+            The sampler.
+        n_chains : int or None, default=None
+            Independent chains, which give rows in turn. None is one for each row, up
+            to 100.
+        burn_in : int, default=1000
+            Steps that each chain discards at first.
+        thinning : int, default=10
+            Steps that a chain takes for each row.
+        random_state : int, RandomState, Generator or None, default=None
+            Fixes this call. With None each call differs, in a sequence that the
+            estimator's seed fixes.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features)
+            The rows, in the units of the training data.
+        """
+        valid.check("n_samples", n_samples, valid.COUNT)
+        valid.check("method", method, valid.one_of("auto", "gibbs"))
+        valid.check("n_chains", n_chains, valid.NONE | valid.COUNT)
+        valid.check("burn_in", burn_in, valid.WHOLE)
+        valid.check("thinning", thinning, valid.COUNT)
+        n_chains = min(n_chains or 100, n_samples)
+        return self._sampler(random_state).from_scratch(
+            n_samples, n_chains, burn_in, thinning, self.components_.dtype
+        )
+
+    def gibbs(
+        self, X: MatrixLike, n_steps: int = 1, *, random_state: RandomState = None
+    ) -> Array:
+        """Take block Gibbs steps from the given rows.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Where the chains start.
+        n_steps : int, default=1
+            Steps, each up to the hidden layer and down again.
+        random_state : int, RandomState, Generator or None, default=None
+            As in :meth:`sample`.
+
+        Returns
+        -------
+        X_new : ndarray of shape (n_samples, n_features)
+            Where the chains end.
+        """
+        check_is_fitted(self)
+        valid.check("n_steps", n_steps, valid.COUNT)
+        X = valid.check_rows(self, X, reset=False)
+        return self._sampler(random_state).from_rows(X, n_steps, float_dtype(X))
+
+    def free_energy(self, X: MatrixLike) -> Array:
+        """Compute the free energy: minus the log-probability, up to a constant.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        free_energy : ndarray of shape (n_samples,), dtype float64
+            Lower for a row that the model finds more likely.
+        """
+        return self._inference().energies(valid.check_rows(self, X, reset=False))
+
+    def energy(self, X: MatrixLike, H: MatrixLike) -> Array:
+        """Compute the joint energy of visible and hidden values.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+            Values of the visible units.
+        H : array-like of shape (n_samples, n_components)
+            Values of the hidden units.
+
+        Returns
+        -------
+        energy : ndarray of shape (n_samples,), dtype float64
+            The energy of each pair of rows.
+        """
+        inference = self._inference()
+        X = valid.check_rows(self, X, reset=False)
+        H = valid.check_hidden(H, self._n_features_out)
+        if X.shape[0] != H.shape[0]:
+            raise ValueError(f"X has {X.shape[0]} rows, but H has {H.shape[0]}.")
+        return inference.energies(X, H)
+
+    def _check_parameters(self) -> None:
+        valid.check_parameters(self, _RULES)
+        if not valid.AUTO.accepts(self.visible_units):
+            get_unit(self.visible_units, "visible_units")
+        unit = get_unit(self.hidden_units, "hidden_units")
+        target = self.sparsity_target
+        if target is not None and not unit.bounds[0] < target < unit.bounds[1]:
+            raise ValueError(
+                f"sparsity_target must be within {unit.bounds}, the range of "
+                f"{unit.name!r} units; got {target!r}."
+            )
+
+    def _fit(self, X: MatrixLike, sample_weight: Any, is_chunk: bool) -> Self:
+        self._check_parameters()
+        is_warm = self.__sklearn_is_fitted__() and (is_chunk or self.warm_start)
+        with self._unchanged_on_error():
+            X = valid.check_rows(self, X, reset=not is_warm)
+            weights = valid.check_weights(sample_weight, X.shape[0])
+            if is_warm and is_chunk and not weights.any():
+                return self
+            valid.check_some_weight(weights)
+            check_size(X.shape[1], int(self.n_components))
+            rows = Rows(X, np.flatnonzero(weights), weights[weights > 0])
+            training = self._prepare(rows, is_warm, is_chunk)
+            interrupt = None
+            try:
+                training.run()
+            except KeyboardInterrupt as error:
+                interrupt = error
+            self._keep(training, float_dtype(X), is_warm)
+        if interrupt:
+            raise interrupt
+        if not is_chunk and (share := training.stuck_share()) >= _NEARLY_ALL:
+            warnings.warn(
+                f"{share:.0%} of the hidden units are dead or saturated, so they give "
+                "the same features for every row. Try a lower learning_rate, or weaker "
+                "penalties.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return self
+
+    def _prepare(self, rows: Rows, is_warm: bool, is_chunk: bool) -> Training:
+        settings = Settings(**{f.name: getattr(self, f.name) for f in fields(Settings)})
+        if is_chunk:
+            settings = replace(
+                settings,
+                n_iter=1,
+                n_iter_no_change=None,
+                learning_rate_schedule="constant",
+            )
+        hidden = Layer.uniform(get_unit(self.hidden_units), int(self.n_components))
+        names = list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+        statistics = ColumnStatistics.of(rows)
+        check_measurable(statistics, names)
+        old = self._inference() if is_warm else None
+        layer = settle_visible_layer(
+            self.visible_units, old and old.model.visible, statistics, names, is_chunk
+        )
+        if old is None:
+            encoder = Encoder(layer, statistics)
+            model, memory = start(encoder, hidden, settings, to_seed(self.random_state))
+            return Training(model, memory, rows, encoder, settings, 0)
+        if hidden != old.model.hidden:
+            raise cannot_continue("n_components or hidden_units")
+        encoder = Encoder(layer, old.encoder.statistics.merge(statistics))
+        memory = Memory(**self._memory)
+        model = follow_statistics(old.model, memory, old.encoder, encoder, settings)
+        return Training(model, memory, rows, encoder, settings, self.n_iter_)
+
+    def _keep(self, training: Training, dtype: DTypeLike, is_warm: bool) -> None:
+        """Set the fitted state, which is all plain arrays, numbers and names."""
+        model, memory = training.results()
+        if is_warm:
+            dtype = np.result_type(dtype, self.components_.dtype)
+        else:
+            self._seed, self._n_draws = memory.seed, 0
+            self.loss_curve_: list[float] = []
+            generic = [f"x{i}" for i in range(self.n_features_in_)]
+            names = getattr(self, "feature_names_in_", generic)
+            self.visible_names_ = np.array(names, dtype=object)
+        (
+            self.components_,
+            self.intercept_hidden_,
+            self.intercept_visible_,
+            self.visible_noise_,
+        ) = to_attributes(model, training.encoder, dtype)
+        self.visible_units_ = to_names(model.visible)
+        self.learning_rate_ = float(training.learning_rate)
+        self.loss_curve_ = self.loss_curve_ + training.errors
+        self.n_iter_: int = len(self.loss_curve_)
+        self._hidden_units = to_names(model.hidden)
+        self._statistics = vars(training.encoder.statistics)
+        self._memory = vars(memory)
+
+    def _inference(self) -> Inference:
+        check_is_fitted(self)
+        valid.check("n_threads", self.n_threads, _RULES["n_threads"])
+        visible = to_layer(self.visible_units_, self.n_features_in_)
+        encoder = Encoder(visible, ColumnStatistics(**self._statistics))
+        attributes = Attributes(
+            self.components_,
+            self.intercept_hidden_,
+            self.intercept_visible_,
+            self.visible_noise_,
+        )
+        hidden = to_layer(self._hidden_units, self._n_features_out)
+        return Inference(to_model(attributes, encoder, hidden), encoder, self.n_threads)
+
+    def _sampler(self, random_state: RandomState) -> Sampler:
+        fitted = self._inference()
+        seed = self._seed_for_call(random_state)
+        return Sampler(fitted.model, fitted.encoder, seed, self.n_threads, self.verbose)
+
+    def _reconstruction_error(self, X: MatrixLike, per_cell: bool) -> Array:
+        inference = self._inference()
+        return inference.errors(valid.check_rows(self, X, reset=False), per_cell)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "components_")

@@ -1,0 +1,51 @@
+"""How an epoch is cut into batches, and the batches gathered into blocks."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._encoding import Rows
+from .._encoding.blocks import BLOCK_CELLS
+from .._engine import BLOCK_WORK, MAX_ROWS, Turns
+from .._typing import Array
+
+
+class Batches:
+    """Near-equal batches, so that a short last one is not over-weighted."""
+
+    def __init__(self, n_rows: int, batch_size: int | None) -> None:
+        self.count = math.ceil(n_rows / (batch_size or n_rows))
+        self.size = math.ceil(n_rows / self.count)
+        self.turns_each = math.ceil(self.size / MAX_ROWS)
+        self.turn_size = math.ceil(self.size / self.turns_each)
+        n_turns = self.count * self.turns_each
+        self._bounds = np.arange(n_turns + 1, dtype=np.int64) * n_rows // n_turns
+        self._ends_batch = (np.arange(1, n_turns + 1) % self.turns_each == 0).view("u1")
+        self._sizes = np.diff(self._bounds[:: self.turns_each])
+
+    def blocks(
+        self, rows: Rows, rates: Array, mean_weight: float, turn_work: int
+    ) -> Iterator[tuple[Rows, Turns]]:
+        """Give the rows in blocks of whole turns. Their size changes no result."""
+        # Dividing by the batch's own weight would undo the weights of small batches.
+        weights = rows.weights / mean_weight / np.repeat(self._sizes, self._sizes)
+        totals = np.add.reduceat(weights, self._bounds[: -1 : self.turns_each])
+        totals = np.repeat(np.maximum(totals, 1e-30), self.turns_each)
+        rates = np.repeat(rates, self.turns_each)
+        turn_cells = self.turn_size * rows.X.shape[1]
+        step = max(min(BLOCK_WORK // turn_work, BLOCK_CELLS // turn_cells), 1)
+        for first in range(0, len(rates), step):
+            turns = slice(first, first + step)
+            bounds = self._bounds[first : first + step + 1]
+            span = slice(bounds[0], bounds[-1])
+            yield (
+                rows[span],
+                Turns(
+                    bounds - bounds[0],
+                    self._ends_batch[turns],
+                    rates[turns],
+                    totals[turns],
+                    weights[span].astype(np.float32),
+                ),
+            )

@@ -1,0 +1,136 @@
+"""The loop over epochs."""
+
+import math
+
+import numpy as np
+
+from .._encoding import Encoder, Rows
+from .._engine import Learner, Memory
+from .._model import Model
+from .._progress import Progress, show_progress
+from .._randomness import Purpose, generator
+from .._typing import Array
+from .batches import Batches
+from .defaults import choose_learning_rate, choose_n_iter
+from .monitor import Monitor
+from .settings import Settings
+
+_MONITORED_ROWS = 256
+
+
+class Training:
+    """One call's training. It works on copies, and `results` gives them at any time."""
+
+    def __init__(
+        self,
+        model: Model,
+        memory: Memory,
+        rows: Rows,
+        encoder: Encoder,
+        settings: Settings,
+        n_earlier_epochs: int,
+    ) -> None:
+        self.encoder, self._settings, self._seed = encoder, settings, memory.seed
+        self._n_earlier_epochs = n_earlier_epochs
+        self._rows, monitored = _split(rows, settings, memory.seed)
+        self._monitor = Monitor(monitored, encoder, model)
+        self._batches = Batches(len(self._rows), settings.batch_size)
+        self._learner = Learner(
+            model,
+            memory,
+            settings.update_rule(encoder),
+            n_rows=self._batches.turn_size,
+            splits_batches=self._batches.turns_each > 1,
+            n_threads=settings.n_threads,
+        )
+        self._turn_work = self._learner.work(
+            self._batches.turn_size, n_products=3 + 2 * settings.n_gibbs_steps
+        )
+        self.n_epochs = choose_n_iter(settings, self._batches.count)
+        self.learning_rate = choose_learning_rate(
+            settings, encoder, model.hidden, self._batches.size
+        )
+        self.errors: list[float] = []
+
+    def run(self) -> None:
+        total = self.n_epochs * len(self._rows)
+        with show_progress(self._settings.verbose, total, "rows") as progress:
+            progress.describe(f"epoch 0/{self.n_epochs}")
+            for epoch in range(self.n_epochs):
+                self._run_epoch(epoch, progress)
+                error = self._checked_error(epoch)
+                self.errors.append(error)
+                progress.describe(f"epoch {epoch + 1}/{self.n_epochs}", error=error)
+                if self._has_stalled():
+                    break
+
+    def results(self) -> tuple[Model, Memory]:
+        if not self._learner.is_finite():
+            raise self._divergence(len(self.errors), "the weights are not finite")
+        return self._learner.results()
+
+    def stuck_share(self) -> float:
+        return self._monitor.stuck_share(self._learner)
+
+    def _run_epoch(self, epoch: int, progress: Progress) -> None:
+        rows, statistics = self._rows, self.encoder.statistics
+        if self._settings.shuffle:
+            rng = generator(self._seed, Purpose.SHUFFLE, self._n_earlier_epochs + epoch)
+            rows = rows[rng.permutation(len(rows))]
+        mean_weight = statistics.total_weight / statistics.n_rows
+        for block, turns in self._batches.blocks(
+            rows, self._rates(epoch), mean_weight, self._turn_work
+        ):
+            self._learner.train(self.encoder.encode(block.read(), np.float32), turns)
+            progress.advance(len(block))
+
+    def _rates(self, epoch: int) -> Array:
+        """Give each batch's rate, which may fall to zero over the second half."""
+        n_batches = self._batches.count
+        if self._settings.learning_rate_schedule == "constant":
+            return np.full(n_batches, float(self.learning_rate))
+        done = (epoch + np.arange(n_batches) / n_batches) / self.n_epochs
+        return self.learning_rate * np.minimum(1, 2 * (1 - done))
+
+    def _checked_error(self, epoch: int) -> float:
+        error = self._monitor.error(self._learner)
+        if not math.isfinite(error):
+            raise self._divergence(epoch, "the reconstruction error is not finite")
+        if self._monitor.has_diverged(error):
+            raise self._divergence(
+                epoch,
+                f"the reconstruction error is {error:.4g}, against "
+                f"{self._monitor.baseline:.4g} for the column means",
+            )
+        return error
+
+    def _divergence(self, epoch: int, symptom: str) -> ValueError:
+        cures = [f"a learning_rate below {self.learning_rate:.3g}"]
+        if self._settings.solver != "adam":
+            cures.append("solver='adam'")
+        if not self._settings.center:
+            cures.append("center=True")
+        if self._settings.algorithm != "cd":
+            cures.append("algorithm='cd'")
+        if self._settings.init_scale != "auto":
+            cures.append("a smaller init_scale")
+        return ValueError(
+            f"Training diverged in epoch {self._n_earlier_epochs + epoch + 1}: "
+            f"{symptom}. Try {', or '.join(cures)}."
+        )
+
+    def _has_stalled(self) -> bool:
+        patience = self._settings.n_iter_no_change
+        if patience is None or len(self.errors) <= patience:
+            return False
+        to_beat = min(self.errors[:-patience]) * (1 - self._settings.tol)
+        return min(self.errors[-patience:]) >= to_beat
+
+
+def _split(rows: Rows, settings: Settings, seed: int) -> tuple[Rows, Rows]:
+    """Give the rows to train on and the rows to monitor."""
+    order = generator(seed, Purpose.MONITOR).permutation(len(rows))
+    if settings.n_iter_no_change and settings.validation_fraction and len(rows) > 1:
+        n = min(math.ceil(settings.validation_fraction * len(rows)), len(rows) - 1)
+        return rows[np.sort(order[n:])], rows[np.sort(order[:n])]
+    return rows, rows[np.sort(order[:_MONITORED_ROWS])]

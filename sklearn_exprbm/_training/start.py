@@ -1,0 +1,100 @@
+"""Where training starts from: new weights, or old ones under new statistics."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._encoding import Encoder
+from .._engine import Memory
+from .._layer import Layer
+from .._model import Model
+from .._randomness import Purpose, generator
+from .._typing import Array
+from .defaults import choose_init_scale
+from .settings import Settings
+
+_SPARSE_FAN_IN = 15  # Martens (2010)
+_MAX_GROWTH = 8  # of a column's scale, beyond which its weights say nothing
+
+
+def start(
+    encoder: Encoder, hidden: Layer, settings: Settings, seed: int
+) -> tuple[Model, Memory]:
+    """Make a model close to the one with independent columns."""
+    weights = _initial_weights(encoder, hidden, settings, seed)
+    hidden_offset = hidden.activation(np.zeros(hidden.size))
+    visible_bias, hidden_bias = encoder.independent_inputs(), np.zeros(hidden.size)
+    if settings.center:
+        visible_bias -= np.einsum("ij,j->i", weights, hidden_offset)
+        hidden_bias -= np.einsum("ij,i->j", weights, encoder.mean)
+    model = Model(
+        encoder.layer,
+        hidden,
+        weights,
+        visible_bias,
+        hidden_bias,
+        settings.variance_range(encoder)[1],
+        encoder.low,
+        encoder.high,
+    )
+    return model, Memory(seed, hidden_offset, chains=np.zeros((0, hidden.size)))
+
+
+def follow_statistics(
+    model: Model, memory: Memory, old: Encoder, new: Encoder, settings: Settings
+) -> Model:
+    """Express a model of the ``old`` encoder's columns on the ``new`` one's.
+
+    It stays the same model of ``X``, unless a column's noise has to move to stay in
+    its range; the features stay the same even then. A column that was constant, or
+    whose scale has leapt, starts afresh.
+    """
+    if not new.is_gaussian.any():
+        return replace(model, low=new.low, high=new.high)
+    is_fresh = new.scale > _MAX_GROWTH * old.scale
+    is_kept = ~is_fresh & ~new.is_constant
+    # On the kept columns, the old values are growth * the new ones + shift.
+    growth = np.where(is_kept, new.scale * old.gain, 1)
+    shift = is_kept * (new.offset - old.offset) * old.gain
+
+    floor, ceiling = settings.variance_range(new)
+    variance = np.clip(model.noise_variance / growth**2, floor, ceiling)
+    variance[is_fresh] = ceiling[is_fresh]
+    weights = model.weights * (growth * variance / model.noise_variance)[:, None]
+    hidden_shift = np.einsum("ij,i->j", model.weights, shift / model.noise_variance)
+    # The bias is moved so that an average hidden state decodes as it did.
+    average = model.visible_bias + np.einsum(
+        "ij,j->i", model.weights, memory.hidden_offset
+    )
+    if is_fresh.any():
+        fresh_weights = _initial_weights(new, model.hidden, settings, memory.seed)
+        weights[is_fresh] = fresh_weights[is_fresh]
+    visible_bias = is_kept * (average - shift) / growth
+    visible_bias -= np.einsum("ij,j->i", weights, memory.hidden_offset)
+    return replace(
+        model,
+        weights=weights,
+        visible_bias=visible_bias,
+        hidden_bias=model.hidden_bias + hidden_shift,
+        noise_variance=variance,
+        low=new.low,
+        high=new.high,
+    )
+
+
+def _initial_weights(
+    encoder: Encoder, hidden: Layer, settings: Settings, seed: int
+) -> Array:
+    rng = generator(seed, Purpose.WEIGHTS)
+    scale = choose_init_scale(settings, encoder)
+    shape = (encoder.layer.size, hidden.size)
+    if settings.init == "uniform":
+        weights = (2 * rng.random(shape, np.float32) - 1) * np.float32(scale)
+        weights[encoder.is_constant] = 0
+        return weights
+    weights = np.zeros(shape, np.float32)
+    columns = np.flatnonzero(~encoder.is_constant)
+    fan_in = min(_SPARSE_FAN_IN, len(columns))
+    for unit in weights.T:
+        unit[rng.choice(columns, fan_in, replace=False)] = rng.normal(0, scale, fan_in)
+    return weights

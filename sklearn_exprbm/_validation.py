@@ -1,0 +1,143 @@
+"""Checks of parameters and of data. An error names the cause and what would do."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, validate_data
+
+from ._typing import Array, Matrix, MatrixLike
+
+_MAX_COUNT = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The values that a parameter may take. Rules combine with ``|``."""
+
+    description: str
+    accepts: Callable[[Any], bool]
+
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(
+            f"{self.description} or {other.description}",
+            lambda value: self.accepts(value) or other.accepts(value),
+        )
+
+
+def one_of(*options: str) -> Rule:
+    return Rule(
+        " or ".join(map(repr, options)),
+        lambda value: isinstance(value, str) and value in options,
+    )
+
+
+def _number(description: str, holds: Callable[[Any], bool], kind: type = Real) -> Rule:
+    def accepts(value: Any) -> bool:
+        is_number = isinstance(value, kind) and not isinstance(value, bool)
+        return is_number and bool(-math.inf < value < math.inf and holds(value))
+
+    return Rule(description, accepts)
+
+
+NONE = Rule("None", lambda value: value is None)
+AUTO = one_of("auto")
+BOOLEAN = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
+COUNT = _number("an integer >= 1", lambda n: n >= 1, Integral)
+SMALL_COUNT = _number(
+    f"an integer from 1 to {_MAX_COUNT:,}", lambda n: 1 <= n <= _MAX_COUNT, Integral
+)
+THREADS = _number("an integer from 1 to 1,024", lambda n: 1 <= n <= 1024, Integral)
+WHOLE = _number("an integer >= 0", lambda n: n >= 0, Integral)
+FINITE = _number("a finite number", lambda x: True)
+POSITIVE = _number("a finite number > 0", lambda x: x > 0)
+NOT_NEGATIVE = _number("a finite number >= 0", lambda x: x >= 0)
+BELOW_ONE = _number("a number in [0, 1)", lambda x: 0 <= x < 1)
+FRACTION = _number("a number in (0, 1)", lambda x: 0 < x < 1)
+
+
+def check(name: str, value: object, rule: Rule) -> None:
+    if not rule.accepts(value):
+        raise ValueError(f"{name} must be {rule.description}; got {value!r}.")
+
+
+def check_parameters(estimator: BaseEstimator, rules: Mapping[str, Rule]) -> None:
+    for name, rule in rules.items():
+        check(name, getattr(estimator, name), rule)
+
+
+def check_rows(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Matrix:
+    """Validate ``X`` and its columns. An array keeps its type, and is not copied."""
+    _refuse_other_than_numbers(X)
+    return _as_matrix(validate_data(estimator, X, reset=reset, accept_sparse="csr"))
+
+
+def check_hidden(H: MatrixLike, n_components: int) -> Matrix:
+    H = _as_matrix(check_array(H, accept_sparse="csr", input_name="H"))
+    if H.shape[1] != n_components:
+        raise ValueError(
+            f"H has {H.shape[1]} features, but the model has {n_components} hidden units."
+        )
+    return H
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {n_rows} rows."
+        )
+    if (weights < 0).any():
+        raise ValueError("Negative values in sample_weight: weights must be >= 0.")
+    return weights
+
+
+def check_some_weight(weights: Array) -> None:
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row: some must be positive.")
+
+
+def _refuse_other_than_numbers(X: MatrixLike) -> None:
+    """Name a column of dates or text, which scikit-learn's own error does not."""
+    if hasattr(X, "columns") and hasattr(X, "dtypes"):
+        for name, dtype in zip(X.columns, X.dtypes, strict=True):
+            if getattr(dtype, "kind", "f") not in "biufc":
+                _refuse_unless_convertible(f"Column {name!r}", X[name])
+    elif isinstance(X, np.ndarray) and X.dtype.kind in "mM":
+        _refuse_unless_convertible("X", X)
+
+
+def _refuse_unless_convertible(name: str, values: Any) -> None:
+    if np.asarray(values).dtype.kind in "mM" or values.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or times. Turn them into numbers first.")
+    try:
+        np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} is not numeric ({error}). Encode it as numbers, or drop it."
+        ) from error
+
+
+def _as_matrix(X: Any) -> Matrix:
+    if not issparse(X):
+        # A list of mixed things can pass scikit-learn's check as objects.
+        return check_array(X, dtype=np.float64) if X.dtype == object else X
+    X = csr_array(X)
+    # The engine would write out of bounds; SciPy checks this only when asked.
+    if (
+        X.nnz
+        and not 0 <= X.indices[: X.nnz].min() <= X.indices[: X.nnz].max() < X.shape[1]
+    ):
+        raise ValueError("The sparse matrix has column indices outside its shape.")
+    return X

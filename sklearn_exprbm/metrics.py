@@ -1,0 +1,136 @@
+"""Measures of a fitted model, and scorers for a search."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+from . import _validation as valid
+from ._base import GenerativeTransformer
+from ._dbn import DBN
+from ._rbm import ExpRBM
+from ._typing import Array, MatrixLike
+
+__all__ = ["reconstruction_error", "scorer"]
+
+
+def reconstruction_error(
+    model: ExpRBM | DBN, X: MatrixLike, *, per_cell: bool = False
+) -> Array:
+    """Measure how far each row is from its reconstruction.
+
+    The error is the Bregman divergence of the visible units: the Kullback-Leibler
+    divergence for a Bernoulli column, and for a Gaussian one half the squared error
+    in units of the column's scale. It compares models with the same visible units
+    on the same input. It rewards copying, so it favours the larger hidden layer.
+
+    Parameters
+    ----------
+    model : ExpRBM or DBN
+        A fitted model.
+    X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        The rows.
+    per_cell : bool, default=False
+        Give each cell's error instead of each row's sum.
+
+    Returns
+    -------
+    errors : ndarray of shape (n_samples,) or (n_samples, n_features)
+        Zero or more, in ``float64``.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_exprbm import ExpRBM, metrics
+    >>> X, _ = load_iris(return_X_y=True)
+    >>> rbm = ExpRBM(8, random_state=0).fit(X)
+    >>> metrics.reconstruction_error(rbm, X).shape
+    (150,)
+    >>> metrics.reconstruction_error(rbm, X, per_cell=True).shape
+    (150, 4)
+    """
+    valid.check("model", model, _MODEL)
+    valid.check("per_cell", per_cell, valid.BOOLEAN)
+    return model._reconstruction_error(X, per_cell)
+
+
+def scorer(
+    metric: str = "reconstruction_error", *, step: str | int | None = None
+) -> "_Scorer":
+    """Make a ``scoring`` argument that scores an RBM anywhere in a pipeline.
+
+    The steps before the model are applied, and those after it are ignored.
+
+    Parameters
+    ----------
+    metric : {"reconstruction_error"}, default="reconstruction_error"
+        What to measure. An error is negated, so that higher is better.
+    step : str, int or None, default=None
+        The model's name or position in the pipeline. None finds the only one.
+
+    Returns
+    -------
+    scorer : callable
+        Takes ``(estimator, X, y=None, sample_weight=None)`` and gives a float.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn_exprbm import ExpRBM, metrics
+    >>> pipeline = make_pipeline(ExpRBM(8, random_state=0), GaussianNB())
+    >>> grid = {"exprbm__learning_rate": [1e-5, 1e-2]}
+    >>> search = GridSearchCV(pipeline, grid, scoring=metrics.scorer(), cv=2)
+    >>> search.fit(*load_iris(return_X_y=True)).best_params_
+    {'exprbm__learning_rate': 0.01}
+    """
+    valid.check("metric", metric, valid.one_of("reconstruction_error"))
+    valid.check("step", step, valid.NONE | _STEP)
+    return _Scorer(metric, step)
+
+
+_MODEL = valid.Rule(
+    "an ExpRBM or a DBN", lambda m: isinstance(m, GenerativeTransformer)
+)
+_STEP = valid.Rule("a step's name or position", lambda s: isinstance(s, str | int))
+
+
+@dataclass(frozen=True, repr=False)
+class _Scorer:
+    metric: str
+    step: str | int | None
+
+    def __call__(
+        self,
+        estimator: BaseEstimator,
+        X: MatrixLike,
+        y: Any = None,
+        sample_weight: Any = None,
+    ) -> float:
+        if isinstance(estimator, Pipeline):
+            position = self._find(estimator)
+            for _, transformer in estimator.steps[:position]:
+                if transformer not in (None, "passthrough"):
+                    X = transformer.transform(X)
+            estimator = estimator[position]
+        valid.check("The estimator to score", estimator, _MODEL)
+        return estimator.score(X, sample_weight=sample_weight)
+
+    def _find(self, pipeline: Pipeline) -> int:
+        names = [name for name, _ in pipeline.steps]
+        models = [name for name, step in pipeline.steps if _MODEL.accepts(step)]
+        if self.step is None and len(models) == 1:
+            return names.index(models[0])
+        for position, name in enumerate(names):
+            if name in models and self.step in (name, position, position - len(names)):
+                return position
+        raise ValueError(
+            f"step={self.step!r} does not single out an ExpRBM or a DBN. The pipeline's "
+            f"steps are {names}, and those of that kind are {models}."
+        )
+
+    def __repr__(self) -> str:
+        return f"scorer({self.metric!r}, step={self.step!r})"
