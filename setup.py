@@ -22,8 +22,8 @@ COMPILED = Path("sklearn_exprbm/_engine/compiled")
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2", "-mpopcnt"]
 AVX512 = ["-mavx512f", "-mavx512vl", "-mavx512dq", "-mavx512bw"]
 WIDE_SETS = {
-    "avx2": [*AVX2, "-DLANES=8"],
-    "avx512": [*AVX2, *AVX512, "-mprefer-vector-width=512", "-DLANES=16"],
+    "avx2": AVX2,
+    "avx512": [*AVX2, *AVX512, "-mprefer-vector-width=512"],
 }
 # These two let square roots and selections vectorise. They change no result.
 OPTIMISE = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math"]

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 
-from ._encoding import ColumnStatistics, choose_units, find_misfit
+from ._encoding import ColumnStatistics, choose_units, find_misfit, revise_units
 from ._layer import Layer
 from .units import Unit
 from .units._lookup import get_unit
@@ -32,16 +32,17 @@ def settle_visible_layer(
                 f"visible_units='auto' is being settled on a first chunk of only "
                 f"{statistics.n_rows} rows. Name the units, as in "
                 "visible_units='gaussian', or begin with a larger chunk.",
-                stacklevel=4,
+                stacklevel=5,
             )
         return choose_units(statistics)
-    if misfit := find_misfit(fitted, statistics, names):
+    layer = revise_units(fitted, statistics)
+    if misfit := find_misfit(layer, statistics, names):
         warnings.warn(
             f"{misfit} The units were chosen from earlier rows, so these values are "
             "clipped. Name the units and start again to avoid that.",
-            stacklevel=4,
+            stacklevel=5,
         )
-    return fitted
+    return layer
 
 
 def cannot_continue(parameter: str) -> ValueError:

@@ -27,6 +27,7 @@ from .units._lookup import get_unit
 _RULES = {
     "n_components": valid.COUNT,
     "visible_noise": valid.AUTO | valid.POSITIVE,
+    "sample_fractions": valid.BOOLEAN,
     "algorithm": valid.one_of("cd", "pcd"),
     "n_gibbs_steps": valid.SMALL_COUNT,
     "solver": valid.one_of("adam", "sgd"),
@@ -75,6 +76,10 @@ class ExpRBM(GenerativeTransformer):
     visible_noise : "auto" or float, default="auto"
         The standard deviation of each Gaussian column's noise, as a share of the
         column's scale. "auto" learns it.
+    sample_fractions : bool, default=True
+        Train on a fraction under a binary visible unit, such as a grey pixel, as a
+        probability, and draw the unit's value from it. False uses it as it is, as
+        ``BernoulliRBM`` does; that can learn nothing if most values are fractions.
     algorithm : {"cd", "pcd"}, default="cd"
         Contrastive divergence, whose chains start at the data, or its persistent form.
     n_gibbs_steps : int, default=1
@@ -180,6 +185,8 @@ class ExpRBM(GenerativeTransformer):
     (5, 64)
     """
 
+    components_: Array
+
     def __init__(
         self,
         n_components: int = 256,
@@ -187,6 +194,7 @@ class ExpRBM(GenerativeTransformer):
         hidden_units: str | Unit = "relu",
         visible_units: str | Unit = "auto",
         visible_noise: Literal["auto"] | float = "auto",
+        sample_fractions: bool = True,
         algorithm: str = "cd",
         n_gibbs_steps: int = 1,
         solver: str = "adam",
@@ -216,6 +224,7 @@ class ExpRBM(GenerativeTransformer):
         self.hidden_units = hidden_units
         self.visible_units = visible_units
         self.visible_noise = visible_noise
+        self.sample_fractions = sample_fractions
         self.algorithm = algorithm
         self.n_gibbs_steps = n_gibbs_steps
         self.solver = solver
@@ -483,8 +492,9 @@ class ExpRBM(GenerativeTransformer):
         statistics = ColumnStatistics.of(rows)
         check_measurable(statistics, names)
         old = self._inference() if is_warm else None
+        fitted = old.model.visible if old else None
         layer = settle_visible_layer(
-            self.visible_units, old and old.model.visible, statistics, names, is_chunk
+            self.visible_units, fitted, statistics, names, is_chunk
         )
         if old is None:
             encoder = Encoder(layer, statistics)

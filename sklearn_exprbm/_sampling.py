@@ -33,7 +33,7 @@ class Sampler:
         thinning: int,
         dtype: DTypeLike,
     ) -> Array:
-        """Start from independent columns. Row ``i`` comes from chain ``i % n_chains``."""
+        """Start from independent columns. Row ``i`` is chain ``i % n_chains``'s."""
         out, engine = self._prepare(n_samples, n_chains, dtype)
         rng = generator(self.seed, Purpose.CHAINS)
         inputs = self.encoder.independent_inputs()

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
@@ -81,7 +81,7 @@ def check_hidden(H: MatrixLike, n_components: int) -> Matrix:
     H = _as_matrix(check_array(H, accept_sparse="csr", input_name="H"))
     if H.shape[1] != n_components:
         raise ValueError(
-            f"H has {H.shape[1]} features, but the model has {n_components} hidden units."
+            f"H has {H.shape[1]} features, but there are {n_components} hidden units."
         )
     return H
 
@@ -130,7 +130,7 @@ def _refuse_unless_convertible(name: str, values: Any) -> None:
 
 
 def _as_matrix(X: Any) -> Matrix:
-    if not issparse(X):
+    if isinstance(X, np.ndarray):
         # A list of mixed things can pass scikit-learn's check as objects.
         return check_array(X, dtype=np.float64) if X.dtype == object else X
     X = csr_array(X)

@@ -128,8 +128,8 @@ class _Scorer:
             if name in models and self.step in (name, position, position - len(names)):
                 return position
         raise ValueError(
-            f"step={self.step!r} does not single out an ExpRBM or a DBN. The pipeline's "
-            f"steps are {names}, and those of that kind are {models}."
+            f"step={self.step!r} does not single out an ExpRBM or a DBN. The "
+            f"pipeline's steps are {names}, and its models {models}."
         )
 
     def __repr__(self) -> str:

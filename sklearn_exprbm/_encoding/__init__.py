@@ -1,7 +1,7 @@
 """From the user's ``X`` to blocks of rows that a model can take, and back."""
 
 from .blocks import Rows, as_dense, block_slices, read_rows
-from .column_units import check_measurable, choose_units, find_misfit
+from .column_units import check_measurable, choose_units, find_misfit, revise_units
 from .encoder import Encoder
 from .statistics import ColumnStatistics
 
@@ -15,4 +15,5 @@ __all__ = [
     "choose_units",
     "find_misfit",
     "read_rows",
+    "revise_units",
 ]

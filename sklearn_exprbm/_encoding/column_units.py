@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._layer import Layer
+from .._typing import Array
 from ..units import Bernoulli, Gaussian, Unit
 from .statistics import ColumnStatistics
 
@@ -18,7 +19,18 @@ def choose_units(statistics: ColumnStatistics) -> Layer:
     if low.min() >= -_ROUNDING and 0.5 < high.max() <= 1 + _ROUNDING:
         return Layer.uniform(Bernoulli(), len(low))
     # A constant column may yet turn out to be anything, which a Gaussian unit allows.
-    is_flag = statistics.is_binary & (low < high)
+    return _flags_and_measurements(statistics.is_binary & (low < high))
+
+
+def revise_units(layer: Layer, statistics: ColumnStatistics) -> Layer:
+    """Make Gaussian those flags among measurements that new rows show not to be."""
+    if len(layer.segments) == 1:
+        return layer
+    is_flag = layer.describe(lambda unit: isinstance(unit, Bernoulli))
+    return _flags_and_measurements(is_flag & statistics.is_binary)
+
+
+def _flags_and_measurements(is_flag: Array) -> Layer:
     units: list[Unit] = [Gaussian(), Bernoulli()]
     return Layer.from_columns([units[flag] for flag in is_flag.tolist()])
 
@@ -39,7 +51,7 @@ def find_misfit(
     misfits = np.flatnonzero(~is_scaled & (is_outside | is_remote))
     if not len(misfits):
         return None
-    i = misfits[0]
+    i = int(misfits[0])
     unit = next(unit for unit, start, stop in layer.segments if start <= i < stop)
     problem = (
         f"take values from {lowest[i]:g} to {highest[i]:g}"
@@ -53,7 +65,7 @@ def find_misfit(
 
 
 def check_measurable(statistics: ColumnStatistics, names: Sequence[object]) -> None:
-    for i in np.flatnonzero(~np.isfinite(statistics.variance)):
+    for i in np.flatnonzero(~np.isfinite(statistics.variance)).tolist():
         raise ValueError(
             f"The variance of column {names[i]!r} overflows float64. Divide the column "
             "by a constant."

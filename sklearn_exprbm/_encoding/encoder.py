@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
 from .._layer import Layer
 from .._typing import Array, Matrix
@@ -42,7 +42,7 @@ class Encoder:
     def encode(self, block: Matrix, dtype: DTypeLike) -> Matrix:
         """Encode rows. Sparse ones stay sparse if zeros mean zeros to the model."""
         if issparse(block) and self._keeps_zeros:
-            return block.astype(dtype, copy=False)
+            return csr_array(block.astype(dtype, copy=False))
         values = as_dense(block)
         if not self._is_identity:
             values = self._scaled(values)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from .._typing import Array, Matrix
 from .instruction_sets import kernels
 from .layout import NetworkArrays, as_block, padded_size
 from .threads import count_threads, serial_blas
+
+if TYPE_CHECKING:
+    from .compiled.machine import Machine
 
 MAX_ROWS = 256
 """The most rows, or chains, that the engine holds at once."""
@@ -29,7 +33,7 @@ class Engine:
         self.n_rows = min(n_rows, MAX_ROWS)
         n_threads = count_threads(n_threads, work=model.weights.size * self.n_rows)
         self._arrays = NetworkArrays(model, self.n_rows, n_threads)
-        self._machine = kernels().Machine(self._arrays, seed)
+        self._machine: Machine = kernels().Machine(self._arrays, seed)
         self._blas_limit = serial_blas if kernels().USES_BLAS else nullcontext
 
     def work(self, n_rows: int, n_products: int) -> int:

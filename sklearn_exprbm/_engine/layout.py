@@ -30,7 +30,7 @@ def check_size(n_visible: int, n_hidden: int) -> None:
         )
     if needed > _physical_memory():
         raise MemoryError(
-            f"{shape} needs about {needed / 1e9:,.1f} GB to train, and this machine has "
+            f"{shape} needs about {needed / 1e9:,.1f} GB to train, and there are "
             f"{_physical_memory() / 1e9:,.1f} GB. Use fewer columns or components."
         )
 
@@ -91,12 +91,12 @@ class Block(NamedTuple):
 
 def as_block(rows: Matrix) -> Block:
     if not issparse(rows):
-        return Block(rows.shape[0], np.require(rows, np.float32, "CA"))
+        return Block(rows.shape[0], np.require(rows, np.float32, ["C", "A"]))
     return Block(
         rows.shape[0],
-        np.require(rows.data, np.float32, "CA"),
-        np.require(rows.indices, np.int64, "CA"),
-        np.require(rows.indptr, np.int64, "CA"),
+        np.require(rows.data, np.float32, ["C", "A"]),
+        np.require(rows.indices, np.int64, ["C", "A"]),
+        np.require(rows.indptr, np.int64, ["C", "A"]),
     )
 
 

@@ -17,6 +17,7 @@ class UpdateRule:
 
     persistent: bool
     n_gibbs_steps: int
+    samples_data: bool  # fractions under binary units are probabilities
     adam: bool
     momentum: float
     center: bool
@@ -74,7 +75,7 @@ class Learner(Engine):
         if tuple(memory.moments.get("weights", ())) != rule.moments:  # a new solver
             memory = replace(memory, moments={}, n_updates=0)
         self._model, self._memory, self._rule = model, memory, rule
-        self._learning = _LearnerArrays(self._arrays, memory, rule, splits_batches)
+        self._learning = LearnerArrays(self._arrays, memory, rule, splits_batches)
         self._machine.prepare_training(self._learning, rule)
         self._machine.n_draws, self._machine.n_updates = (
             memory.n_draws,
@@ -136,7 +137,7 @@ class _Side(NamedTuple):
     drift: Array
 
 
-class _LearnerArrays:
+class LearnerArrays:
     """The memory of a ``Learner`` in ``compiled/gradients.pxd``."""
 
     def __init__(

@@ -54,7 +54,7 @@ def _blas() -> ThreadpoolController:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The limit is process-wide, so its holders are counted."""
+    """Hold BLAS to one thread. The limit is process-wide, so holders are counted."""
     process = _process
     with process.lock:
         if process.n_blas_callers == 0:

@@ -1,13 +1,25 @@
-"""What ``"auto"`` means for the rate, the number of epochs and the first weights."""
+"""What ``"auto"`` means for the rate, the number of epochs and the first weights.
+
+A step of one size on every weight moves a unit's input in proportion to the spread of
+the layer opposite, so rates and weights are divided by that spread. The constants were
+chosen on rows held out from the training splits of image and tabular data.
+"""
 
 import math
 
+import numpy as np
+
 from .._encoding import Encoder
 from .._layer import Layer
+from .._typing import Array
+from ..units import Unit
 from .settings import Settings
 
+SPARSE_FAN_IN = 15  # Martens (2010)
 _MIN_EPOCHS, _MAX_EPOCHS = 10, 500
 _MIN_UPDATES = 2000
+_ADAM_RATE, _SGD_RATE = 0.04, 1.5
+_USUAL_BATCH, _USUAL_HIDDEN = 100, 256
 
 
 def choose_n_iter(settings: Settings, n_batches: int) -> int:
@@ -16,10 +28,15 @@ def choose_n_iter(settings: Settings, n_batches: int) -> int:
     return min(max(_MIN_EPOCHS, math.ceil(_MIN_UPDATES / n_batches)), _MAX_EPOCHS)
 
 
-def choose_init_scale(settings: Settings, encoder: Encoder) -> float:
+def choose_init_scale(settings: Settings, encoder: Encoder, hidden: Layer) -> float:
     if settings.init_scale != "auto":
         return settings.init_scale
-    return 0.01
+    power = _column_power(settings, encoder)
+    # A round trip through linear units then keeps at most a third of a row.
+    scale = 1 / (1 + math.sqrt(power.sum()) + math.sqrt(hidden.size * power.max()))
+    if settings.init == "sparse":  # give the inputs the same variance
+        scale *= math.sqrt(len(power) / min(SPARSE_FAN_IN, len(power)) / 3)
+    return scale
 
 
 def choose_learning_rate(
@@ -27,4 +44,28 @@ def choose_learning_rate(
 ) -> float:
     if settings.learning_rate != "auto":
         return settings.learning_rate
-    return 0.001
+    power = _column_power(settings, encoder)
+    if settings.solver == "sgd" and settings.visible_noise == "auto":
+        power = power * np.where(encoder.is_gaussian, 5, 1)  # the noise will shrink
+    spread = 1 + power.sum() + hidden.size * power.max() / 16
+    factor = min(_tolerance(unit) for unit in hidden.columns)
+    factor *= math.sqrt(min(batch_rows / _USUAL_BATCH, 1))
+    factor *= math.sqrt(min(_USUAL_HIDDEN / hidden.size, 2))
+    if settings.solver == "adam":
+        return _ADAM_RATE * factor / math.sqrt(spread)
+    return _SGD_RATE * factor * (1 - settings.momentum) / (spread + 16)
+
+
+def _column_power(settings: Settings, encoder: Encoder) -> Array:
+    """Give each column's mean square, in the data or the model, about its offset."""
+    noise = encoder.layer.variance(encoder.independent_inputs()) * ~encoder.is_gaussian
+    power = np.maximum(encoder.variance, noise)
+    if not settings.center:
+        power += encoder.mean**2
+    return power / settings.variance_range(encoder)[1]
+
+
+def _tolerance(unit: Unit) -> float:
+    """Give the rate that a hidden unit bears, as a multiple of a linear unit's."""
+    steepest = unit.variance(np.array([-3.0, 0.0, 3.0])).max()
+    return float(steepest**-0.7 if steepest < 1 else steepest**-0.4)

@@ -44,7 +44,7 @@ class Monitor:
         return not error <= _DIVERGED * self.baseline + slack
 
     def stuck_share(self, engine: Engine) -> float:
-        """Give the share of hidden units that sit on a flat part of their activation."""
+        """Give the share of hidden units that sit where their activation is flat."""
         v = as_dense(self._encoder.encode(next(self._rows.blocks()).read(), np.float32))
         if (v == v[0]).all():
             return 0.0

@@ -8,6 +8,7 @@ import numpy as np
 from .._encoding import Encoder
 from .._engine import UpdateRule
 from .._typing import Array
+from ..units import Bernoulli, Tanh
 
 MIN_NOISE_VARIANCE = 0.02
 """The floor of a learned variance, as a share of the column's squared scale."""
@@ -18,6 +19,7 @@ class Settings:
     """The parameters of ``ExpRBM`` that training reads, already checked."""
 
     visible_noise: Literal["auto"] | float
+    sample_fractions: bool
     algorithm: str
     n_gibbs_steps: int
     solver: str
@@ -50,9 +52,12 @@ class Settings:
         return np.where(is_noisy, floor, 1), np.where(is_noisy, ceiling, 1)
 
     def update_rule(self, encoder: Encoder) -> UpdateRule:
+        is_binary = encoder.layer.describe(lambda u: isinstance(u, Bernoulli | Tanh))
+        has_fractions = (is_binary & ~encoder.statistics.is_binary).any()
         return UpdateRule(
             persistent=self.algorithm == "pcd",
             n_gibbs_steps=self.n_gibbs_steps,
+            samples_data=bool(self.sample_fractions and has_fractions),
             adam=self.solver == "adam",
             momentum=self.momentum,
             center=bool(self.center),

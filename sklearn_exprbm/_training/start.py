@@ -10,10 +10,10 @@ from .._layer import Layer
 from .._model import Model
 from .._randomness import Purpose, generator
 from .._typing import Array
-from .defaults import choose_init_scale
+from .defaults import SPARSE_FAN_IN, choose_init_scale
 from .settings import Settings
 
-_SPARSE_FAN_IN = 15  # Martens (2010)
+_ROWS_TO_TRUST_MEANS = 100
 _MAX_GROWTH = 8  # of a column's scale, beyond which its weights say nothing
 
 
@@ -47,15 +47,19 @@ def follow_statistics(
 
     It stays the same model of ``X``, unless a column's noise has to move to stay in
     its range; the features stay the same even then. A column that was constant, or
-    whose scale has leapt, starts afresh.
+    whose scale has leapt, or that has turned out not to be binary, starts afresh.
     """
+    if old.statistics.n_rows < _ROWS_TO_TRUST_MEANS:
+        # The biases were set from too few rows, and a gradient would mend them slowly.
+        change = new.independent_inputs() - old.independent_inputs()
+        model = replace(model, visible_bias=model.visible_bias + change)
     if not new.is_gaussian.any():
         return replace(model, low=new.low, high=new.high)
-    is_fresh = new.scale > _MAX_GROWTH * old.scale
+    is_fresh = (new.scale > _MAX_GROWTH * old.scale) | (new.is_gaussian > old.is_gaussian)
     is_kept = ~is_fresh & ~new.is_constant
-    # On the kept columns, the old values are growth * the new ones + shift.
+    # The old values are growth * the new ones + shift, or are held at their mean.
     growth = np.where(is_kept, new.scale * old.gain, 1)
-    shift = is_kept * (new.offset - old.offset) * old.gain
+    shift = np.where(is_kept, (new.offset - old.offset) * old.gain, old.mean)
 
     floor, ceiling = settings.variance_range(new)
     variance = np.clip(model.noise_variance / growth**2, floor, ceiling)
@@ -77,6 +81,7 @@ def follow_statistics(
         visible_bias=visible_bias,
         hidden_bias=model.hidden_bias + hidden_shift,
         noise_variance=variance,
+        visible=new.layer,
         low=new.low,
         high=new.high,
     )
@@ -86,7 +91,7 @@ def _initial_weights(
     encoder: Encoder, hidden: Layer, settings: Settings, seed: int
 ) -> Array:
     rng = generator(seed, Purpose.WEIGHTS)
-    scale = choose_init_scale(settings, encoder)
+    scale = choose_init_scale(settings, encoder, hidden)
     shape = (encoder.layer.size, hidden.size)
     if settings.init == "uniform":
         weights = (2 * rng.random(shape, np.float32) - 1) * np.float32(scale)
@@ -94,7 +99,7 @@ def _initial_weights(
         return weights
     weights = np.zeros(shape, np.float32)
     columns = np.flatnonzero(~encoder.is_constant)
-    fan_in = min(_SPARSE_FAN_IN, len(columns))
+    fan_in = min(SPARSE_FAN_IN, len(columns))
     for unit in weights.T:
         unit[rng.choice(columns, fan_in, replace=False)] = rng.normal(0, scale, fan_in)
     return weights

@@ -1,5 +1,7 @@
 # The built-in units in float32, for one row of a panel. `units` has them in NumPy.
 
+from libc.stdint cimport int32_t
+
 from .headers cimport (
     HALF, ONE, PANEL, TWO, ZERO, at_least, at_most, clamp, copysignf, fabsf, fast_exp,
     fast_log, in_floats, out_floats, small_log1p, sqrtf,
@@ -103,3 +105,19 @@ cdef inline void draw(
         draw_normal(stream, out)
         for j in range(PANEL):
             out[j] = mean[j] + sqrtf(variance[j] * noise_variance[j]) * out[j]
+
+
+cdef inline void settle_binary(
+    const int32_t* kinds, Stream stream, out_floats values
+) noexcept nogil:
+    """Replace the value of each binary unit with a sample that has it as its mean."""
+    cdef float low[PANEL]
+    cdef float chances[PANEL]
+    cdef float bits[PANEL]
+    cdef int j
+    for j in range(PANEL):
+        low[j] = -HALF if kinds[j] == TANH else ZERO
+        chances[j] = values[j] - low[j]
+    draw_binary(stream, ZERO, chances, bits)
+    for j in range(PANEL):
+        values[j] = low[j] + bits[j] if kinds[j] <= TANH else values[j]

@@ -24,6 +24,7 @@ cdef struct Schedule:
 cdef struct Chain:
     int n_steps
     bint persistent
+    bint samples_data
 
 
 cdef inline void contrast(
@@ -75,7 +76,7 @@ cdef inline void train(
             for row in range(n_rows):
                 learner.row_weights[row] = schedule.row_weights[first + row]
                 learner.row_weights[n_rows + row] = -schedule.row_weights[first + row]
-        load(&net.visible, worker, block, first, n_rows)
+        load(&net.visible, worker, block, first, n_rows, chain.samples_data)
         contrast(net, learner, worker, chain, n_rows)
         if schedule.ends_batch[turn]:
             optimizer = for_update(learner.optimizer, schedule.rates[turn], n_updates)

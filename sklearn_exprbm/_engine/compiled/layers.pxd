@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from .activations cimport activate, draw
+from .activations cimport activate, draw, settle_binary
 from .headers cimport (
     PANEL, Factor, barrier, clamp, in_floats, nonzero_bits, out_floats,
 )
@@ -63,12 +63,13 @@ cdef inline void set_states(
 
 cdef inline void load(
     const Layer* layer,
-    const Worker* worker,
+    Worker* worker,
     const Block* block,
     Py_ssize_t first,
     int n_rows,
+    bint sample,
 ) noexcept nogil:
-    """Set the layer's first states to `n_rows` rows of the block."""
+    """Set the layer's first states to rows of the block, or to samples of them."""
     cdef float values[PANEL]
     cdef const float* source
     cdef Py_ssize_t row, panel
@@ -83,7 +84,14 @@ cdef inline void load(
             else:
                 memset(values, 0, sizeof(values))
                 memcpy(values, source + panel * PANEL, 4 * units_in(layer, panel))
+            if sample:
+                settle_binary(
+                    layer.kinds + panel * PANEL,
+                    Stream(worker.seed, worker.draw, row, panel),
+                    values,
+                )
             set_states(layer, row, panel, values)
+    worker.draw += sample
     barrier()
 
 

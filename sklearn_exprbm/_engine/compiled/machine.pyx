@@ -46,7 +46,7 @@ ctypedef void (*Work)(const Job*, Worker*) noexcept nogil
 
 cdef void load_work(const Job* job, Worker* worker) noexcept nogil:
     cdef const Layer* layer = &job.net.visible if job.upward else &job.net.hidden
-    load(layer, worker, &job.block, 0, job.n_rows)
+    load(layer, worker, &job.block, 0, job.n_rows, False)
 
 
 cdef void infer_work(const Job* job, Worker* worker) noexcept nogil:
@@ -59,7 +59,7 @@ cdef void infer_work(const Job* job, Worker* worker) noexcept nogil:
     while first < job.n_rows:
         n_rows = min(net.hidden.capacity, job.n_rows - first)
         report.values = job.out + first * width
-        load(source, worker, &job.block, first, n_rows)
+        load(source, worker, &job.block, first, n_rows, False)
         if job.upward:
             up(net, worker, 0, n_rows, False, &report)
         else:
@@ -113,12 +113,12 @@ cdef class Machine:
         """Sample the visible layer, each time after the hidden one if `upward`."""
         cdef Job job
         job.net, job.n_rows, job.upward = &self.net, n_rows, upward
-        job.chain = Chain(n_steps, False)
+        job.chain = Chain(n_steps, False, False)
         self.run(sweep_work, &job)
 
     def prepare_training(self, arrays, rule):
         self.learner_arrays = arrays
-        self.chain = Chain(rule.n_gibbs_steps, rule.persistent)
+        self.chain = Chain(rule.n_gibbs_steps, rule.persistent, rule.samples_data)
         self.learner = Learner(
             optimizer=Optimizer(rule.adam, rule.momentum, rule.gradient_clip, 0, 0),
             weights=as_parameter(arrays.weights),

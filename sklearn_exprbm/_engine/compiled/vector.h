@@ -11,7 +11,12 @@
 typedef float *__restrict out_floats;
 typedef const float *__restrict in_floats;
 
-#ifndef LANES /* setup.py gives it for the wider instruction sets */
+#if defined(LANES) /* a test build may set it */
+#elif defined(__AVX512F__)
+#define LANES 16
+#elif defined(__AVX2__)
+#define LANES 8
+#else
 #define LANES 4
 #endif
 

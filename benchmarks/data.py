@@ -1,0 +1,68 @@
+"""The benchmarks' one data loader: a local folder if one is given, else a download."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+from sklearn import datasets
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.model_selection import train_test_split
+
+# OpenML's name, and the rows of the training and test splits.
+OPENML = {
+    "mnist": ("mnist_784", slice(60_000), slice(60_000, None)),
+    "usps": ("usps", slice(7291), slice(7291, None)),
+    "cifar10_small": ("CIFAR_10", slice(5000), slice(50_000, 51_000)),
+}
+
+
+class Split(NamedTuple):
+    X_train: Any
+    X_test: Any
+    y_train: Any
+    y_test: Any
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    """Start a command line that has the ``--data`` option."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, help="a folder of NAME.npz files")
+    return parser
+
+
+def load(name: str, folder: Path | None) -> Split:
+    """Load a data set. Images come as flat rows of values from 0 to 255."""
+    if name in ("digits", "wine"):
+        X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+        return Split(*train_test_split(X, y, random_state=0))
+    if folder is not None:
+        with np.load(folder / f"{name}.npz", allow_pickle=False) as file:
+            return Split(*(_read(file, part) for part in Split._fields))
+    return _fetch_newsgroups() if name == "newsgroups20" else _fetch_images(name)
+
+
+def _read(file: Any, part: str) -> Any:
+    if f"{part}_indptr" in file:
+        arrays = tuple(file[f"{part}_{key}"] for key in ("data", "indices", "indptr"))
+        return csr_array(arrays, shape=tuple(file[f"{part}_shape"]))
+    values = file[part]
+    return values.reshape(len(values), -1) if part[0] == "X" else values.ravel()
+
+
+def _fetch_images(name: str) -> Split:
+    openml_name, train, test = OPENML[name]
+    version = 2 if name == "usps" else 1
+    X, y = datasets.fetch_openml(
+        openml_name, version=version, return_X_y=True, as_frame=False
+    )
+    X = np.rint((X + 1) * 127.5 if name == "usps" else X).astype(np.uint8)
+    return Split(X[train], X[test], y[train], y[test])
+
+
+def _fetch_newsgroups() -> Split:
+    train, test = (datasets.fetch_20newsgroups(subset=s) for s in ("train", "test"))
+    words = CountVectorizer(max_features=10_000).fit(train.data)
+    X_train, X_test = (csr_array(words.transform(s.data)) for s in (train, test))
+    return Split(X_train, X_test, train.target, test.target)

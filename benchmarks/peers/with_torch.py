@@ -1,0 +1,79 @@
+"""Eager PyTorch with in-place updates, and learnergy, which is built on it."""
+
+import logging
+
+import numpy as np
+import torch
+from learnergy.models.bernoulli import RBM
+from learnergy.models.gaussian import GaussianReluRBM
+
+from . import ADAM_RATE, RATE, Work
+
+
+def _bernoulli(p: torch.Tensor) -> torch.Tensor:
+    return torch.rand_like(p).lt_(p)  # several times faster than torch.bernoulli
+
+
+def _start(n_visible: int, n_hidden: int) -> list[torch.Tensor]:
+    W = 0.01 * torch.randn(n_visible, n_hidden)
+    return [W, torch.zeros(n_visible), torch.zeros(n_hidden)]
+
+
+def binary(X: np.ndarray, n_hidden: int, batch_size: int) -> Work:
+    def run() -> torch.Tensor:
+        W, a, c = _start(X.shape[1], n_hidden)
+        h, rate = torch.zeros(batch_size, n_hidden), RATE / batch_size
+        for v in torch.from_numpy(X).split(batch_size):
+            both = torch.cat([v, _bernoulli(torch.addmm(a, h, W.T).sigmoid_())])
+            means = torch.addmm(c, both, W).sigmoid_()
+            h = _bernoulli(means[len(v) :])
+            means[len(v) :].neg_()
+            W.addmm_(both.T, means, alpha=rate)
+            a.add_(v.sum(0) - both[len(v) :].sum(0), alpha=rate)
+            c.add_(means.sum(0), alpha=rate)
+        return W
+
+    return run
+
+
+def gaussian(X: np.ndarray, n_hidden: int, batch_size: int) -> Work:
+    def run() -> torch.Tensor:
+        W, a, c = parameters = _start(X.shape[1], n_hidden)
+        adam = torch.optim.Adam(parameters, ADAM_RATE, maximize=True, fused=True)
+        offset = torch.zeros(n_hidden)
+        for v in torch.from_numpy(X).split(batch_size):
+            means = torch.addmm(c, v, W).relu_()
+            h = torch.addcmul(means - offset, means.sign(), torch.randn_like(means))
+            fantasy = torch.addmm(a, h, W.T).add_(torch.randn_like(v))
+            fantasy_means = torch.addmm(c, fantasy, W).relu_()
+            signed = torch.cat([means - offset, offset - fantasy_means]).div_(len(v))
+            W.grad = torch.cat([v, fantasy]).T @ signed
+            a.grad, c.grad = (v - fantasy).mean(0), signed.sum(0)
+            adam.step()
+            offset.lerp_(means.mean(0), 0.05)
+        return W
+
+    return run
+
+
+def gibbs(parameters: list[np.ndarray], start: np.ndarray, n_steps: int) -> Work:
+    W, a, c = map(torch.from_numpy, parameters)
+
+    def run() -> torch.Tensor:
+        v = torch.from_numpy(start)
+        for _ in range(n_steps):
+            h = _bernoulli(torch.addmm(c, v, W).sigmoid_())
+            v = _bernoulli(torch.addmm(a, h, W.T).sigmoid_())
+        return v
+
+    return run
+
+
+def learnergy(X: np.ndarray, n_hidden: int, batch_size: int, is_binary: bool) -> Work:
+    """Use learnergy's nearest model. It has CD and SGD, but neither PCD nor Adam."""
+    logging.disable(logging.INFO)
+    rows = torch.utils.data.TensorDataset(torch.from_numpy(X), torch.zeros(len(X)))
+    model, rate = (RBM, RATE) if is_binary else (GaussianReluRBM, ADAM_RATE)
+    return lambda: model(X.shape[1], n_hidden, learning_rate=rate).fit(
+        rows, batch_size=batch_size, epochs=1
+    )

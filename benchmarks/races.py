@@ -1,0 +1,173 @@
+"""The work on which speed is compared. The first contestant is the reference."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from data import load
+from peers import RATE, Work, with_jax, with_numpy, with_torch
+from sklearn.model_selection import GridSearchCV
+from sklearn.neural_network import BernoulliRBM
+from stability import UNITS
+
+from sklearn_exprbm import ExpRBM
+
+Race = dict[str, Work]
+# Not 1,024, where cache aliasing makes BernoulliRBM several times slower.
+N_HIDDEN = 1000
+
+
+def like_bernoulli_rbm(n_hidden: int = N_HIDDEN, **options: Any) -> ExpRBM:
+    """Make an ExpRBM that runs BernoulliRBM's algorithm."""
+    return ExpRBM(
+        n_hidden,
+        hidden_units="bernoulli",
+        algorithm="pcd",
+        solver="sgd",
+        momentum=0,
+        center=False,
+        sample_fractions=False,
+        init_scale=0.0173,  # the deviation of its weights, 0.01
+        learning_rate=RATE,
+        learning_rate_schedule="constant",
+        n_iter=1,
+        random_state=0,
+    ).set_params(**options)
+
+
+def binary_mnist(folder: Path | None, n_rows: int) -> np.ndarray:
+    return (load("mnist", folder).X_train[:n_rows] > 127).astype(np.float32)
+
+
+def fits(X: Any, n_hidden: int, **options: int) -> Race:
+    """Time all of ``fit``: checks, statistics and monitoring too."""
+    theirs = BernoulliRBM(n_hidden, learning_rate=RATE, n_iter=1, random_state=0)
+    return {
+        "BernoulliRBM": partial(theirs.set_params(**options).fit, X),
+        "ExpRBM": partial(like_bernoulli_rbm(n_hidden, **options).fit, X),
+    }
+
+
+def mnist(folder: Path | None, n_rows: int, batch_size: int) -> Race:
+    X = binary_mnist(folder, n_rows)
+    return fits(X, N_HIDDEN, batch_size=batch_size) | {
+        "learnergy": with_torch.learnergy(X, N_HIDDEN, batch_size, is_binary=True),
+        "PyTorch": with_torch.binary(X, N_HIDDEN, batch_size),
+        "JAX": with_jax.binary(X, N_HIDDEN, batch_size),
+        "product floor": with_numpy.floor(*X.shape, N_HIDDEN, batch_size),
+    }
+
+
+def digits(folder: Path | None) -> Race:
+    X = np.vstack(load("digits", folder)[:2]).astype(np.float32) / 16
+    return fits(X, 100, batch_size=10, n_iter=20)
+
+
+def newsgroups(folder: Path | None) -> Race:
+    X = (load("newsgroups20", folder).X_train > 0).astype(np.float32)
+    return fits(X, 256, batch_size=100)
+
+
+def dense(folder: Path | None, name: str, n_rows: int) -> Race:
+    X = load(name, folder).X_train[:n_rows].astype(np.float32)
+    scale = np.maximum(X.std(axis=0), np.ptp(X, axis=0) / 8).clip(min=1)
+    scaled = (X - X.mean(axis=0)) / scale
+    rbm = ExpRBM(N_HIDDEN, visible_units="gaussian", n_iter=1, random_state=0)
+    return {
+        "product floor": with_numpy.floor(*X.shape, N_HIDDEN, 100),
+        "ExpRBM": partial(rbm.fit, X),
+        "learnergy": with_torch.learnergy(scaled, N_HIDDEN, 100, is_binary=False),
+        "PyTorch": with_torch.gaussian(scaled, N_HIDDEN, 100),
+        "JAX": with_jax.gaussian(scaled, N_HIDDEN, 100),
+    }
+
+
+def hidden_units(folder: Path | None) -> Race:
+    X = load("mnist", folder).X_train[:4000]
+    return {
+        unit: partial(
+            ExpRBM(N_HIDDEN, hidden_units=unit, n_iter=1, random_state=0).fit, X
+        )
+        for unit in sorted(UNITS, key=lambda unit: unit != "gaussian")
+    }
+
+
+def trained_pair(X: np.ndarray) -> tuple[BernoulliRBM, ExpRBM]:
+    """Give two estimators with the same trained weights."""
+    ours = like_bernoulli_rbm().fit(X)
+    theirs = BernoulliRBM(N_HIDDEN, n_iter=1).fit(X[:10])
+    for name in ("components_", "intercept_visible_", "intercept_hidden_"):
+        setattr(theirs, name, getattr(ours, name))
+    return theirs, ours
+
+
+def transform(folder: Path | None) -> Race:
+    X = binary_mnist(folder, 20_000)
+    theirs, ours = trained_pair(X)
+    return {
+        "BernoulliRBM": partial(theirs.transform, X),
+        "ExpRBM": partial(ours.transform, X),
+    }
+
+
+def gibbs(folder: Path | None, n_steps: int = 200) -> Race:
+    X = binary_mnist(folder, 20_000)
+    theirs, ours = trained_pair(X)
+    parameters = [ours.components_.T, ours.intercept_visible_, ours.intercept_hidden_]
+
+    def their_chains() -> None:
+        v = X[:100]
+        for _ in range(n_steps):
+            v = theirs.gibbs(v)
+
+    return {
+        "BernoulliRBM": their_chains,
+        "ExpRBM": partial(ours.gibbs, X[:100], n_steps),
+        "PyTorch": with_torch.gibbs(parameters, X[:100], n_steps),
+        "JAX": with_jax.gibbs(parameters, X[:100], n_steps),
+    }
+
+
+def threads(folder: Path | None) -> Race:
+    X = binary_mnist(folder, 30_000)
+    return {
+        f"n_threads={n}": partial(like_bernoulli_rbm(n_threads=n).fit, X)
+        for n in (1, 2)
+    }
+
+
+def grid_search(folder: Path | None) -> Race:
+    X, grid = binary_mnist(folder, 12_000), {"learning_rate": [0.02, 0.05]}
+    search = partial(GridSearchCV, like_bernoulli_rbm(), grid, cv=2, refit=False)
+    race = {f"n_jobs={n}": partial(search(n_jobs=n).fit, X) for n in (1, 2)}
+    race["n_jobs=2"]()  # start the workers
+    return race
+
+
+def denormals(folder: Path | None) -> Race:
+    """Time an epoch late in training, when unused weights' momentum has decayed."""
+    X = binary_mnist(folder, 5000)
+    early, late = (
+        like_bernoulli_rbm(256, momentum=0.9, learning_rate=0.002, batch_size=10)
+        for _ in range(2)
+    )
+    late.set_params(n_iter=10).fit(X).set_params(n_iter=1, warm_start=True)
+    return {"early": partial(early.fit, X), "late": partial(late.fit, X)}
+
+
+RACES: dict[str, Callable[[Path | None], Race]] = {
+    "mnist-100": partial(mnist, n_rows=20_000, batch_size=100),
+    "mnist-10": partial(mnist, n_rows=5000, batch_size=10),
+    "digits": digits,
+    "newsgroups": newsgroups,
+    "dense-784": partial(dense, name="mnist", n_rows=10_000),
+    "dense-3072": partial(dense, name="cifar10_small", n_rows=5000),
+    "units": hidden_units,
+    "transform": transform,
+    "gibbs": gibbs,
+    "threads": threads,
+    "grid-search": grid_search,
+    "denormals": denormals,
+}

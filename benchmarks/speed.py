@@ -1,0 +1,62 @@
+"""Run the contestants in turn on the same work, and print their speeds as ratios."""
+
+import json
+import platform
+import time
+from pathlib import Path
+
+import numpy as np
+from data import parser
+from races import RACES, Race
+
+import sklearn_exprbm
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    facts = {k.strip(): v.strip() for k, _, v in (x.partition(":") for x in lines)}
+    if "model name" not in facts:
+        return platform.processor()
+    return f"{facts['model name']} (family {facts.get('cpu family')})"
+
+
+def run(race: Race, n_rounds: int) -> dict[str, list[float]]:
+    """Give each contestant's seconds in each round."""
+    seconds: dict[str, list[float]] = {name: [] for name in race}
+    for turn in range(n_rounds):
+        for name in reversed(race) if turn % 2 else race:
+            time.sleep(0.3)  # the last contestant's threads spin for a while
+            start = time.perf_counter()
+            race[name]()
+            seconds[name].append(time.perf_counter() - start)
+    return seconds
+
+
+def speeds(seconds: dict[str, list[float]]) -> dict[str, np.ndarray]:
+    """Give the speeds in each round, as multiples of the first contestant's."""
+    reference = np.array(next(iter(seconds.values())))
+    return {name: reference / times for name, times in seconds.items()}
+
+
+if __name__ == "__main__":
+    options = parser(__doc__)
+    options.add_argument("--only", nargs="+", choices=RACES, default=RACES)
+    options.add_argument("--rounds", type=int, default=3)
+    options.add_argument("--save", type=Path, help="a JSON file for chart.py")
+    arguments = options.parse_args()
+    print(f"CPU: {processor()}")
+    sklearn_exprbm.show_versions()
+    results = {}
+    for title in arguments.only:
+        seconds = run(RACES[title](arguments.data), arguments.rounds)
+        results[title] = {k: list(v) for k, v in speeds(seconds).items()}
+        print(f"\n{title:16} median (range)")
+        for name, ratios in results[title].items():
+            print(
+                f"  {name:14} {np.median(ratios):5.2f}x ({min(ratios):.2f} to "
+                f"{max(ratios):.2f})  {np.median(seconds[name]):6.2f} s",
+                flush=True,
+            )
+    if arguments.save:
+        arguments.save.write_text(json.dumps(results))

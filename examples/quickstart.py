@@ -1,0 +1,61 @@
+"""
+Quick start
+===========
+
+Tune an RBM on handwritten digits, use its features in a pipeline, and look at what it
+has learned. The pixels run from 0 to 16 and need no scaling.
+"""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_exprbm import ExpRBM
+
+X, y = load_digits(return_X_y=True)
+X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
+
+# %%
+# An RBM's score is minus its reconstruction error, so the search needs no labels.
+grid = {"hidden_units": ["bernoulli", "relu", "requ"], "learning_rate": [1e-4, 3e-3]}
+search = GridSearchCV(ExpRBM(128, n_iter=60, random_state=0), grid, cv=3, refit=False)
+results = search.fit(X_train).cv_results_
+print("units      rate    reconstruction error")
+for params, score in zip(results["params"], results["mean_test_score"], strict=True):
+    print(f"{params['hidden_units']:10} {params['learning_rate']:<7} {-score:.2f}")
+
+# %%
+# The best settings, as the first step of a classifier.
+classifier = [StandardScaler(), LogisticRegression(max_iter=1000)]
+rbm = ExpRBM(128, random_state=0, **search.best_params_)
+print("\nBest:", search.best_params_)
+for name, steps in [("raw pixels", classifier), ("RBM features", [rbm, *classifier])]:
+    accuracy = make_pipeline(*steps).fit(X_train, y_train).score(X_test, y_test)
+    print(f"Test accuracy on {name}: {accuracy:.1%}")
+
+# %%
+# For samples, binary units and persistent chains make the better model.
+generator = ExpRBM(
+    128, hidden_units="bernoulli", algorithm="pcd", n_gibbs_steps=5, random_state=0
+).fit(X / 16)
+hidden_means = generator.transform(generator.sample(36))
+pictures = {
+    "Filters": (
+        rbm.inverse_transform(np.eye(128)[:36]) - rbm.intercept_visible_,
+        "RdBu",
+    ),
+    "Samples": (generator.inverse_transform(hidden_means), "gray_r"),
+}
+figure, axes = plt.subplots(1, 2, figsize=(8, 4.2), layout="constrained")
+for ax, (title, (rows, colours)) in zip(axes, pictures.items(), strict=True):
+    images = (rows / np.abs(rows).max(axis=1, keepdims=True)).reshape(6, 6, 8, 8)
+    images = np.pad(images, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=np.nan)
+    ax.imshow(np.hstack(np.hstack(images)), cmap=colours)
+    ax.set_title(title)
+    ax.axis("off")
+figure.savefig("quickstart.png", dpi=100)
+print("Filters and samples are in quickstart.png")

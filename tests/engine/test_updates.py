@@ -1,0 +1,170 @@
+"""Parameter updates, on every instruction set."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import UNITS, PlainLearner, binary_rows, hidden_inputs, random_model
+from scipy.sparse import csr_array
+from scipy.special import logsumexp
+
+from sklearn_exprbm._engine import Learner, Memory, Turns, UpdateRule
+from sklearn_exprbm.units import Gaussian
+
+pytestmark = pytest.mark.usefixtures("instruction_set")
+SEED = 2**40 + 5
+PARAMETERS = ["weights", "visible_bias", "hidden_bias", "noise_variance"]
+EVERYTHING = {
+    "center": True,
+    "momentum": 0.8,
+    "alpha": 0.1,
+    "gradient_clip": 0.2,
+    "sparsity_cost": 0.5,
+}
+
+
+def make_rule(model, **options):
+    is_gaussian = model.visible.describe(lambda unit: isinstance(unit, Gaussian))
+    plain = UpdateRule(
+        persistent=False,
+        n_gibbs_steps=1,
+        samples_data=False,
+        adam=False,
+        momentum=0.0,
+        center=False,
+        alpha=0.0,
+        gradient_clip=0.0,
+        sparsity_target=0.1,
+        sparsity_cost=0.0,
+        visible_offset=np.where(is_gaussian, 0, 0.3),
+        variance_range=(np.where(is_gaussian, 0.5, 1), np.ones(model.visible.size)),
+    )
+    return replace(plain, **options)
+
+
+def train(model, rule, v, weights, bounds, turns_each=1, rate=0.02, n_threads=2):
+    n_turns = len(bounds) - 1
+    learner = Learner(
+        model,
+        Memory(SEED, np.full(model.hidden.size, 0.4), np.zeros((0, model.hidden.size))),
+        rule,
+        n_rows=int(np.diff(bounds).max()),
+        splits_batches=turns_each > 1,
+        n_threads=n_threads,
+    )
+    totals = np.add.reduceat(weights, bounds[:-1:turns_each])
+    turns = Turns(
+        np.array(bounds, np.int64),
+        (np.arange(1, n_turns + 1) % turns_each == 0).view(np.uint8),
+        np.full(n_turns, rate),
+        np.repeat(totals, turns_each),
+        weights.astype(np.float32),
+    )
+    learner.train(v, turns)
+    return learner.results()[0]
+
+
+def assert_equals_numpy(model, options, bounds, turns_each=1, density=0.2):
+    rng, rule = np.random.default_rng(1), make_rule(model, **options)
+    shape = (bounds[-1], model.visible.size)
+    v = rng.uniform(0.1, 0.5, shape) * (rng.random(shape) < density)
+    weights = rng.uniform(0.5, 1.5, len(v)) / bounds[turns_each]
+    offset = np.full(model.hidden.size, 0.4)
+    plain = PlainLearner(model, rule, SEED, offset, np.diff(bounds).max())
+    pieces = np.split(v, bounds[1:-1])
+    for i in range(0, len(pieces), turns_each):
+        batch = slice(bounds[i], bounds[i + turns_each])
+        plain.update(pieces[i : i + turns_each], weights[batch], rate=0.02)
+    compiled = train(model, rule, csr_array(v), weights, bounds, turns_each)
+    for name in PARAMETERS:
+        assert_allclose(
+            getattr(compiled, name), getattr(plain.model, name), atol=4e-5, err_msg=name
+        )
+    assert np.abs(compiled.visible_bias - model.visible_bias).max() > 1e-4
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"persistent": True},
+        {"n_gibbs_steps": 3},
+        {"samples_data": True},
+        {"persistent": True, "n_gibbs_steps": 2},
+        *({name: value} for name, value in EVERYTHING.items()),
+        {**EVERYTHING, "adam": True},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("turns_each", [1, 2])
+def test_each_option_equals_numpy(options, turns_each):
+    model = random_model(["bernoulli"] * 60 + ["gaussian"] * 11, ["bernoulli"] * 67)
+    assert_equals_numpy(model, options, [0, 37, 73, 110, 146], turns_each)
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_each_unit_equals_numpy(unit):
+    model = random_model([unit] * 9, [unit] * 7, scale=0.05)
+    assert_equals_numpy(model, {"center": True, "samples_data": True}, [0, 12, 23])
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    n_visible=st.sampled_from([1, 5, 64, 65, 129]),
+    n_hidden=st.sampled_from([1, 2, 63, 64, 130]),
+    n_rows=st.sampled_from([1, 5, 32, 33, 100, 256]),
+    density=st.sampled_from([0, 0.1, 1]),
+    options=st.sampled_from([{}, EVERYTHING]),
+)
+def test_any_shape_equals_numpy(n_visible, n_hidden, n_rows, density, options):
+    model = random_model(["gaussian"] * n_visible, ["softplus"] * n_hidden, scale=0.02)
+    assert_equals_numpy(model, options, [0, n_rows], density=density)
+
+
+@pytest.mark.parametrize("n_threads", [2, 3, 7])
+def test_threads_change_nothing(n_threads):
+    model = random_model(["bernoulli"] * 150 + ["gaussian"] * 50, ["relu"] * 200, 0.02)
+    rule = make_rule(model, adam=True, persistent=True, **EVERYTHING)
+    v = np.random.default_rng(0).random((300, 200)) < 0.2
+    one, many = (
+        train(model, rule, v, np.full(300, 0.01), [0, 100, 200, 300], n_threads=n)
+        for n in (1, n_threads)
+    )
+    for name in PARAMETERS:
+        assert_array_equal(getattr(one, name), getattr(many, name))
+
+
+@pytest.mark.parametrize("visible", ["bernoulli", "gaussian"])
+def test_gradient_is_that_of_the_enumerated_likelihood(visible):
+    model = random_model([visible] * 3, ["bernoulli"] * 2, scale=0.7)
+    rows, h = np.array([[1.0, 0, 1], [0, 1, 1], [1, 0, 1], [0, 0, 0]]), binary_rows(2)
+    grid = np.linspace(-7, 7, 36) if visible == "gaussian" else [0.0, 1.0]
+    states = np.stack(np.meshgrid(grid, grid, grid), axis=-1).reshape(-1, 3)
+
+    def log_likelihood(m):
+        def log_mass(v):
+            own = v @ m.visible_bias
+            if visible == "gaussian":
+                own = -((v - m.visible_bias) ** 2 / 2 / m.noise_variance).sum(axis=1)
+            return own + logsumexp(hidden_inputs(m, v) @ h.T, axis=1)
+
+        return log_mass(rows).mean() - logsumexp(log_mass(states))
+
+    n = 256 * 160
+    rule = make_rule(model, persistent=True, n_gibbs_steps=15)
+    v, bounds = np.tile(rows, (n // 4, 1)), np.arange(0, n + 1, 256)
+    moved = train(model, rule, v, np.full(n, 1 / n), bounds, 160, 0.01, n_threads=1)
+    for name in PARAMETERS[: 3 + (visible == "gaussian")]:
+        values = getattr(model, name)
+        for index in np.ndindex(values.shape):
+            nudged = values.copy()
+            nudged[index] += 1e-5
+            change = log_likelihood(replace(model, **{name: nudged}))
+            exact = (change - log_likelihood(model)) / 1e-5
+            step = (getattr(moved, name) - values)[index] / 0.01
+            if name == "noise_variance":  # the step is taken in its logarithm
+                step /= values[index] ** 2
+            assert step == pytest.approx(exact, abs=0.02, rel=0.03), (name, index)

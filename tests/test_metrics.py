@@ -1,0 +1,68 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import kl_div
+from sklearn.base import clone
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MinMaxScaler
+
+from sklearn_exprbm import DBN, ExpRBM, metrics
+
+
+@pytest.mark.parametrize(
+    "model", [ExpRBM(6, visible_units="poisson"), DBN([6, 3], rbm=ExpRBM())], ids=str
+)
+def test_cells_add_up_to_the_score(digits, model):
+    model = clone(model).set_params(random_state=0).fit(digits[:50])
+    cells = metrics.reconstruction_error(model, digits, per_cell=True)
+    assert cells.shape == digits.shape
+    assert_allclose(cells.sum(axis=1), metrics.reconstruction_error(model, digits))
+    assert_allclose(cells.sum(axis=1), -model.score_samples(digits))
+
+
+def test_counts_are_measured_by_the_poisson_deviance(digits):
+    rbm = ExpRBM(6, visible_units="poisson", n_iter=5, random_state=0).fit(digits)
+    expected = kl_div(digits, rbm.inverse_transform(rbm.transform(digits)))
+    cells = metrics.reconstruction_error(rbm, digits, per_cell=True)
+    assert_allclose(cells, expected, atol=1e-9)
+
+
+@pytest.fixture(scope="module")
+def pipeline(iris):
+    steps = [
+        ("scale", MinMaxScaler()),
+        ("nothing", "passthrough"),
+        ("low", ExpRBM(4, n_iter=5)),
+        ("top", ExpRBM(3, n_iter=5)),
+        ("classify", GaussianNB()),
+    ]
+    return Pipeline(steps).fit(iris, np.arange(150) // 50)
+
+
+@pytest.mark.parametrize("step", ["top", 3, -2])
+def test_scorer_applies_the_steps_before(pipeline, iris, step):
+    expected = pipeline["top"].score(pipeline[:3].transform(iris))
+    scorer = pickle.loads(pickle.dumps(metrics.scorer(step=step)))
+    assert scorer(pipeline, iris) == expected
+
+
+def test_scorer_finds_the_only_model(pipeline, iris):
+    scaled, low = pipeline["scale"].transform(iris), pipeline["low"]
+    assert metrics.scorer()(pipeline[:3], iris) == low.score(scaled)
+    assert metrics.scorer()(low, scaled) == low.score(scaled)
+
+
+@pytest.mark.parametrize("step", [None, "scale", "absent", 9])
+def test_scorer_lists_the_steps_when_in_doubt(pipeline, iris, step):
+    with pytest.raises(ValueError, match=r"\['low', 'top'\]"):
+        metrics.scorer(step=step)(pipeline, iris)
+
+
+def test_bad_arguments(iris):
+    with pytest.raises(ValueError, match="'reconstruction_error'"):
+        metrics.scorer("accuracy")
+    with pytest.raises(ValueError, match="an ExpRBM or a DBN"):
+        metrics.reconstruction_error(GaussianNB(), iris)
