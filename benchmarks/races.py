@@ -28,6 +28,7 @@ def like_bernoulli_rbm(n_hidden: int = N_HIDDEN, **options: Any) -> ExpRBM:
         solver="sgd",
         momentum=0,
         center=False,
+        alpha=0,
         sample_fractions=False,
         init_scale=0.0173,  # the deviation of its weights, 0.01
         learning_rate=RATE,

@@ -27,7 +27,7 @@ from .units._lookup import get_unit
 _RULES = {
     "n_components": valid.COUNT,
     "visible_noise": valid.AUTO | valid.POSITIVE,
-    "sample_fractions": valid.BOOLEAN,
+    "sample_fractions": valid.AUTO | valid.BOOLEAN,
     "algorithm": valid.one_of("cd", "pcd"),
     "n_gibbs_steps": valid.SMALL_COUNT,
     "solver": valid.one_of("adam", "sgd"),
@@ -76,10 +76,11 @@ class ExpRBM(GenerativeTransformer):
     visible_noise : "auto" or float, default="auto"
         The standard deviation of each Gaussian column's noise, as a share of the
         column's scale. "auto" learns it.
-    sample_fractions : bool, default=True
-        Train on a fraction under a binary visible unit, such as a grey pixel, as a
-        probability, and draw the unit's value from it. False uses it as it is, as
-        ``BernoulliRBM`` does; that can learn nothing if most values are fractions.
+    sample_fractions : "auto" or bool, default="auto"
+        Whether training takes a fraction under a binary visible unit, such as a grey
+        pixel, as a probability and draws the unit's value from it. False uses it as it
+        is, like ``BernoulliRBM``, which can learn nothing if most values are far from
+        0 and 1. "auto" samples if the data has under 2/3 of its samples' variance.
     algorithm : {"cd", "pcd"}, default="cd"
         Contrastive divergence, whose chains start at the data, or its persistent form.
     n_gibbs_steps : int, default=1
@@ -97,7 +98,7 @@ class ExpRBM(GenerativeTransformer):
         The most rows in an update; an epoch is cut into near-equal batches. None is
         the full batch.
     n_iter : "auto" or int, default="auto"
-        Epochs. "auto" is 10, or up to 500 to give a small data set 2,000 updates.
+        Epochs. "auto" is 15, or up to 500 to give a small data set 2,000 updates.
     n_iter_no_change : int or None, default=None
         Stop when the reconstruction error has not improved for this many epochs.
     validation_fraction : float or None, default=0.1
@@ -107,7 +108,7 @@ class ExpRBM(GenerativeTransformer):
         The least fall in the error, as a share of it, that counts as an improvement.
     center : bool, default=True
         Take the gradient about the mean of each layer, which steadies training.
-    alpha : float, default=0.0
+    alpha : float, default=1e-3
         L2 penalty: ``alpha`` times a weight is taken from its gradient.
     gradient_clip : float or None, default=None
         Clip each element of the gradient to this size.
@@ -194,7 +195,7 @@ class ExpRBM(GenerativeTransformer):
         hidden_units: str | Unit = "relu",
         visible_units: str | Unit = "auto",
         visible_noise: Literal["auto"] | float = "auto",
-        sample_fractions: bool = True,
+        sample_fractions: Literal["auto"] | bool = "auto",
         algorithm: str = "cd",
         n_gibbs_steps: int = 1,
         solver: str = "adam",
@@ -207,7 +208,7 @@ class ExpRBM(GenerativeTransformer):
         validation_fraction: float | None = 0.1,
         tol: float = 1e-4,
         center: bool = True,
-        alpha: float = 0.0,
+        alpha: float = 1e-3,
         gradient_clip: float | None = None,
         sparsity_target: float | None = None,
         sparsity_cost: float = 1.0,

@@ -19,6 +19,8 @@ from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 PAPER = {
     "solver": "sgd",
     "center": False,
+    "alpha": 0,
+    "init": "uniform",
     "learning_rate_schedule": "constant",
     "learning_rate": 1e-3,
     "visible_noise": 1.0,

@@ -16,7 +16,7 @@ from ..units import Unit
 from .settings import Settings
 
 SPARSE_FAN_IN = 15  # Martens (2010)
-_MIN_EPOCHS, _MAX_EPOCHS = 10, 500
+_MIN_EPOCHS, _MAX_EPOCHS = 15, 500
 _MIN_UPDATES = 2000
 _ADAM_RATE, _SGD_RATE = 0.04, 1.5
 _USUAL_BATCH, _USUAL_HIDDEN = 100, 256

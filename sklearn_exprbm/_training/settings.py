@@ -12,6 +12,7 @@ from ..units import Bernoulli, Tanh
 
 MIN_NOISE_VARIANCE = 0.02
 """The floor of a learned variance, as a share of the column's squared scale."""
+_MIN_VARIANCE_KEPT = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Settings:
     """The parameters of ``ExpRBM`` that training reads, already checked."""
 
     visible_noise: Literal["auto"] | float
-    sample_fractions: bool
+    sample_fractions: Literal["auto"] | bool
     algorithm: str
     n_gibbs_steps: int
     solver: str
@@ -52,12 +53,10 @@ class Settings:
         return np.where(is_noisy, floor, 1), np.where(is_noisy, ceiling, 1)
 
     def update_rule(self, encoder: Encoder) -> UpdateRule:
-        is_binary = encoder.layer.describe(lambda u: isinstance(u, Bernoulli | Tanh))
-        has_fractions = (is_binary & ~encoder.statistics.is_binary).any()
         return UpdateRule(
             persistent=self.algorithm == "pcd",
             n_gibbs_steps=self.n_gibbs_steps,
-            samples_data=bool(self.sample_fractions and has_fractions),
+            samples_data=self._samples_data(encoder),
             adam=self.solver == "adam",
             momentum=self.momentum,
             center=bool(self.center),
@@ -68,3 +67,20 @@ class Settings:
             visible_offset=encoder.mean,
             variance_range=self.variance_range(encoder),
         )
+
+    def _samples_data(self, encoder: Encoder) -> bool:
+        """Decide whether fractions under binary units are sampled.
+
+        Fractions vary less than the model's binary samples, and training drops every
+        direction that this gap hides. A small gap is a useful regulariser; a large one
+        hides everything.
+        """
+        layer = encoder.layer
+        is_binary = layer.describe(lambda unit: isinstance(unit, Bernoulli | Tanh))
+        if not (is_binary & ~encoder.statistics.is_binary).any():
+            return False
+        if self.sample_fractions != "auto":
+            return bool(self.sample_fractions)
+        chances = (encoder.mean - layer.bounds[0])[is_binary]
+        if_sampled = (chances * (1 - chances)).sum()
+        return bool(encoder.variance[is_binary].sum() < _MIN_VARIANCE_KEPT * if_sampled)

@@ -55,7 +55,9 @@ def follow_statistics(
         model = replace(model, visible_bias=model.visible_bias + change)
     if not new.is_gaussian.any():
         return replace(model, low=new.low, high=new.high)
-    is_fresh = (new.scale > _MAX_GROWTH * old.scale) | (new.is_gaussian > old.is_gaussian)
+    is_fresh = (new.scale > _MAX_GROWTH * old.scale) | (
+        new.is_gaussian > old.is_gaussian
+    )
     is_kept = ~is_fresh & ~new.is_constant
     # The old values are growth * the new ones + shift, or are held at their mean.
     growth = np.where(is_kept, new.scale * old.gain, 1)
