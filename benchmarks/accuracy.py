@@ -19,6 +19,7 @@ CONTESTANTS = {
     ),
     "defaults": ExpRBM(1000, random_state=0),
     "one-epoch": ExpRBM(1000, n_iter=1, random_state=0),
+    "two-epochs": ExpRBM(1000, n_iter=2, random_state=0),
 }
 
 

@@ -72,7 +72,8 @@ def newsgroups(folder: Path | None) -> Race:
 
 
 def dense(folder: Path | None, name: str, n_rows: int) -> Race:
-    X = load(name, folder).X_train[:n_rows].astype(np.float32)
+    X = load(name, folder).X_train
+    X = X[np.arange(n_rows) % len(X)].astype(np.float32)
     scale = np.maximum(X.std(axis=0), np.ptp(X, axis=0) / 8).clip(min=1)
     scaled = (X - X.mean(axis=0)) / scale
     rbm = ExpRBM(N_HIDDEN, visible_units="gaussian", n_iter=1, random_state=0)
@@ -159,12 +160,12 @@ def denormals(folder: Path | None) -> Race:
 
 
 RACES: dict[str, Callable[[Path | None], Race]] = {
-    "mnist-100": partial(mnist, n_rows=20_000, batch_size=100),
-    "mnist-10": partial(mnist, n_rows=5000, batch_size=10),
+    "mnist-100": partial(mnist, n_rows=60_000, batch_size=100),
+    "mnist-10": partial(mnist, n_rows=10_000, batch_size=10),
     "digits": digits,
     "newsgroups": newsgroups,
-    "dense-784": partial(dense, name="mnist", n_rows=10_000),
-    "dense-3072": partial(dense, name="cifar10_small", n_rows=5000),
+    "dense-784": partial(dense, name="mnist", n_rows=20_000),
+    "dense-3072": partial(dense, name="cifar10_small", n_rows=10_000),
     "units": hidden_units,
     "transform": transform,
     "gibbs": gibbs,

@@ -26,8 +26,10 @@ class Attributes(NamedTuple):
 
 
 def to_attributes(model: Model, encoder: Encoder, dtype: DTypeLike) -> Attributes:
-    upward = model.weights * (encoder.gain / model.noise_variance)[:, None]
-    components = upward.astype(dtype, copy=False).T
+    gain = (encoder.gain / model.noise_variance)[:, None]
+    components = np.multiply(
+        model.weights, gain, np.empty(model.weights.shape, dtype)
+    ).T
     return Attributes(
         components,
         (model.hidden_bias - _offset_inputs(components, encoder)).astype(dtype),

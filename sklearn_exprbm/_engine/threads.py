@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 from .instruction_sets import kernels
 
 _MAX_BLAS_CALLERS = 64  # what SciPy's OpenBLAS is built for
-_MIN_WORK_PER_THREAD = 200_000  # multiplications between two barriers
+_MIN_WORK_PER_THREAD = 4000  # vector multiplications between two barriers
 
 
 class _Process:
@@ -41,7 +41,8 @@ def count_threads(requested: int | None, work: float = float("inf")) -> int:
     if _process.is_forked or not kernels().OPENMP:  # libgomp hangs after a fork
         return 1
     if requested is None:
-        requested = int(min(kernels().max_threads(), work / _MIN_WORK_PER_THREAD))
+        useful = work / kernels().VECTOR_LANES / _MIN_WORK_PER_THREAD
+        requested = int(min(kernels().max_threads(), useful))
     if kernels().USES_BLAS:
         requested = min(requested, _MAX_BLAS_CALLERS)
     return max(requested, 1)

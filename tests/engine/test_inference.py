@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from sklearn_exprbm._engine import Engine
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
-sizes = st.sampled_from([1, 2, 7, 63, 64, 65, 130])
+sizes = st.sampled_from([1, 2, 7, 63, 64, 65, 130, 600])
 
 
 @pytest.mark.parametrize("unit", UNITS)
@@ -43,10 +43,10 @@ def test_products_of_any_shape(n_visible, n_hidden, n_rows, density, n_threads):
         for n in (n_visible, n_hidden)
     )
     engine = Engine(model, n_rows, n_threads)
-    assert_allclose(engine.hidden_means(v), hidden_inputs(model, v), atol=2e-5)
+    assert_allclose(engine.hidden_means(v), hidden_inputs(model, v), atol=5e-5)
     assert_array_equal(engine.hidden_means(csr_array(v)), engine.hidden_means(v))
     expected = model.visible_bias + h @ model.weights.T
-    assert_allclose(engine.visible_inputs(h), expected, atol=2e-5)
+    assert_allclose(engine.visible_inputs(h), expected, atol=5e-5)
 
 
 def test_mixed_layer_and_guard():

@@ -26,7 +26,9 @@ static inline float clamp(float x, float low, float high) {
 /* e^x = 2^n e^r with |r| <= log(2) / 2, and Taylor's series for e^r. */
 static inline float fast_exp(float x) {
     const float rounder = 12582912.0f; /* adding 1.5 * 2^23 leaves n in the low bits */
-    x = clamp(x, -87.0f, 87.0f);
+    /* Clamping the bits is one instruction; GCC turns a float clamp into branches. */
+    uint32_t size = bits_of(fabsf(x)), limit = bits_of(87.0f);
+    x = copysignf(float_of(size < limit ? size : limit), x);
     float shifted = x * 1.44269504f + rounder;
     float n = shifted - rounder;
     float r = x - n * 0.693359375f + n * 2.12194440e-4f;

@@ -20,7 +20,7 @@ from .headers cimport (
 )
 from .layers cimport Layer, units_in
 from .optimizers cimport Optimizer, Parameter, ascend
-from .products cimport multiply, transpose_bits
+from .products cimport is_zero_row, multiply, transpose_bits
 from .team cimport Worker, share_start, share_stop
 
 
@@ -154,9 +154,37 @@ cdef inline void learn_weights(
             for j in range(units_in(visible, v) * PANEL):
                 tile[j] += pending[j]
                 pending[j] = ZERO if optimizer else tile[j]
-        if optimizer:
+        if optimizer and is_plain(learner):
+            add_tile(net, &columns, optimizer.rate, h, v, tile)
+        elif optimizer:
             apply_tile(net, learner, optimizer[0], h, v, tile)
     barrier()
+
+
+cdef inline bint is_plain(const Learner* learner) noexcept nogil:
+    """Whether a weight moves by the rate times this turn's <u h'>, and nothing else."""
+    cdef const Optimizer* optimizer = &learner.optimizer
+    return not (
+        optimizer.adam or optimizer.momentum or optimizer.clip or learner.alpha
+        or learner.center or learner.noise.learned or learner.pending
+    )
+
+
+cdef inline void add_tile(
+    const Network* net,
+    const Factor* columns,
+    float rate,
+    Py_ssize_t h,
+    Py_ssize_t v,
+    in_floats tile,
+) noexcept nogil:
+    """The plain update, which need not even read the weights of a silent column."""
+    cdef out_floats weights = net.weights + tile_at(net, h, v)
+    cdef Py_ssize_t row, j
+    for row in range(units_in(&net.visible, v)):
+        if not is_zero_row(columns, row):
+            for j in range(PANEL):
+                weights[row * PANEL + j] += rate * tile[row * PANEL + j]
 
 
 cdef inline void apply_tile(

@@ -38,8 +38,10 @@ cdef extern from "vector.h" nogil:
         int depth
 
     int count_bits(uint64_t bits)
-    void sparse_row(const Factor* left, int i, const float* panel, float* out)
-    void dense_rows(const Factor* left, int i, int n, const float* panel, float* out)
+    void sparse_row(const Factor* left, int i, const float* panel, bint add, float* out)
+    void dense_rows(
+        const Factor* left, int i, int n, const float* panel, bint add, float* out
+    )
     float dot_row(const float* a, const float* b)
     uint64_t nonzero_bits(const float* row)
     void transpose_tile(const float* tile, float* out)

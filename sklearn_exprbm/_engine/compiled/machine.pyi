@@ -4,6 +4,7 @@ from ..._typing import Array
 from ..layout import Block, NetworkArrays
 from ..learner import LearnerArrays, UpdateRule
 
+VECTOR_LANES: int
 USES_BLAS: bool
 OPENMP: int
 

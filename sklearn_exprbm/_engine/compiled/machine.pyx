@@ -10,14 +10,15 @@ from .contrastive cimport Chain, Schedule, train
 from .gibbs cimport Network, Report, down, up
 from .gradients cimport Learner, Noise, Side
 from .headers cimport (
-    OPENMP_VERSION, PANEL, flush_denormals, omp_get_max_threads, omp_get_num_threads,
-    omp_get_thread_num, restore_denormals, runs_avx2, runs_avx512,
+    LANES, OPENMP_VERSION, PANEL, flush_denormals, omp_get_max_threads,
+    omp_get_num_threads, omp_get_thread_num, restore_denormals, runs_avx2, runs_avx512,
 )
 from .layers cimport Block, Layer, load
 from .optimizers cimport Optimizer, Parameter
 from .products cimport uses_blas
 from .team cimport Worker
 
+VECTOR_LANES = LANES
 USES_BLAS = uses_blas()
 OPENMP = OPENMP_VERSION
 

@@ -16,40 +16,64 @@ cdef inline void multiply(
     const Factor* left, int n_rows, const float* panel, float* out
 ) noexcept nogil:
     """out = left @ panel, skipping the zeros of `left` if there are enough."""
-    cdef int i
-    if is_sparse(left, n_rows):
-        for i in range(n_rows):
-            sparse_row(left, i, panel, out + i * PANEL)
-    elif uses_blas():
+    cdef double density = density_of(left, n_rows)
+    # A non-zero costs about two dense cells, since it loads a vector for every
+    # multiplication. BLAS may well use wider vectors than this build.
+    cdef bint is_sparse = density < (0.25 if uses_blas() else 0.5)
+    if uses_blas() and not is_sparse:
         multiply_by_blas(left, n_rows, panel, out)
-    else:
-        multiply_in_registers(left, n_rows, panel, out)
+        return
+
+    # All rows go through one slab of the panel at a time. The sparse kernel wants it
+    # in the first cache, if its rows are used often enough; the dense one is content
+    # with the second.
+    cdef Py_ssize_t slab_depth = 128 if is_sparse and density > 0.2 else 512
+    cdef Py_ssize_t first = 0
+    cdef Factor slab = left[0]
+    cdef int i
+    while first < left.depth:
+        slab.values = left.values + first * left.depth_step
+        slab.nonzero = left.nonzero + first // 64 * left.word_step
+        slab.depth = min(slab_depth, left.depth - first)
+        if is_sparse:
+            for i in range(n_rows):
+                sparse_row(&slab, i, panel + first * PANEL, first > 0, out + i * PANEL)
+        else:
+            multiply_in_registers(&slab, n_rows, panel + first * PANEL, first > 0, out)
+        first += slab_depth
 
 
-cdef inline bint is_sparse(const Factor* left, int n_rows) noexcept nogil:
+cdef inline double density_of(const Factor* left, int n_rows) noexcept nogil:
     cdef Py_ssize_t word, i, n_nonzero = 0
     for word in range((left.depth + 63) // 64):
         for i in range(n_rows):
             n_nonzero += count_bits(left.nonzero[word * left.word_step + i])
-    # The sparse kernel loads a vector for each multiplication, and the dense ones for
-    # every sixth, so a non-zero costs two to three times a dense cell.
-    cdef double break_even = 0.25 if uses_blas() else 0.45
-    return n_nonzero < break_even * n_rows * left.depth
+    return n_nonzero / (<double>n_rows * left.depth)
+
+
+cdef inline bint is_zero_row(const Factor* left, Py_ssize_t i) noexcept nogil:
+    cdef Py_ssize_t word
+    for word in range((left.depth + 63) // 64):
+        if left.nonzero[word * left.word_step + i]:
+            return False
+    return True
 
 
 cdef inline void multiply_in_registers(
-    const Factor* left, int n_rows, const float* panel, float* out
+    const Factor* left, int n_rows, const float* panel, bint add, float* out
 ) noexcept nogil:
     cdef int i = 0
     while n_rows - i >= 6:
-        dense_rows(left, i, 6, panel, out + i * PANEL)
+        dense_rows(left, i, 6, panel, add, out + i * PANEL)
         i += 6
     if n_rows - i >= 4:
-        dense_rows(left, i, 4, panel, out + i * PANEL)
+        dense_rows(left, i, 4, panel, add, out + i * PANEL)
         i += 4
-    while i < n_rows:
-        dense_rows(left, i, 1, panel, out + i * PANEL)
-        i += 1
+    if n_rows - i >= 2:
+        dense_rows(left, i, 2, panel, add, out + i * PANEL)
+        i += 2
+    if n_rows - i:
+        dense_rows(left, i, 1, panel, add, out + i * PANEL)
 
 
 cdef inline void multiply_by_blas(

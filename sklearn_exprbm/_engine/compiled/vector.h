@@ -36,6 +36,8 @@ static inline int count_bits(uint64_t b) { int n = 0; for (; b; b &= b - 1) n++;
 static inline int lowest_bit(uint64_t b) { return count_bits(~b & (b - 1)); }
 #endif
 
+#define ZEROS ((vec){0})
+
 #ifdef __AVX2__
 #include <immintrin.h>
 #endif
@@ -50,12 +52,18 @@ typedef struct {
     int depth;
 } Factor;
 
+/* Both products add to `out` if `add`, and else overwrite it. They sum in the same
+   order, so they agree to the bit. */
+
 /* Row i of left @ panel: the sum of those rows of the panel that meet a non-zero. */
-static inline void sparse_row(const Factor *left, int i, in_floats panel, out_floats out) {
+SPECIALISED void sparse_row(
+    const Factor *left, int i, in_floats panel, int add, out_floats out
+) {
     enum { STRIP = PANEL / LANES < 8 ? PANEL / LANES : 8 };
     const ptrdiff_t step = left->depth_step;
     for (int j = 0; j < PANEL; j += STRIP * LANES) {
-        vec sums[STRIP] = {0};
+        vec sums[STRIP];
+        UNROLLED for (int s = 0; s < STRIP; s++) sums[s] = add ? ((vec *)(out + j))[s] : ZEROS;
         const uint64_t *word = left->nonzero + i;
         for (ptrdiff_t base = 0; base < left->depth; base += 64, word += left->word_step) {
             const float *values = left->values + i * left->row_step + base * step;
@@ -71,11 +79,16 @@ static inline void sparse_row(const Factor *left, int i, in_floats panel, out_fl
 }
 
 /* Rows i to i + n of left @ panel, for a constant n <= 6: the sums fill the registers. */
-SPECIALISED void dense_rows(const Factor *left, int i, int n, in_floats panel, out_floats out) {
+SPECIALISED void dense_rows(
+    const Factor *left, int i, int n, in_floats panel, int add, out_floats out
+) {
     enum { STRIP = LANES == 16 ? 4 : 2 };
     const ptrdiff_t row_step = left->row_step, depth_step = left->depth_step;
     for (int j = 0; j < PANEL; j += STRIP * LANES) {
-        vec sums[6][STRIP] = {0};
+        vec sums[6][STRIP];
+        UNROLLED for (int r = 0; r < n; r++)
+            UNROLLED for (int s = 0; s < STRIP; s++)
+                sums[r][s] = add ? ((vec *)(out + r * PANEL + j))[s] : ZEROS;
         const float *values = left->values + i * row_step;
         for (ptrdiff_t k = 0; k < left->depth; k++) {
             const vec *row = (const vec *)(panel + k * PANEL + j);
