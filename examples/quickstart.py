@@ -42,19 +42,17 @@ for name, steps in [("raw pixels", classifier), ("RBM features", [rbm, *classifi
 generator = ExpRBM(
     128, hidden_units="bernoulli", algorithm="pcd", n_gibbs_steps=5, random_state=0
 ).fit(X / 16)
-hidden_means = generator.transform(generator.sample(36))
-pictures = {
-    "Filters": (
-        rbm.inverse_transform(np.eye(128)[:36]) - rbm.intercept_visible_,
-        "RdBu",
-    ),
-    "Samples": (generator.inverse_transform(hidden_means), "gray_r"),
-}
-figure, axes = plt.subplots(1, 2, figsize=(8, 4.2), layout="constrained")
-for ax, (title, (rows, colours)) in zip(axes, pictures.items(), strict=True):
-    images = (rows / np.abs(rows).max(axis=1, keepdims=True)).reshape(6, 6, 8, 8)
-    images = np.pad(images, [(0, 0), (0, 0), (1, 1), (1, 1)], constant_values=np.nan)
-    ax.imshow(np.hstack(np.hstack(images)), cmap=colours)
+samples = generator.inverse_transform(generator.transform(generator.sample(36)))
+filters = rbm.components_ * X_train.std(axis=0)  # the effect of a pixel's usual change
+filters = filters[np.argsort(-filters.var(axis=1))[:36]]
+filters /= np.abs(filters).max(axis=1, keepdims=True)
+
+figure, axes = plt.subplots(1, 2, figsize=(8, 4.4), layout="constrained")
+pictures = [("Filters", filters, "RdBu", -1), ("Samples", samples, "gray_r", 0)]
+for ax, (title, rows, colours, lowest) in zip(axes, pictures, strict=True):
+    border = [(0, 0), (0, 0), (1, 1), (1, 1)]
+    images = np.pad(rows.reshape(6, 6, 8, 8), border, constant_values=np.nan)
+    ax.imshow(np.hstack(np.hstack(images)), cmap=colours, vmin=lowest, vmax=1)
     ax.set_title(title)
     ax.axis("off")
 figure.savefig("quickstart.png", dpi=100)

@@ -99,9 +99,9 @@ def test_measurements_scaled_to_fractions_are_learned(iris, unit):
 
 def test_wide_sparse_data_gives_live_features():
     X = sparse_random(300, 20_000, 0.005, "csr", np.float32, 0, np.ones)
-    H = ExpRBM(16, hidden_units="bernoulli", n_iter=15, random_state=0).fit_transform(X)
-    assert np.median(H.std(axis=0)) > 0.01
-    assert ((H > 0.01) & (H < 0.99)).mean() > 0.2
+    H = ExpRBM(16, n_iter=15, random_state=0).fit_transform(X)
+    assert len(np.unique(H.round(1), axis=0)) > 290
+    assert (H.std(axis=0) > 0.1).all()
 
 
 def test_initialisations(bits):
