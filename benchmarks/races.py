@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from data import load
@@ -13,6 +14,7 @@ from sklearn.neural_network import BernoulliRBM
 from stability import UNITS
 
 from sklearn_exprbm import ExpRBM
+from sklearn_exprbm._engine.instruction_sets import available
 
 Race = dict[str, Work]
 # Not 1,024, where cache aliasing makes BernoulliRBM several times slower.
@@ -96,6 +98,17 @@ def hidden_units(folder: Path | None) -> Race:
     }
 
 
+def builds(folder: Path | None) -> Race:
+    """Time each instruction set on dense work, for which the baseline calls BLAS."""
+    X = load("mnist", folder).X_train[:10_000]
+
+    def fit(name: str) -> None:
+        with patch.dict("os.environ", SKLEARN_EXPRBM_ISA=name):
+            ExpRBM(N_HIDDEN, n_iter=1, random_state=0).fit(X)
+
+    return {name: partial(fit, name) for name in available()}
+
+
 def trained_pair(X: np.ndarray) -> tuple[BernoulliRBM, ExpRBM]:
     """Give two estimators with the same trained weights."""
     ours = like_bernoulli_rbm().fit(X)
@@ -167,6 +180,7 @@ RACES: dict[str, Callable[[Path | None], Race]] = {
     "dense-784": partial(dense, name="mnist", n_rows=20_000),
     "dense-3072": partial(dense, name="cifar10_small", n_rows=10_000),
     "units": hidden_units,
+    "builds": builds,
     "transform": transform,
     "gibbs": gibbs,
     "threads": threads,

@@ -26,16 +26,21 @@ class Attributes(NamedTuple):
 
 
 def to_attributes(model: Model, encoder: Encoder, dtype: DTypeLike) -> Attributes:
-    gain = (encoder.gain / model.noise_variance)[:, None]
-    components = np.multiply(
-        model.weights, gain, np.empty(model.weights.shape, dtype)
-    ).T
-    return Attributes(
-        components,
-        (model.hidden_bias - _offset_inputs(components, encoder)).astype(dtype),
-        (encoder.offset + encoder.scale * model.visible_bias).astype(dtype),
-        (encoder.scale * np.sqrt(model.noise_variance, dtype=float)).astype(dtype),
-    )
+    with np.errstate(all="ignore"):
+        gain = (encoder.gain / model.noise_variance)[:, None]
+        weights = np.multiply(model.weights, gain, np.empty(model.weights.shape, dtype))
+        attributes = Attributes(
+            weights.T,
+            (model.hidden_bias - _offset_inputs(weights.T, encoder)).astype(dtype),
+            (encoder.offset + encoder.scale * model.visible_bias).astype(dtype),
+            (encoder.scale * np.sqrt(model.noise_variance, dtype=float)).astype(dtype),
+        )
+    if not all(np.isfinite(values).all() for values in attributes):
+        raise ValueError(
+            f"In the units of X the weights overflow {np.dtype(dtype)}, because a "
+            "column's scale is extreme. Multiply or divide it by a constant."
+        )
+    return attributes
 
 
 def to_model(attributes: Attributes, encoder: Encoder, hidden: Layer) -> Model:

@@ -80,7 +80,7 @@ class GenerativeTransformer(
 
     @contextmanager
     def _unchanged_on_error(self) -> Iterator[None]:
-        """Put the attributes back if fitting fails. None is ever changed in place."""
+        """Put the attributes back if a call fails. None is ever changed in place."""
         before = dict(vars(self))
         try:
             yield

@@ -101,8 +101,15 @@ class DBN(GenerativeTransformer):
                     rbm.random_state = derive_seed(seed, Purpose.LAYERS, i)
                 if i > 0:
                     rows = rbms[i - 1]._inference().transform(rows)
-                # The lowest layer sees X itself, to learn the columns' names.
-                rbm.fit(rows if i else X, sample_weight=sample_weight)
+                try:  # the lowest layer sees X itself, to learn the columns' names
+                    rbm.fit(rows if i else X, sample_weight=sample_weight)
+                except ValueError as error:
+                    if i == 0:
+                        raise
+                    raise ValueError(
+                        f"In layers[{i}], whose columns are the hidden units of the "
+                        f"layer below: {error}"
+                    ) from error
             self.rbms_ = rbms
             self._seed, self._n_draws = rbms[-1]._seed, 0
         return self
@@ -207,7 +214,7 @@ class DBN(GenerativeTransformer):
         """Set parameters, nested ones too.
 
         A layer that is a size becomes a copy of the template when one of its own
-        parameters is set.
+        parameters is set, and later calls that change the template do not reach it.
 
         Parameters
         ----------
@@ -223,11 +230,12 @@ class DBN(GenerativeTransformer):
             k: params.pop(k) for k in sorted(params) if k.startswith("layers__")
         }
         template = params.get("rbm", self.rbm)
-        if template is None and any(name.startswith("rbm__") for name in params):
-            params["rbm"] = ExpRBM()
-        super().set_params(**params)
-        for key, value in of_layers.items():
-            self._set_layer_param(key, value)
+        if any(name.startswith("rbm__") for name in params):
+            params["rbm"] = ExpRBM() if template is None else clone(template)
+        with self._unchanged_on_error():
+            super().set_params(**params)
+            for key, value in of_layers.items():
+                self._set_layer_param(key, value)
         return self
 
     def _set_layer_param(self, key: str, value: Any) -> None:

@@ -26,7 +26,7 @@ from .units._lookup import get_unit
 
 _RULES = {
     "n_components": valid.COUNT,
-    "visible_noise": valid.AUTO | valid.POSITIVE,
+    "visible_noise": valid.AUTO | valid.SHARE,
     "sample_fractions": valid.AUTO | valid.BOOLEAN,
     "algorithm": valid.one_of("cd", "pcd"),
     "n_gibbs_steps": valid.SMALL_COUNT,
@@ -101,6 +101,7 @@ class ExpRBM(GenerativeTransformer):
         Epochs. "auto" is 15, or up to 500 to give a small data set 2,000 updates.
     n_iter_no_change : int or None, default=None
         Stop when the reconstruction error has not improved for this many epochs.
+        An epoch of a small data set is only a few updates: allow it many.
     validation_fraction : float or None, default=0.1
         The share of rows held out for ``n_iter_no_change``, if that is set. None
         watches training rows instead.
@@ -108,13 +109,13 @@ class ExpRBM(GenerativeTransformer):
         The least fall in the error, as a share of it, that counts as an improvement.
     center : bool, default=True
         Take the gradient about the mean of each layer, which steadies training.
-    alpha : float, default=1e-3
+    alpha : float, default=0.0
         L2 penalty: ``alpha`` times a weight is taken from its gradient.
     gradient_clip : float or None, default=None
         Clip each element of the gradient to this size.
     sparsity_target : float or None, default=None
         A mean activation towards which the hidden biases are pushed.
-    sparsity_cost : float, default=1.0
+    sparsity_cost : float, default=5.0
         The strength of that push.
     init : {"uniform", "sparse"}, default="uniform"
         The first weights: uniform within ``init_scale`` of zero, or normal with that
@@ -208,10 +209,10 @@ class ExpRBM(GenerativeTransformer):
         validation_fraction: float | None = 0.1,
         tol: float = 1e-4,
         center: bool = True,
-        alpha: float = 1e-3,
+        alpha: float = 0.0,
         gradient_clip: float | None = None,
         sparsity_target: float | None = None,
-        sparsity_cost: float = 1.0,
+        sparsity_cost: float = 5.0,
         init: str = "uniform",
         init_scale: Literal["auto"] | float = "auto",
         shuffle: bool = True,
@@ -402,6 +403,9 @@ class ExpRBM(GenerativeTransformer):
 
     def free_energy(self, X: MatrixLike) -> Array:
         """Compute the free energy: minus the log-probability, up to a constant.
+
+        Rows are not clipped. With Gaussian columns and unbounded hidden units it can
+        fall without limit far from the data, so find outliers by :meth:`score_samples`.
 
         Parameters
         ----------

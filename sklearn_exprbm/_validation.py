@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array, validate_data
 from ._typing import Array, Matrix, MatrixLike
 
 _MAX_COUNT = 2**31 - 1
+_MAX_WEIGHT = 1e200  # leaves room to add them up
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ FINITE = _number("a finite number", lambda x: True)
 POSITIVE = _number("a finite number > 0", lambda x: x > 0)
 NOT_NEGATIVE = _number("a finite number >= 0", lambda x: x >= 0)
 BELOW_ONE = _number("a number in [0, 1)", lambda x: 0 <= x < 1)
+SHARE = _number("a number from 1e-6 to 1e6", lambda x: 1e-6 <= x <= 1e6)
 FRACTION = _number("a number in (0, 1)", lambda x: 0 < x < 1)
 
 
@@ -100,6 +102,8 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array:
         )
     if (weights < 0).any():
         raise ValueError("Negative values in sample_weight: weights must be >= 0.")
+    if (weights > _MAX_WEIGHT).any():
+        raise ValueError(f"sample_weight must be at most {_MAX_WEIGHT:g}. Rescale it.")
     return weights
 
 

@@ -67,7 +67,8 @@ def scorer(
     metric : {"reconstruction_error"}, default="reconstruction_error"
         What to measure. An error is negated, so that higher is better.
     step : str, int or None, default=None
-        The model's name or position in the pipeline. None finds the only one.
+        The model's name or position in the pipeline. None finds the only one. Nested
+        pipelines are laid out flat, with names like ``"outer__inner"``.
 
     Returns
     -------
@@ -111,17 +112,18 @@ class _Scorer:
         sample_weight: Any = None,
     ) -> float:
         if isinstance(estimator, Pipeline):
-            position = self._find(estimator)
-            for _, transformer in estimator.steps[:position]:
+            steps = _flatten(estimator)
+            position = self._find(steps)
+            for _, transformer in steps[:position]:
                 if transformer not in (None, "passthrough"):
                     X = transformer.transform(X)
-            estimator = estimator[position]
+            estimator = steps[position][1]
         valid.check("The estimator to score", estimator, _MODEL)
         return estimator.score(X, sample_weight=sample_weight)
 
-    def _find(self, pipeline: Pipeline) -> int:
-        names = [name for name, _ in pipeline.steps]
-        models = [name for name, step in pipeline.steps if _MODEL.accepts(step)]
+    def _find(self, steps: list[tuple[str, Any]]) -> int:
+        names = [name for name, _ in steps]
+        models = [name for name, step in steps if _MODEL.accepts(step)]
         if self.step is None and len(models) == 1:
             return names.index(models[0])
         for position, name in enumerate(names):
@@ -134,3 +136,13 @@ class _Scorer:
 
     def __repr__(self) -> str:
         return f"scorer({self.metric!r}, step={self.step!r})"
+
+
+def _flatten(pipeline: Pipeline, prefix: str = "") -> list[tuple[str, Any]]:
+    steps = []
+    for name, step in pipeline.steps:
+        if isinstance(step, Pipeline):
+            steps += _flatten(step, f"{prefix}{name}__")
+        else:
+            steps.append((prefix + name, step))
+    return steps

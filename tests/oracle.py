@@ -195,7 +195,9 @@ class PlainLearner:
             step["hidden_bias"] -= rule.visible_offset @ step["weights"]
         activity = data["hidden_bias"] / weights.sum()
         self.hidden_offset += rule.offset_rate * (activity - self.hidden_offset)
-        variance = model.noise_variance * np.exp(step.pop("log_variance"))
+        variance = model.noise_variance * np.exp(
+            rule.noise_pace * step.pop("log_variance")
+        )
         self.model = replace(
             model,
             noise_variance=np.clip(variance, *rule.variance_range),

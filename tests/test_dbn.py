@@ -78,8 +78,10 @@ def test_nested_names_reach_sizes_and_an_absent_template(iris):
 
 @pytest.mark.parametrize("name", ["layers__2__alpha", "layers__x", "layers__0__nope"])
 def test_bad_nested_names(name):
+    dbn = DBN(rbm=ExpRBM())
     with pytest.raises(ValueError, match="Invalid parameter"):
-        DBN().set_params(**{name: 1})
+        dbn.set_params(rbm__alpha=1, layers__0__alpha=1, **{name: 1})
+    assert (dbn.layers, dbn.rbm.alpha) == ((256, 256), 0)
 
 
 @pytest.mark.parametrize("layers", [(), 5, [0], [4, "big"], [2.5]])
@@ -91,6 +93,6 @@ def test_bad_layers(iris, layers):
 def test_a_failure_in_an_upper_layer_changes_nothing(bits):
     dbn = DBN([6, 4], rbm=ExpRBM(n_iter=5), random_state=0).fit(bits)
     H = dbn.transform(bits)
-    with pytest.raises(ValueError, match="diverged"):
+    with pytest.raises(ValueError, match=r"layers\[1\].*diverged"):
         dbn.set_params(layers__1__learning_rate=1e38).fit(bits[:, :30])
     assert_array_equal(dbn.transform(bits), H)

@@ -259,6 +259,11 @@ def test_a_bad_column_is_named(make, column, cause):
         make().fit(pd.DataFrame({"good": [1, 2, 3], "bad": column}))
 
 
+def test_weights_that_overflow_in_the_units_of_x_are_refused(iris):
+    with pytest.raises(ValueError, match="overflow float32"):
+        rbm().fit((iris * 1e-42).astype(np.float32))
+
+
 def test_a_model_too_large_is_refused():
     X = sparse.csr_array((2, 10**7))
     with pytest.raises(MemoryError, match=r"10,000,000 columns.*GB"):

@@ -52,6 +52,8 @@ def test_scorer_applies_the_steps_before(pipeline, iris, step):
 def test_scorer_finds_the_only_model(pipeline, iris):
     scaled, low = pipeline["scale"].transform(iris), pipeline["low"]
     assert metrics.scorer()(pipeline[:3], iris) == low.score(scaled)
+    nested = Pipeline([("inner", pipeline[:3]), pipeline.steps[-1]])
+    assert metrics.scorer(step="inner__low")(nested, iris) == low.score(scaled)
     assert metrics.scorer()(low, scaled) == low.score(scaled)
 
 

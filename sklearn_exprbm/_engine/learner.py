@@ -27,6 +27,7 @@ class UpdateRule:
     sparsity_cost: float  # 0 for none
     visible_offset: Array
     variance_range: tuple[Array, Array]  # equal where the noise is fixed
+    noise_pace: float = 1.0  # the rate of the log variances, over that of the weights
     offset_rate: float = 0.05
 
     @property

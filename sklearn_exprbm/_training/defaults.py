@@ -18,7 +18,7 @@ from .settings import Settings
 SPARSE_FAN_IN = 15  # Martens (2010)
 _MIN_EPOCHS, _MAX_EPOCHS = 15, 500
 _MIN_UPDATES = 2000
-_ADAM_RATE, _SGD_RATE = 0.04, 1.5
+_ADAM_RATE, _SGD_RATE = 0.045, 1.5
 _USUAL_BATCH, _USUAL_HIDDEN = 100, 256
 
 
@@ -44,25 +44,31 @@ def choose_learning_rate(
 ) -> float:
     if settings.learning_rate != "auto":
         return settings.learning_rate
-    power = _column_power(settings, encoder)
-    if settings.solver == "sgd" and settings.visible_noise == "auto":
-        power = power * np.where(encoder.is_gaussian, 5, 1)  # the noise will shrink
-    spread = 1 + power.sum() + hidden.size * power.max() / 16
     factor = min(_tolerance(unit) for unit in hidden.columns)
     factor *= math.sqrt(min(batch_rows / _USUAL_BATCH, 1))
-    factor *= math.sqrt(min(_USUAL_HIDDEN / hidden.size, 2))
-    if settings.solver == "adam":
-        return _ADAM_RATE * factor / math.sqrt(spread)
-    return _SGD_RATE * factor * (1 - settings.momentum) / (spread + 16)
+    factor *= math.sqrt(min(_USUAL_HIDDEN / hidden.size, 1))
+    n_hidden = min(hidden.size, _USUAL_HIDDEN)
+    power = _column_power(settings, encoder)
+    # A Gaussian column weighs more on the hidden units as its noise shrinks.
+    shrinks = encoder.is_gaussian & (settings.visible_noise == "auto")
+    if settings.solver == "sgd":
+        power = power * np.where(shrinks, 5, 1)
+        spread = 16 + power.sum() + n_hidden * power.max() / 16
+        return _SGD_RATE * factor * (1 - settings.momentum) / spread
+    # Unbounded units that outnumber such columns amplify them, and die if hurried.
+    crowding = np.where(shrinks & np.isinf(hidden.bounds).any(), 4, 1 / 16)
+    spread = 16 + power.sum() + n_hidden * (crowding * power).max()
+    return _ADAM_RATE * factor / math.sqrt(spread)
 
 
 def _column_power(settings: Settings, encoder: Encoder) -> Array:
     """Give each column's mean square, in the data or the model, about its offset."""
-    noise = encoder.layer.variance(encoder.independent_inputs()) * ~encoder.is_gaussian
-    power = np.maximum(encoder.variance, noise)
+    noise = encoder.layer.variance(encoder.independent_inputs()) * ~encoder.is_constant
+    ceiling = settings.variance_range(encoder)[1]
+    power = np.maximum(encoder.variance, noise * ceiling)
     if not settings.center:
         power += encoder.mean**2
-    return power / settings.variance_range(encoder)[1]
+    return power / ceiling
 
 
 def _tolerance(unit: Unit) -> float:

@@ -16,6 +16,7 @@ from .monitor import Monitor
 from .settings import Settings
 
 _MONITORED_ROWS = 256
+_SPIKE_EPOCHS = 3
 
 
 class Training:
@@ -58,15 +59,19 @@ class Training:
             progress.describe(f"epoch 0/{self.n_epochs}")
             for epoch in range(self.n_epochs):
                 self._run_epoch(epoch, progress)
-                error = self._checked_error(epoch)
+                error = self._monitor.error(self._learner)
                 self.errors.append(error)
                 progress.describe(f"epoch {epoch + 1}/{self.n_epochs}", error=error)
-                if self._has_stalled():
+                is_last = self._has_stalled() or epoch + 1 == self.n_epochs
+                self._check(is_last)
+                if is_last:
                     break
 
     def results(self) -> tuple[Model, Memory]:
         if not self._learner.is_finite():
-            raise self._divergence(len(self.errors), "the weights are not finite")
+            raise self._divergence(
+                max(len(self.errors) - 1, 0), "the weights are not finite"
+            )
         return self._learner.results()
 
     def stuck_share(self) -> float:
@@ -92,17 +97,20 @@ class Training:
         done = (epoch + np.arange(n_batches) / n_batches) / self.n_epochs
         return self.learning_rate * np.minimum(1, 2 * (1 - done))
 
-    def _checked_error(self, epoch: int) -> float:
-        error = self._monitor.error(self._learner)
+    def _check(self, is_last: bool) -> None:
+        """Raise if training has diverged. A spike that passes is forgiven."""
+        epoch, error = len(self.errors) - 1, self.errors[-1]
         if not math.isfinite(error):
             raise self._divergence(epoch, "the reconstruction error is not finite")
-        if self._monitor.has_diverged(error):
+        recent = self.errors[-1 if is_last else -_SPIKE_EPOCHS - 1 :]
+        if (is_last or epoch >= _SPIKE_EPOCHS) and self._monitor.is_far_off(
+            min(recent)
+        ):
             raise self._divergence(
                 epoch,
                 f"the reconstruction error is {error:.4g}, against "
                 f"{self._monitor.baseline:.4g} for the column means",
             )
-        return error
 
     def _divergence(self, epoch: int, symptom: str) -> ValueError:
         cures = [f"a learning_rate below {self.learning_rate:.3g}"]

@@ -25,7 +25,9 @@ class Monitor:
             self._constant += np.einsum("i,ij->", shares, layer.conjugate(v))
             means += np.einsum("i,ij->j", shares, v)
         terms = layer.antiderivative(independent) - independent * means
-        self.baseline = float(self._constant + terms.sum())
+        # These rows may lack the outliers that set a Gaussian column's scale.
+        usual = encoder.variance[encoder.is_gaussian].sum() / 2
+        self.baseline = float(max(self._constant + terms.sum(), usual))
 
     def error(self, engine: Engine) -> float:
         layer, total = self._model.visible, self._constant
@@ -38,7 +40,7 @@ class Monitor:
                 total += np.einsum("i,ij->", block.weights, terms) / self._total_weight
         return float(np.maximum(total, 0))
 
-    def has_diverged(self, error: float) -> bool:
+    def is_far_off(self, error: float) -> bool:
         # A few rows can lie very near the means by chance.
         slack = self._model.visible.size * max(1 / len(self._rows), 1e-3)
         return not error <= _DIVERGED * self.baseline + slack

@@ -66,6 +66,8 @@ class Settings:
             sparsity_cost=0.0 if self.sparsity_target is None else self.sparsity_cost,
             visible_offset=encoder.mean,
             variance_range=self.variance_range(encoder),
+            # Adam's steps are of one size, and a log variance has further to go.
+            noise_pace=4.0 if self.solver == "adam" else 1.0,
         )
 
     def _samples_data(self, encoder: Encoder) -> bool:

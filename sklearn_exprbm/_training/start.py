@@ -14,6 +14,7 @@ from .defaults import SPARSE_FAN_IN, choose_init_scale
 from .settings import Settings
 
 _ROWS_TO_TRUST_MEANS = 100
+_MAX_DRIFT = 2  # of a column's scale, within which the model stays the same
 _MAX_GROWTH = 8  # of a column's scale, beyond which its weights say nothing
 
 
@@ -45,13 +46,14 @@ def follow_statistics(
 ) -> Model:
     """Express a model of the ``old`` encoder's columns on the ``new`` one's.
 
-    It stays the same model of ``X``, unless a column's noise has to move to stay in
-    its range; the features stay the same even then. A column that was constant, or
-    whose scale has leapt, or that has turned out not to be binary, starts afresh.
+    It stays the same model of ``X``, unless an outlier stretches a column or its noise
+    leaves its range, which weakens its weights. A column that was constant, or that
+    proves not to be binary or to be far wider, starts afresh.
     """
     if old.statistics.n_rows < _ROWS_TO_TRUST_MEANS:
         # The biases were set from too few rows, and a gradient would mend them slowly.
         change = new.independent_inputs() - old.independent_inputs()
+        change += (new.offset - old.offset) * old.gain
         model = replace(model, visible_bias=model.visible_bias + change)
     if not new.is_gaussian.any():
         return replace(model, low=new.low, high=new.high)
@@ -64,9 +66,13 @@ def follow_statistics(
     shift = np.where(is_kept, (new.offset - old.offset) * old.gain, old.mean)
 
     floor, ceiling = settings.variance_range(new)
-    variance = np.clip(model.noise_variance / growth**2, floor, ceiling)
+    # If an outlier sets the new scale, features true to it would drown the others.
+    drift = np.where((growth > _MAX_DRIFT) & (new.variance < 0.99), 1, growth)
+    variance = np.clip(model.noise_variance / drift**2, floor, ceiling)
     variance[is_fresh] = ceiling[is_fresh]
-    weights = model.weights * (growth * variance / model.noise_variance)[:, None]
+    # Of the factors that keep the decoding and the features, the smaller is the safer.
+    factor = np.minimum(1 / growth, growth * variance / model.noise_variance)
+    weights = model.weights * factor[:, None]
     hidden_shift = np.einsum("ij,i->j", model.weights, shift / model.noise_variance)
     # The bias is moved so that an average hidden state decodes as it did.
     average = model.visible_bias + np.einsum(

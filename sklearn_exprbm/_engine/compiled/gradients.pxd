@@ -34,6 +34,7 @@ cdef struct Side:
 
 cdef struct Noise:
     bint learned
+    float pace  # its rate, as a multiple of the weights'
     Parameter log_variance
     const float* floor  # equal to the ceiling where the noise is fixed
     const float* ceiling
@@ -308,6 +309,7 @@ cdef inline void learn_noise(
         )
         noise.squares[i] = ZERO
     subtract_parts(noise.coupling + at, layer.n_panels, net.hidden.n_panels, step)
+    optimizer.rate *= noise.pace
     ascend(optimizer, &noise.log_variance, at, step)
     for i in range(at, at + PANEL):
         log_variance[i] = clamp(log_variance[i], noise.floor[i], noise.ceiling[i])

@@ -127,6 +127,7 @@ cdef class Machine:
             hidden=as_side(arrays.hidden),
             noise=Noise(
                 learned=arrays.learns_noise,
+                pace=rule.noise_pace,
                 log_variance=as_parameter(arrays.log_variance),
                 floor=floats(arrays.log_variance_floor),
                 ceiling=floats(arrays.log_variance_ceiling),
