@@ -43,8 +43,7 @@ generator = ExpRBM(
     128, hidden_units="bernoulli", algorithm="pcd", n_gibbs_steps=5, random_state=0
 ).fit(X / 16)
 samples = generator.inverse_transform(generator.transform(generator.sample(36)))
-filters = rbm.components_ * X_train.std(axis=0)  # the effect of a pixel's usual change
-filters = filters[np.argsort(-filters.var(axis=1))[:36]]
+filters = generator.components_[np.argsort(-generator.components_.var(axis=1))[:36]]
 filters /= np.abs(filters).max(axis=1, keepdims=True)
 
 figure, axes = plt.subplots(1, 2, figsize=(8, 4.4), layout="constrained")

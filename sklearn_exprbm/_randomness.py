@@ -2,6 +2,7 @@
 
 from enum import IntEnum
 from numbers import Integral
+from secrets import randbits
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def to_seed(random_state: RandomState) -> int:
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
         return int.from_bytes(random_state.bytes(8), "little")
     if random_state is None:
-        return derive_seed(np.random.default_rng().bit_generator.random_raw())
+        return derive_seed(randbits(64))
     if isinstance(random_state, Integral) and random_state >= 0:
         return derive_seed(random_state)
     raise ValueError(

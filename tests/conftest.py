@@ -1,3 +1,5 @@
+from random import Random
+
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -9,6 +11,12 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded_entropy(monkeypatch):
+    """Make ``random_state=None`` differ between calls, but not between runs."""
+    monkeypatch.setattr("sklearn_exprbm._randomness.randbits", Random(0).getrandbits)
 
 
 @pytest.fixture(params=instruction_sets.available())

@@ -35,8 +35,8 @@ def pipeline(iris):
     steps = [
         ("scale", MinMaxScaler()),
         ("nothing", "passthrough"),
-        ("low", ExpRBM(4, n_iter=5)),
-        ("top", ExpRBM(3, n_iter=5)),
+        ("low", ExpRBM(4, n_iter=5, random_state=0)),
+        ("top", ExpRBM(3, n_iter=5, random_state=0)),
         ("classify", GaussianNB()),
     ]
     return Pipeline(steps).fit(iris, np.arange(150) // 50)
