@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
@@ -19,9 +19,7 @@ class _Process:
 
     def __init__(self, is_forked: bool) -> None:
         self.is_forked = is_forked
-        self.lock = threading.Lock()
-        self.n_blas_callers = 0
-        self.blas_limit = ExitStack()
+        self.blas_lock = threading.Lock()
 
 
 _process = _Process(is_forked=False)
@@ -55,16 +53,10 @@ def _blas() -> ThreadpoolController:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The limit is process-wide, so holders are counted."""
-    process = _process
-    with process.lock:
-        if process.n_blas_callers == 0:
-            process.blas_limit.enter_context(_blas().limit(limits=1))
-        process.n_blas_callers += 1
-    try:
+    """Hold BLAS to one thread, for one Python thread at a time.
+
+    The limit is process-wide, and threadpoolctl lets only the thread that set it lift
+    it, so holders cannot overlap.
+    """
+    with _process.blas_lock, _blas().limit(limits=1):
         yield
-    finally:
-        with process.lock:
-            process.n_blas_callers -= 1
-            if process.n_blas_callers == 0:
-                process.blas_limit.close()
