@@ -16,7 +16,7 @@ from .monitor import Monitor
 from .settings import Settings
 
 _MONITORED_ROWS = 256
-_SPIKE_EPOCHS = 3
+_EPOCHS_TO_DIVERGE = 4
 
 
 class Training:
@@ -102,10 +102,9 @@ class Training:
         epoch, error = len(self.errors) - 1, self.errors[-1]
         if not math.isfinite(error):
             raise self._divergence(epoch, "the reconstruction error is not finite")
-        recent = self.errors[-1 if is_last else -_SPIKE_EPOCHS - 1 :]
-        if (is_last or epoch >= _SPIKE_EPOCHS) and self._monitor.is_far_off(
-            min(recent)
-        ):
+        n_bad_epochs = 1 if is_last else _EPOCHS_TO_DIVERGE
+        recent = self.errors[-n_bad_epochs:]
+        if len(recent) == n_bad_epochs and self._monitor.is_far_off(min(recent)):
             raise self._divergence(
                 epoch,
                 f"the reconstruction error is {error:.4g}, against "

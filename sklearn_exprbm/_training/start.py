@@ -50,10 +50,10 @@ def follow_statistics(
     leaves its range, which weakens its weights. A column that was constant, or that
     proves not to be binary or to be far wider, starts afresh.
     """
+    offset_shift = (new.offset - old.offset) * old.gain
     if old.statistics.n_rows < _ROWS_TO_TRUST_MEANS:
         # The biases were set from too few rows, and a gradient would mend them slowly.
-        change = new.independent_inputs() - old.independent_inputs()
-        change += (new.offset - old.offset) * old.gain
+        change = new.independent_inputs() - old.independent_inputs() + offset_shift
         model = replace(model, visible_bias=model.visible_bias + change)
     if not new.is_gaussian.any():
         return replace(model, low=new.low, high=new.high)
@@ -63,7 +63,7 @@ def follow_statistics(
     is_kept = ~is_fresh & ~new.is_constant
     # The old values are growth * the new ones + shift, or are held at their mean.
     growth = np.where(is_kept, new.scale * old.gain, 1)
-    shift = np.where(is_kept, (new.offset - old.offset) * old.gain, old.mean)
+    shift = np.where(is_kept, offset_shift, old.mean)
 
     floor, ceiling = settings.variance_range(new)
     # If an outlier sets the new scale, features true to it would drown the others.
