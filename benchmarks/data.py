@@ -1,6 +1,7 @@
 """The benchmarks' one data loader: a local folder if one is given, else a download."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +11,9 @@ from sklearn import datasets
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import train_test_split
 
+from sklearn_exprbm import units
+
+UNITS = [getattr(units, name).name for name in units.__all__ if name != "Unit"]
 # OpenML's name, and the rows of the training and test splits.
 OPENML = {
     "mnist": ("mnist_784", slice(60_000), slice(60_000, None)),
@@ -32,15 +36,35 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def run_parts(description: str | None, parts: dict[str, Callable[..., None]]) -> None:
+    """Run a benchmark's parts, or those that ``--only`` names."""
+    options = parser(description)
+    options.add_argument("--only", nargs="+", choices=parts, default=parts)
+    arguments = options.parse_args()
+    for name in arguments.only:
+        print(f"== {name}", flush=True)
+        parts[name](arguments.data)
+
+
 def load(name: str, folder: Path | None) -> Split:
     """Load a data set. Images come as flat rows of values from 0 to 255."""
-    if name in ("digits", "wine"):
+    if name in ("digits", "iris", "wine"):
         X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
         return Split(*train_test_split(X, y, random_state=0))
     if folder is not None:
         with np.load(folder / f"{name}.npz", allow_pickle=False) as file:
             return Split(*(_read(file, part) for part in Split._fields))
     return _fetch_newsgroups() if name == "newsgroups20" else _fetch_images(name)
+
+
+def load_binary(name: str, folder: Path | None) -> tuple[Any, Any, Any]:
+    """Load the training, validation and test rows of a binary density benchmark."""
+    if folder is None:
+        raise SystemExit(
+            f"binary_{name}.npz has no download: give its folder by --data."
+        )
+    with np.load(folder / f"binary_{name}.npz", allow_pickle=False) as file:
+        return file["X_train"], file["X_valid"], file["X_test"]
 
 
 def _read(file: Any, part: str) -> Any:

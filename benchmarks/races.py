@@ -7,11 +7,10 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from data import load
+from data import UNITS, load
 from peers import RATE, Work, with_jax, with_numpy, with_torch
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import BernoulliRBM
-from stability import UNITS
 
 from sklearn_exprbm import ExpRBM
 from sklearn_exprbm._engine.instruction_sets import available

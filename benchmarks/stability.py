@@ -3,13 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-from data import load, parser
+from data import UNITS, load, parser
 from joblib import Parallel, delayed
 from scipy.special import kl_div
 
-from sklearn_exprbm import ExpRBM, units
+from sklearn_exprbm import ExpRBM
 
-UNITS = [getattr(units, name).name for name in units.__all__ if name != "Unit"]
 # Each data set, and what its values are divided by.
 DATA = {
     "wine": ("wine", 1),

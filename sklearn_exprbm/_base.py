@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.base import (
@@ -11,13 +12,25 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
+from . import _validation as valid
+from ._inference import Inference
 from ._randomness import Purpose, derive_seed, to_seed
+from ._sampling import Plan
 from ._typing import Array, MatrixLike, RandomState
-from ._validation import check_some_weight, check_weights
 
 FORMAT = 1
 """The version of what a pickle holds. A change needs a migration in `__setstate__`."""
+_PLAN_RULES = {
+    "n_samples": valid.COUNT,
+    "method": valid.one_of("auto", "rates_fpcd", "gibbs", "exact", "tempering"),
+    "n_chains": valid.COUNT,
+    "burn_in": valid.WHOLE,
+    "thinning": valid.COUNT,
+    "fast_rate": valid.AUTO | valid.NOT_NEGATIVE,
+    "n_temperatures": valid.TEMPERATURES,
+}
 
 
 class GenerativeTransformer(
@@ -63,13 +76,91 @@ class GenerativeTransformer(
         score : float
             The mean of :meth:`score_samples`.
         """
-        scores = self.score_samples(X)
-        weights = check_weights(sample_weight, len(scores))
-        check_some_weight(weights)
-        return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
+        return weighted_mean(self.score_samples(X), sample_weight)
 
-    def _reconstruction_error(self, X: MatrixLike, per_cell: bool) -> Array:
+    def sample(
+        self,
+        n_samples: int = 1,
+        *,
+        method: str = "auto",
+        n_chains: int = 100,
+        burn_in: int = 1000,
+        thinning: int = 10,
+        fast_rate: Literal["auto"] | float = "auto",
+        n_temperatures: int = 10,
+        random_state: RandomState = None,
+    ) -> Array:
+        """Draw new rows, from chains that start at independent columns.
+
+        A ``DBN`` samples its top RBM so, and then each layer given the one above. The
+        fitted parameters never change.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            Number of rows.
+        method : {"auto", "rates_fpcd", "gibbs", "exact", "tempering"}, default="auto"
+            Only the last two always draw from the model's own distribution, and they
+            need a model that has a likelihood.
+
+            - "rates_fpcd", which "auto" means, takes block Gibbs steps on a copy of
+              the model, and keeps pulling the copy towards the statistics of the
+              training data. Its rows are the most like the data, but are not draws
+              from the model.
+            - "gibbs" takes plain block Gibbs steps. They draw from the model if both
+              layers are sampled exactly, as binary ones are, and else from near it.
+              They can stay long in one mode.
+            - "exact" draws one binary unit at a time, with the other layer summed out.
+            - "tempering" runs each chain at several temperatures, which swap states,
+              and so crosses between modes.
+        n_chains : int, default=100
+            Chains, which give rows in turn. Under "rates_fpcd" they share one copy.
+        burn_in : int, default=1000
+            Steps that each chain discards at first.
+        thinning : int, default=10
+            Steps that a chain takes for each row.
+        fast_rate : "auto" or float, default="auto"
+            The size of the pull of "rates_fpcd", which follows each row, or every
+            ten steps if that is sooner. "auto" fits it to the model, and starts again
+            with a lower one if the rows stray from the data's means and deviations.
+        n_temperatures : int, default=10
+            The temperatures of "tempering". A larger model needs more.
+        random_state : int, RandomState, Generator or None, default=None
+            Fixes this call. With None each call differs, in a sequence that the
+            estimator's seed fixes.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features)
+            The rows, in the units of the training data.
+        """
+        check_is_fitted(self)
+        plan = Plan(
+            n_samples, method, n_chains, burn_in, thinning, fast_rate, n_temperatures
+        )
+        valid.check_parameters(plan, _PLAN_RULES)
+        with self._unchanged_on_error():
+            return self._sample(plan, self._seed_for_call(random_state))
+
+    def _sample(self, plan: Plan, seed: int) -> Array:
         raise NotImplementedError
+
+    def _stack(self) -> list[Inference]:
+        """Give the fitted layers, the lowest first."""
+        raise NotImplementedError
+
+    def _reconstruction_error(
+        self, X: MatrixLike, per_cell: bool, rng: np.random.Generator | None = None
+    ) -> Array:
+        lowest, *above = (replace(layer, rng=rng) for layer in self._stack())
+        return lowest.errors(valid.check_rows(self, X, reset=False), per_cell, above)
+
+    def _seed_for_measure(self, random_state: RandomState) -> int:
+        """Give the call's own seed, or else one that is the same for every call."""
+        check_is_fitted(self)
+        if random_state is not None:
+            return to_seed(random_state)
+        return derive_seed(self._seed, Purpose.MEASURES)
 
     def _seed_for_call(self, random_state: RandomState) -> int:
         """Give the call's own seed, or else the next in the estimator's sequence."""
@@ -107,3 +198,9 @@ class GenerativeTransformer(
                 f"version of sklearn-exprbm reads formats up to {FORMAT}. Upgrade it."
             )
         super().__setstate__(state)
+
+
+def weighted_mean(scores: Array, sample_weight: Any) -> float:
+    weights = valid.check_weights(sample_weight, len(scores))
+    valid.check_some_weight(weights)
+    return float(np.average(scores[weights > 0], weights=weights[weights > 0]))

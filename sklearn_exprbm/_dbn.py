@@ -8,11 +8,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import _validation as valid
 from ._base import GenerativeTransformer
-from ._encoding import as_dense
 from ._engine import check_size
+from ._inference import Inference, pass_down, pass_up
 from ._randomness import Purpose, derive_seed, to_seed
 from ._rbm import ExpRBM
-from ._typing import Array, Matrix, MatrixLike, RandomState
+from ._sampling import Plan
+from ._typing import Array, MatrixLike, RandomState
 
 
 class DBN(GenerativeTransformer):
@@ -127,8 +128,7 @@ class DBN(GenerativeTransformer):
         H : ndarray of shape (n_samples, n_components of the top layer)
             The features: ``float32`` if ``X`` is, and otherwise ``float64``.
         """
-        check_is_fitted(self)
-        return _up(self.rbms_, valid.check_rows(self, X, reset=False))
+        return pass_up(self._stack(), valid.check_rows(self, X, reset=False))
 
     def inverse_transform(self, H: MatrixLike) -> Array:
         """Pass means down from the top layer.
@@ -143,51 +143,7 @@ class DBN(GenerativeTransformer):
         X : ndarray of shape (n_samples, n_features)
             The visible means, in the units of the training data.
         """
-        check_is_fitted(self)
-        return _down(self.rbms_, valid.check_hidden(H, self._n_features_out))
-
-    def sample(
-        self,
-        n_samples: int = 1,
-        *,
-        method: str = "auto",
-        n_chains: int | None = None,
-        burn_in: int = 1000,
-        thinning: int = 10,
-        random_state: RandomState = None,
-    ) -> Array:
-        """Draw new rows: sample the top RBM, then each layer given the one above.
-
-        Parameters
-        ----------
-        n_samples : int, default=1
-            Number of rows.
-        method, n_chains, burn_in, thinning
-            How the top RBM is sampled, as in :meth:`ExpRBM.sample`.
-        random_state : int, RandomState, Generator or None, default=None
-            Fixes this call. With None each call differs, in a sequence that the
-            estimator's seed fixes.
-
-        Returns
-        -------
-        X : ndarray of shape (n_samples, n_features)
-            The rows, in the units of the training data.
-        """
-        check_is_fitted(self)
-        with self._unchanged_on_error():
-            seed = self._seed_for_call(random_state)
-            rows = self.rbms_[-1].sample(
-                n_samples,
-                method=method,
-                n_chains=n_chains,
-                burn_in=burn_in,
-                thinning=thinning,
-                random_state=seed,
-            )
-        for i, rbm in reversed(list(enumerate(self.rbms_[:-1]))):
-            sampler = rbm._sampler(derive_seed(seed, Purpose.LAYERS, i))
-            rows = sampler.from_hidden(rows, rbm.components_.dtype)
-        return rows
+        return pass_down(self._stack(), valid.check_hidden(H, self._n_features_out))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters.
@@ -281,14 +237,16 @@ class DBN(GenerativeTransformer):
                     rbm.visible_units = rbms[i - 1].hidden_units
         return rbms
 
-    def _reconstruction_error(self, X: MatrixLike, per_cell: bool) -> Array:
+    def _sample(self, plan: Plan, seed: int) -> Array:
+        rows = self.rbms_[-1]._sample(plan, seed)
+        for i, rbm in reversed(list(enumerate(self.rbms_[:-1]))):
+            sampler = rbm._sampler(derive_seed(seed, Purpose.LAYERS, i))
+            rows = sampler.from_hidden(rows, rbm.components_.dtype)
+        return rows
+
+    def _stack(self) -> list[Inference]:
         check_is_fitted(self)
-        lowest, *upper = self.rbms_
-        return lowest._inference().errors(
-            valid.check_rows(self, X, reset=False),
-            per_cell,
-            round_trip=lambda h: _down(upper, _up(upper, h)),
-        )
+        return [rbm._inference() for rbm in self.rbms_]
 
     @property
     def _n_features_out(self) -> int:
@@ -296,18 +254,6 @@ class DBN(GenerativeTransformer):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "rbms_")
-
-
-def _up(rbms: Sequence[ExpRBM], rows: Matrix) -> Array:
-    for rbm in rbms:
-        rows = rbm._inference().transform(rows)
-    return as_dense(rows)
-
-
-def _down(rbms: Sequence[ExpRBM], rows: Matrix) -> Array:
-    for rbm in reversed(rbms):
-        rows = rbm._inference().inverse_transform(rows)
-    return as_dense(rows)
 
 
 _RBM = valid.Rule("an ExpRBM", lambda value: isinstance(value, ExpRBM))

@@ -1,6 +1,6 @@
 """A model's deterministic functions, in the units of ``X`` and block by block."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,12 +25,13 @@ class Inference:
     model: Model
     encoder: Encoder
     n_threads: int | None
+    rng: np.random.Generator | None = None  # if given, the hidden layer is sampled
 
     def transform(self, X: Matrix) -> Array:
         products, dtype = self._products(X), float_dtype(X)
         out = np.empty((X.shape[0], self.model.hidden.size), dtype)
         for rows in block_slices(X.shape[0], self._width):
-            products.hidden_means(self._encode(X, rows, dtype), out[rows])
+            self._up(products, self._encode(X, rows, dtype), out[rows])
         return out
 
     def inverse_transform(self, H: Matrix) -> Array:
@@ -47,16 +48,14 @@ class Inference:
         self,
         X: Matrix,
         per_cell: bool = False,
-        round_trip: Callable[[Array], Array] = lambda h: h,
+        above: Sequence["Inference"] = (),
     ) -> Array:
-        """Measure how far rows are from their reconstructions.
-
-        ``round_trip`` takes the hidden means through any layers above, and back.
-        """
+        """Measure how far rows are from their reconstructions, by way of any above."""
         products, dtype = self._products(X), float_dtype(X)
 
         def errors(rows: slice) -> Array:
-            h = round_trip(products.hidden_means(self._encode(X, rows, dtype)))
+            h = self._up(products, self._encode(X, rows, dtype))
+            h = pass_down(above, pass_up(above, h))
             inputs = self.model.guard_inputs(products.visible_inputs(h))
             v = as_dense(self._encode(X, rows, np.float64))
             cells = self.model.visible.divergence(inputs.astype(np.float64), v)
@@ -66,7 +65,6 @@ class Inference:
 
     def energies(self, X: Matrix, H: Matrix | None = None) -> Array:
         """Give the energy of each pair of rows, or the free energy without ``H``."""
-        log_scales = np.log(self.encoder.scale[~self.encoder.is_constant]).sum()
 
         def energies(rows: slice) -> Array:
             v = as_dense(self._encode(X, rows, np.float64))
@@ -75,12 +73,22 @@ class Inference:
             return self.model.energy(v, as_dense(read_rows(H, rows)).astype(np.float64))
 
         with np.errstate(over="ignore"):  # an exponential unit's true value can
-            return self._by_blocks(energies, X.shape[:1]) + log_scales
+            return self._by_blocks(energies, X.shape[:1]) + self.encoder.log_scale
+
+    def suits_engine(self, X: Matrix) -> bool:
+        return float_dtype(X) == np.float32 and X.shape[0] >= _MIN_ENGINE_ROWS
 
     def _products(self, X: Matrix) -> Engine | Model:
-        if float_dtype(X) == np.float32 and X.shape[0] >= _MIN_ENGINE_ROWS:
+        if self.suits_engine(X):
             return Engine(self.model, X.shape[0], self.n_threads)
         return self.model
+
+    def _up(
+        self, products: Engine | Model, v: Matrix, out: Array | None = None
+    ) -> Array:
+        if self.rng is None:
+            return products.hidden_means(v, out)
+        return np.positive(self.model.sample_hidden(v, self.rng), out=out)
 
     def _encode(self, X: Matrix, rows: slice, dtype: DTypeLike) -> Matrix:
         return self.encoder.encode(read_rows(X, rows), dtype)
@@ -99,3 +107,15 @@ class Inference:
         for rows in block_slices(shape[0], self._width):
             out[rows] = function(rows)
         return out
+
+
+def pass_up(stack: Sequence[Inference], rows: Matrix) -> Array:
+    for layer in stack:
+        rows = layer.transform(rows)
+    return as_dense(rows)
+
+
+def pass_down(stack: Sequence[Inference], rows: Matrix) -> Array:
+    for layer in reversed(stack):
+        rows = layer.inverse_transform(rows)
+    return as_dense(rows)

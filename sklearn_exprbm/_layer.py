@@ -54,6 +54,13 @@ class Layer:
         facts = np.array([fact(segment.unit) for segment in self.segments])
         return np.repeat(facts, [stop - start for _, start, stop in self.segments])
 
+    def mask(self, *kinds: type[Unit]) -> Array:
+        """Tell which columns have a unit of one of these very classes."""
+        return self.describe(lambda unit: type(unit) in kinds)
+
+    def unit_at(self, column: int) -> Unit:
+        return next(unit for unit, _, stop in self.segments if column < stop)
+
     def apply(self, function: Callable[..., Array], *arrays: Array) -> Array:
         """Call ``function(unit, *arrays)`` on the columns of each kind of unit."""
         if len(self.segments) == 1:
@@ -84,6 +91,11 @@ class Layer:
 
     def inverse(self, h: Array) -> Array:
         return self.apply(lambda unit, h: unit.inverse(h), h)
+
+    def finite_inverse(self, h: Array, margin: float = 1e-3) -> Array:
+        """Invert values that are first moved ``margin`` inside their bounds."""
+        lowest, highest = self.bounds
+        return self.inverse(np.clip(h, lowest + margin, highest - margin))
 
     def conjugate(self, h: Array) -> Array:
         return self.apply(lambda unit, h: unit.conjugate(h), h)

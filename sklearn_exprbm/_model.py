@@ -1,7 +1,8 @@
 """An RBM's parameters on encoded columns, and its functions in NumPy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -9,6 +10,13 @@ from scipy.sparse import csr_array, issparse
 from ._layer import Layer
 from ._typing import Array, Matrix
 from .units import Gaussian
+
+
+class Independent(NamedTuple):
+    """The inputs of unconnected units that have the data's means."""
+
+    visible: Array
+    hidden: Array
 
 
 @dataclass
@@ -30,9 +38,20 @@ class Model:
     low: Array
     high: Array
 
+    def unguarded(self) -> Self:
+        unbounded = np.full(self.visible.size, np.inf)
+        return replace(self, low=-unbounded, high=unbounded)
+
+    def hidden_inputs(self, v: Matrix) -> Array:
+        return v @ self._upward_weights + self.hidden_bias
+
     def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
-        inputs = self._hidden_inputs(self._guarded(v))
+        inputs = self.hidden_inputs(self._guarded(v))
         return np.positive(self.hidden.activation(self.hidden.limit(inputs)), out=out)
+
+    def sample_hidden(self, v: Matrix, rng: np.random.Generator) -> Array:
+        inputs = self.hidden_inputs(self._guarded(v))
+        return self.hidden.sample(self.hidden.limit(inputs), rng)
 
     def visible_inputs(self, h: Array) -> Array:
         return h @ self.weights.T + self.visible_bias
@@ -43,19 +62,16 @@ class Model:
 
     def free_energy(self, v: Array) -> Array:
         v = self.visible.clip(v)
-        hidden_terms = self.hidden.antiderivative(self._hidden_inputs(v))
+        hidden_terms = self.hidden.antiderivative(self.hidden_inputs(v))
         return self._visible_energy(v) - hidden_terms.sum(axis=1)
 
     def energy(self, v: Array, h: Array) -> Array:
         v, h = self.visible.clip(v), self.hidden.clip(h)
-        hidden_terms = self.hidden.base_energy(h) - h * self._hidden_inputs(v)
+        hidden_terms = self.hidden.base_energy(h) - h * self.hidden_inputs(v)
         return self._visible_energy(v) + hidden_terms.sum(axis=1)
 
-    def _hidden_inputs(self, v: Matrix) -> Array:
-        return v @ self._upward_weights + self.hidden_bias
-
     def _visible_energy(self, v: Array) -> Array:
-        is_gaussian = self.visible.describe(lambda unit: isinstance(unit, Gaussian))
+        is_gaussian = self.visible.mask(Gaussian)
         bias, noise = self.visible_bias, np.sqrt(self.noise_variance)
         terms = self.visible.base_energy((v - is_gaussian * bias) / noise)
         terms += np.where(is_gaussian, np.log(noise), -bias * v)

@@ -18,6 +18,8 @@ class Purpose(IntEnum):
     DRAWS = 3
     CHAINS = 4
     LAYERS = 5
+    RATES = 6
+    MEASURES = 7
 
 
 def to_seed(random_state: RandomState) -> int:

@@ -17,9 +17,11 @@ from ._engine import Memory, check_size
 from ._fitting import cannot_continue, settle_visible_layer
 from ._inference import Inference, float_dtype
 from ._layer import Layer
+from ._likelihood import Likelihood
 from ._randomness import to_seed
-from ._sampling import Sampler
-from ._training import Settings, Training, follow_statistics, start
+from ._rates import Rates
+from ._sampling import Plan, Sampler
+from ._training import Settings, Training, follow_rates, follow_statistics, start
 from ._typing import Array, MatrixLike, RandomState
 from .units import Unit
 from .units._lookup import get_unit
@@ -28,8 +30,9 @@ _RULES = {
     "n_components": valid.COUNT,
     "visible_noise": valid.AUTO | valid.SHARE,
     "sample_fractions": valid.AUTO | valid.BOOLEAN,
-    "algorithm": valid.one_of("cd", "pcd"),
+    "algorithm": valid.one_of("cd", "pcd", "fpcd", "pt"),
     "n_gibbs_steps": valid.SMALL_COUNT,
+    "n_temperatures": valid.TEMPERATURES,
     "solver": valid.one_of("adam", "sgd"),
     "learning_rate": valid.AUTO | valid.POSITIVE,
     "learning_rate_schedule": valid.one_of("decay", "constant"),
@@ -81,10 +84,14 @@ class ExpRBM(GenerativeTransformer):
         pixel, as a probability and draws the unit's value from it. False uses it as it
         is, like ``BernoulliRBM``, which can learn nothing if most values are far from
         0 and 1. "auto" samples if the data has under 2/3 of its samples' variance.
-    algorithm : {"cd", "pcd"}, default="cd"
-        Contrastive divergence, whose chains start at the data, or its persistent form.
+    algorithm : {"cd", "pcd", "fpcd", "pt"}, default="cd"
+        Contrastive divergence, whose chains start at the data, suits features. The
+        others suit a likelihood: persistent chains, the same with fast weights that
+        keep them moving, and parallel tempering, for models that have a likelihood.
     n_gibbs_steps : int, default=1
         Gibbs steps for each update.
+    n_temperatures : int, default=10
+        The copies of each chain under "pt", from the model to independent columns.
     solver : {"adam", "sgd"}, default="adam"
         Adam, or stochastic gradient ascent with momentum.
     learning_rate : "auto" or float, default="auto"
@@ -188,6 +195,7 @@ class ExpRBM(GenerativeTransformer):
     """
 
     components_: Array
+    _rates: dict[str, Array]
 
     def __init__(
         self,
@@ -199,6 +207,7 @@ class ExpRBM(GenerativeTransformer):
         sample_fractions: Literal["auto"] | bool = "auto",
         algorithm: str = "cd",
         n_gibbs_steps: int = 1,
+        n_temperatures: int = 10,
         solver: str = "adam",
         learning_rate: Literal["auto"] | float = "auto",
         learning_rate_schedule: str = "decay",
@@ -229,6 +238,7 @@ class ExpRBM(GenerativeTransformer):
         self.sample_fractions = sample_fractions
         self.algorithm = algorithm
         self.n_gibbs_steps = n_gibbs_steps
+        self.n_temperatures = n_temperatures
         self.solver = solver
         self.learning_rate = learning_rate
         self.learning_rate_schedule = learning_rate_schedule
@@ -330,53 +340,6 @@ class ExpRBM(GenerativeTransformer):
         inference = self._inference()
         return inference.inverse_transform(valid.check_hidden(H, self._n_features_out))
 
-    def sample(
-        self,
-        n_samples: int = 1,
-        *,
-        method: str = "auto",
-        n_chains: int | None = None,
-        burn_in: int = 1000,
-        thinning: int = 10,
-        random_state: RandomState = None,
-    ) -> Array:
-        """Draw new rows by block Gibbs sampling.
-
-        The chains start from independent columns. They tend to the model's
-        distribution if both layers are sampled exactly, and else to one near it.
-
-        Parameters
-        ----------
-        n_samples : int, default=1
-            Number of rows.
-        method : {"auto", "gibbs"}, default="auto"
-            The sampler.
-        n_chains : int or None, default=None
-            Independent chains, which give rows in turn. None is one for each row, up
-            to 100.
-        burn_in : int, default=1000
-            Steps that each chain discards at first.
-        thinning : int, default=10
-            Steps that a chain takes for each row.
-        random_state : int, RandomState, Generator or None, default=None
-            Fixes this call. With None each call differs, in a sequence that the
-            estimator's seed fixes.
-
-        Returns
-        -------
-        X : ndarray of shape (n_samples, n_features)
-            The rows, in the units of the training data.
-        """
-        valid.check("n_samples", n_samples, valid.COUNT)
-        valid.check("method", method, valid.one_of("auto", "gibbs"))
-        valid.check("n_chains", n_chains, valid.NONE | valid.COUNT)
-        valid.check("burn_in", burn_in, valid.WHOLE)
-        valid.check("thinning", thinning, valid.COUNT)
-        n_chains = min(n_chains or 100, n_samples)
-        return self._sampler(random_state).from_scratch(
-            n_samples, n_chains, burn_in, thinning, self.components_.dtype
-        )
-
     def gibbs(
         self, X: MatrixLike, n_steps: int = 1, *, random_state: RandomState = None
     ) -> Array:
@@ -399,7 +362,8 @@ class ExpRBM(GenerativeTransformer):
         check_is_fitted(self)
         valid.check("n_steps", n_steps, valid.COUNT)
         X = valid.check_rows(self, X, reset=False)
-        return self._sampler(random_state).from_rows(X, n_steps, float_dtype(X))
+        sampler = self._sampler(self._seed_for_call(random_state))
+        return sampler.from_rows(X, n_steps, float_dtype(X))
 
     def free_energy(self, X: MatrixLike) -> Array:
         """Compute the free energy: minus the log-probability, up to a constant.
@@ -470,7 +434,7 @@ class ExpRBM(GenerativeTransformer):
                 training.run()
             except KeyboardInterrupt as error:
                 interrupt = error
-            self._keep(training, float_dtype(X), is_warm)
+            self._keep(training, float_dtype(X), is_warm, is_chunk)
         if interrupt:
             raise interrupt
         if not is_chunk and (share := training.stuck_share()) >= _NEARLY_ALL:
@@ -493,7 +457,7 @@ class ExpRBM(GenerativeTransformer):
                 learning_rate_schedule="constant",
             )
         hidden = Layer.uniform(get_unit(self.hidden_units), int(self.n_components))
-        names = list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+        names = self._column_names()
         statistics = ColumnStatistics.of(rows)
         check_measurable(statistics, names)
         old = self._inference() if is_warm else None
@@ -512,9 +476,14 @@ class ExpRBM(GenerativeTransformer):
         model = follow_statistics(old.model, memory, old.encoder, encoder, settings)
         return Training(model, memory, rows, encoder, settings, self.n_iter_)
 
-    def _keep(self, training: Training, dtype: DTypeLike, is_warm: bool) -> None:
+    def _keep(
+        self, training: Training, dtype: DTypeLike, is_warm: bool, is_chunk: bool
+    ) -> None:
         """Set the fitted state, which is all plain arrays, numbers and names."""
-        model, memory = training.results()
+        model, memory, rates = training.results()
+        if is_warm and is_chunk:
+            earlier = Rates(**self._rates)
+            rates = follow_rates(earlier, rates, self._encoder(), training.encoder)
         if is_warm:
             dtype = np.result_type(dtype, self.components_.dtype)
         else:
@@ -535,13 +504,16 @@ class ExpRBM(GenerativeTransformer):
         self.n_iter_: int = len(self.loss_curve_)
         self._hidden_units = to_names(model.hidden)
         self._statistics = vars(training.encoder.statistics)
-        self._memory = vars(memory)
+        self._memory, self._rates = vars(memory), vars(rates)
+
+    def _encoder(self) -> Encoder:
+        visible = to_layer(self.visible_units_, self.n_features_in_)
+        return Encoder(visible, ColumnStatistics(**self._statistics))
 
     def _inference(self) -> Inference:
         check_is_fitted(self)
         valid.check("n_threads", self.n_threads, _RULES["n_threads"])
-        visible = to_layer(self.visible_units_, self.n_features_in_)
-        encoder = Encoder(visible, ColumnStatistics(**self._statistics))
+        encoder = self._encoder()
         attributes = Attributes(
             self.components_,
             self.intercept_hidden_,
@@ -551,14 +523,23 @@ class ExpRBM(GenerativeTransformer):
         hidden = to_layer(self._hidden_units, self._n_features_out)
         return Inference(to_model(attributes, encoder, hidden), encoder, self.n_threads)
 
-    def _sampler(self, random_state: RandomState) -> Sampler:
-        fitted = self._inference()
-        seed = self._seed_for_call(random_state)
-        return Sampler(fitted.model, fitted.encoder, seed, self.n_threads, self.verbose)
+    def _column_names(self) -> list[object]:
+        return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
 
-    def _reconstruction_error(self, X: MatrixLike, per_cell: bool) -> Array:
+    def _sampler(self, seed: int) -> Sampler:
+        rates = Rates(**self._rates)
+        return Sampler(self._inference(), rates, seed, self.verbose)
+
+    def _likelihood(self) -> Likelihood:
         inference = self._inference()
-        return inference.errors(valid.check_rows(self, X, reset=False), per_cell)
+        rates = Rates(**self._rates)
+        return Likelihood(inference, rates, self._column_names(), self.verbose)
+
+    def _sample(self, plan: Plan, seed: int) -> Array:
+        return self._sampler(seed).from_scratch(plan, self.components_.dtype)
+
+    def _stack(self) -> list[Inference]:
+        return [self._inference()]
 
     @property
     def _n_features_out(self) -> int:

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
+from ._encoding import read_rows
 from ._typing import Array, Matrix, MatrixLike
 
 _MAX_COUNT = 2**31 - 1
@@ -54,6 +55,10 @@ SMALL_COUNT = _number(
     f"an integer from 1 to {_MAX_COUNT:,}", lambda n: 1 <= n <= _MAX_COUNT, Integral
 )
 THREADS = _number("an integer from 1 to 1,024", lambda n: 1 <= n <= 1024, Integral)
+TEMPERATURES = _number(
+    "an integer from 2 to 10,000", lambda n: 2 <= n <= 10**4, Integral
+)
+SEVERAL = _number("an integer >= 2", lambda n: n >= 2, Integral)
 WHOLE = _number("an integer >= 0", lambda n: n >= 0, Integral)
 FINITE = _number("a finite number", lambda x: True)
 POSITIVE = _number("a finite number > 0", lambda x: x > 0)
@@ -68,9 +73,9 @@ def check(name: str, value: object, rule: Rule) -> None:
         raise ValueError(f"{name} must be {rule.description}; got {value!r}.")
 
 
-def check_parameters(estimator: BaseEstimator, rules: Mapping[str, Rule]) -> None:
+def check_parameters(holder: object, rules: Mapping[str, Rule]) -> None:
     for name, rule in rules.items():
-        check(name, getattr(estimator, name), rule)
+        check(name, getattr(holder, name), rule)
 
 
 def check_rows(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Matrix:
@@ -86,6 +91,16 @@ def check_hidden(H: MatrixLike, n_components: int) -> Matrix:
             f"H has {H.shape[1]} features, but there are {n_components} hidden units."
         )
     return H
+
+
+def check_bits(X: MatrixLike, name: str) -> Matrix:
+    X = _as_matrix(check_array(X, accept_sparse="csr", input_name=name))
+    values: Any = X if isinstance(X, np.ndarray) else read_rows(X, slice(None)).data
+    for value in values[(values != 0) & (values != 1)][:1]:
+        raise ValueError(
+            f"{name} must hold only zeros and ones, but holds {value:g}. Threshold it."
+        )
+    return X
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array:

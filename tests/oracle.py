@@ -118,6 +118,10 @@ def binary_rows(n):
     return np.array(list(itertools.product([0.0, 1.0], repeat=n)))
 
 
+def moved(model, steps):
+    return replace(model, **{k: getattr(model, k) + step for k, step in steps.items()})
+
+
 class PlainLearner:
     """Contrastive divergence, written from the centred energy."""
 
@@ -126,6 +130,10 @@ class PlainLearner:
         self.hidden_offset = hidden_offset.copy()
         self.chains = np.zeros((n_chains, model.hidden.size))
         self.velocity, self.square, self.n_updates = {}, {}, 0
+        self.fast = dict.fromkeys(["weights", "visible_bias", "hidden_bias"], 0)
+
+    def chain_model(self):
+        return moved(self.model, self.fast)
 
     def positive_rows(self, v):
         if not self.rule.samples_data:
@@ -138,7 +146,7 @@ class PlainLearner:
         return np.where(is_binary, low + bits, v)
 
     def negative_rows(self, v):
-        model, rule, n = self.model, self.rule, len(v)
+        model, rule, n = self.chain_model(), self.rule, len(v)
         for step in range(rule.n_gibbs_steps):
             if rule.persistent and step == 0:
                 h = self.chains[:n]
@@ -149,9 +157,9 @@ class PlainLearner:
             self.chains[:n] = self.draws.sample(model.hidden, hidden_inputs(model, v))
         return v
 
-    def statistics(self, v, weights):
+    def statistics(self, v, weights, driver):
         model, center = self.model, self.rule.center
-        h = model.hidden.activation(hidden_inputs(model, v))
+        h = model.hidden.activation(hidden_inputs(driver, v))
         u = v / model.noise_variance
         centred_u = u - center * self.rule.visible_offset
         centred_h = h - center * self.hidden_offset
@@ -179,10 +187,9 @@ class PlainLearner:
     def update(self, pieces, weights, rate):
         model, rule = self.model, self.rule
         phases = [(v := self.positive_rows(p), self.negative_rows(v)) for p in pieces]
-        data, fantasy = (
-            self.statistics(np.vstack(rows), weights)
-            for rows in zip(*phases, strict=True)
-        )
+        data, fantasy = (np.vstack(rows) for rows in zip(*phases, strict=True))
+        data = self.statistics(data, weights, model)
+        fantasy = self.statistics(fantasy, weights, self.chain_model())
         gradient = {name: data[name] - fantasy[name] for name in data}
         gradient["weights"] -= rule.alpha * model.weights
         gradient["hidden_bias"] += rule.sparsity_cost * (
@@ -198,8 +205,7 @@ class PlainLearner:
         variance = model.noise_variance * np.exp(
             rule.noise_pace * step.pop("log_variance")
         )
-        self.model = replace(
-            model,
-            noise_variance=np.clip(variance, *rule.variance_range),
-            **{name: getattr(model, name) + change for name, change in step.items()},
-        )
+        variance = np.clip(variance, *rule.variance_range)
+        self.model = replace(moved(model, step), noise_variance=variance)
+        for name, change in step.items():
+            self.fast[name] = 0.95 * self.fast[name] + rule.fast_rate / rate * change

@@ -55,7 +55,9 @@ def test_samples_match_enumeration():
     means = low.inverse_transform(states)[:, None]
     conditional = stats.bernoulli.pmf(states, means).prod(axis=2)
     expected = n * softmax(-top.free_energy(states)) @ conditional
-    counts = np.bincount((dbn.sample(n, burn_in=50) @ [4, 2, 1]).astype(int))
+    counts = np.bincount(
+        (dbn.sample(n, method="exact", burn_in=50) @ [4, 2, 1]).astype(int)
+    )
     assert stats.chisquare(counts, expected).pvalue > 1e-4
 
 

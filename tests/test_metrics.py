@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler
+from tiny import states, tiny_rbm
 
 from sklearn_exprbm import DBN, ExpRBM, metrics
 
@@ -68,3 +69,17 @@ def test_bad_arguments(iris):
         metrics.scorer("accuracy")
     with pytest.raises(ValueError, match="an ExpRBM or a DBN"):
         metrics.reconstruction_error(GaussianNB(), iris)
+
+
+def test_the_sampled_error_averages_over_hidden_states():
+    rbm, row = tiny_rbm("bernoulli", "bernoulli"), np.array([[1.0, 0, 0, 1, 1]])
+    H, means = states("bernoulli", 4), rbm.transform(row)
+    chances = np.where(H == 1, means, 1 - means).prod(axis=1)
+    decoded = rbm.inverse_transform(H)
+    errors = -np.log(np.where(row == 1, decoded, 1 - decoded)).sum(axis=1)
+    X = np.repeat(row, 20_000, axis=0)
+    sampled = metrics.reconstruction_error(rbm, X, sampled=True)
+    assert sampled.mean() == pytest.approx(chances @ errors, rel=0.01)
+    assert np.abs(sampled[:, None] - errors).min(axis=1).max() < 1e-9
+    scorer = metrics.scorer("sampled_reconstruction_error")
+    assert scorer(rbm, X) == pytest.approx(-sampled.mean(), rel=1e-12)

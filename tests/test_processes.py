@@ -14,15 +14,17 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import sklearn_exprbm
-from sklearn_exprbm import DBN, ExpRBM
+from sklearn_exprbm import DBN, ExpRBM, metrics
 from sklearn_exprbm._engine import Learner
 from sklearn_exprbm._engine.instruction_sets import kernels
 from sklearn_exprbm._engine.threads import count_threads
 
 
+@pytest.mark.parametrize("algorithm", ["pcd", "fpcd", "pt"])
 @pytest.mark.parametrize("mmap_mode", [None, "r"])
-def test_a_saved_model_continues_exactly(digits, tmp_path, mmap_mode):
-    rbm = ExpRBM(8, algorithm="pcd", random_state=0).partial_fit(digits[:300])
+def test_a_saved_model_continues_exactly(digits, tmp_path, mmap_mode, algorithm):
+    rbm = ExpRBM(8, hidden_units="bernoulli", algorithm=algorithm, random_state=0)
+    rbm.partial_fit(digits[:300])
     rbm.sample(burn_in=1)
     joblib.dump(rbm, tmp_path / "rbm.joblib")
     loaded = joblib.load(tmp_path / "rbm.joblib", mmap_mode=mmap_mode)
@@ -107,6 +109,9 @@ def test_an_interrupted_fit_keeps_its_last_update(bits, monkeypatch):
     [
         lambda rbm, X: rbm.set_params(n_iter=10**9).fit(X),
         lambda rbm, X: rbm.sample(burn_in=10**12),
+        lambda rbm, X: rbm.sample(method="tempering", burn_in=10**12),
+        lambda rbm, X: metrics.log_partition(rbm, method="ais", n_steps=10**7),
+        lambda rbm, X: rbm.set_params(algorithm="pt", n_iter=10**9).fit(X),
         lambda rbm, X: rbm.gibbs(X, 10**12),
     ],
 )

@@ -117,7 +117,7 @@ def test_gaussian_free_energy_is_a_density_in_the_units_of_x(iris):
 @pytest.mark.parametrize("n_chains", [None, 700])
 def test_samples_follow_the_model(tiny, n_chains):
     n = 10_000
-    rows = tiny.sample(n, n_chains=n_chains, burn_in=50, random_state=0)
+    rows = tiny.sample(n, method="gibbs", n_chains=n_chains, burn_in=50, random_state=0)
     counts = np.bincount((rows @ [8, 4, 2, 1]).astype(int), minlength=16)
     expected = n * softmax(-tiny.free_energy(binary_rows(4)))
     assert stats.chisquare(counts, expected).pvalue > 1e-4

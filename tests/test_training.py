@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import UNITS
+from scipy import stats
 from scipy.sparse import random as sparse_random
 from sklearn.base import clone
 from sklearn.datasets import load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import minmax_scale
 
-from sklearn_exprbm import ExpRBM
+from sklearn_exprbm import ExpRBM, metrics
 from sklearn_exprbm._training import batches
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 
@@ -306,3 +307,41 @@ def test_progress_bar(iris, capsys):
     last = capsys.readouterr().err.split("\r")[-1]
     for part in ["epoch 3/3", "100%", "rows/s", f"error={rbm.loss_curve_[-1]:.4g}"]:
         assert part in last
+
+
+@pytest.mark.parametrize("algorithm", ["pcd", "fpcd", "pt"])
+@pytest.mark.parametrize("unit", UNITS)
+def test_persistent_chains_learn_a_likelihood_at_the_default_rate(
+    bits, unit, algorithm
+):
+    X = bits[:, 18:30]
+    rbm = ExpRBM(12, hidden_units=unit, algorithm=algorithm, n_temperatures=4)
+    rbm.set_params(n_iter=150, random_state=0).fit(X)
+    independent = stats.bernoulli.logpmf(X, X.mean(axis=0)).sum(axis=1).mean()
+    assert metrics.log_likelihood(rbm, X).mean() > independent + 0.5
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_fast_weights_are_stable_on_measurements(iris, unit):
+    rbm = ExpRBM(64, hidden_units=unit, algorithm="fpcd", random_state=0).fit(iris)
+    assert -rbm.score(iris) < 0.7 * 4 / 2  # the column means' error is a half each
+
+
+def test_tempering_says_where_it_has_no_exact_moves(iris):
+    with pytest.raises(ValueError, match=r"algorithm='pt' needs .* exact moves"):
+        ExpRBM(algorithm="pt").fit(iris)
+
+
+def test_the_algorithm_and_the_chains_can_change_between_calls(bits):
+    rbm = ExpRBM(8, random_state=0)
+    for algorithm, n_temperatures, n_rows in [
+        ("pt", 3, 7),
+        ("pt", 3, 500),
+        ("pt", 3, 1),
+        ("pt", 5, 90),
+        ("fpcd", 5, 90),
+        ("cd", 5, 90),
+    ] * 10:
+        rbm.set_params(algorithm=algorithm, n_temperatures=n_temperatures)
+        rbm.partial_fit(bits[: max(n_rows, 20 * (not hasattr(rbm, "n_iter_")))])
+    assert rbm.score(bits) > ExpRBM(8, random_state=0).partial_fit(bits).score(bits) + 2

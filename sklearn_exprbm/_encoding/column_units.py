@@ -26,7 +26,7 @@ def revise_units(layer: Layer, statistics: ColumnStatistics) -> Layer:
     """Make Gaussian those flags among measurements that new rows show not to be."""
     if len(layer.segments) == 1:
         return layer
-    is_flag = layer.describe(lambda unit: isinstance(unit, Bernoulli))
+    is_flag = layer.mask(Bernoulli)
     return _flags_and_measurements(is_flag & statistics.is_binary)
 
 
@@ -43,7 +43,7 @@ def find_misfit(
     lowest, highest = layer.bounds
     with np.errstate(over="ignore"):
         inputs = layer.inverse(layer.clip(np.stack([low, high])))
-    is_scaled = layer.describe(lambda unit: isinstance(unit, Gaussian))
+    is_scaled = layer.mask(Gaussian)
     is_outside = (low < lowest - _ROUNDING) | (high > highest + _ROUNDING)
     is_remote = (np.isinf(lowest) & (inputs[0] < -_MAX_INPUT)) | (
         np.isinf(highest) & ((inputs[1] > _MAX_INPUT) | (high > _MAX_INPUT**1.5))
@@ -52,7 +52,7 @@ def find_misfit(
     if not len(misfits):
         return None
     i = int(misfits[0])
-    unit = next(unit for unit, start, stop in layer.segments if start <= i < stop)
+    unit = layer.unit_at(i)
     problem = (
         f"take values from {lowest[i]:g} to {highest[i]:g}"
         if is_outside[i]

@@ -5,6 +5,7 @@ from numpy.typing import DTypeLike
 from scipy.sparse import csr_array, issparse
 
 from .._layer import Layer
+from .._model import Independent
 from .._typing import Array, Matrix
 from ..units import Gaussian
 from .blocks import as_dense
@@ -23,7 +24,7 @@ class Encoder:
 
     def __init__(self, layer: Layer, statistics: ColumnStatistics) -> None:
         self.layer, self.statistics = layer, statistics
-        self.is_gaussian = layer.describe(lambda unit: isinstance(unit, Gaussian))
+        self.is_gaussian = layer.mask(Gaussian)
         span = statistics.maximum - statistics.minimum
         spread = np.maximum(np.sqrt(statistics.variance), span / _MAX_SCALES_IN_RANGE)
         centre = np.clip(statistics.mean, statistics.minimum, statistics.maximum)
@@ -33,6 +34,9 @@ class Encoder:
         self.gain = ~self.is_constant / np.where(self.is_constant, 1, self.scale)
         self.mean = layer.clip(self._scaled(centre))
         self.variance = statistics.variance * self.gain * self.gain
+        self.edges = layer.clip(
+            self._scaled(np.stack([statistics.minimum, statistics.maximum]))
+        )
         self.low, self.high = self._guard()
         self._is_identity = not self.is_gaussian.any()
         self._keeps_zeros = self._is_identity and bool(
@@ -57,9 +61,16 @@ class Encoder:
 
         Half a row's worth of doubt keeps them finite where a mean lies on a bound.
         """
-        doubt = 0.5 / (self.statistics.n_rows + 1)
-        lowest, highest = self.layer.bounds
-        return self.layer.inverse(np.clip(self.mean, lowest + doubt, highest - doubt))
+        return self.layer.finite_inverse(self.mean, 0.5 / (self.statistics.n_rows + 1))
+
+    def independent_model(self, hidden: Layer, hidden_means: Array) -> Independent:
+        inputs = hidden.finite_inverse(hidden_means.astype(np.float64))
+        return Independent(self.independent_inputs(), inputs)
+
+    @property
+    def log_scale(self) -> float:
+        """What a log-density loses on its way to the units of ``X``."""
+        return np.log(self.scale[~self.is_constant]).sum()
 
     def _scaled(self, values: Array) -> Array:
         scaled = np.subtract(values, self.offset, dtype=np.float64)
@@ -68,10 +79,7 @@ class Encoder:
 
     def _guard(self) -> tuple[Array, Array]:
         """Give the range of the data, with a margin for the sampler's noise."""
-        layer, statistics = self.layer, self.statistics
-        edges = layer.clip(
-            self._scaled(np.stack([statistics.minimum, statistics.maximum]))
-        )
+        layer, edges = self.layer, self.edges
         deviations = np.sqrt(np.fmax(layer.variance(layer.inverse(edges)), 1))
         margins = _GUARD_DEVIATIONS * deviations * ~self.is_constant
         low, high = edges[0] - margins[0], edges[1] + margins[1]

@@ -1,6 +1,6 @@
 """A model loaded into the compiled engine, for inference and Gibbs sampling."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -27,11 +27,18 @@ class Engine:
     """A private ``float32`` copy of a model, with room for ``n_rows`` chains."""
 
     def __init__(
-        self, model: Model, n_rows: int, n_threads: int | None, seed: int = 0
+        self,
+        model: Model,
+        n_rows: int,
+        n_threads: int | None,
+        seed: int = 0,
+        row_cost: int = 1,  # as a multiple of a plain chain's
     ) -> None:
         self.n_visible, self.n_hidden = model.weights.shape
         self.n_rows = min(n_rows, MAX_ROWS)
-        n_threads = count_threads(n_threads, work=model.weights.size * self.n_rows)
+        n_threads = count_threads(
+            n_threads, model.weights.size * self.n_rows * row_cost
+        )
         self._arrays = NetworkArrays(model, self.n_rows, n_threads)
         self._machine: Machine = kernels().Machine(self._arrays, seed)
         self._blas_limit = serial_blas if kernels().USES_BLAS else nullcontext
@@ -41,6 +48,13 @@ class Engine:
         n_visible, n_hidden = padded_size(self.n_visible), padded_size(self.n_hidden)
         per_row = n_visible * n_hidden + _WORK_PER_UNIT * (n_visible + n_hidden) // 2
         return per_row * (n_rows + _ROWS_PER_PASS) * n_products
+
+    def step_work(self, n_chains: int) -> int:
+        return self.work(n_chains, n_products=2)
+
+    def stretches(self, n_chains: int, n_steps: int) -> Iterator[slice]:
+        """Cut steps into one or more runs, short enough to keep Ctrl-C live."""
+        return _runs(n_steps, max(BLOCK_WORK // self.step_work(n_chains), 1))
 
     def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
         if out is None:
@@ -59,20 +73,25 @@ class Engine:
     def advance_chains(self, n_chains: int, n_steps: int) -> Array:
         """Take block Gibbs steps, and give the visible states."""
         self._run(self._machine.sweep, n_chains, n_steps, True)
-        return self._visible_states(n_chains)
+        return self._arrays.visible.read(slice(n_chains))
 
     def sample_visible(self, h: Array) -> Array:
         self._load(h, visible=False)
         self._run(self._machine.sweep, len(h), 1, False)
-        return self._visible_states(len(h))
+        return self._arrays.visible.read(slice(len(h)))
 
     def _load(self, rows: Matrix, visible: bool) -> None:
         self._machine.load(as_block(rows), visible)
 
-    def _visible_states(self, n_rows: int) -> Array:
-        layer = self._arrays.visible
-        return layer.states[:n_rows, : layer.size] * layer.noise_variance[: layer.size]
-
     def _run(self, job: Callable[..., None], *arguments: object) -> None:
         with self._blas_limit():
             job(*arguments)
+
+
+def chain_groups(n_chains: int) -> Iterator[slice]:
+    """Cut chains into groups that an engine can hold."""
+    return _runs(n_chains, MAX_ROWS)
+
+
+def _runs(n: int, size: int) -> Iterator[slice]:
+    return (slice(first, min(first + size, n)) for first in range(0, max(n, 1), size))

@@ -2,7 +2,8 @@
 
 import math
 import os
-from typing import NamedTuple
+from copy import copy
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -17,7 +18,7 @@ PANEL = 64
 _KINDS = {name: kind for kind, name in enumerate(BUILTIN_UNITS)}
 _CACHE_LINE = 64
 _MAX_UNITS = 2**31 - 2 * PANEL  # the kernels and BLAS count units in 32 bits
-_BYTES_PER_WEIGHT = 32  # weights and Adam's two moments, packed and unpacked
+_BYTES_PER_WEIGHT = 40  # weights, rates and Adam's two moments, packed and unpacked
 
 
 def check_size(n_visible: int, n_hidden: int) -> None:
@@ -123,6 +124,19 @@ class LayerArrays:
         self.noise_variance = pack(noise_variance)
         self.noise_variance[layer.size :] = 1
         self.precision = 1 / self.noise_variance
+        self._allocate(capacity)
+
+    def with_room_for(self, capacity: int) -> Self:
+        """Share the units, but not their states."""
+        twin = copy(self)
+        twin._allocate(capacity)
+        return twin
+
+    def read(self, rows: slice | Array) -> Array:
+        return self.states[rows, : self.size] * self.noise_variance[: self.size]
+
+    def _allocate(self, capacity: int) -> None:
+        width = len(self.bias)
         # An odd number of cache lines in a row spreads a column over the whole cache.
         self.states = zeros(capacity, width + _CACHE_LINE // 4)
         self.nonzero = zeros(width // PANEL, capacity, dtype=np.uint64)

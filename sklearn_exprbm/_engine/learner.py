@@ -1,11 +1,13 @@
 """The engine in training: a block of minibatches in, updated parameters out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._model import Model
+from .._rates import Rates
 from .._typing import Array, Matrix
 from .engine import Engine
 from .layout import PANEL, NetworkArrays, as_block, count_panels, pack, unpack, zeros
@@ -15,18 +17,20 @@ from .layout import PANEL, NetworkArrays, as_block, count_panels, pack, unpack, 
 class UpdateRule:
     """How a minibatch becomes an update."""
 
-    persistent: bool
-    n_gibbs_steps: int
-    samples_data: bool  # fractions under binary units are probabilities
-    adam: bool
-    momentum: float
-    center: bool
-    alpha: float
-    gradient_clip: float  # 0 for none
-    sparsity_target: float
-    sparsity_cost: float  # 0 for none
     visible_offset: Array
     variance_range: tuple[Array, Array]  # equal where the noise is fixed
+    persistent: bool = False
+    n_gibbs_steps: int = 1
+    samples_data: bool = False  # fractions under binary units are probabilities
+    adam: bool = False
+    momentum: float = 0.0
+    center: bool = False
+    alpha: float = 0.0
+    gradient_clip: float = 0.0  # 0 for none
+    sparsity_target: float = 0.0
+    sparsity_cost: float = 0.0  # 0 for none
+    fast_rate: float = 0.0  # of the fast weights; 0 for none
+    fast_decay: float = 0.95  # Tieleman and Hinton (2009)
     noise_pace: float = 1.0  # the rate of the log variances, over that of the weights
     offset_rate: float = 0.05
 
@@ -43,8 +47,10 @@ class Memory:
 
     seed: int
     hidden_offset: Array
-    chains: Array  # the hidden states of the persistent chains
+    chains: Array | None = None  # the hidden states of the persistent chains
+    replicas: Array | None = None  # visible states of tempered ones: chain, rung, unit
     moments: dict[str, dict[str, Array]] = field(default_factory=dict)
+    fast_weights: dict[str, Array] = field(default_factory=dict)
     n_updates: int = 0  # since the moments were zero
     n_draws: int = 0
 
@@ -71,8 +77,9 @@ class Learner(Engine):
         n_rows: int,
         splits_batches: bool,
         n_threads: int | None,
+        row_cost: int = 1,
     ) -> None:
-        super().__init__(model, n_rows, n_threads, memory.seed)
+        super().__init__(model, n_rows, n_threads, memory.seed, row_cost)
         if tuple(memory.moments.get("weights", ())) != rule.moments:  # a new solver
             memory = replace(memory, moments={}, n_updates=0)
         self._model, self._memory, self._rule = model, memory, rule
@@ -82,9 +89,15 @@ class Learner(Engine):
             memory.n_draws,
             memory.n_updates,
         )
-        n_chains = max(len(memory.chains), self.n_rows * rule.persistent)
-        self._chains = np.zeros((n_chains, self.n_hidden), np.float32)
-        self._chains[: len(memory.chains)] = memory.chains
+        chains = np.zeros((self.n_rows * rule.persistent, self.n_hidden), np.float32)
+        self._chains = resume_chains(memory.chains, chains)
+
+    def turn_work(self) -> int:
+        steps = self._rule.n_gibbs_steps * self.step_work(self.n_rows)
+        return steps + self.work(self.n_rows, n_products=3)
+
+    def begin_epoch(self) -> None:
+        """Nothing here; a tempered learner renews its base."""
 
     def train(self, v: Matrix, turns: Turns) -> None:
         chains = self._chains[: self.n_rows]
@@ -93,6 +106,23 @@ class Learner(Engine):
         self._run(self._machine.train, as_block(v), *turns)
         if self._rule.persistent:
             chains[:] = self._arrays.hidden.states[:, : self.n_hidden]
+
+    def gather_rates(self, blocks: Iterable[tuple[Matrix, Array]]) -> Rates:
+        """Average over blocks of rows, given with weights that add up to one."""
+        sums = (self._learning.visible.difference, self._learning.hidden.difference)
+        products = zeros(*self._arrays.weights.shape)
+        for total in sums:  # an interrupted batch leaves its own there
+            total[:] = 0
+        for v, weights in blocks:
+            weights = weights.astype(np.float32)
+            self._run(self._machine.gather, as_block(v), weights, products)
+        variance = self._arrays.visible.noise_variance
+        products *= variance[:, None]
+        return Rates(
+            unpack(sums[0] * variance, (self.n_visible,)),
+            unpack(sums[1], (self.n_hidden,)),
+            unpack(products, (self.n_visible, self.n_hidden)),
+        )
 
     def is_finite(self) -> bool:
         parameters = self._learning.parameters.values()
@@ -115,20 +145,34 @@ class Learner(Engine):
             }
             for name, parameter in self._learning.parameters.items()
         }
+        fast_weights = {
+            name: unpack(parameter.ahead - parameter.values, getattr(model, name).shape)
+            for name, parameter in self._learning.parameters.items()
+            if parameter.ahead is not None
+        }
         return model, Memory(
             seed=self._memory.seed,
             hidden_offset=unpack(self._learning.hidden.offset, hidden),
             chains=self._chains.copy(),
             moments=moments,
+            fast_weights=fast_weights,
             n_updates=self._machine.n_updates,
             n_draws=self._machine.n_draws,
         )
+
+
+def resume_chains(saved: Array | None, fresh: Array) -> Array:
+    """Keep all the saved chains, and add fresh ones if more are needed."""
+    if saved is None or saved.shape[1:] != fresh.shape[1:]:
+        return fresh
+    return np.concatenate([saved, fresh[len(saved) :]])
 
 
 class _Parameter(NamedTuple):
     values: Array
     velocity: Array | None = None
     square: Array | None = None
+    ahead: Array | None = None
 
 
 class _Side(NamedTuple):
@@ -145,10 +189,15 @@ class LearnerArrays:
         self, net: NetworkArrays, memory: Memory, rule: UpdateRule, splits_batches: bool
     ) -> None:
         def parameter(name: str, values: Array) -> _Parameter:
-            if name in memory.moments:
-                saved = memory.moments[name]
-                return _Parameter(values, *(pack(saved[m]) for m in rule.moments))
-            return _Parameter(values, *(zeros(*values.shape) for _ in rule.moments))
+            def restore(saved: Array | None) -> Array:
+                return zeros(*values.shape) if saved is None else pack(saved)
+
+            moments = memory.moments.get(name, {})
+            arrays = {moment: restore(moments.get(moment)) for moment in rule.moments}
+            if rule.fast_rate and name != "noise_variance":
+                arrays["ahead"] = restore(memory.fast_weights.get(name))
+                arrays["ahead"] += values
+            return _Parameter(values, **arrays)
 
         self.parameters = {
             name: parameter(name, values)

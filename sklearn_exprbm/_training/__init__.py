@@ -2,6 +2,6 @@
 
 from .epochs import Training
 from .settings import Settings
-from .start import follow_statistics, start
+from .start import follow_rates, follow_statistics, start
 
-__all__ = ["Settings", "Training", "follow_statistics", "start"]
+__all__ = ["Settings", "Training", "follow_rates", "follow_statistics", "start"]

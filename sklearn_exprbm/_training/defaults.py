@@ -12,13 +12,13 @@ import numpy as np
 from .._encoding import Encoder
 from .._layer import Layer
 from .._typing import Array
-from ..units import Unit
 from .settings import Settings
 
 SPARSE_FAN_IN = 15  # Martens (2010)
 _MIN_EPOCHS, _MAX_EPOCHS = 15, 500
 _MIN_UPDATES = 2000
 _ADAM_RATE, _SGD_RATE = 0.045, 1.5
+_PERSISTENT_SHARE = 0.3  # persistent chains must keep up with the model
 _USUAL_BATCH, _USUAL_HIDDEN = 100, 256
 
 
@@ -44,7 +44,9 @@ def choose_learning_rate(
 ) -> float:
     if settings.learning_rate != "auto":
         return settings.learning_rate
-    factor = min(_tolerance(unit) for unit in hidden.columns)
+    factor = rate_tolerance(hidden)
+    if settings.algorithm != "cd":
+        factor *= _PERSISTENT_SHARE
     factor *= math.sqrt(min(batch_rows / _USUAL_BATCH, 1))
     factor *= math.sqrt(min(_USUAL_HIDDEN / hidden.size, 1))
     n_hidden = min(hidden.size, _USUAL_HIDDEN)
@@ -71,7 +73,8 @@ def _column_power(settings: Settings, encoder: Encoder) -> Array:
     return power / ceiling
 
 
-def _tolerance(unit: Unit) -> float:
-    """Give the rate that a hidden unit bears, as a multiple of a linear unit's."""
-    steepest = unit.variance(np.array([-3.0, 0.0, 3.0])).max()
+def rate_tolerance(hidden: Layer) -> float:
+    """Give the rate that a hidden layer bears, as a multiple of a linear one's."""
+    inputs = np.array([-3.0, 0.0, 3.0])
+    steepest = max(unit.variance(inputs).max() for unit in hidden.columns)
     return float(steepest**-0.7 if steepest < 1 else steepest**-0.4)

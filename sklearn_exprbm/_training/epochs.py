@@ -1,14 +1,18 @@
 """The loop over epochs."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from .._encoding import Encoder, Rows
-from .._engine import Learner, Memory
+from .._engine import MAX_ROWS, Ladder, Learner, Memory, TemperedLearner
 from .._model import Model
 from .._progress import Progress, show_progress
 from .._randomness import Purpose, generator
+from .._rates import Rates
+from .._tractable import classify, needs_flips
 from .._typing import Array
 from .batches import Batches
 from .defaults import choose_learning_rate, choose_n_iter
@@ -17,6 +21,8 @@ from .settings import Settings
 
 _MONITORED_ROWS = 256
 _EPOCHS_TO_DIVERGE = 4
+_MIN_RATES_ROWS = 1000
+_RATES_COST = 15  # the rates take a row for every so many that were trained on
 
 
 class Training:
@@ -36,21 +42,12 @@ class Training:
         self._rows, monitored = _split(rows, settings, memory.seed)
         self._monitor = Monitor(monitored, encoder, model)
         self._batches = Batches(len(self._rows), settings.batch_size)
-        self._learner = Learner(
-            model,
-            memory,
-            settings.update_rule(encoder),
-            n_rows=self._batches.turn_size,
-            splits_batches=self._batches.turns_each > 1,
-            n_threads=settings.n_threads,
-        )
-        self._turn_work = self._learner.work(
-            self._batches.turn_size, n_products=3 + 2 * settings.n_gibbs_steps
-        )
         self.n_epochs = choose_n_iter(settings, self._batches.count)
         self.learning_rate = choose_learning_rate(
             settings, encoder, model.hidden, self._batches.size
         )
+        self._learner = self._make_learner(model, memory)
+        self._rates: Rates | None = None
         self.errors: list[float] = []
 
     def run(self) -> None:
@@ -66,30 +63,62 @@ class Training:
                 self._check(is_last)
                 if is_last:
                     break
+        n_rows = max(_MIN_RATES_ROWS, len(self.errors) * len(self._rows) // _RATES_COST)
+        self._rates = self._gather_rates(n_rows)
 
-    def results(self) -> tuple[Model, Memory]:
+    def results(self) -> tuple[Model, Memory, Rates]:
         if not self._learner.is_finite():
             raise self._divergence(
                 max(len(self.errors) - 1, 0), "the weights are not finite"
             )
-        return self._learner.results()
+        # After Ctrl-C there is time for a few rows only.
+        return *self._learner.results(), self._rates or self._gather_rates(MAX_ROWS)
 
     def stuck_share(self) -> float:
         return self._monitor.stuck_share(self._learner)
+
+    def _make_learner(self, model: Model, memory: Memory) -> Learner:
+        settings = self._settings
+        make: Callable[..., Learner] = Learner
+        if settings.algorithm == "pt":
+            classify(model.visible, model.hidden, "algorithm='pt'")
+            base = self.encoder.independent_model(model.hidden, memory.hidden_offset)
+            ladder = Ladder(base, needs_flips(model.hidden), settings.n_temperatures)
+            make = partial(TemperedLearner, ladder=ladder)
+        return make(
+            model,
+            memory,
+            settings.update_rule(self.encoder, self.learning_rate),
+            n_rows=self._batches.turn_size,
+            splits_batches=self._batches.turns_each > 1,
+            n_threads=settings.n_threads,
+        )
+
+    def _gather_rates(self, n_rows: int) -> Rates:
+        rows = self._rows
+        if n_rows < len(rows):
+            order = generator(self._seed, Purpose.RATES).permutation(len(rows))
+            rows = rows[np.sort(order[:n_rows])]
+        total = rows.weights.sum()
+        return self._learner.gather_rates(
+            (self.encoder.encode(block.read(), np.float32), block.weights / total)
+            for block in rows.blocks()
+        )
 
     def _run_epoch(self, epoch: int, progress: Progress) -> None:
         rows, statistics = self._rows, self.encoder.statistics
         if self._settings.shuffle:
             rng = generator(self._seed, Purpose.SHUFFLE, self._n_earlier_epochs + epoch)
             rows = rows[rng.permutation(len(rows))]
+        self._learner.begin_epoch()
         mean_weight = statistics.total_weight / statistics.n_rows
         for block, turns in self._batches.blocks(
-            rows, self._rates(epoch), mean_weight, self._turn_work
+            rows, self._schedule(epoch), mean_weight, self._learner.turn_work()
         ):
             self._learner.train(self.encoder.encode(block.read(), np.float32), turns)
             progress.advance(len(block))
 
-    def _rates(self, epoch: int) -> Array:
+    def _schedule(self, epoch: int) -> Array:
         """Give each batch's rate, which may fall to zero over the second half."""
         n_batches = self._batches.count
         if self._settings.learning_rate_schedule == "constant":

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._encoding import Encoder
 from .._engine import UpdateRule
+from .._tractable import BINARY
 from .._typing import Array
-from ..units import Bernoulli, Tanh
 
 MIN_NOISE_VARIANCE = 0.02
 """The floor of a learned variance, as a share of the column's squared scale."""
@@ -23,6 +23,7 @@ class Settings:
     sample_fractions: Literal["auto"] | bool
     algorithm: str
     n_gibbs_steps: int
+    n_temperatures: int
     solver: str
     learning_rate: Literal["auto"] | float
     learning_rate_schedule: str
@@ -52,9 +53,10 @@ class Settings:
         is_noisy = encoder.is_gaussian & ~encoder.is_constant
         return np.where(is_noisy, floor, 1), np.where(is_noisy, ceiling, 1)
 
-    def update_rule(self, encoder: Encoder) -> UpdateRule:
+    def update_rule(self, encoder: Encoder, learning_rate: float) -> UpdateRule:
         return UpdateRule(
-            persistent=self.algorithm == "pcd",
+            persistent=self.algorithm in ("pcd", "fpcd"),
+            fast_rate=learning_rate * (self.algorithm == "fpcd"),
             n_gibbs_steps=self.n_gibbs_steps,
             samples_data=self._samples_data(encoder),
             adam=self.solver == "adam",
@@ -78,7 +80,7 @@ class Settings:
         hides everything.
         """
         layer = encoder.layer
-        is_binary = layer.describe(lambda unit: isinstance(unit, Bernoulli | Tanh))
+        is_binary = layer.mask(*BINARY)
         if not (is_binary & ~encoder.statistics.is_binary).any():
             return False
         if self.sample_fractions != "auto":

@@ -9,11 +9,13 @@ from .._engine import Memory
 from .._layer import Layer
 from .._model import Model
 from .._randomness import Purpose, generator
+from .._rates import Rates
 from .._typing import Array
 from .defaults import SPARSE_FAN_IN, choose_init_scale
 from .settings import Settings
 
 _ROWS_TO_TRUST_MEANS = 100
+_RECENCY = 4  # the rates mostly cover the last quarter of the rows
 _MAX_DRIFT = 2  # of a column's scale, within which the model stays the same
 _MAX_GROWTH = 8  # of a column's scale, beyond which its weights say nothing
 
@@ -38,7 +40,7 @@ def start(
         encoder.low,
         encoder.high,
     )
-    return model, Memory(seed, hidden_offset, chains=np.zeros((0, hidden.size)))
+    return model, Memory(seed, hidden_offset)
 
 
 def follow_statistics(
@@ -93,6 +95,15 @@ def follow_statistics(
         low=new.low,
         high=new.high,
     )
+
+
+def follow_rates(earlier: Rates, latest: Rates, old: Encoder, new: Encoder) -> Rates:
+    """Average the rates over chunks, favouring those that met the latest weights."""
+    share = 1 - old.statistics.total_weight / new.statistics.total_weight
+    earlier = earlier.rescale(
+        old.scale * new.gain, (old.offset - new.offset) * new.gain
+    )
+    return earlier.blend(latest, 1 - (1 - share) ** _RECENCY)
 
 
 def _initial_weights(

@@ -1,6 +1,7 @@
 """Parameter updates, on every instruction set."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,7 +12,15 @@ from oracle import UNITS, PlainLearner, binary_rows, hidden_inputs, random_model
 from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
-from sklearn_exprbm._engine import Learner, Memory, Turns, UpdateRule
+from sklearn_exprbm._engine import (
+    Ladder,
+    Learner,
+    Memory,
+    TemperedLearner,
+    Turns,
+    UpdateRule,
+)
+from sklearn_exprbm._model import Independent
 from sklearn_exprbm.units import Gaussian
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
@@ -29,27 +38,20 @@ EVERYTHING = {
 def make_rule(model, **options):
     is_gaussian = model.visible.describe(lambda unit: isinstance(unit, Gaussian))
     plain = UpdateRule(
-        persistent=False,
-        n_gibbs_steps=1,
-        samples_data=False,
-        adam=False,
-        momentum=0.0,
-        center=False,
-        alpha=0.0,
-        gradient_clip=0.0,
         sparsity_target=0.1,
-        sparsity_cost=0.0,
         visible_offset=np.where(is_gaussian, 0, 0.3),
         variance_range=(np.where(is_gaussian, 0.5, 1), np.ones(model.visible.size)),
     )
     return replace(plain, **options)
 
 
-def train(model, rule, v, weights, bounds, turns_each=1, rate=0.02, n_threads=2):
+def train(
+    model, rule, v, weights, bounds, turns_each=1, rate=0.02, n_threads=2, make=Learner
+):
     n_turns = len(bounds) - 1
-    learner = Learner(
+    learner = make(
         model,
-        Memory(SEED, np.full(model.hidden.size, 0.4), np.zeros((0, model.hidden.size))),
+        Memory(SEED, np.full(model.hidden.size, 0.4)),
         rule,
         n_rows=int(np.diff(bounds).max()),
         splits_batches=turns_each > 1,
@@ -94,6 +96,8 @@ def assert_equals_numpy(model, options, bounds, turns_each=1, density=0.2):
         {"n_gibbs_steps": 3},
         {"samples_data": True},
         {"persistent": True, "n_gibbs_steps": 2},
+        {"persistent": True, "fast_rate": 0.05},
+        {"persistent": True, "fast_rate": 0.01, **EVERYTHING},
         *({name: value} for name, value in EVERYTHING.items()),
         {**EVERYTHING, "adam": True},
     ],
@@ -137,8 +141,36 @@ def test_threads_change_nothing(n_threads):
         assert_array_equal(getattr(one, name), getattr(many, name))
 
 
-@pytest.mark.parametrize("visible", ["bernoulli", "gaussian"])
-def test_gradient_is_that_of_the_enumerated_likelihood(visible):
+def test_rates_equal_numpy():
+    model = random_model(["bernoulli"] * 60 + ["gaussian"] * 11, ["relu"] * 67)
+    rng = np.random.default_rng(0)
+    v, weights = rng.random((50, 71)), rng.dirichlet(np.ones(50))
+    learner = Learner(
+        model,
+        Memory(SEED, np.zeros(67)),
+        make_rule(model),
+        n_rows=8,
+        splits_batches=False,
+        n_threads=2,
+    )
+    rates = learner.gather_rates([(v[:30], weights[:30]), (v[30:], weights[30:])])
+    h = model.hidden.activation(hidden_inputs(model, v))
+    assert_allclose(rates.visible, weights @ v, atol=1e-5)
+    assert_allclose(rates.hidden, weights @ h, atol=1e-5)
+    assert_allclose(rates.products, v.T * weights @ h, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("visible", "moves"),
+    [
+        ("bernoulli", "plain"),
+        ("bernoulli", "tempered"),
+        ("bernoulli", "flips"),
+        ("gaussian", "plain"),
+        ("gaussian", "tempered"),
+    ],
+)
+def test_gradient_is_that_of_the_enumerated_likelihood(visible, moves):
     model = random_model([visible] * 3, ["bernoulli"] * 2, scale=0.7)
     rows, h = np.array([[1.0, 0, 1], [0, 1, 1], [1, 0, 1], [0, 0, 0]]), binary_rows(2)
     grid = np.linspace(-7, 7, 36) if visible == "gaussian" else [0.0, 1.0]
@@ -154,9 +186,13 @@ def test_gradient_is_that_of_the_enumerated_likelihood(visible):
         return log_mass(rows).mean() - logsumexp(log_mass(states))
 
     n = 256 * 160
-    rule = make_rule(model, persistent=True, n_gibbs_steps=15)
+    rule, make = make_rule(model, persistent=True, n_gibbs_steps=15), Learner
+    if moves != "plain":
+        rule = make_rule(model, n_gibbs_steps=4)
+        ladder = Ladder(Independent(np.ones(3), -np.ones(2)), moves == "flips", 3)
+        make = partial(TemperedLearner, ladder=ladder)
     v, bounds = np.tile(rows, (n // 4, 1)), np.arange(0, n + 1, 256)
-    moved = train(model, rule, v, np.full(n, 1 / n), bounds, 160, 0.01, n_threads=1)
+    moved = train(model, rule, v, np.full(n, 1 / n), bounds, 160, 0.01, 1, make)
     for name in PARAMETERS[: 3 + (visible == "gaussian")]:
         values = getattr(model, name)
         for index in np.ndindex(values.shape):

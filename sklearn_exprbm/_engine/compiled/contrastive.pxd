@@ -1,13 +1,14 @@
-# Contrastive divergence, plain or persistent.
+# Contrastive divergence, plain, persistent, with fast weights or tempered.
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from .gibbs cimport Network, Report, down, up
-from .gradients cimport Learner, accumulate, learn_units, learn_weights
-from .headers cimport PANEL
+from .gradients cimport Learner, accumulate, learn_units, learn_weights, means_report
 from .layers cimport Block, load
 from .optimizers cimport Optimizer, for_update
 from .team cimport Worker
+from .tempered cimport Tempered
+from .tempering cimport take_coldest, temper
 
 
 cdef struct Schedule:
@@ -25,6 +26,8 @@ cdef struct Chain:
     int n_steps
     bint persistent
     bint samples_data
+    const Network* net  # that the chains run on: the model, or it with fast weights
+    const Tempered* tempered  # or NULL
 
 
 cdef inline void contrast(
@@ -37,24 +40,21 @@ cdef inline void contrast(
 
     # A persistent chain goes on from its own hidden states, not from the data's.
     up(net, worker, 0, n_rows, not chain.persistent, &positive)
-    down(net, worker, n_rows, n_rows, True, NULL)
+    down(chain.net, worker, n_rows, n_rows, True, NULL)
     for _step in range(chain.n_steps - 1):
-        up(net, worker, n_rows, n_rows, True, NULL)
-        down(net, worker, n_rows, n_rows, True, NULL)
-    up(net, worker, n_rows, n_rows, chain.persistent, &negative)
-    accumulate(net, learner, worker, n_rows)
+        up(chain.net, worker, n_rows, n_rows, True, NULL)
+        down(chain.net, worker, n_rows, n_rows, True, NULL)
+    up(chain.net, worker, n_rows, n_rows, chain.persistent, &negative)
 
 
-cdef inline Report means_report(
-    const Network* net, const Learner* learner, int first_row
+cdef inline void contrast_tempered(
+    const Network* net, const Learner* learner, Worker* worker, Chain chain, int n_rows
 ) noexcept nogil:
-    return Report(
-        values=learner.hidden_means + first_row * PANEL,
-        row_step=PANEL,
-        panel_step=net.visible.capacity * PANEL,
-        row_weights=learner.row_weights + first_row,
-        inputs=False,
-    )
+    """The same, with the model's rows from parallel tempering."""
+    cdef Report both = means_report(net, learner, 0)
+    temper(chain.tempered, worker, n_rows, chain.n_steps)
+    take_coldest(chain.tempered, worker, n_rows, &net.visible, n_rows)
+    up(net, worker, 0, 2 * n_rows, False, &both)
 
 
 cdef inline void train(
@@ -77,11 +77,15 @@ cdef inline void train(
                 learner.row_weights[row] = schedule.row_weights[first + row]
                 learner.row_weights[n_rows + row] = -schedule.row_weights[first + row]
         load(&net.visible, worker, block, first, n_rows, chain.samples_data)
-        contrast(net, learner, worker, chain, n_rows)
+        if chain.tempered:
+            contrast_tempered(net, learner, worker, chain, n_rows)
+        else:
+            contrast(net, learner, worker, chain, n_rows)
+        accumulate(net, learner, worker, n_rows, 2 * n_rows)
         if schedule.ends_batch[turn]:
             optimizer = for_update(learner.optimizer, schedule.rates[turn], n_updates)
-            learn_weights(net, learner, worker, n_rows, &optimizer)
+            learn_weights(net, learner, worker, 2 * n_rows, &optimizer)
             learn_units(net, learner, worker, optimizer, schedule.batch_weights[turn])
             n_updates += 1
         else:
-            learn_weights(net, learner, worker, n_rows, NULL)
+            learn_weights(net, learner, worker, 2 * n_rows, NULL)

@@ -9,6 +9,7 @@
 
 /* Cython writes every literal as a double, which would halve the vector width. */
 #define ZERO 0.0f
+#define THIRD (1.0f / 3)
 #define HALF 0.5f
 #define ONE 1.0f
 #define TWO 2.0f
@@ -42,6 +43,12 @@ static inline float small_log1p(float x) {
     float s = x / (2 + x), q = s * s;
     return s * (2 + q * (2.f / 3 + q * (2.f / 5 + q * (2.f / 7 + q * (2.f / 9
               + q * (2.f / 11))))));
+}
+
+/* -Li2(1 - e^t), for t in [0, log 2], by its series in Bernoulli numbers. */
+static inline float small_dilog(float t) {
+    float q = t * t;
+    return q / 4 + t * (1 + q * (1.f / 36 - q * (1.f / 3600 - q * (1.f / 211680))));
 }
 
 /* log(2^n m) with m in [sqrt(1/2), sqrt(2)), for normal x > 0. */

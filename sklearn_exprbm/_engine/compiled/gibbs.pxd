@@ -123,14 +123,12 @@ cdef inline void finish_row(
 ) noexcept nogil:
     cdef float inputs[PANEL]
     cdef float means[PANEL]
-    cdef float samples[PANEL]
     cdef const float* bias = layer.bias + <Py_ssize_t>stream.panel * PANEL
     cdef int j
     for j in range(PANEL):
         inputs[j] = products[j] + bias[j]
     if sample:
-        respond(layer, stream, inputs, means, samples)
-        set_states(layer, first_row + stream.row, stream.panel, samples)
+        sample_row(layer, stream, inputs, first_row, means)
     elif not report.inputs:
         respond(layer, stream, inputs, means, NULL)
     if report:
@@ -142,6 +140,24 @@ cdef inline void finish_row(
             + stream.row * report.row_step
             + stream.panel * report.panel_step,
         )
+
+
+cdef inline void sample_row(
+    const Layer* layer, Stream stream, const float* inputs, int first_row, float* means
+) noexcept nogil:
+    cdef float tempered[PANEL]
+    cdef float samples[PANEL]
+    cdef const float* base
+    cdef float beta
+    cdef int j
+    if layer.betas:
+        base = layer.base + <Py_ssize_t>stream.panel * PANEL
+        beta = layer.betas[stream.row]
+        for j in range(PANEL):
+            tempered[j] = base[j] + beta * (inputs[j] - base[j])
+        inputs = tempered
+    respond(layer, stream, inputs, means, samples)
+    set_states(layer, first_row + stream.row, stream.panel, samples)
 
 
 cdef inline void write_scaled(

@@ -14,12 +14,12 @@ from libc.math cimport expf
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from .gibbs cimport Network, tile_at
+from .gibbs cimport Network, Report, tile_at
 from .headers cimport (
     HALF, ONE, PANEL, ZERO, Factor, barrier, clamp, dot_row, in_floats, out_floats,
 )
 from .layers cimport Layer, units_in
-from .optimizers cimport Optimizer, Parameter, ascend
+from .optimizers cimport Optimizer, Parameter, ascend, keep_ahead
 from .products cimport is_zero_row, multiply, transpose_bits
 from .team cimport Worker, share_start, share_stop
 
@@ -57,20 +57,36 @@ cdef struct Learner:
     float* pending  # <u h'> so far, if a batch can take several turns, or NULL
 
 
-cdef inline void accumulate(
-    const Network* net, const Learner* learner, const Worker* worker, int n_rows
+cdef inline Report means_report(
+    const Network* net, const Learner* learner, int first_row
 ) noexcept nogil:
-    """Add `n_rows` rows of each phase to the sums of single units."""
+    return Report(
+        values=learner.hidden_means + first_row * PANEL,
+        row_step=PANEL,
+        panel_step=net.visible.capacity * PANEL,
+        row_weights=learner.row_weights + first_row,
+        inputs=False,
+    )
+
+
+cdef inline void accumulate(
+    const Network* net,
+    const Learner* learner,
+    const Worker* worker,
+    int n_data,
+    int n_rows,
+) noexcept nogil:
+    """Add rows, of which `n_data` are the data's, to the sums of single units."""
     cdef Py_ssize_t panel, n = net.visible.n_panels
+    cdef const float* means
     for panel in range(share_start(worker, n), share_stop(worker, n)):
-        sum_visible(&net.visible, learner, panel, 2 * n_rows)
-        index_columns(&net.visible, learner.column_nonzero, panel, 2 * n_rows)
+        sum_visible(&net.visible, learner, panel, n_rows)
+        index_columns(&net.visible, learner.column_nonzero, panel, n_rows)
     n = net.hidden.n_panels
     for panel in range(share_start(worker, n), share_stop(worker, n)):
-        sum_hidden(
-            means_of(net, learner, panel), n_rows,
-            learner.activity + panel * PANEL, learner.hidden.difference + panel * PANEL,
-        )
+        means = means_of(net, learner, panel)
+        sum_rows(means, n_data, learner.activity + panel * PANEL)
+        sum_rows(means, n_rows, learner.hidden.difference + panel * PANEL)
     barrier()
 
 
@@ -98,14 +114,11 @@ cdef inline void sum_visible(
                 squares[j] += weight * states[j] * states[j]
 
 
-cdef inline void sum_hidden(
-    in_floats means, int n_rows, out_floats activity, out_floats difference
-) noexcept nogil:
+cdef inline void sum_rows(in_floats rows, int n_rows, out_floats sums) noexcept nogil:
     cdef int row, j
     for row in range(n_rows):
         for j in range(PANEL):
-            activity[j] += means[row * PANEL + j]
-            difference[j] += means[row * PANEL + j] + means[(n_rows + row) * PANEL + j]
+            sums[j] += rows[row * PANEL + j]
 
 
 cdef inline void index_columns(
@@ -147,7 +160,7 @@ cdef inline void learn_weights(
             depth_step=visible.stride,
             nonzero=learner.column_nonzero + v * PANEL,
             word_step=<Py_ssize_t>visible.n_panels * PANEL,
-            depth=2 * n_rows,
+            depth=n_rows,
         )
         multiply(&columns, units_in(visible, v), means_of(net, learner, h), tile)
         if learner.pending:
@@ -168,6 +181,7 @@ cdef inline bint is_plain(const Learner* learner) noexcept nogil:
     return not (
         optimizer.adam or optimizer.momentum or optimizer.clip or learner.alpha
         or learner.center or learner.noise.learned or learner.pending
+        or learner.weights.ahead
     )
 
 
@@ -222,6 +236,8 @@ cdef inline void apply_tile(
             for j in range(PANEL):
                 step[j] -= alpha * weights[j]
         ascend(optimizer, &learner.weights, at, step)
+        if learner.weights.ahead:
+            keep_ahead(optimizer, &learner.weights, at, step)
         if learner.center:
             learner.visible.drift[part] = dot_row(step, hidden_offset)
             for j in range(PANEL):
@@ -265,9 +281,12 @@ cdef inline void learn_bias(
 ) noexcept nogil:
     cdef Py_ssize_t at = panel * PANEL
     ascend(optimizer, &side.bias, at, side.difference + at)
-    memset(side.difference + at, 0, PANEL * sizeof(float))
     if learner.center:
         subtract_parts(side.drift + at, n_panels, n_parts, side.bias.values + at)
+        subtract_parts(side.drift + at, n_panels, n_parts, side.difference + at)
+    if side.bias.ahead:
+        keep_ahead(optimizer, &side.bias, at, side.difference + at)
+    memset(side.difference + at, 0, PANEL * sizeof(float))
 
 
 cdef inline void subtract_parts(

@@ -4,7 +4,7 @@ from libc.stdint cimport uint32_t, uint64_t
 
 
 cdef extern from "elementary.h" nogil:
-    const float ZERO, HALF, ONE, TWO
+    const float ZERO, THIRD, HALF, ONE, TWO
 
     uint32_t bits_of(float x)
     float float_of(uint32_t bits)
@@ -14,6 +14,7 @@ cdef extern from "elementary.h" nogil:
     float fast_exp(float x)
     float fast_log(float x)
     float small_log1p(float x)
+    float small_dilog(float t)
     float small_sin(float x)
     float small_cos(float x)
     float sqrtf(float x)
@@ -42,6 +43,7 @@ cdef extern from "vector.h" nogil:
     void dense_rows(
         const Factor* left, int i, int n, const float* panel, bint add, float* out
     )
+    float sum_row(const float* a)
     float dot_row(const float* a, const float* b)
     uint64_t nonzero_bits(const float* row)
     void transpose_tile(const float* tile, float* out)

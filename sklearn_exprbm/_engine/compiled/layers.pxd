@@ -4,8 +4,9 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from .activations cimport activate, draw, settle_binary
+from .antiderivatives cimport add_antiderivatives
 from .headers cimport (
-    PANEL, Factor, barrier, clamp, in_floats, nonzero_bits, out_floats,
+    PANEL, ZERO, Factor, barrier, clamp, in_floats, nonzero_bits, out_floats,
 )
 from .randomness cimport Stream
 from .team cimport Worker, share_start, share_stop
@@ -25,6 +26,9 @@ cdef struct Layer:
     float* states  # capacity x stride
     uint64_t* nonzero  # n_panels x capacity
     Py_ssize_t capacity, stride
+    # In a tempered layer, each row's inputs go only beta of the way from the base.
+    const float* betas  # or NULL
+    const float* base
 
 
 cdef struct Block:
@@ -59,6 +63,21 @@ cdef inline void set_states(
             values[j], layer.low[first + j], layer.high[first + j]
         )
     layer.nonzero[panel * layer.capacity + row] = nonzero_bits(states)
+
+
+cdef inline void copy_states(
+    const Layer* source, Py_ssize_t source_row, const Layer* target, Py_ssize_t row
+) noexcept nogil:
+    cdef Py_ssize_t panel
+    memcpy(
+        target.states + row * target.stride,
+        source.states + source_row * source.stride,
+        source.stride * sizeof(float),
+    )
+    for panel in range(source.n_panels):
+        target.nonzero[panel * target.capacity + row] = source.nonzero[
+            panel * source.capacity + source_row
+        ]
 
 
 cdef inline void load(
@@ -148,3 +167,28 @@ cdef inline void respond_as(
     activate(kind, inputs, means, variances)
     if samples:
         draw(kind, stream, means, variances, noise, samples)
+
+
+cdef inline void add_free_terms(
+    const Layer* layer,
+    Py_ssize_t panel,
+    const float* start,
+    float scale,
+    const float* shift,
+    float* sums,
+) noexcept nogil:
+    """Add F(start + scale * shift) to the sums, for one row of a panel."""
+    cdef float terms[PANEL]
+    cdef const int32_t* kinds = layer.kinds + panel * PANEL
+    cdef uint32_t present = layer.panel_kinds[panel]
+    cdef int j, kind = 0
+    if present == 1U << kinds[0]:
+        add_antiderivatives(kinds[0], start, scale, shift, sums)
+        return
+    while present >> kind:
+        if (present >> kind) & 1:
+            memset(terms, 0, sizeof(terms))
+            add_antiderivatives(kind, start, scale, shift, terms)
+            for j in range(PANEL):
+                sums[j] += terms[j] if kinds[j] == kind else ZERO
+        kind += 1

@@ -4,19 +4,24 @@ The arrays are laid out by ``_engine.layout``, and nothing is allocated here.
 """
 
 from cython.parallel cimport parallel
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
+from .annealing cimport anneal
+from .binding cimport as_block, as_learner, as_network, as_tempered, floats
 from .contrastive cimport Chain, Schedule, train
+from .flips cimport flip_rows
 from .gibbs cimport Network, Report, down, up
-from .gradients cimport Learner, Noise, Side
+from .gradients cimport Learner
 from .headers cimport (
     LANES, OPENMP_VERSION, PANEL, flush_denormals, omp_get_max_threads,
     omp_get_num_threads, omp_get_thread_num, restore_denormals, runs_avx2, runs_avx512,
 )
 from .layers cimport Block, Layer, load
-from .optimizers cimport Optimizer, Parameter
 from .products cimport uses_blas
-from .team cimport Worker
+from .rates cimport gather_rates, pull_to_rates
+from .team cimport Worker, share_start, share_stop
+from .tempered cimport Tempered, find_inputs
+from .tempering cimport temper
 
 VECTOR_LANES = LANES
 USES_BLAS = uses_blas()
@@ -37,6 +42,8 @@ cdef struct Job:
     Py_ssize_t n_rows
     bint upward
     float* out
+    const float* values  # the rows' weights, or the betas
+    double rate
     Chain chain
     const Learner* learner
     Schedule schedule
@@ -80,22 +87,50 @@ cdef void train_work(const Job* job, Worker* worker) noexcept nogil:
     train(job.net, job.learner, worker, job.chain, &job.block, &job.schedule)
 
 
+cdef void gather_work(const Job* job, Worker* worker) noexcept nogil:
+    gather_rates(
+        job.net, job.learner, worker, &job.block, job.n_rows, job.values,
+        job.chain.samples_data,
+    )
+
+
+cdef void pull_work(const Job* job, Worker* worker) noexcept nogil:
+    pull_to_rates(job.net, job.learner, worker, job.n_rows, job.rate)
+
+
+cdef void temper_work(const Job* job, Worker* worker) noexcept nogil:
+    temper(job.chain.tempered, worker, job.n_rows, job.chain.n_steps)
+
+
+cdef void anneal_work(const Job* job, Worker* worker) noexcept nogil:
+    anneal(job.chain.tempered, worker, job.n_rows, job.values, job.chain.n_steps)
+
+
+cdef void odds_work(const Job* job, Worker* worker) noexcept nogil:
+    cdef const Tempered* chains = job.chain.tempered
+    find_inputs(chains, worker, job.n_rows)
+    flip_rows(
+        &chains.net, worker, chains.hidden_inputs,
+        share_start(worker, job.n_rows), share_stop(worker, job.n_rows), job.out,
+    )
+
+
 cdef class Machine:
     """A network's arrays, bound to the kernels."""
 
-    cdef Network net
+    cdef Network net, fast_net
     cdef Learner learner
+    cdef Tempered tempered
     cdef Chain chain
     cdef float[:, ::1] scratch
-    cdef object arrays, learner_arrays  # own the memory that the structs point to
+    cdef list owners  # of the memory that the structs point to
     cdef uint64_t seed
     cdef public uint64_t n_draws, n_updates
 
     def __init__(self, arrays, uint64_t seed):
-        self.arrays = arrays
-        self.net = Network(
-            as_layer(arrays.visible), as_layer(arrays.hidden), floats(arrays.weights)
-        )
+        self.owners = [arrays]
+        self.net = as_network(arrays)
+        self.chain = Chain(1, False, False, &self.net, NULL)
         self.scratch = arrays.scratch
         self.seed = seed
 
@@ -112,39 +147,47 @@ cdef class Machine:
 
     def sweep(self, int n_rows, int n_steps, bint upward):
         """Sample the visible layer, each time after the hidden one if `upward`."""
-        cdef Job job
-        job.net, job.n_rows, job.upward = &self.net, n_rows, upward
-        job.chain = Chain(n_steps, False, False)
+        cdef Job job = self.job_of(n_rows)
+        job.upward, job.chain.n_steps = upward, n_steps
         self.run(sweep_work, &job)
 
+    def prepare_tempering(self, arrays):
+        self.owners.append(arrays)
+        self.tempered = as_tempered(arrays)
+        self.chain.tempered = &self.tempered
+
+    def load_tempered(self, block):
+        cdef Job job = self.job_for(block, True)
+        job.net = &self.tempered.net
+        self.run(load_work, &job)
+
+    def temper(self, int n_chains, int n_steps):
+        cdef Job job = self.job_of(n_chains)
+        job.chain.n_steps = n_steps
+        self.run(temper_work, &job)
+
+    def anneal(self, int n_rows, betas):
+        cdef Job job = self.job_of(n_rows)
+        job.values, job.chain.n_steps = floats(betas), len(betas)
+        self.run(anneal_work, &job)
+
+    def find_log_odds(self, out):
+        """Write each binary unit's log-odds, given the rest of its tempered row."""
+        cdef Job job = self.job_of(len(out))
+        job.out = floats(out)
+        self.run(odds_work, &job)
+
     def prepare_training(self, arrays, rule):
-        self.learner_arrays = arrays
-        self.chain = Chain(rule.n_gibbs_steps, rule.persistent, rule.samples_data)
-        self.learner = Learner(
-            optimizer=Optimizer(rule.adam, rule.momentum, rule.gradient_clip, 0, 0),
-            weights=as_parameter(arrays.weights),
-            visible=as_side(arrays.visible),
-            hidden=as_side(arrays.hidden),
-            noise=Noise(
-                learned=arrays.learns_noise,
-                pace=rule.noise_pace,
-                log_variance=as_parameter(arrays.log_variance),
-                floor=floats(arrays.log_variance_floor),
-                ceiling=floats(arrays.log_variance_ceiling),
-                squares=floats(arrays.squares),
-                coupling=floats(arrays.coupling),
-            ),
-            center=rule.center,
-            alpha=rule.alpha,
-            sparsity_target=rule.sparsity_target,
-            sparsity_cost=rule.sparsity_cost,
-            offset_rate=rule.offset_rate,
-            row_weights=floats(arrays.row_weights),
-            hidden_means=floats(arrays.hidden_means),
-            column_nonzero=words(arrays.column_nonzero),
-            activity=floats(arrays.activity),
-            pending=floats(arrays.pending),
-        )
+        self.owners.append(arrays)
+        self.learner = as_learner(arrays, rule)
+        self.chain.n_steps, self.chain.persistent = rule.n_gibbs_steps, rule.persistent
+        self.chain.samples_data = rule.samples_data
+        if self.learner.weights.ahead:
+            self.fast_net = self.net
+            self.fast_net.weights = self.learner.weights.ahead
+            self.fast_net.visible.bias = self.learner.visible.bias.ahead
+            self.fast_net.hidden.bias = self.learner.hidden.bias.ahead
+            self.chain.net = &self.fast_net
 
     def train(
         self,
@@ -157,7 +200,6 @@ cdef class Machine:
     ):
         cdef Job job = self.job_for(block, True)
         cdef Py_ssize_t turn
-        job.learner, job.chain = &self.learner, self.chain
         job.schedule = Schedule(
             rates.shape[0], &bounds[0], &ends_batch[0], &rates[0], &batch_weights[0],
             &row_weights[0], self.n_updates,
@@ -166,14 +208,28 @@ cdef class Machine:
         for turn in range(rates.shape[0]):
             self.n_updates += ends_batch[turn]
 
-    cdef Job job_for(self, block, bint upward) except *:
-        cdef const int64_t[::1] indices, indptr
+    def gather(self, block, row_weights, products):
+        """Add rows to the sums of single units, and to the `products` of pairs."""
+        cdef Job job = self.job_for(block, True)
+        cdef Learner learner = self.learner
+        learner.pending = floats(products)
+        job.learner, job.values = &learner, floats(row_weights)
+        self.run(gather_work, &job)
+
+    def pull(self, int n_chains, double rate):
+        cdef Job job = self.job_of(n_chains)
+        job.rate = rate
+        self.run(pull_work, &job)
+
+    cdef Job job_of(self, Py_ssize_t n_rows) noexcept:
         cdef Job job
-        job.net, job.n_rows, job.upward = &self.net, block.n_rows, upward
-        job.block = Block(floats(block.values), NULL, NULL)
-        if block.indptr is not None:
-            indices, indptr = block.indices, block.indptr
-            job.block.indices, job.block.indptr = &indices[0], &indptr[0]
+        job.net, job.learner, job.chain = &self.net, &self.learner, self.chain
+        job.n_rows = n_rows
+        return job
+
+    cdef Job job_for(self, block, bint upward) except *:
+        cdef Job job = self.job_of(block.n_rows)
+        job.block, job.upward = as_block(block), upward
         return job
 
     cdef void run(self, Work work, const Job* job) noexcept:
@@ -193,52 +249,3 @@ cdef class Machine:
         restore_denormals(mode)
         if index == 0:
             self.n_draws = worker.draw
-
-
-cdef float* floats(array) except? NULL:
-    """The start of a contiguous float32 array, or NULL for None."""
-    if array is None:
-        return NULL
-    if not array.flags.c_contiguous:
-        raise ValueError("The engine takes contiguous arrays.")
-    cdef const float[::1] flat = array.reshape(-1)
-    return <float*>&flat[0]
-
-
-cdef uint64_t* words(uint64_t[:, ::1] array) noexcept:
-    return &array[0, 0]
-
-
-cdef Layer as_layer(arrays) except *:
-    cdef const int32_t[::1] kinds = arrays.kinds
-    cdef const uint32_t[::1] panel_kinds = arrays.panel_kinds
-    return Layer(
-        size=arrays.size,
-        n_panels=panel_kinds.shape[0],
-        kinds=&kinds[0],
-        low=floats(arrays.low),
-        high=floats(arrays.high),
-        bias=floats(arrays.bias),
-        noise_variance=floats(arrays.noise_variance),
-        precision=floats(arrays.precision),
-        panel_kinds=&panel_kinds[0],
-        states=floats(arrays.states),
-        nonzero=words(arrays.nonzero),
-        capacity=arrays.states.shape[0],
-        stride=arrays.states.shape[1],
-    )
-
-
-cdef Parameter as_parameter(arrays) except *:
-    return Parameter(
-        floats(arrays.values), floats(arrays.velocity), floats(arrays.square)
-    )
-
-
-cdef Side as_side(arrays) except *:
-    return Side(
-        as_parameter(arrays.bias),
-        floats(arrays.offset),
-        floats(arrays.difference),
-        floats(arrays.drift),
-    )

@@ -3,20 +3,22 @@
 from libc.math cimport pow, sqrt
 from libc.stdint cimport uint64_t
 
-from .headers cimport ONE, PANEL, ZERO, clamp, out_floats, sqrtf
+from .headers cimport ONE, PANEL, ZERO, clamp, in_floats, out_floats, sqrtf
 
 
 cdef struct Optimizer:
     bint adam
     float momentum
     float clip  # 0 for none
-    float rate, epsilon  # of the update in hand
+    float fast_rate, fast_decay  # of the fast weights
+    float rate, epsilon, fast_pace  # of the update in hand
 
 
 cdef struct Parameter:
     float* values
     float* velocity
     float* square
+    float* ahead  # the values plus their fast weights, or NULL
 
 
 cdef inline Optimizer for_update(
@@ -24,6 +26,7 @@ cdef inline Optimizer for_update(
 ) noexcept nogil:
     """Fold Adam's corrections for its start at zero into the rate and epsilon."""
     cdef double root = sqrt(1 - pow(0.999, n_updates + 1.0))
+    optimizer.fast_pace = optimizer.fast_rate / rate
     if optimizer.adam:
         rate *= root / (1 - pow(optimizer.momentum, n_updates + 1.0))
     optimizer.rate = rate
@@ -47,6 +50,20 @@ cdef inline void ascend(
     for j in range(PANEL):
         step[j] *= optimizer.rate
         values[j] += step[j]
+
+
+cdef inline void keep_ahead(
+    Optimizer optimizer, const Parameter* parameter, Py_ssize_t at, in_floats step
+) noexcept nogil:
+    """After the values took a step, decay their fast weights and let them follow it."""
+    cdef in_floats values = parameter.values + at
+    cdef out_floats ahead = parameter.ahead + at
+    cdef int j
+    for j in range(PANEL):
+        ahead[j] = values[j] + (
+            optimizer.fast_decay * (ahead[j] - values[j] + step[j])
+            + optimizer.fast_pace * step[j]
+        )
 
 
 cdef inline void momentum(

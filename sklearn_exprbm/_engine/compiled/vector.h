@@ -102,16 +102,24 @@ SPECIALISED void dense_rows(
     }
 }
 
-/* The dot product of two rows of PANEL values, summed in a fixed order. */
-static inline float dot_row(in_floats a, in_floats b) {
+/* These sums, over a vector or a row of PANEL values, have a fixed order. */
+static inline float sum_lanes(const vec *sum) {
     float lanes[LANES];
-    vec sum = {0};
-    UNROLLED for (int s = 0; s < PANEL / LANES; s++)
-        sum += ((const vec *)a)[s] * ((const vec *)b)[s];
-    *(vec *)lanes = sum;
+    *(vec *)lanes = *sum;
     UNROLLED for (int half = LANES / 2; half; half /= 2)
         UNROLLED for (int s = 0; s < half; s++) lanes[s] += lanes[s + half];
     return lanes[0];
+}
+static inline float sum_row(in_floats a) {
+    vec sum = {0};
+    UNROLLED for (int s = 0; s < PANEL / LANES; s++) sum += ((const vec *)a)[s];
+    return sum_lanes(&sum);
+}
+static inline float dot_row(in_floats a, in_floats b) {
+    vec sum = {0};
+    UNROLLED for (int s = 0; s < PANEL / LANES; s++)
+        sum += ((const vec *)a)[s] * ((const vec *)b)[s];
+    return sum_lanes(&sum);
 }
 
 /* Bit j is set unless row[j] is zero. */

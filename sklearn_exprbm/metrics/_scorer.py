@@ -1,58 +1,27 @@
-"""Measures of a fitted model, and scorers for a search."""
+"""Scorers for a search."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from . import _validation as valid
-from ._base import GenerativeTransformer
-from ._dbn import DBN
-from ._rbm import ExpRBM
-from ._typing import Array, MatrixLike
+from .. import _validation as valid
+from .._base import weighted_mean
+from .._typing import Array, MatrixLike
+from ._likelihood import log_likelihood, pseudo_log_likelihood
+from ._reconstruction import MODEL, reconstruction_error
 
-__all__ = ["reconstruction_error", "scorer"]
-
-
-def reconstruction_error(
-    model: ExpRBM | DBN, X: MatrixLike, *, per_cell: bool = False
-) -> Array:
-    """Measure how far each row is from its reconstruction.
-
-    The error is the Bregman divergence of the visible units: the Kullback-Leibler
-    divergence for a Bernoulli column, and for a Gaussian one half the squared error
-    in units of the column's scale. It compares models with the same visible units
-    on the same input. It rewards copying, so it favours the larger hidden layer.
-
-    Parameters
-    ----------
-    model : ExpRBM or DBN
-        A fitted model.
-    X : {array-like, sparse matrix} of shape (n_samples, n_features)
-        The rows.
-    per_cell : bool, default=False
-        Give each cell's error instead of each row's sum.
-
-    Returns
-    -------
-    errors : ndarray of shape (n_samples,) or (n_samples, n_features)
-        Zero or more, in ``float64``.
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_iris
-    >>> from sklearn_exprbm import ExpRBM, metrics
-    >>> X, _ = load_iris(return_X_y=True)
-    >>> rbm = ExpRBM(8, random_state=0).fit(X)
-    >>> metrics.reconstruction_error(rbm, X).shape
-    (150,)
-    >>> metrics.reconstruction_error(rbm, X, per_cell=True).shape
-    (150, 4)
-    """
-    valid.check("model", model, _MODEL)
-    valid.check("per_cell", per_cell, valid.BOOLEAN)
-    return model._reconstruction_error(X, per_cell)
+_SCORES: dict[str, Callable[[Any, MatrixLike], Array]] = {
+    "reconstruction_error": lambda model, X: -reconstruction_error(model, X),
+    "sampled_reconstruction_error": lambda model, X: (
+        -reconstruction_error(model, X, sampled=True)
+    ),
+    "pseudo_log_likelihood": pseudo_log_likelihood,
+    "log_likelihood": log_likelihood,
+}
+_STEP = valid.Rule("a step's name or position", lambda s: isinstance(s, str | int))
 
 
 def scorer(
@@ -64,8 +33,10 @@ def scorer(
 
     Parameters
     ----------
-    metric : {"reconstruction_error"}, default="reconstruction_error"
-        What to measure. An error is negated, so that higher is better.
+    metric : str, default="reconstruction_error"
+        What to average over the rows: "reconstruction_error",
+        "sampled_reconstruction_error", "pseudo_log_likelihood" or "log_likelihood".
+        An error is negated, so that higher is better.
     step : str, int or None, default=None
         The model's name or position in the pipeline. None finds the only one. Nested
         pipelines are laid out flat, with names like ``"outer__inner"``.
@@ -88,15 +59,9 @@ def scorer(
     >>> search.fit(*load_iris(return_X_y=True)).best_params_
     {'exprbm__learning_rate': 0.01}
     """
-    valid.check("metric", metric, valid.one_of("reconstruction_error"))
+    valid.check("metric", metric, valid.one_of(*_SCORES))
     valid.check("step", step, valid.NONE | _STEP)
     return _Scorer(metric, step)
-
-
-_MODEL = valid.Rule(
-    "an ExpRBM or a DBN", lambda m: isinstance(m, GenerativeTransformer)
-)
-_STEP = valid.Rule("a step's name or position", lambda s: isinstance(s, str | int))
 
 
 @dataclass(frozen=True, repr=False)
@@ -118,12 +83,12 @@ class _Scorer:
                 if transformer not in (None, "passthrough"):
                     X = transformer.transform(X)
             estimator = steps[position][1]
-        valid.check("The estimator to score", estimator, _MODEL)
-        return estimator.score(X, sample_weight=sample_weight)
+        valid.check("The estimator to score", estimator, MODEL)
+        return weighted_mean(_SCORES[self.metric](estimator, X), sample_weight)
 
     def _find(self, steps: list[tuple[str, Any]]) -> int:
         names = [name for name, _ in steps]
-        models = [name for name, step in steps if _MODEL.accepts(step)]
+        models = [name for name, step in steps if MODEL.accepts(step)]
         if self.step is None and len(models) == 1:
             return names.index(models[0])
         for position, name in enumerate(names):

@@ -1,0 +1,100 @@
+"""Test log-likelihoods, and the accuracy of AIS."""
+
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from data import UNITS, load, load_binary, run_parts
+from sklearn.exceptions import ConvergenceWarning
+
+from sklearn_exprbm import ExpRBM, metrics
+
+CANDIDATES = ["bernoulli", "gaussian", "poisson", "softplus", "relu", "requ"]
+SAMPLED_EXACTLY = CANDIDATES[:3]
+# Chosen on validation rows. `pace` multiplies each unit's automatic rate.
+RECIPES: dict[str, dict[str, Any]] = {
+    "nltcs": dict(n_components=20, algorithm="pcd", n_iter=60, pace=3),
+    "adult": dict(n_components=96, algorithm="fpcd", n_iter=300, pace=3, alpha=4e-4),
+    "dna": dict(n_components=128, algorithm="pcd", n_iter=200, pace=3, alpha=2e-3),
+    "mushrooms": dict(n_components=128, algorithm="pt", n_iter=600, pace=0.5),
+    "nips": dict(n_components=64, algorithm="pcd", n_iter=200, pace=1, alpha=0.03),
+    "ocr_letters": dict(n_components=256, algorithm="pcd", n_iter=30, pace=1),
+}
+
+
+def fit(X: Any, unit: str, pace: float, algorithm: str, **settings: Any) -> ExpRBM:
+    if algorithm == "pt" and unit not in SAMPLED_EXACTLY:  # it would take hours
+        algorithm = "fpcd"
+    rbm = ExpRBM(hidden_units=unit, algorithm=algorithm, random_state=0, **settings)
+    rate = ExpRBM(**rbm.get_params()).partial_fit(X).learning_rate_
+    steps = 1 if algorithm == "pt" else 5
+    return rbm.set_params(learning_rate=pace * rate, n_gibbs_steps=steps).fit(X)
+
+
+def describe(rbm: ExpRBM, X: Any, **options: Any) -> tuple[float, str]:
+    """Give the mean log-likelihood, or minus infinity if it is not to be trusted."""
+    with warnings.catch_warnings(record=True) as doubts:
+        warnings.simplefilter("always", ConvergenceWarning)
+        log_z = metrics.log_partition(rbm, X=X, **options)
+    value = -rbm.free_energy(X).mean() - log_z.value
+    text = f"{value:.3f} +- {log_z.stderr:.3f}" + " (warned)" * bool(doubts)
+    return -np.inf if doubts else value, text
+
+
+def report_test(rbm: ExpRBM, X: Any, **options: Any) -> None:
+    for method in ("auto", "reverse_ais"):
+        text = describe(rbm, X, method=method, **options)[1]
+        print(f"test, {rbm.hidden_units}, by {method}: {text}", flush=True)
+
+
+def density(name: str, folder: Path | None) -> None:
+    train, valid, test = load_binary(name, folder)
+    scored = []
+    for unit in CANDIDATES:
+        rbm = fit(train, unit, **RECIPES[name])
+        score, text = describe(rbm, valid, n_chains=32, n_steps=4000)
+        print(f"validation, {unit}: {text}", flush=True)
+        scored.append((score, rbm))
+    report_test(max(scored, key=lambda pair: pair[0])[1], test)
+
+
+def ais_against_enumeration(folder: Path | None) -> None:
+    train = load_binary("nltcs", folder)[0]
+    for unit in UNITS:
+        rbm = ExpRBM(64, hidden_units=unit, algorithm="pcd", random_state=0).fit(train)
+        exact = metrics.log_partition(rbm, method="exact").value
+        value, stderr = metrics.log_partition(rbm, method="ais")
+        print(f"{unit:10} off by {value - exact:+.4f} +- {stderr:.4f}", flush=True)
+
+
+def mnist(folder: Path | None, draws_anew: bool) -> None:
+    """Train on one binary sample of each image, or on a new one in every epoch."""
+    train, test = (X / np.float32(255) for X in load("mnist", folder)[:2])
+    rng = np.random.default_rng(0)
+    bits, test = (rng.random(X.shape, np.float32) < X for X in (train, test))
+    rbm = ExpRBM(
+        500,
+        hidden_units="bernoulli",
+        sample_fractions=True,
+        algorithm="pcd",
+        n_gibbs_steps=2,
+        learning_rate=0.001,
+        n_iter=200,
+        random_state=0,
+    )
+    report_test(rbm.fit(train if draws_anew else bits), test, n_steps=20_000)
+
+
+if __name__ == "__main__":
+    parts = {name: partial(density, name) for name in RECIPES}
+    run_parts(
+        __doc__,
+        {
+            "ais": ais_against_enumeration,
+            **parts,
+            "mnist-fixed": partial(mnist, draws_anew=False),
+            "mnist-redrawn": partial(mnist, draws_anew=True),
+        },
+    )

@@ -1,0 +1,127 @@
+# From the arrays that Python lays out to the structs that point into them.
+
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+
+from .gibbs cimport Network
+from .gradients cimport Learner, Noise, Side
+from .layers cimport Block, Layer
+from .optimizers cimport Optimizer, Parameter
+from .tempered cimport Tempered
+
+
+cdef inline float* floats(array) except? NULL:
+    """The start of a contiguous float32 array, or NULL for None."""
+    if array is None:
+        return NULL
+    if not array.flags.c_contiguous:
+        raise ValueError("The engine takes contiguous arrays.")
+    cdef const float[::1] flat = array.reshape(-1)
+    return <float*>&flat[0]
+
+
+cdef inline uint64_t* words(array) except NULL:
+    cdef uint64_t[:, ::1] view = array
+    return &view[0, 0]
+
+
+cdef inline Block as_block(block) except *:
+    cdef const int64_t[::1] indices, indptr
+    if block.indptr is None:
+        return Block(floats(block.values), NULL, NULL)
+    indices, indptr = block.indices, block.indptr
+    return Block(floats(block.values), &indices[0], &indptr[0])
+
+
+cdef inline Layer as_layer(arrays) except *:
+    cdef const int32_t[::1] kinds = arrays.kinds
+    cdef const uint32_t[::1] panel_kinds = arrays.panel_kinds
+    return Layer(
+        size=arrays.size,
+        n_panels=panel_kinds.shape[0],
+        kinds=&kinds[0],
+        low=floats(arrays.low),
+        high=floats(arrays.high),
+        bias=floats(arrays.bias),
+        noise_variance=floats(arrays.noise_variance),
+        precision=floats(arrays.precision),
+        panel_kinds=&panel_kinds[0],
+        states=floats(arrays.states),
+        nonzero=words(arrays.nonzero),
+        capacity=arrays.states.shape[0],
+        stride=arrays.states.shape[1],
+        betas=NULL,
+        base=NULL,
+    )
+
+
+cdef inline Network as_network(arrays) except *:
+    return Network(
+        as_layer(arrays.visible), as_layer(arrays.hidden), floats(arrays.weights)
+    )
+
+
+cdef inline Tempered as_tempered(arrays) except *:
+    cdef double[::1] log_weights = arrays.log_weights
+    cdef int32_t[:, ::1] holders = arrays.holders
+    cdef Network net = as_network(arrays)
+    net.visible.betas = net.hidden.betas = floats(arrays.betas)
+    net.visible.base = floats(arrays.visible_base)
+    net.hidden.base = floats(arrays.hidden_base)
+    return Tempered(
+        net=net,
+        flips=arrays.flips,
+        betas=floats(arrays.betas),
+        hidden_inputs=floats(arrays.hidden_inputs),
+        log_weights=&log_weights[0],
+        n_rungs=holders.shape[1],
+        holders=&holders[0, 0],
+    )
+
+
+cdef inline Parameter as_parameter(arrays) except *:
+    return Parameter(
+        floats(arrays.values),
+        floats(arrays.velocity),
+        floats(arrays.square),
+        floats(arrays.ahead),
+    )
+
+
+cdef inline Side as_side(arrays) except *:
+    return Side(
+        as_parameter(arrays.bias),
+        floats(arrays.offset),
+        floats(arrays.difference),
+        floats(arrays.drift),
+    )
+
+
+cdef inline Learner as_learner(arrays, rule) except *:
+    return Learner(
+        optimizer=Optimizer(
+            rule.adam, rule.momentum, rule.gradient_clip, rule.fast_rate,
+            rule.fast_decay, 0, 0, 0,
+        ),
+        weights=as_parameter(arrays.weights),
+        visible=as_side(arrays.visible),
+        hidden=as_side(arrays.hidden),
+        noise=Noise(
+            learned=arrays.learns_noise,
+            pace=rule.noise_pace,
+            log_variance=as_parameter(arrays.log_variance),
+            floor=floats(arrays.log_variance_floor),
+            ceiling=floats(arrays.log_variance_ceiling),
+            squares=floats(arrays.squares),
+            coupling=floats(arrays.coupling),
+        ),
+        center=rule.center,
+        alpha=rule.alpha,
+        sparsity_target=rule.sparsity_target,
+        sparsity_cost=rule.sparsity_cost,
+        offset_rate=rule.offset_rate,
+        row_weights=floats(arrays.row_weights),
+        hidden_means=floats(arrays.hidden_means),
+        column_nonzero=words(arrays.column_nonzero),
+        activity=floats(arrays.activity),
+        pending=floats(arrays.pending),
+    )

@@ -1,0 +1,127 @@
+# Gibbs sampling of binary visible units one at a time, with the hidden ones summed out.
+#
+# Flipping unit i adds its weights to the hidden inputs, or takes them away, so its odds
+# need one pass over F. That is exact for every hidden unit.
+
+from libc.stdint cimport uint32_t
+from libc.string cimport memcpy, memset
+
+from .activations cimport TANH
+from .gibbs cimport Network, tile_at
+from .headers cimport (
+    HALF, ONE, PANEL, ZERO, fast_exp, in_floats, nonzero_bits, out_floats, sum_row,
+)
+from .layers cimport Layer, add_free_terms, units_in
+from .randomness cimport Stream, draw_bits, to_uniform
+from .team cimport Worker
+
+
+cdef enum:
+    BAND = 8  # rows that use a unit's weights while they are in the first cache
+
+
+cdef inline void flip_rows(
+    const Network* net,
+    const Worker* worker,
+    float* hidden_inputs,
+    Py_ssize_t first,
+    Py_ssize_t stop,
+    float* log_odds,
+) noexcept nogil:
+    """Draw each visible unit in turn, or only write its `log_odds`, unless NULL."""
+    while first < stop:
+        flip_band(net, worker, hidden_inputs, first, min(BAND, stop - first), log_odds)
+        first += BAND
+
+
+cdef inline void flip_band(
+    const Network* net,
+    const Worker* worker,
+    float* hidden_inputs,
+    Py_ssize_t first,
+    int n_rows,
+    float* log_odds,
+) noexcept nogil:
+    cdef const Layer* visible = &net.visible
+    cdef Py_ssize_t width = <Py_ssize_t>net.hidden.n_panels * PANEL
+    cdef float* weights = worker.transposed
+    # F is summed lane by lane, so that a change in it is not lost in a large total.
+    cdef float terms[BAND][PANEL]
+    cdef float changes[PANEL]
+    cdef uint32_t bits[BAND][PANEL]
+    cdef float* inputs
+    cdef float* state
+    cdef float sign, odds, beta, chance
+    cdef Py_ssize_t panel, i, row
+    cdef int r, j
+
+    memset(terms, 0, sizeof(terms))
+    for r in range(n_rows):
+        inputs = hidden_inputs + (first + r) * width
+        sum_free_terms(&net.hidden, inputs, ZERO, inputs, terms[r])
+    for panel in range(visible.n_panels):
+        for r in range(n_rows):
+            draw_bits(Stream(worker.seed, worker.draw, first + r, panel), 0, bits[r])
+        for j in range(units_in(visible, panel)):
+            i = panel * PANEL + j
+            copy_weights(net, i, weights)
+            for r in range(n_rows):
+                row = first + r
+                inputs = hidden_inputs + row * width
+                state = visible.states + row * visible.stride + i
+                sign = -ONE if state[0] > (ZERO if visible.kinds[i] == TANH else HALF) \
+                    else ONE
+                negate(terms[r], changes)
+                sum_free_terms(&net.hidden, inputs, sign, weights, changes)
+                odds = visible.bias[i] + sign * sum_row(changes)
+                if log_odds:
+                    log_odds[row * visible.size + i] = odds
+                    continue
+                beta = visible.betas[row]
+                odds = visible.base[i] + beta * (odds - visible.base[i])
+                chance = ONE / (ONE + fast_exp(-sign * odds))
+                if to_uniform(bits[r][j]) < chance:
+                    state[0] += sign
+                    add_scaled(weights, sign, width, inputs)
+                    add_scaled(changes, ONE, PANEL, terms[r])
+        for row in range(first, first + n_rows):
+            visible.nonzero[panel * visible.capacity + row] = nonzero_bits(
+                visible.states + row * visible.stride + panel * PANEL
+            )
+
+
+cdef inline void sum_free_terms(
+    const Layer* layer, const float* start, float scale, const float* shift, float* sums
+) noexcept nogil:
+    cdef Py_ssize_t panel
+    for panel in range(layer.n_panels):
+        add_free_terms(
+            layer, panel, start + panel * PANEL, scale, shift + panel * PANEL, sums
+        )
+
+
+cdef inline void copy_weights(
+    const Network* net, Py_ssize_t unit, float* out
+) noexcept nogil:
+    """Gather a visible unit's weights, whose pieces would evict each other."""
+    cdef Py_ssize_t panel
+    for panel in range(net.hidden.n_panels):
+        memcpy(
+            out + panel * PANEL,
+            net.weights + tile_at(net, panel, 0) + unit * PANEL,
+            PANEL * sizeof(float),
+        )
+
+
+cdef inline void negate(in_floats values, out_floats out) noexcept nogil:
+    cdef int j
+    for j in range(PANEL):
+        out[j] = -values[j]
+
+
+cdef inline void add_scaled(
+    in_floats values, float scale, Py_ssize_t n, out_floats out
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        out[j] += scale * values[j]

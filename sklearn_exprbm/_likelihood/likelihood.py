@@ -1,0 +1,177 @@
+"""A fitted model's likelihoods, in the units of ``X``."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.special import log_expit
+from sklearn.exceptions import ConvergenceWarning
+
+from .._encoding import as_dense, block_slices, read_rows
+from .._engine import MAX_ROWS, Ladder, TemperedEngine
+from .._inference import Inference
+from .._model import Independent, Model
+from .._progress import show_progress
+from .._randomness import Purpose, generator
+from .._rates import Rates
+from .._tractable import BINARY, Pair, classify, gaussian_coupling, transpose
+from .._typing import Array, Matrix
+from .annealing import Annealing, Estimate
+from .exact import MAX_ENUMERATED_UNITS, enumerate_visible, integrate_gaussians
+from .modes import log_mass_of_modes
+from .pseudo import gaussian_log_conditionals, log_conditionals
+
+_QUICK_ENUMERATION = 2**26  # evaluations of F: a few seconds
+_MIN_EFFECTIVE_CHAINS, _MIN_EFFECTIVE_SHARE = 4, 0.1
+_CACHED_CELLS = 2**14
+
+
+class Likelihood:
+    """Refuses, when it is made, a model that has none."""
+
+    def __init__(
+        self,
+        inference: Inference,
+        rates: Rates,
+        names: Sequence[object],
+        verbose: int,
+    ) -> None:
+        self._inference, self._names, self._verbose = inference, names, verbose
+        self._model, self._encoder = inference.model.unguarded(), inference.encoder
+        self._base = self._encoder.independent_model(self._model.hidden, rates.hidden)
+        self._pair = classify(self._model.visible, self._model.hidden, "This measure")
+        if self._pair is Pair.GAUSSIAN:
+            gaussian_coupling(self._model)
+        # A constant column is left out, though the free energy has its Gaussian term.
+        self._ignored = self._encoder.is_constant.sum() * np.log(2 * np.pi) / 2
+
+    def check_rows(self, X: Matrix) -> None:
+        """Refuse values to which the visible units give no probability."""
+        layer = self._model.visible
+        is_discrete, is_binary = ~self._encoder.is_gaussian, layer.mask(*BINARY)
+        for rows in block_slices(X.shape[0], layer.size):
+            values = as_dense(read_rows(X, rows))
+            steps = values - np.where(is_discrete, layer.bounds[0], 0)
+            is_valid = np.where(is_binary, steps <= 1, True) & (steps >= 0)
+            is_valid &= steps == np.round(steps)
+            for row, i in np.argwhere(is_discrete & ~is_valid)[:1].tolist():
+                unit = layer.unit_at(i)
+                allowed = "only {:g} and {:g}".format(*unit.bounds)
+                raise ValueError(
+                    f"Column {self._names[i]!r} holds {values[row, i]:g}, which has no "
+                    f"likelihood: {unit.name!r} units take "
+                    f"{allowed if is_binary[i] else 'whole numbers from 0'}. Round, "
+                    "threshold or sample the values first."
+                )
+
+    def can_enumerate_quickly(self) -> bool:
+        if self._pair is Pair.GAUSSIAN:
+            return True
+        n_units, n_summed = self._finite(smaller=True)[0].weights.shape
+        is_small = n_units <= MAX_ENUMERATED_UNITS
+        return is_small and 2**n_units * max(n_units, n_summed) <= _QUICK_ENUMERATION
+
+    def exact(self) -> float:
+        if self._pair is Pair.GAUSSIAN:
+            return integrate_gaussians(self._model) - self._ignored
+        model, _, constant = self._finite(smaller=True)
+        with np.errstate(over="ignore"):
+            return _finite_value(enumerate_visible(model, self._verbose) + constant)
+
+    def anneal(
+        self, n_chains: int, n_steps: int | None, seed: int, X: Matrix | None
+    ) -> tuple[float, float]:
+        """Estimate the log partition function: in reverse, if there are rows."""
+        if self._pair is Pair.GAUSSIAN:
+            return self.exact(), 0.0
+        model, base, constant = self._finite(smaller=False)
+        n_threads = self._inference.n_threads
+        annealing = Annealing(model, base, n_steps, seed, n_threads, self._verbose)
+        with np.errstate(over="ignore", invalid="ignore"):
+            floor = log_mass_of_modes(model)
+            if X is None:
+                estimate = annealing.forward(n_chains)
+            else:
+                estimate = annealing.reverse(self._starts(X, n_chains, seed))
+        value, stderr = _vet(estimate, floor, n_chains, constant)
+        return value + constant, stderr
+
+    def pseudo(self, X: Matrix) -> Array:
+        out = np.empty(X.shape[0])
+        with show_progress(self._verbose, len(out), "rows") as progress:
+            for rows, cells in self._log_conditionals(X):
+                out[rows] = cells[:, ~self._encoder.is_constant].sum(axis=1)
+                progress.advance(len(cells))
+        return out - self._encoder.log_scale
+
+    def _log_conditionals(self, X: Matrix) -> Iterator[tuple[slice, Array]]:
+        model, engine = self._model, None
+        step = min(max(_CACHED_CELLS // model.hidden.size, 1), MAX_ROWS)
+        if self._pair is Pair.FINITE_VISIBLE and self._inference.suits_engine(X):
+            ladder = Ladder(self._base, flips=True)
+            engine = TemperedEngine(model, ladder, step, self._inference.n_threads)
+        for rows in block_slices(X.shape[0], 1, step):
+            v = self._encode(X, rows)
+            if engine:
+                signs = np.where(v > model.visible.bounds[0], 1.0, -1.0)
+                yield rows, log_expit(signs * engine.log_odds(v))
+            elif self._pair is Pair.GAUSSIAN:
+                yield rows, gaussian_log_conditionals(model, v)
+            else:
+                yield rows, log_conditionals(model, v)
+
+    def _finite(self, smaller: bool) -> tuple[Model, Independent, float]:
+        """Put a binary layer in the visible place: if there are two, the `smaller`."""
+        model = self._model
+        n_visible, n_hidden = model.weights.shape
+        is_smaller = n_hidden < n_visible and model.hidden.mask(*BINARY).all()
+        if self._pair is Pair.FINITE_HIDDEN or (smaller and is_smaller):
+            model, base, constant = transpose(model, self._base)
+            return model, base, constant - self._ignored
+        return model, self._base, 0.0
+
+    def _starts(self, X: Matrix, n_chains: int, seed: int) -> Array:
+        rng = generator(seed, Purpose.CHAINS)
+        v = self._encode(X, np.resize(rng.permutation(X.shape[0]), n_chains))
+        if self._pair is Pair.FINITE_HIDDEN:
+            return self._model.sample_hidden(v, rng)
+        return v
+
+    def _encode(self, X: Matrix, rows: slice | Array) -> Array:
+        return as_dense(self._encoder.encode(read_rows(X, rows), np.float64))
+
+
+def _vet(
+    estimate: Estimate, floor: float, n_chains: int, constant: float
+) -> tuple[float, float]:
+    """Warn of an estimate that cannot be trusted, and mend one that is surely wrong."""
+    value, stderr, n_effective = estimate
+    if not _finite_value(floor) <= value + 5 * stderr + 0.1:
+        _warn(
+            "Annealing missed modes that hold most of the model's mass. It gave "
+            f"{value + constant:.6g} for the log partition function, and they alone "
+            f"give {floor + constant:.6g}, which is returned as a lower bound. The "
+            "likelihood is poor. Persistent chains, a lower learning_rate, a positive "
+            "alpha or binary hidden units may mend it."
+        )
+        return floor, np.inf
+    if n_effective < max(_MIN_EFFECTIVE_CHAINS, _MIN_EFFECTIVE_SHARE * n_chains):
+        _warn(
+            f"The importance weights are too spread to trust: {n_chains} chains are "
+            f"worth {n_effective:.1f}, and the error may be well beyond the standard "
+            "error. Raise n_steps, and compare 'ais' with 'reverse_ais'."
+        )
+    return _finite_value(value), float(stderr)
+
+
+def _finite_value(value: float) -> float:
+    if not np.isfinite(value):
+        raise ValueError(
+            "The log partition function overflows: the weights are too large for these "
+            "units. Train with a lower learning_rate or a positive alpha."
+        )
+    return float(value)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, ConvergenceWarning, stacklevel=6)

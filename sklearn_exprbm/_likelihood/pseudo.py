@@ -1,0 +1,79 @@
+"""Each cell's log-probability given the rest of its row, in ``float64``."""
+
+import numpy as np
+from scipy.special import ndtr
+
+from .._model import Model
+from .._tractable import BINARY
+from .._typing import Array
+from ..units import Gaussian, Unit
+
+_MAX_NODES = 20_000
+_STEP, _TAIL = 0.8, 8  # in deviations: the trapezoid rule is then good to 1e-12
+_COUNTED = 60  # counts up to this are summed, and higher ones integrated
+
+
+def log_conditionals(model: Model, v: Array) -> Array:
+    """Sum or integrate over each column's values, with the others held."""
+    inputs, cells = model.hidden_inputs(v), np.empty(v.shape)
+    own_terms = model.hidden.antiderivative(inputs)
+    for unit, start, stop in model.visible.segments:
+        for i in range(start, stop):
+            weights = model.weights[i].astype(np.float64) / model.noise_variance[i]
+            own_mass = _own_log_mass(model, unit, i, v[:, i])
+            if type(unit) in BINARY:  # the row's own value needs no working out
+                total, others = np.zeros(len(v)), [(sum(unit.bounds) - v[:, i], 0.0)]
+            else:
+                total = np.full(len(v), -np.inf)
+                others = list(zip(*_quadrature(model, unit, i), strict=True))
+            for value, log_width in others:
+                moved = inputs + np.outer(value - v[:, i], weights)
+                gain = (model.hidden.antiderivative(moved) - own_terms).sum(axis=1)
+                gain += _own_log_mass(model, unit, i, value) - own_mass
+                total = np.logaddexp(total, gain + log_width)
+            cells[:, i] = -total
+    return cells
+
+
+def gaussian_log_conditionals(model: Model, v: Array) -> Array:
+    """Use the closed form for two Gaussian layers."""
+    variance = model.noise_variance.astype(np.float64)
+    precision = (1 - (model.weights**2).sum(axis=1) / variance) / variance
+    slopes = (model.visible_inputs(model.hidden_inputs(v)) - v) / variance
+    return (np.log(precision / (2 * np.pi)) - slopes**2 / precision) / 2
+
+
+def _own_log_mass(model: Model, unit: Unit, i: int, value: Array) -> Array:
+    bias, variance = float(model.visible_bias[i]), float(model.noise_variance[i])
+    if isinstance(unit, Gaussian):
+        return -((value - bias) ** 2) / (2 * variance)
+    return bias * value - unit.base_energy(value)
+
+
+def _quadrature(model: Model, unit: Unit, i: int) -> tuple[Array, Array]:
+    """Give values that cover a column under any binary hidden state, and log widths."""
+    pulls = model.weights[i].astype(np.float64) * np.stack(model.hidden.bounds)
+    lowest = model.visible_bias[i] + pulls.min(axis=0).sum()
+    highest = model.visible_bias[i] + pulls.max(axis=0).sum()
+    if isinstance(unit, Gaussian):
+        noise = np.sqrt(float(model.noise_variance[i]))
+        values = noise * _grid(lowest / noise - _TAIL, highest / noise + _TAIL, i)
+        return values, np.full(len(values), np.log(_STEP * noise))
+    # Twice the root of a count has unit variance. The sum gives way to the integral
+    # smoothly, which keeps the trapezoid rule's accuracy.
+    counts = np.arange(_COUNTED + 1.0)
+    roots = _grid(2.0, 2 * np.exp(highest / 2) + _TAIL, i, _STEP / 4) / 2
+    values = np.r_[counts, roots**2]
+    side = np.r_[-np.ones(len(counts)), np.ones(len(roots))]
+    widths = np.r_[np.ones(len(counts)), roots * _STEP / 4]
+    widths *= ndtr(side * (values - _COUNTED / 2) / 4)
+    return values, np.log(widths)
+
+
+def _grid(low: float, high: float, column: int, step: float = _STEP) -> Array:
+    if not high - low < _MAX_NODES * step:
+        raise ValueError(
+            f"The model spreads column {column} over too wide a range to sum over it. "
+            "Shrink its weights, with fewer hidden units or a positive alpha."
+        )
+    return np.arange(low, high + step, step)

@@ -1,0 +1,67 @@
+"""Running chains a stretch at a time, so that Ctrl-C and the bar stay live."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from .._engine import Engine, chain_groups
+from .._model import Independent, Model
+from .._progress import Progress, show_progress
+from .._randomness import Purpose, generator
+from .._typing import Array
+
+USUAL_CHAINS = 100
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The arguments of ``sample``, already checked."""
+
+    n_samples: int
+    method: str
+    n_chains: int
+    burn_in: int
+    thinning: int
+    fast_rate: Literal["auto"] | float
+    n_temperatures: int
+
+
+@dataclass(frozen=True)
+class Chains:
+    """Chains on a model, from independent columns."""
+
+    model: Model
+    base: Independent
+    seed: int
+    n_threads: int | None
+    verbose: int
+
+    def run(self, engine: Engine, plan: Plan) -> Array:
+        """Give visible states, of which row ``i`` is chain ``i % n_chains``'s."""
+        out = np.empty((plan.n_samples, self.model.visible.size), np.float32)
+        rng = generator(self.seed, Purpose.CHAINS)
+        n_rounds = -(-plan.n_samples // plan.n_chains)
+        total = plan.n_chains * (plan.burn_in + n_rounds * plan.thinning)
+        with show_progress(self.verbose, total, "steps") as progress:
+            for group in chain_groups(plan.n_chains):
+                n = group.stop - group.start
+                inputs = np.tile(self.base.visible, (n, 1))
+                engine.start_chains(self.model.visible.sample(inputs, rng))
+                advance(engine, n, plan.burn_in, progress)
+                for first in range(0, plan.n_samples, plan.n_chains):
+                    rows = out[first:][group]
+                    rows[:] = advance(engine, n, plan.thinning, progress)[: len(rows)]
+        return out
+
+
+def advance(engine: Engine, n_chains: int, n_steps: int, progress: Progress) -> Array:
+    for steps in engine.stretches(n_chains, n_steps):
+        states = engine.advance_chains(n_chains, steps.stop - steps.start)
+        progress.advance(n_chains * (steps.stop - steps.start))
+    return states
+
+
+def pass_down(engine: Engine, H: Array) -> Array:
+    """Sample the visible layer given each row of hidden states."""
+    return np.vstack([engine.sample_visible(H[rows]) for rows in chain_groups(len(H))])

@@ -1,0 +1,84 @@
+"""The pairs of layers that define a distribution, and so have exact moves."""
+
+from enum import Enum, auto
+
+import numpy as np
+
+from ._layer import Layer
+from ._model import Independent, Model
+from ._typing import Array
+from .units import Bernoulli, Gaussian, Poisson, Tanh
+
+BINARY = (Bernoulli, Tanh)
+EXACT = (*BINARY, Gaussian, Poisson)
+"""The units whose base measure is known, and that are sampled exactly."""
+
+
+class Pair(Enum):
+    FINITE_VISIBLE = auto()
+    FINITE_HIDDEN = auto()
+    GAUSSIAN = auto()
+
+
+def classify(visible: Layer, hidden: Layer, purpose: str) -> Pair:
+    """Tell why the layers define a distribution, or refuse ``purpose``."""
+    if visible.mask(*BINARY).all():
+        return Pair.FINITE_VISIBLE
+    is_exact = visible.mask(*EXACT).all()
+    if is_exact and hidden.mask(*BINARY).all():
+        return Pair.FINITE_HIDDEN
+    if visible.mask(Gaussian).all() and hidden.mask(Gaussian).all():
+        return Pair.GAUSSIAN
+    reason = (
+        "the sum over their states need not converge. Try hidden_units='bernoulli'"
+        if is_exact
+        else "the base measure of such visible units is not known"
+    )
+    raise ValueError(
+        f"{purpose} needs a likelihood and exact moves, and {_names(visible)} visible "
+        f"units with {_names(hidden)} hidden ones have neither: {reason}. The pairs "
+        "that have them are binary visible units with any hidden ones, Gaussian or "
+        "Poisson visible units with binary hidden ones, and two Gaussian layers."
+    )
+
+
+def needs_flips(hidden: Layer) -> bool:
+    """Tell whether block Gibbs steps would be inexact."""
+    return not hidden.mask(*EXACT).all()
+
+
+def transpose(model: Model, base: Independent) -> tuple[Model, Independent, float]:
+    """Swap the layers, and give what that takes from the log partition function."""
+    noise = np.sqrt(model.noise_variance, dtype=np.float64)
+    bias = model.visible_bias / noise
+    unbounded = np.full(model.hidden.size, np.inf)
+    transposed = Model(
+        visible=model.hidden,
+        hidden=model.visible,
+        weights=model.weights.T / noise,
+        visible_bias=model.hidden_bias,
+        hidden_bias=bias,
+        noise_variance=np.ones(model.hidden.size),
+        low=-unbounded,
+        high=unbounded,
+    )
+    constant = -(bias[model.visible.mask(Gaussian)] ** 2).sum() / 2
+    return transposed, Independent(base.hidden, base.visible / noise), constant
+
+
+def gaussian_coupling(model: Model) -> Array:
+    """Give two Gaussian layers' weights in units of the noise, if they converge."""
+    coupling = model.weights / np.sqrt(model.noise_variance, dtype=np.float64)[:, None]
+    gain = np.linalg.norm(coupling, ord=2)
+    if gain >= 1:
+        raise ValueError(
+            "The integral over these two Gaussian layers diverges, so they define no "
+            f"distribution: the weights amplify one direction by {gain:.3f}, which "
+            "must be below 1. Train with algorithm='pcd' or a positive alpha, or use "
+            "hidden_units='bernoulli'."
+        )
+    return coupling
+
+
+def _names(layer: Layer) -> str:
+    return " and ".join(repr(unit.name) for unit in layer.columns)
