@@ -38,12 +38,10 @@ for name, steps in [("raw pixels", classifier), ("RBM features", [rbm, *classifi
     print(f"Test accuracy on {name}: {accuracy:.1%}")
 
 # %%
-# For samples, binary units and persistent chains make the better model.
-generator = ExpRBM(
-    128, hidden_units="bernoulli", algorithm="pcd", n_gibbs_steps=5, random_state=0
-).fit(X / 16)
-samples = generator.inverse_transform(generator.transform(generator.sample(36)))
-filters = generator.components_[np.argsort(-generator.components_.var(axis=1))[:36]]
+# The fitted model also draws new digits, which a round trip smooths.
+samples = rbm.inverse_transform(rbm.transform(rbm.sample(36))) / 16
+filters = rbm.components_ * X_train.std(axis=0)
+filters = filters[np.argsort(-filters.var(axis=1))[:36]]
 filters /= np.abs(filters).max(axis=1, keepdims=True)
 
 figure, axes = plt.subplots(1, 2, figsize=(8, 4.4), layout="constrained")

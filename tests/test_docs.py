@@ -6,7 +6,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "doc/user_guide.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "doc/user_guide.md", "doc/generative.md"]
+)
 def test_snippets_run(page):
     text = (ROOT / page).read_text(encoding="utf-8")
     names = {}
