@@ -41,7 +41,7 @@ for name, steps in [("raw pixels", classifier), ("RBM features", [rbm, *classifi
 # The fitted model also draws new digits, which a round trip smooths.
 samples = rbm.inverse_transform(rbm.transform(rbm.sample(36))) / 16
 filters = rbm.components_ * X_train.std(axis=0)
-filters = filters[np.argsort(-filters.var(axis=1))[:36]]
+filters = filters[np.argsort(-rbm.transform(X_train).mean(axis=0))[:36]]
 filters /= np.abs(filters).max(axis=1, keepdims=True)
 
 figure, axes = plt.subplots(1, 2, figsize=(8, 4.4), layout="constrained")

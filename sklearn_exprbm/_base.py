@@ -111,6 +111,7 @@ class GenerativeTransformer(
               layers are sampled exactly, as binary ones are, and else from near it.
               They can stay long in one mode.
             - "exact" draws one binary unit at a time, with the other layer summed out.
+              It too can stay long in one mode.
             - "tempering" runs each chain at several temperatures, which swap states,
               and so crosses between modes.
         n_chains : int, default=100
@@ -135,9 +136,8 @@ class GenerativeTransformer(
             The rows, in the units of the training data.
         """
         check_is_fitted(self)
-        plan = Plan(
-            n_samples, method, n_chains, burn_in, thinning, fast_rate, n_temperatures
-        )
+        options = (method, n_chains, burn_in, thinning, fast_rate, n_temperatures)
+        plan = Plan(*map(valid.plain, (n_samples, *options)))
         valid.check_parameters(plan, _PLAN_RULES)
         with self._unchanged_on_error():
             return self._sample(plan, self._seed_for_call(random_state))

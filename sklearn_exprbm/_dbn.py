@@ -238,7 +238,12 @@ class DBN(GenerativeTransformer):
         return rbms
 
     def _sample(self, plan: Plan, seed: int) -> Array:
-        rows = self.rbms_[-1]._sample(plan, seed)
+        try:
+            rows = self.rbms_[-1]._sample(plan, seed)
+        except ValueError as error:
+            raise ValueError(
+                f"In the top RBM, where the chains run: {error}"
+            ) from error
         for i, rbm in reversed(list(enumerate(self.rbms_[:-1]))):
             sampler = rbm._sampler(derive_seed(seed, Purpose.LAYERS, i))
             rows = sampler.from_hidden(rows, rbm.components_.dtype)

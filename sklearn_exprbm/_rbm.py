@@ -363,7 +363,7 @@ class ExpRBM(GenerativeTransformer):
         valid.check("n_steps", n_steps, valid.COUNT)
         X = valid.check_rows(self, X, reset=False)
         sampler = self._sampler(self._seed_for_call(random_state))
-        return sampler.from_rows(X, n_steps, float_dtype(X))
+        return sampler.from_rows(X, int(n_steps), float_dtype(X))
 
     def free_energy(self, X: MatrixLike) -> Array:
         """Compute the free energy: minus the log-probability, up to a constant.
@@ -448,7 +448,9 @@ class ExpRBM(GenerativeTransformer):
         return self
 
     def _prepare(self, rows: Rows, is_warm: bool, is_chunk: bool) -> Training:
-        settings = Settings(**{f.name: getattr(self, f.name) for f in fields(Settings)})
+        settings = Settings(
+            *(valid.plain(getattr(self, f.name)) for f in fields(Settings))
+        )
         if is_chunk:
             settings = replace(
                 settings,
@@ -521,7 +523,9 @@ class ExpRBM(GenerativeTransformer):
             self.visible_noise_,
         )
         hidden = to_layer(self._hidden_units, self._n_features_out)
-        return Inference(to_model(attributes, encoder, hidden), encoder, self.n_threads)
+        return Inference(
+            to_model(attributes, encoder, hidden), encoder, valid.plain(self.n_threads)
+        )
 
     def _column_names(self) -> list[object]:
         return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))

@@ -34,6 +34,8 @@ def classify(visible: Layer, hidden: Layer, purpose: str) -> Pair:
         if is_exact
         else "the base measure of such visible units is not known"
     )
+    if is_exact and hidden.mask(Gaussian).all():
+        reason += ", or visible_units='gaussian'"
     raise ValueError(
         f"{purpose} needs a likelihood and exact moves, and {_names(visible)} visible "
         f"units with {_names(hidden)} hidden ones have neither: {reason}. The pairs "

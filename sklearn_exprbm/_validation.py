@@ -78,6 +78,11 @@ def check_parameters(holder: object, rules: Mapping[str, Rule]) -> None:
         check(name, getattr(holder, name), rule)
 
 
+def plain(value: Any) -> Any:
+    """Turn NumPy's integers, whose arithmetic overflows, into Python's."""
+    return int(value) if isinstance(value, np.integer) else value
+
+
 def check_rows(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Matrix:
     """Validate ``X`` and its columns. An array keeps its type, and is not copied."""
     _refuse_other_than_numbers(X)

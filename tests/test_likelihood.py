@@ -4,6 +4,7 @@ import itertools
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import UNITS
@@ -244,3 +245,6 @@ def test_indirect_likelihood_refuses_other_than_bits(bits):
         metrics.indirect_sampling_likelihood(bits, bits / 2, bits)
     with pytest.raises(ValueError, match="same columns"):
         metrics.indirect_sampling_likelihood(bits, bits, bits[:, 1:])
+    frame = pd.DataFrame(bits)
+    with pytest.raises(ValueError, match="same order"):
+        metrics.indirect_sampling_likelihood(frame, frame, frame.iloc[:, ::-1])

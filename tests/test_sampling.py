@@ -157,3 +157,13 @@ def test_refusals_change_nothing(iris, options, message):
     with pytest.raises(ValueError, match=message):
         rbm.sample(**options)
     assert pickle.dumps(rbm) == saved
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_numpy_integers(bits, method):
+    rbm = ExpRBM(4, algorithm="pt", n_temperatures=np.uint8(4), n_iter=np.int16(1))
+    options = {"n_chains": np.uint8(100), "burn_in": np.uint8(255)}
+    assert (
+        len(rbm.fit(bits[:99, :9]).sample(np.int16(150), method=method, **options))
+        == 150
+    )

@@ -155,11 +155,14 @@ def _vet(
             "alpha or binary hidden units may mend it."
         )
         return floor, np.inf
-    if n_effective < max(_MIN_EFFECTIVE_CHAINS, _MIN_EFFECTIVE_SHARE * n_chains):
+    if n_effective < max(
+        min(_MIN_EFFECTIVE_CHAINS, 0.75 * n_chains), _MIN_EFFECTIVE_SHARE * n_chains
+    ):
         _warn(
             f"The importance weights are too spread to trust: {n_chains} chains are "
             f"worth {n_effective:.1f}, and the error may be well beyond the standard "
-            "error. Raise n_steps, and compare 'ais' with 'reverse_ais'."
+            "error. Raise n_steps or n_chains, and compare "
+            " 'ais' with 'reverse_ais'."
         )
     return _finite_value(value), float(stderr)
 

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from .. import _validation as valid
+from .._dbn import DBN
 from .._likelihood import Likelihood
 from .._rbm import ExpRBM
 from .._typing import Array, Matrix, MatrixLike, RandomState
@@ -41,8 +42,9 @@ def log_partition(
           a closed form, which every method gives.
         - "ais" is annealed importance sampling, from independent columns to the model.
           When it errs it tends to be low, which flatters the likelihood.
-        - "reverse_ais" anneals back from rows of ``X``. It tends to be high, so it is
-          the cautious check on "ais".
+        - "reverse_ais" anneals back from rows of ``X``. If they are like the model's
+          own draws it tends to be high, so it is the cautious check on "ais". If it is
+          clearly the lower, the model's mass lies away from the data: trust "ais".
         - "auto" is "exact" if that takes only seconds, and else "ais".
     X : {array-like, sparse matrix} of shape (n_samples, n_features), default=None
         Held-out rows, from which the chains of "reverse_ais" start.
@@ -166,6 +168,11 @@ def pseudo_log_likelihood(model: ExpRBM, X: MatrixLike) -> Array:
 
 
 def _likelihood_of(model: ExpRBM) -> Likelihood:
+    if isinstance(model, DBN):
+        raise ValueError(
+            "A DBN's likelihood is a sum over all its hidden layers, so the model must "
+            "be an ExpRBM, such as the DBN's lowest layer, rbms_[0]."
+        )
     valid.check("model", model, _RBM)
     return model._likelihood()
 
@@ -192,8 +199,8 @@ def _log_partition(
     if method == "reverse_ais" and rows is None:
         raise ValueError("method='reverse_ais' needs X, the rows to anneal back from.")
     value, stderr = likelihood.anneal(
-        n_chains,
-        None if n_steps == "auto" else n_steps,
+        int(n_chains),
+        None if n_steps == "auto" else int(n_steps),
         seed,
         rows if method == "reverse_ais" else None,
     )

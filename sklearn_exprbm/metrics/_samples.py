@@ -48,6 +48,11 @@ def indirect_sampling_likelihood(
     (-20.6, 0.94)
     """
     named = {"samples": samples, "X_valid": X_valid, "X_test": X_test}
+    headers = {tuple(X.columns) for X in named.values() if hasattr(X, "columns")}
+    if len(headers) > 1:
+        raise ValueError(
+            "samples, X_valid and X_test need the same columns, in the same order."
+        )
     matrices = [valid.check_bits(X, name) for name, X in named.items()]
     widths = [X.shape[1] for X in matrices]
     if len(set(widths)) > 1:
