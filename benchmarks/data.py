@@ -11,9 +11,9 @@ from sklearn import datasets
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import train_test_split
 
-from sklearn_exprbm import units
+from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 
-UNITS = [getattr(units, name).name for name in units.__all__ if name != "Unit"]
+UNITS = list(BUILTIN_UNITS)
 # OpenML's name, and the rows of the training and test splits.
 OPENML = {
     "mnist": ("mnist_784", slice(60_000), slice(60_000, None)),
@@ -57,13 +57,15 @@ def load(name: str, folder: Path | None) -> Split:
     return _fetch_newsgroups() if name == "newsgroups20" else _fetch_images(name)
 
 
+def local_file(name: str, folder: Path | None) -> Path:
+    if folder is None:
+        raise SystemExit(f"{name} has no download: give its folder by --data.")
+    return folder / name
+
+
 def load_binary(name: str, folder: Path | None) -> tuple[Any, Any, Any]:
     """Load the training, validation and test rows of a binary density benchmark."""
-    if folder is None:
-        raise SystemExit(
-            f"binary_{name}.npz has no download: give its folder by --data."
-        )
-    with np.load(folder / f"binary_{name}.npz", allow_pickle=False) as file:
+    with np.load(local_file(f"binary_{name}.npz", folder), allow_pickle=False) as file:
         return file["X_train"], file["X_valid"], file["X_test"]
 
 

@@ -12,25 +12,28 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn_exprbm import ExpRBM, metrics
 
 CANDIDATES = ["bernoulli", "gaussian", "poisson", "softplus", "relu", "requ"]
-SAMPLED_EXACTLY = CANDIDATES[:3]
 # Chosen on validation rows. `pace` multiplies each unit's automatic rate.
 RECIPES: dict[str, dict[str, Any]] = {
     "nltcs": dict(n_components=20, algorithm="pcd", n_iter=60, pace=3),
     "adult": dict(n_components=96, algorithm="fpcd", n_iter=300, pace=3, alpha=4e-4),
     "dna": dict(n_components=128, algorithm="pcd", n_iter=200, pace=3, alpha=2e-3),
-    "mushrooms": dict(n_components=128, algorithm="pt", n_iter=600, pace=0.5),
+    "mushrooms": dict(
+        n_components=128,
+        algorithm="fpcd",
+        n_iter=3000,
+        pace=0.15,
+        alpha=1e-4,
+        n_gibbs_steps=10,
+    ),
     "nips": dict(n_components=64, algorithm="pcd", n_iter=200, pace=1, alpha=0.03),
     "ocr_letters": dict(n_components=256, algorithm="pcd", n_iter=30, pace=1),
 }
 
 
-def fit(X: Any, unit: str, pace: float, algorithm: str, **settings: Any) -> ExpRBM:
-    if algorithm == "pt" and unit not in SAMPLED_EXACTLY:  # it would take hours
-        algorithm = "fpcd"
-    rbm = ExpRBM(hidden_units=unit, algorithm=algorithm, random_state=0, **settings)
-    rate = ExpRBM(**rbm.get_params()).partial_fit(X).learning_rate_
-    steps = 1 if algorithm == "pt" else 5
-    return rbm.set_params(learning_rate=pace * rate, n_gibbs_steps=steps).fit(X)
+def fit(X: Any, unit: str, pace: float, **settings: Any) -> ExpRBM:
+    settings = {"n_gibbs_steps": 5, "hidden_units": unit, "random_state": 0} | settings
+    rate = ExpRBM(**settings).partial_fit(X).learning_rate_
+    return ExpRBM(**settings, learning_rate=pace * rate).fit(X)
 
 
 def describe(rbm: ExpRBM, X: Any, **options: Any) -> tuple[float, str]:
@@ -52,7 +55,8 @@ def report_test(rbm: ExpRBM, X: Any, **options: Any) -> None:
 def density(name: str, folder: Path | None) -> None:
     train, valid, test = load_binary(name, folder)
     scored = []
-    for unit in CANDIDATES:
+    # On mushrooms' one-hot groups, AIS cannot be trusted for the other units.
+    for unit in CANDIDATES[:2] if name == "mushrooms" else CANDIDATES:
         rbm = fit(train, unit, **RECIPES[name])
         score, text = describe(rbm, valid, n_chains=32, n_steps=4000)
         print(f"validation, {unit}: {text}", flush=True)
@@ -81,10 +85,12 @@ def mnist(folder: Path | None, draws_anew: bool) -> None:
         algorithm="pcd",
         n_gibbs_steps=2,
         learning_rate=0.001,
+        alpha=2e-5,
         n_iter=200,
         random_state=0,
     )
-    report_test(rbm.fit(train if draws_anew else bits), test, n_steps=20_000)
+    rbm.fit(train if draws_anew else bits)
+    report_test(rbm, test, n_steps=20_000)
 
 
 if __name__ == "__main__":

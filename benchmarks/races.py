@@ -14,6 +14,7 @@ from sklearn.neural_network import BernoulliRBM
 
 from sklearn_exprbm import ExpRBM
 from sklearn_exprbm._engine.instruction_sets import available
+from sklearn_exprbm.units import from_function
 
 Race = dict[str, Work]
 # Not 1,024, where cache aliasing makes BernoulliRBM several times slower.
@@ -94,6 +95,15 @@ def hidden_units(folder: Path | None) -> Race:
             ExpRBM(N_HIDDEN, hidden_units=unit, n_iter=1, random_state=0).fit, X
         )
         for unit in sorted(UNITS, key=lambda unit: unit != "gaussian")
+    }
+
+
+def own_unit(folder: Path | None) -> Race:
+    X = binary_mnist(folder, 20_000)
+    choices = {"built in": "relu", "from_function": from_function(lambda x: x.clip(0))}
+    return {
+        name: partial(ExpRBM(hidden_units=unit, n_iter=2, random_state=0).fit, X)
+        for name, unit in choices.items()
     }
 
 
@@ -179,6 +189,7 @@ RACES: dict[str, Callable[[Path | None], Race]] = {
     "dense-784": partial(dense, name="mnist", n_rows=20_000),
     "dense-3072": partial(dense, name="cifar10_small", n_rows=10_000),
     "units": hidden_units,
+    "own-unit": own_unit,
     "builds": builds,
     "transform": transform,
     "gibbs": gibbs,

@@ -2,8 +2,17 @@
 
 from . import metrics, units
 from ._dbn import DBN
+from ._imputer import RBMImputer
 from ._rbm import ExpRBM
 from ._show_versions import show_versions
 from ._version import __version__
 
-__all__ = ["DBN", "ExpRBM", "__version__", "metrics", "show_versions", "units"]
+__all__ = [
+    "DBN",
+    "ExpRBM",
+    "RBMImputer",
+    "__version__",
+    "metrics",
+    "show_versions",
+    "units",
+]

@@ -4,18 +4,21 @@ The attributes are the only copy of the parameters that an estimator keeps.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from dataclasses import fields
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ._encoding import Encoder
+from ._encoding import Encoder, Schema
 from ._layer import Layer
+from ._layer_choice import Units
 from ._model import Model
 from ._typing import Array
-from .units._lookup import get_unit
+from .units import Multinomial, Unit
+from .units._lookup import get_unit, to_name
 
-UnitNames: TypeAlias = str | Sequence[tuple[str, list[int]]]
+SavedLayer: TypeAlias = Sequence[tuple[str | Unit, int]]
 
 
 class Attributes(NamedTuple):
@@ -67,16 +70,29 @@ def _offset_inputs(components: Array, encoder: Encoder) -> Array:
     return np.einsum("ji,i->j", components, encoder.offset)
 
 
-def to_names(layer: Layer) -> UnitNames:
-    if len(layer.segments) == 1:
-        return layer.segments[0].unit.name
-    return [(unit.name, columns.tolist()) for unit, columns in layer.columns.items()]
+def save_layer(layer: Layer) -> SavedLayer:
+    return [(to_name(unit), stop - start) for unit, start, stop in layer.segments]
 
 
-def to_layer(names: UnitNames, size: int) -> Layer:
-    if isinstance(names, str):
-        return Layer.uniform(get_unit(names), size)
-    units = np.empty(size, object)
-    for name, columns in names:
-        units[columns] = get_unit(name)
-    return Layer.from_columns(units.tolist())
+def load_layer(saved: SavedLayer) -> Layer:
+    return Layer.from_runs((get_unit(unit), size) for unit, size in saved)
+
+
+def describe_units(layer: Layer, schema: Schema) -> Units:
+    """Put a visible layer as ``visible_units`` would, with the columns' positions."""
+    positions = np.repeat(np.arange(len(schema.names)), np.diff(schema.starts))
+    counts = {
+        int(schema.starts[start]) for start, *_ in [*schema.counts, *schema.one_hot]
+    }
+    columns: dict[tuple[Unit, int | None], list[int]] = {}
+    for unit, start, stop in layer.segments:
+        plain = Multinomial() if isinstance(unit, Multinomial) else unit
+        key = (plain, start if start in counts else None)  # each group keeps its entry
+        columns.setdefault(key, []).extend(np.unique(positions[start:stop]).tolist())
+    pairs = [(to_name(unit), some) for (unit, _), some in columns.items()]
+    return pairs[0][0] if len(pairs) == 1 else pairs
+
+
+def as_fields(instance: Any) -> dict[str, Any]:
+    """Take a dataclass apart, so that a saved model does not depend on its class."""
+    return {field.name: getattr(instance, field.name) for field in fields(instance)}

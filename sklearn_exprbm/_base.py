@@ -1,13 +1,10 @@
-"""What the estimators have in common."""
+"""What an RBM and a stack of them have in common."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from sklearn.base import (
-    BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
@@ -15,13 +12,16 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from . import _validation as valid
-from ._inference import Inference
+from ._estimator import Estimator
+from ._given import as_rows, match_given
+from ._inference import Inference, pass_down, pass_up
 from ._randomness import Purpose, derive_seed, to_seed
-from ._sampling import Plan
-from ._typing import Array, MatrixLike, RandomState
+from ._sampling import Plan, Sampler
+from ._typing import Array, Matrix, MatrixLike, RandomState
 
-FORMAT = 1
-"""The version of what a pickle holds. A change needs a migration in `__setstate__`."""
+if TYPE_CHECKING:
+    from ._rbm import ExpRBM
+
 _PLAN_RULES = {
     "n_samples": valid.COUNT,
     "method": valid.one_of("auto", "rates_fpcd", "gibbs", "exact", "tempering"),
@@ -30,26 +30,85 @@ _PLAN_RULES = {
     "thinning": valid.COUNT,
     "fast_rate": valid.AUTO | valid.NOT_NEGATIVE,
     "n_temperatures": valid.TEMPERATURES,
+    "total": valid.NONE | valid.WHOLE,
 }
 
 
 class GenerativeTransformer(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
 ):
     """A transformer that reconstructs its input and draws samples."""
 
     _seed: int
     _n_draws: int
 
+    def transform(self, X: MatrixLike) -> Array:
+        """Compute the means of the hidden units, the top layer's in a ``DBN``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The rows. Values far outside the training range are clipped, and missing
+            ones inferred by mean field.
+
+        Returns
+        -------
+        H : ndarray of shape (n_samples, n_components)
+            The features: ``float32`` if ``X`` is, and otherwise ``float64``.
+        """
+        return pass_up(self._stack(), self._read(X))
+
+    def inverse_transform(self, H: MatrixLike, *, total: int | None = None) -> Any:
+        """Compute the means of the visible units.
+
+        Parameters
+        ----------
+        H : array-like of shape (n_samples, n_components)
+            Values of the hidden units, the top layer's in a ``DBN``.
+        total : int or None, default=None
+            What multinomial counts add up to. None is the training rows' median.
+
+        Returns
+        -------
+        X : {ndarray, DataFrame} of shape (n_samples, n_features)
+            The means, in the units of the training data and near its range, and the
+            likeliest level of each category. A DataFrame if that was one.
+        """
+        stack, writer = self._stack(), self._lowest()._writer()
+        valid.check("total", total, _PLAN_RULES["total"])
+        means = pass_down(stack, valid.check_hidden(H, self._n_features_out))
+        return writer.means(writer.with_total(means, total), like=H)
+
+    def impute(self, X: MatrixLike) -> Any:
+        """Fill each missing cell with its mean given the rest of its row.
+
+        The mean is that of a short chain, whose random numbers depend on the row
+        alone. A ``DBN`` uses its lowest layer.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The rows, with NaN or a frame's nulls for missing cells.
+
+        Returns
+        -------
+        X_filled : {ndarray, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            Of the same kind as ``X``, with its other cells as they were. A category or
+            a boolean gets its likeliest value, and an integer dtype the nearest.
+        """
+        lowest = self._lowest()
+        return lowest._impute(valid.check_table(self, X, reset=False))
+
     def score_samples(self, X: MatrixLike) -> Array:
         """Compute minus the reconstruction error of each row.
 
         The error is the Bregman divergence between a row and the visible means that
-        its hidden means decode to. It is the same on every call.
+        its hidden means decode to. It is the same on every call. A row with missing
+        cells is scored on the rest, scaled up to the full width.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
             The rows to score.
 
         Returns
@@ -64,7 +123,7 @@ class GenerativeTransformer(
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
             The rows to score.
         y : None
             Ignored.
@@ -83,17 +142,20 @@ class GenerativeTransformer(
         n_samples: int = 1,
         *,
         method: str = "auto",
+        given: Any = None,
         n_chains: int = 100,
         burn_in: int = 1000,
         thinning: int = 10,
         fast_rate: Literal["auto"] | float = "auto",
         n_temperatures: int = 10,
+        total: int | None = None,
         random_state: RandomState = None,
-    ) -> Array:
+    ) -> Any:
         """Draw new rows, from chains that start at independent columns.
 
-        A ``DBN`` samples its top RBM so, and then each layer given the one above. The
-        fitted parameters never change.
+        A ``DBN`` samples its top RBM so, and then each layer given the one above;
+        with ``given`` it samples its lowest RBM alone. The fitted parameters never
+        change.
 
         Parameters
         ----------
@@ -103,17 +165,24 @@ class GenerativeTransformer(
             Only the last two always draw from the model's own distribution, and they
             need a model that has a likelihood.
 
-            - "rates_fpcd", which "auto" means, takes block Gibbs steps on a copy of
+            - "auto" is "rates_fpcd". With ``given`` it is "exact" if a layer of such
+              a model has no more than 4,096 states.
+            - "rates_fpcd" takes block Gibbs steps on a copy of
               the model, and keeps pulling the copy towards the statistics of the
               training data. Its rows are the most like the data, but are not draws
               from the model.
             - "gibbs" takes plain block Gibbs steps. They draw from the model if both
               layers are sampled exactly, as binary ones are, and else from near it.
               They can stay long in one mode.
-            - "exact" draws one binary unit at a time, with the other layer summed out.
-              It too can stay long in one mode.
+            - "exact" draws one binary unit at a time, with the other layer summed out,
+              or takes block steps if only the hidden layer is binary. It too can stay
+              long in one mode.
             - "tempering" runs each chain at several temperatures, which swap states,
               and so crosses between modes.
+        given : array-like, DataFrame, dict or None, default=None
+            Values to condition on, with NaN where one is to be drawn. One row, or a
+            dict from some columns to their values, holds for every sample. Several
+            rows get a sample each, and ``n_samples`` is then 1 or their number.
         n_chains : int, default=100
             Chains, which give rows in turn. Under "rates_fpcd" they share one copy.
         burn_in : int, default=1000
@@ -126,24 +195,57 @@ class GenerativeTransformer(
             with a lower one if the rows stray from the data's means and deviations.
         n_temperatures : int, default=10
             The temperatures of "tempering". A larger model needs more.
+        total : int or None, default=None
+            What multinomial counts add up to. None is the training rows' median.
         random_state : int, RandomState, Generator or None, default=None
             Fixes this call. With None each call differs, in a sequence that the
             estimator's seed fixes.
 
         Returns
         -------
-        X : ndarray of shape (n_samples, n_features)
-            The rows, in the units of the training data.
+        X : {ndarray, DataFrame} of shape (n_samples, n_features)
+            The rows, in the units of the training data. If that was a DataFrame, one
+            with its columns, dtypes and ranges, and whole numbers where it had them.
         """
-        check_is_fitted(self)
-        options = (method, n_chains, burn_in, thinning, fast_rate, n_temperatures)
+        lowest = self._lowest()
+        options = (
+            method,
+            n_chains,
+            burn_in,
+            thinning,
+            fast_rate,
+            n_temperatures,
+            total,
+        )
         plan = Plan(*map(valid.plain, (n_samples, *options)))
         valid.check_parameters(plan, _PLAN_RULES)
+        writer, table = lowest._writer(), None
+        if given is not None:
+            table = valid.check_table(self, as_rows(given, writer), reset=False)
+            rows = writer.schema.expand(table)
+            plan, table = match_given(plan, table)
         with self._unchanged_on_error():
-            return self._sample(plan, self._seed_for_call(random_state))
+            seed = self._seed_for_call(random_state)
+            sampler = lowest._sampler(derive_seed(seed, Purpose.LAYERS, 0))
+            if table is None:
+                v = self._draw(plan, sampler, seed)
+            else:
+                v = sampler.from_scratch(plan, rows)
+            totals = writer.schema.totals(len(v), plan.total)
+            return writer.samples(sampler.decode(v, lowest._dtype, totals), seed, table)
 
-    def _sample(self, plan: Plan, seed: int) -> Array:
+    def _draw(self, plan: Plan, sampler: Sampler, seed: int) -> Array:
+        """Draw encoded rows, with the lowest layer's ``sampler``."""
         raise NotImplementedError
+
+    def _lowest(self) -> "ExpRBM":
+        """Give the fitted RBM that meets the data."""
+        raise NotImplementedError
+
+    def _read(self, X: MatrixLike) -> Matrix:
+        """Validate rows, and give them in the columns of the lowest RBM."""
+        schema = self._lowest()._schema()
+        return schema.expand(valid.check_table(self, X, reset=False))
 
     def _stack(self) -> list[Inference]:
         """Give the fitted layers, the lowest first."""
@@ -153,7 +255,8 @@ class GenerativeTransformer(
         self, X: MatrixLike, per_cell: bool, rng: np.random.Generator | None = None
     ) -> Array:
         lowest, *above = (replace(layer, rng=rng) for layer in self._stack())
-        return lowest.errors(valid.check_rows(self, X, reset=False), per_cell, above)
+        errors = lowest.errors(self._read(X), per_cell, above)
+        return self._lowest()._schema().collapse(errors) if per_cell else errors
 
     def _seed_for_measure(self, random_state: RandomState) -> int:
         """Give the call's own seed, or else one that is the same for every call."""
@@ -169,35 +272,10 @@ class GenerativeTransformer(
         self._n_draws += 1
         return derive_seed(self._seed, Purpose.DRAWS, self._n_draws)
 
-    @contextmanager
-    def _unchanged_on_error(self) -> Iterator[None]:
-        """Put the attributes back if a call fails. None is ever changed in place."""
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_format": FORMAT}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        saved = state.pop("_format")
-        if saved > FORMAT:
-            raise ValueError(
-                f"This {type(self).__name__} was saved in format {saved}, and this "
-                f"version of sklearn-exprbm reads formats up to {FORMAT}. Upgrade it."
-            )
-        super().__setstate__(state)
 
 
 def weighted_mean(scores: Array, sample_weight: Any) -> float:

@@ -1,18 +1,21 @@
 """The deep belief net."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from . import _validation as valid
 from ._base import GenerativeTransformer
 from ._engine import check_size
-from ._inference import Inference, pass_down, pass_up
+from ._inference import Inference
+from ._layer_choice import as_visible_units
 from ._randomness import Purpose, derive_seed, to_seed
 from ._rbm import ExpRBM
-from ._sampling import Plan
+from ._sampling import Plan, Sampler
 from ._typing import Array, MatrixLike, RandomState
 
 
@@ -81,7 +84,7 @@ class DBN(GenerativeTransformer):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
             The training rows.
         y : None
             Ignored.
@@ -96,14 +99,14 @@ class DBN(GenerativeTransformer):
         rbms = self._make_layers()
         seed = to_seed(self.random_state)
         with self._unchanged_on_error():
-            rows = valid.check_rows(self, X, reset=True)
             for i, rbm in enumerate(rbms):
                 if self.random_state is not None:
                     rbm.random_state = derive_seed(seed, Purpose.LAYERS, i)
                 if i > 0:
-                    rows = rbms[i - 1]._inference().transform(rows)
-                try:  # the lowest layer sees X itself, to learn the columns' names
-                    rbm.fit(rows if i else X, sample_weight=sample_weight)
+                    below = rbms[i - 1]
+                    X = below._inference().transform(below._read(X))
+                try:
+                    rbm.fit(X, sample_weight=sample_weight)
                 except ValueError as error:
                     if i == 0:
                         raise
@@ -112,38 +115,9 @@ class DBN(GenerativeTransformer):
                         f"layer below: {error}"
                     ) from error
             self.rbms_ = rbms
+            self._take_columns_from(rbms[0])
             self._seed, self._n_draws = rbms[-1]._seed, 0
         return self
-
-    def transform(self, X: MatrixLike) -> Array:
-        """Compute the hidden means of the top layer.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows.
-
-        Returns
-        -------
-        H : ndarray of shape (n_samples, n_components of the top layer)
-            The features: ``float32`` if ``X`` is, and otherwise ``float64``.
-        """
-        return pass_up(self._stack(), valid.check_rows(self, X, reset=False))
-
-    def inverse_transform(self, H: MatrixLike) -> Array:
-        """Pass means down from the top layer.
-
-        Parameters
-        ----------
-        H : array-like of shape (n_samples, n_components of the top layer)
-            Values of the top hidden units.
-
-        Returns
-        -------
-        X : ndarray of shape (n_samples, n_features)
-            The visible means, in the units of the training data.
-        """
-        return pass_down(self._stack(), valid.check_hidden(H, self._n_features_out))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters.
@@ -185,11 +159,8 @@ class DBN(GenerativeTransformer):
         of_layers = {
             k: params.pop(k) for k in sorted(params) if k.startswith("layers__")
         }
-        template = params.get("rbm", self.rbm)
-        if any(name.startswith("rbm__") for name in params):
-            params["rbm"] = ExpRBM() if template is None else clone(template)
         with self._unchanged_on_error():
-            super().set_params(**params)
+            super().set_params(**with_template(params, self.rbm))
             for key, value in of_layers.items():
                 self._set_layer_param(key, value)
         return self
@@ -209,7 +180,7 @@ class DBN(GenerativeTransformer):
         self.layers = layers if isinstance(self.layers, list) else tuple(layers)
 
     def _checked_layers(self) -> list[int | ExpRBM]:
-        valid.check("rbm", self.rbm, valid.NONE | _RBM)
+        valid.check("rbm", self.rbm, valid.NONE | RBM)
         valid.check("layers", self.layers, _LAYERS)
         return list(self.layers)
 
@@ -233,21 +204,28 @@ class DBN(GenerativeTransformer):
             rbm.verbose = self.verbose or rbm.verbose
             if i > 0:
                 check_size(int(rbms[i - 1].n_components), int(rbm.n_components))
-                if rbm.visible_units == "auto":
-                    rbm.visible_units = rbms[i - 1].hidden_units
+                if valid.AUTO.accepts(rbm.visible_units):
+                    rbm.visible_units = as_visible_units(rbms[i - 1].hidden_units)
         return rbms
 
-    def _sample(self, plan: Plan, seed: int) -> Array:
+    def _draw(self, plan: Plan, sampler: Sampler, seed: int) -> Array:
+        samplers = [sampler] + [
+            rbm._sampler(derive_seed(seed, Purpose.LAYERS, i))
+            for i, rbm in enumerate(self.rbms_[1:], start=1)
+        ]
         try:
-            rows = self.rbms_[-1]._sample(plan, seed)
+            v = samplers[-1].from_scratch(plan)
         except ValueError as error:
             raise ValueError(
                 f"In the top RBM, where the chains run: {error}"
             ) from error
-        for i, rbm in reversed(list(enumerate(self.rbms_[:-1]))):
-            sampler = rbm._sampler(derive_seed(seed, Purpose.LAYERS, i))
-            rows = sampler.from_hidden(rows, rbm.components_.dtype)
-        return rows
+        for above, below in pairwise(reversed(samplers)):
+            v = below.from_hidden(above.decode(v, np.float32))
+        return v
+
+    def _lowest(self) -> ExpRBM:
+        check_is_fitted(self)
+        return self.rbms_[0]
 
     def _stack(self) -> list[Inference]:
         check_is_fitted(self)
@@ -261,12 +239,20 @@ class DBN(GenerativeTransformer):
         return hasattr(self, "rbms_")
 
 
-_RBM = valid.Rule("an ExpRBM", lambda value: isinstance(value, ExpRBM))
+def with_template(params: dict[str, Any], rbm: ExpRBM | None) -> dict[str, Any]:
+    """Add a copy of ``rbm``, or a default, for names like ``rbm__n_iter``."""
+    if not any(name.startswith("rbm__") for name in params):
+        return params
+    template = params.get("rbm", rbm)
+    return params | {"rbm": ExpRBM() if template is None else clone(template)}
+
+
+RBM = valid.Rule("an ExpRBM", lambda value: isinstance(value, ExpRBM))
 _LAYERS = valid.Rule(
     "a list or tuple of one or more layers, each an integer >= 1 or an ExpRBM",
     lambda layers: (
         isinstance(layers, list | tuple)
         and len(layers) > 0
-        and all(map((valid.COUNT | _RBM).accepts, layers))
+        and all(map((valid.COUNT | RBM).accepts, layers))
     ),
 )

@@ -4,39 +4,41 @@ import warnings
 from collections.abc import Sequence
 
 from ._encoding import ColumnStatistics, choose_units, find_misfit, revise_units
-from ._layer import Layer
-from .units import Unit
-from .units._lookup import get_unit
+from ._layer import Layer, Placement
 
 _ROWS_TO_SETTLE_UNITS = 20
 
 
 def settle_visible_layer(
-    visible_units: str | Unit,
+    asked: Sequence[Placement],
     fitted: Layer | None,
     statistics: ColumnStatistics,
     names: Sequence[object],
     is_chunk: bool,
 ) -> Layer:
     """Give the visible layer for rows with these statistics, or refuse them."""
-    if visible_units != "auto":
-        layer = Layer.uniform(get_unit(visible_units), len(names))
-        if fitted not in (None, layer):
-            raise cannot_continue("visible_units")
-        if misfit := find_misfit(layer, statistics, names):
-            raise ValueError(misfit)
-        return layer
+    n_asked = sum(len(columns) for _, columns in asked)
     if fitted is None:
-        if is_chunk and statistics.n_rows < _ROWS_TO_SETTLE_UNITS:
+        layer = choose_units(statistics, asked)
+        if (
+            is_chunk
+            and n_asked < layer.size
+            and statistics.n_rows < _ROWS_TO_SETTLE_UNITS
+        ):
             warnings.warn(
                 f"visible_units='auto' is being settled on a first chunk of only "
                 f"{statistics.n_rows} rows. Name the units, as in "
                 "visible_units='gaussian', or begin with a larger chunk.",
                 stacklevel=5,
             )
-        return choose_units(statistics)
-    layer = revise_units(fitted, statistics)
-    if misfit := find_misfit(layer, statistics, names):
+    elif fitted.with_units(asked) != fitted:
+        raise cannot_continue("visible_units")
+    else:
+        layer = revise_units(fitted, statistics, asked)
+    if found := find_misfit(layer, statistics, names):
+        column, misfit = found
+        if any(column in columns for _, columns in asked):
+            raise ValueError(misfit)
         warnings.warn(
             f"{misfit} The units were chosen from earlier rows, so these values are "
             "clipped. Name the units and start again to avoid that.",

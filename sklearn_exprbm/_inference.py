@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from ._encoding import Encoder, as_dense, block_slices, read_rows
 from ._engine import Engine
+from ._gaps import cell_weights, complete, has_gaps, refuse_gaps
 from ._model import Model
 from ._typing import Array, Matrix
 
@@ -59,7 +60,11 @@ class Inference:
             inputs = self.model.guard_inputs(products.visible_inputs(h))
             v = as_dense(self._encode(X, rows, np.float64))
             cells = self.model.visible.divergence(inputs.astype(np.float64), v)
-            return cells if per_cell else cells.sum(axis=1)
+            if per_cell:
+                return cells
+            if has_gaps(v):
+                cells = np.where(np.isnan(v), 0, cells) * cell_weights(v, self.encoder)
+            return cells.sum(axis=1)
 
         return self._by_blocks(errors, X.shape if per_cell else X.shape[:1])
 
@@ -68,6 +73,7 @@ class Inference:
 
         def energies(rows: slice) -> Array:
             v = as_dense(self._encode(X, rows, np.float64))
+            refuse_gaps(v, "An energy")
             if H is None:
                 return self.model.free_energy(v)
             return self.model.energy(v, as_dense(read_rows(H, rows)).astype(np.float64))
@@ -86,6 +92,7 @@ class Inference:
     def _up(
         self, products: Engine | Model, v: Matrix, out: Array | None = None
     ) -> Array:
+        v = complete(v, products, self.model, self.encoder)
         if self.rng is None:
             return products.hidden_means(v, out)
         return np.positive(self.model.sample_hidden(v, self.rng), out=out)

@@ -1,21 +1,26 @@
 """A layer: runs of columns, each of one kind of unit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ._typing import Array
-from .units import Unit
+from .units import Categorical, Multinomial, Unit
+from .units._groups import Group
 
 
 class Segment(NamedTuple):
     unit: Unit
     start: int
     stop: int
+
+
+class Placement(NamedTuple):
+    unit: Unit
+    columns: Array
 
 
 @dataclass(frozen=True)
@@ -29,13 +34,29 @@ class Layer:
         return cls((Segment(unit, 0, size),))
 
     @classmethod
-    def from_columns(cls, units: Sequence[Unit]) -> Self:
-        segments, start = [], 0
-        for unit, run in groupby(units):
-            stop = start + len(list(run))
+    def from_runs(cls, runs: Iterable[tuple[Unit, int]]) -> Self:
+        """Lay units side by side. Equal neighbours merge, unless they are groups."""
+        segments: list[Segment] = []
+        for unit, size in runs:
+            start = segments[-1].stop if segments else 0
+            stop = start + size
+            if segments and segments[-1].unit == unit and not isinstance(unit, Group):
+                start = segments.pop().start
             segments.append(Segment(unit, start, stop))
-            start = stop
         return cls(tuple(segments))
+
+    def with_units(self, placements: Sequence[Placement]) -> Self:
+        """Replace the units of some columns. Later placements cover earlier ones."""
+        everything: list[tuple[Unit, Any]]
+        everything = [(u, slice(start, stop)) for u, start, stop in self.segments]
+        everything += placements
+        owners = np.empty(self.size, np.intp)
+        for number, (_, columns) in enumerate(everything):
+            owners[columns] = number
+        starts = np.flatnonzero(np.diff(owners, prepend=-1))
+        sizes = np.diff(starts, append=self.size).tolist()
+        units = (everything[number][0] for number in owners[starts])
+        return self.from_runs(zip(units, sizes, strict=True))
 
     @property
     def size(self) -> int:
@@ -48,6 +69,29 @@ class Layer:
         for unit, start, stop in self.segments:
             runs.setdefault(unit, []).append(np.arange(start, stop))
         return {unit: np.concatenate(parts) for unit, parts in runs.items()}
+
+    @cached_property
+    def groups(self) -> list[tuple[Group, int, int]]:
+        """The segments whose columns share one softmax."""
+        return [(u, a, b) for u, a, b in self.segments if isinstance(u, Group)]
+
+    @cached_property
+    def counts(self) -> list[slice]:
+        """The columns of each multinomial group."""
+        return [slice(a, b) for u, a, b in self.groups if isinstance(u, Multinomial)]
+
+    @cached_property
+    def starts_variable(self) -> Array:
+        """Whether each column starts a variable: a category's later levels do not."""
+        starts = ~self.mask(Categorical)
+        starts[[segment.start for segment in self.segments]] = True
+        return starts
+
+    @cached_property
+    def shares(self) -> Array:
+        """How much of a variable each column is."""
+        widths = np.diff(np.flatnonzero(self.starts_variable), append=self.size)
+        return np.repeat(1 / widths, widths)
 
     def describe(self, fact: Callable[[Unit], object]) -> Array:
         """Give a fact about each column's unit."""
@@ -67,7 +111,9 @@ class Layer:
             return function(self.segments[0].unit, *arrays)
         arrays = tuple(np.broadcast_arrays(*arrays))
         result = np.empty(arrays[0].shape, np.result_type(*arrays))
-        for unit, columns in self.columns.items():
+        parts: list[tuple[Unit, Any]] = [(u, slice(a, b)) for u, a, b in self.groups]
+        parts += [(u, c) for u, c in self.columns.items() if not isinstance(u, Group)]
+        for unit, columns in parts:
             result[..., columns] = function(unit, *(a[..., columns] for a in arrays))
         return result
 
@@ -105,6 +151,9 @@ class Layer:
 
     def divergence(self, x: Array, h: Array) -> Array:
         return self.apply(lambda unit, x, h: unit.divergence(x, h), x, h)
+
+    def misfit(self, x: Array, h: Array) -> Array:
+        return self.apply(lambda unit, x, h: unit._misfit(x, h), x, h)
 
     def clip(self, h: Array) -> Array:
         return self.apply(lambda unit, h: unit.clip(h), h)

@@ -20,6 +20,9 @@ class Purpose(IntEnum):
     LAYERS = 5
     RATES = 6
     MEASURES = 7
+    COUNTS = 8
+    ROUNDING = 9
+    GIVEN = 10
 
 
 def to_seed(random_state: RandomState) -> int:

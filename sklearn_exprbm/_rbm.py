@@ -1,6 +1,7 @@
 """The exponential-family restricted Boltzmann machine."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any, Literal, Self
 
@@ -10,21 +11,38 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from . import _validation as valid
-from ._attributes import Attributes, to_attributes, to_layer, to_model, to_names
+from ._attributes import (
+    Attributes,
+    as_fields,
+    describe_units,
+    load_layer,
+    save_layer,
+    to_attributes,
+    to_model,
+)
 from ._base import GenerativeTransformer
-from ._encoding import ColumnStatistics, Encoder, Rows, check_measurable
+from ._encoding import (
+    ColumnStatistics,
+    Encoder,
+    FrameForm,
+    Rows,
+    Schema,
+    Table,
+    Writer,
+    check_measurable,
+    column_names,
+)
 from ._engine import Memory, check_size
 from ._fitting import cannot_continue, settle_visible_layer
 from ._inference import Inference, float_dtype
-from ._layer import Layer
+from ._layer import Layer, Placement
+from ._layer_choice import Units, asked_units, hidden_layer, place_visible_units
 from ._likelihood import Likelihood
 from ._randomness import to_seed
 from ._rates import Rates
 from ._sampling import Plan, Sampler
 from ._training import Settings, Training, follow_rates, follow_statistics, start
 from ._typing import Array, MatrixLike, RandomState
-from .units import Unit
-from .units._lookup import get_unit
 
 _RULES = {
     "n_components": valid.COUNT,
@@ -62,19 +80,22 @@ class ExpRBM(GenerativeTransformer):
     """Restricted Boltzmann machine whose units may have any monotonic activation.
 
     It learns features, and a distribution to sample from, by contrastive divergence.
-    The data need no scaling.
+    The data need no scaling, and may be a mixed DataFrame with missing cells.
 
     Parameters
     ----------
     n_components : int, default=256
         Number of hidden units.
-    hidden_units : str or Unit, default="relu"
+    hidden_units : str, Unit or list of (unit, count), default="relu"
         One of "bernoulli", "tanh", "noisy_tanh", "arcsinh", "symsqu", "gaussian",
-        "softplus", "relu", "requ", "symqu", "exp", "sinh" and "poisson", or its object
-        from :mod:`sklearn_exprbm.units`. "tanh" is ``tanh(x / 2) / 2``.
-    visible_units : str or Unit, default="auto"
-        As ``hidden_units``. With "auto", a matrix within [0, 1] whose maximum is above
-        1/2 is "bernoulli"; in any other, a column of zeros and ones is "bernoulli" and
+        "softplus", "relu", "nrelu", "requ", "symqu", "exp", "sinh" and "poisson", or a
+        unit from :mod:`sklearn_exprbm.units`. "tanh" is ``tanh(x / 2) / 2``. The counts
+        of a mixed layer add up to ``n_components``.
+    visible_units : str, Unit or list of (unit, columns), default="auto"
+        As ``hidden_units``, and also "categorical" and "multinomial". Columns are given
+        by name, position, slice or mask, and the rest stay "auto". That makes strings
+        and categories "categorical". The other columns are "bernoulli" if all lie
+        within [0, 1] with a maximum above 1/2; if not, those of zeros and ones are, and
         the rest are "gaussian".
     visible_noise : "auto" or float, default="auto"
         The standard deviation of each Gaussian column's noise, as a share of the
@@ -145,22 +166,23 @@ class ExpRBM(GenerativeTransformer):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components, n_features)
-        The weights, in the units of ``X``. Within the range of the training data,
+    components_ : ndarray of shape (n_components, n_visible)
+        The weights, in the units of ``X``, with a column for each level of a category.
+        For numbers within the range of the training data, multinomial counts apart,
         ``transform(X)`` is ``f_hidden(X @ components_.T + intercept_hidden_)``, and
         ``inverse_transform(H)`` is
         ``f_visible(visible_noise_**2 * (H @ components_) + intercept_visible_)``.
     intercept_hidden_ : ndarray of shape (n_components,)
         The biases of the hidden units.
-    intercept_visible_ : ndarray of shape (n_features,)
+    intercept_visible_ : ndarray of shape (n_visible,)
         The biases of the visible units.
-    visible_noise_ : ndarray of shape (n_features,)
+    visible_noise_ : ndarray of shape (n_visible,)
         The standard deviation of each Gaussian column's noise, in the units of ``X``;
         1 for other columns.
-    visible_units_ : str or list of (str, list of int)
-        The visible unit, or each unit with its columns.
-    visible_names_ : ndarray of shape (n_features,)
-        A name for each column of ``components_``.
+    visible_units_ : unit or list of (unit, list of int)
+        The visible unit, or each unit with the positions of its columns in ``X``.
+    visible_names_ : ndarray of shape (n_visible,)
+        A name for each column of ``components_``, such as ``"sex=female"`` for a level.
     learning_rate_ : float
         The rate of the latest call, before its decay.
     n_iter_ : int
@@ -201,8 +223,8 @@ class ExpRBM(GenerativeTransformer):
         self,
         n_components: int = 256,
         *,
-        hidden_units: str | Unit = "relu",
-        visible_units: str | Unit = "auto",
+        hidden_units: Units = "relu",
+        visible_units: Units = "auto",
         visible_noise: Literal["auto"] | float = "auto",
         sample_fractions: Literal["auto"] | bool = "auto",
         algorithm: str = "cd",
@@ -269,7 +291,7 @@ class ExpRBM(GenerativeTransformer):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
             The training rows.
         y : None
             Ignored.
@@ -295,7 +317,7 @@ class ExpRBM(GenerativeTransformer):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
             The chunk, of any size.
         y : None
             Ignored.
@@ -309,45 +331,14 @@ class ExpRBM(GenerativeTransformer):
         """
         return self._fit(X, sample_weight, is_chunk=True)
 
-    def transform(self, X: MatrixLike) -> Array:
-        """Compute the means of the hidden units.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
-            The rows. Values far outside the training range are clipped.
-
-        Returns
-        -------
-        H : ndarray of shape (n_samples, n_components)
-            The features: ``float32`` if ``X`` is, and otherwise ``float64``.
-        """
-        return self._inference().transform(valid.check_rows(self, X, reset=False))
-
-    def inverse_transform(self, H: MatrixLike) -> Array:
-        """Compute the means of the visible units.
-
-        Parameters
-        ----------
-        H : array-like of shape (n_samples, n_components)
-            Values of the hidden units.
-
-        Returns
-        -------
-        X : ndarray of shape (n_samples, n_features)
-            The means, in the units of the training data and near its range.
-        """
-        inference = self._inference()
-        return inference.inverse_transform(valid.check_hidden(H, self._n_features_out))
-
     def gibbs(
         self, X: MatrixLike, n_steps: int = 1, *, random_state: RandomState = None
-    ) -> Array:
+    ) -> Any:
         """Take block Gibbs steps from the given rows.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
             Where the chains start.
         n_steps : int, default=1
             Steps, each up to the hidden layer and down again.
@@ -356,14 +347,18 @@ class ExpRBM(GenerativeTransformer):
 
         Returns
         -------
-        X_new : ndarray of shape (n_samples, n_features)
-            Where the chains end.
+        X_new : {ndarray, DataFrame} of shape (n_samples, n_features)
+            Where the chains end. Multinomial counts keep each row's total.
         """
-        check_is_fitted(self)
+        writer = self._lowest()._writer()
         valid.check("n_steps", n_steps, valid.COUNT)
-        X = valid.check_rows(self, X, reset=False)
-        sampler = self._sampler(self._seed_for_call(random_state))
-        return sampler.from_rows(X, int(n_steps), float_dtype(X))
+        table = valid.check_table(self, X, reset=False)
+        rows = writer.schema.expand(table)
+        seed = self._seed_for_call(random_state)
+        sampler = self._sampler(seed)
+        v = sampler.from_rows(rows, int(n_steps))
+        values = sampler.decode(v, float_dtype(rows), writer.schema.totals(table))
+        return writer.samples(values, seed, like=X)
 
     def free_energy(self, X: MatrixLike) -> Array:
         """Compute the free energy: minus the log-probability, up to a constant.
@@ -373,7 +368,7 @@ class ExpRBM(GenerativeTransformer):
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
             The rows.
 
         Returns
@@ -381,14 +376,14 @@ class ExpRBM(GenerativeTransformer):
         free_energy : ndarray of shape (n_samples,), dtype float64
             Lower for a row that the model finds more likely.
         """
-        return self._inference().energies(valid.check_rows(self, X, reset=False))
+        return self._inference().energies(self._read(X))
 
     def energy(self, X: MatrixLike, H: MatrixLike) -> Array:
         """Compute the joint energy of visible and hidden values.
 
         Parameters
         ----------
-        X : {array-like, sparse matrix} of shape (n_samples, n_features)
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
             Values of the visible units.
         H : array-like of shape (n_samples, n_components)
             Values of the hidden units.
@@ -399,7 +394,7 @@ class ExpRBM(GenerativeTransformer):
             The energy of each pair of rows.
         """
         inference = self._inference()
-        X = valid.check_rows(self, X, reset=False)
+        X = self._read(X)
         H = valid.check_hidden(H, self._n_features_out)
         if X.shape[0] != H.shape[0]:
             raise ValueError(f"X has {X.shape[0]} rows, but H has {H.shape[0]}.")
@@ -407,28 +402,41 @@ class ExpRBM(GenerativeTransformer):
 
     def _check_parameters(self) -> None:
         valid.check_parameters(self, _RULES)
-        if not valid.AUTO.accepts(self.visible_units):
-            get_unit(self.visible_units, "visible_units")
-        unit = get_unit(self.hidden_units, "hidden_units")
+        asked_units(self.visible_units)
         target = self.sparsity_target
-        if target is not None and not unit.bounds[0] < target < unit.bounds[1]:
-            raise ValueError(
-                f"sparsity_target must be within {unit.bounds}, the range of "
-                f"{unit.name!r} units; got {target!r}."
-            )
+        for unit, _, _ in self._asked_hidden_layer().segments:
+            if target is not None and not unit.bounds[0] < target < unit.bounds[1]:
+                raise ValueError(
+                    f"sparsity_target must be within {unit.bounds}, the range of "
+                    f"{unit.name!r} units; got {target!r}."
+                )
+
+    def _asked_hidden_layer(self) -> Layer:
+        return hidden_layer(self.hidden_units, int(self.n_components))
 
     def _fit(self, X: MatrixLike, sample_weight: Any, is_chunk: bool) -> Self:
         self._check_parameters()
         is_warm = self.__sklearn_is_fitted__() and (is_chunk or self.warm_start)
         with self._unchanged_on_error():
-            X = valid.check_rows(self, X, reset=not is_warm)
-            weights = valid.check_weights(sample_weight, X.shape[0])
+            table = valid.check_table(self, X, reset=not is_warm)
+            weights = valid.check_weights(sample_weight, table.shape[0])
             if is_warm and is_chunk and not weights.any():
                 return self
             valid.check_some_weight(weights)
+            kept = np.flatnonzero(weights)
+            names = self._schema().names if is_warm else column_names(table)
+            asked = place_visible_units(self.visible_units, names)
+            if not is_warm:
+                self._learn_columns(table, Schema.learn(table, asked, kept, is_chunk))
+            schema = self._schema()
+            X = schema.expand(table)
             check_size(X.shape[1], int(self.n_components))
-            rows = Rows(X, np.flatnonzero(weights), weights[weights > 0])
-            training = self._prepare(rows, is_warm, is_chunk)
+            training = self._prepare(
+                Rows(X, kept, weights[kept]),
+                schema.expand_placements(asked),
+                is_warm,
+                is_chunk,
+            )
             interrupt = None
             try:
                 training.run()
@@ -447,7 +455,16 @@ class ExpRBM(GenerativeTransformer):
             )
         return self
 
-    def _prepare(self, rows: Rows, is_warm: bool, is_chunk: bool) -> Training:
+    def _learn_columns(self, table: Table, schema: Schema) -> None:
+        form = FrameForm.of(table)
+        self._columns, self._frame_form = as_fields(schema), form and as_fields(form)
+        generic = [f"x{i}" for i in range(self.n_features_in_)]
+        names = schema.expand_names(getattr(self, "feature_names_in_", generic))
+        self.visible_names_ = np.array(names, dtype=object)
+
+    def _prepare(
+        self, rows: Rows, asked: list[Placement], is_warm: bool, is_chunk: bool
+    ) -> Training:
         settings = Settings(
             *(valid.plain(getattr(self, f.name)) for f in fields(Settings))
         )
@@ -458,15 +475,13 @@ class ExpRBM(GenerativeTransformer):
                 n_iter_no_change=None,
                 learning_rate_schedule="constant",
             )
-        hidden = Layer.uniform(get_unit(self.hidden_units), int(self.n_components))
+        hidden = self._asked_hidden_layer()
         names = self._column_names()
         statistics = ColumnStatistics.of(rows)
         check_measurable(statistics, names)
         old = self._inference() if is_warm else None
         fitted = old.model.visible if old else None
-        layer = settle_visible_layer(
-            self.visible_units, fitted, statistics, names, is_chunk
-        )
+        layer = settle_visible_layer(asked, fitted, statistics, names, is_chunk)
         if old is None:
             encoder = Encoder(layer, statistics)
             model, memory = start(encoder, hidden, settings, to_seed(self.random_state))
@@ -491,25 +506,22 @@ class ExpRBM(GenerativeTransformer):
         else:
             self._seed, self._n_draws = memory.seed, 0
             self.loss_curve_: list[float] = []
-            generic = [f"x{i}" for i in range(self.n_features_in_)]
-            names = getattr(self, "feature_names_in_", generic)
-            self.visible_names_ = np.array(names, dtype=object)
         (
             self.components_,
             self.intercept_hidden_,
             self.intercept_visible_,
             self.visible_noise_,
         ) = to_attributes(model, training.encoder, dtype)
-        self.visible_units_ = to_names(model.visible)
+        self.visible_units_ = describe_units(model.visible, self._schema())
         self.learning_rate_ = float(training.learning_rate)
         self.loss_curve_ = self.loss_curve_ + training.errors
         self.n_iter_: int = len(self.loss_curve_)
-        self._hidden_units = to_names(model.hidden)
+        self._layers = save_layer(model.visible), save_layer(model.hidden)
         self._statistics = vars(training.encoder.statistics)
         self._memory, self._rates = vars(memory), vars(rates)
 
     def _encoder(self) -> Encoder:
-        visible = to_layer(self.visible_units_, self.n_features_in_)
+        visible = load_layer(self._layers[0])
         return Encoder(visible, ColumnStatistics(**self._statistics))
 
     def _inference(self) -> Inference:
@@ -522,13 +534,33 @@ class ExpRBM(GenerativeTransformer):
             self.intercept_visible_,
             self.visible_noise_,
         )
-        hidden = to_layer(self._hidden_units, self._n_features_out)
+        hidden = load_layer(self._layers[1])
         return Inference(
             to_model(attributes, encoder, hidden), encoder, valid.plain(self.n_threads)
         )
 
-    def _column_names(self) -> list[object]:
-        return list(getattr(self, "feature_names_in_", range(self.n_features_in_)))
+    def _column_names(self) -> Sequence[object]:
+        schema = self._schema()
+        return schema.expand_names(schema.names)
+
+    def _schema(self) -> Schema:
+        return Schema(**self._columns)
+
+    def _writer(self) -> Writer:
+        form = FrameForm(**self._frame_form) if self._frame_form else None
+        return Writer(self._schema(), form, self._encoder())
+
+    def _lowest(self) -> Self:
+        check_is_fitted(self)
+        return self
+
+    def _impute(self, table: Table) -> Any:
+        writer = self._writer()
+        X = writer.schema.expand(table)
+        rows, means = self._sampler(self._seed_for_measure(None)).impute(
+            X, float_dtype(X)
+        )
+        return writer.fill(table, rows, writer.with_total(means))
 
     def _sampler(self, seed: int) -> Sampler:
         rates = Rates(**self._rates)
@@ -539,11 +571,15 @@ class ExpRBM(GenerativeTransformer):
         rates = Rates(**self._rates)
         return Likelihood(inference, rates, self._column_names(), self.verbose)
 
-    def _sample(self, plan: Plan, seed: int) -> Array:
-        return self._sampler(seed).from_scratch(plan, self.components_.dtype)
+    def _draw(self, plan: Plan, sampler: Sampler, seed: int) -> Array:
+        return sampler.from_scratch(plan)
 
     def _stack(self) -> list[Inference]:
         return [self._inference()]
+
+    @property
+    def _dtype(self) -> DTypeLike:
+        return self.components_.dtype
 
     @property
     def _n_features_out(self) -> int:

@@ -1,16 +1,18 @@
 """The pairs of layers that define a distribution, and so have exact moves."""
 
+import math
 from enum import Enum, auto
 
 import numpy as np
 
 from ._layer import Layer
-from ._model import Independent, Model
+from ._model import Model
 from ._typing import Array
-from .units import Bernoulli, Gaussian, Poisson, Tanh
+from .units import Bernoulli, Categorical, Gaussian, Poisson, Tanh
 
 BINARY = (Bernoulli, Tanh)
-EXACT = (*BINARY, Gaussian, Poisson)
+FINITE = (*BINARY, Categorical)
+EXACT = (*FINITE, Gaussian, Poisson)
 """The units whose base measure is known, and that are sampled exactly."""
 
 
@@ -22,7 +24,7 @@ class Pair(Enum):
 
 def classify(visible: Layer, hidden: Layer, purpose: str) -> Pair:
     """Tell why the layers define a distribution, or refuse ``purpose``."""
-    if visible.mask(*BINARY).all():
+    if visible.mask(*FINITE).all():
         return Pair.FINITE_VISIBLE
     is_exact = visible.mask(*EXACT).all()
     if is_exact and hidden.mask(*BINARY).all():
@@ -32,15 +34,16 @@ def classify(visible: Layer, hidden: Layer, purpose: str) -> Pair:
     reason = (
         "the sum over their states need not converge. Try hidden_units='bernoulli'"
         if is_exact
-        else "the base measure of such visible units is not known"
+        else "such visible units have no known base measure, or no fixed total"
     )
     if is_exact and hidden.mask(Gaussian).all():
         reason += ", or visible_units='gaussian'"
     raise ValueError(
         f"{purpose} needs a likelihood and exact moves, and {_names(visible)} visible "
         f"units with {_names(hidden)} hidden ones have neither: {reason}. The pairs "
-        "that have them are binary visible units with any hidden ones, Gaussian or "
-        "Poisson visible units with binary hidden ones, and two Gaussian layers."
+        "that have them are binary or categorical visible units with any hidden ones, "
+        "Gaussian or Poisson visible units with binary hidden ones, and two Gaussian "
+        "layers."
     )
 
 
@@ -49,7 +52,17 @@ def needs_flips(hidden: Layer) -> bool:
     return not hidden.mask(*EXACT).all()
 
 
-def transpose(model: Model, base: Independent) -> tuple[Model, Independent, float]:
+def count_levels(layer: Layer) -> list[int]:
+    """Give the number of values of each variable of a finite layer."""
+    widths = np.diff(np.flatnonzero(layer.starts_variable), append=layer.size)
+    return np.where(layer.mask(*BINARY)[layer.starts_variable], 2, widths).tolist()
+
+
+def count_states(layer: Layer) -> int:
+    return math.prod(count_levels(layer))
+
+
+def transpose(model: Model) -> tuple[Model, float]:
     """Swap the layers, and give what that takes from the log partition function."""
     noise = np.sqrt(model.noise_variance, dtype=np.float64)
     bias = model.visible_bias / noise
@@ -65,7 +78,7 @@ def transpose(model: Model, base: Independent) -> tuple[Model, Independent, floa
         high=unbounded,
     )
     constant = -(bias[model.visible.mask(Gaussian)] ** 2).sum() / 2
-    return transposed, Independent(base.hidden, base.visible / noise), constant
+    return transposed, constant
 
 
 def gaussian_coupling(model: Model) -> Array:

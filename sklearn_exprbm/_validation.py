@@ -11,10 +11,12 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
-from ._encoding import read_rows
+from ._encoding import Table, read_rows
+from ._encoding.frames import adapter, library_of
 from ._typing import Array, Matrix, MatrixLike
 
 _MAX_COUNT = 2**31 - 1
+_GAPS = {"ensure_all_finite": "allow-nan"}
 _MAX_WEIGHT = 1e200  # leaves room to add them up
 
 
@@ -83,10 +85,18 @@ def plain(value: Any) -> Any:
     return int(value) if isinstance(value, np.integer) else value
 
 
-def check_rows(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Matrix:
+def check_table(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Table:
     """Validate ``X`` and its columns. An array keeps its type, and is not copied."""
-    _refuse_other_than_numbers(X)
-    return _as_matrix(validate_data(estimator, X, reset=reset, accept_sparse="csr"))
+    library = library_of(X)
+    if library and not adapter(library).is_plain(X):
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        table = Table.of_mixed_frame(X)
+        check_array(table.numbers, estimator=estimator, input_name="X", **_GAPS)
+        return table
+    if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
+        raise ValueError("X holds dates or times. Turn them into numbers first.")
+    numbers = validate_data(estimator, X, reset=reset, accept_sparse="csr", **_GAPS)
+    return Table(_as_matrix(numbers, **_GAPS), frame=X if library else None)
 
 
 def check_hidden(H: MatrixLike, n_components: int) -> Matrix:
@@ -132,31 +142,10 @@ def check_some_weight(weights: Array) -> None:
         raise ValueError("sample_weight is zero for every row: some must be positive.")
 
 
-def _refuse_other_than_numbers(X: MatrixLike) -> None:
-    """Name a column of dates or text, which scikit-learn's own error does not."""
-    if hasattr(X, "columns") and hasattr(X, "dtypes"):
-        for name, dtype in zip(X.columns, X.dtypes, strict=True):
-            if getattr(dtype, "kind", "f") not in "biufc":
-                _refuse_unless_convertible(f"Column {name!r}", X[name])
-    elif isinstance(X, np.ndarray) and X.dtype.kind in "mM":
-        _refuse_unless_convertible("X", X)
-
-
-def _refuse_unless_convertible(name: str, values: Any) -> None:
-    if np.asarray(values).dtype.kind in "mM" or values.dtype.kind in "mM":
-        raise ValueError(f"{name} holds dates or times. Turn them into numbers first.")
-    try:
-        np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"{name} is not numeric ({error}). Encode it as numbers, or drop it."
-        ) from error
-
-
-def _as_matrix(X: Any) -> Matrix:
+def _as_matrix(X: Any, **options: Any) -> Matrix:
     if isinstance(X, np.ndarray):
         # A list of mixed things can pass scikit-learn's check as objects.
-        return check_array(X, dtype=np.float64) if X.dtype == object else X
+        return check_array(X, dtype=np.float64, **options) if X.dtype == object else X
     X = csr_array(X)
     # The engine would write out of bounds; SciPy checks this only when asked.
     if (

@@ -10,6 +10,7 @@ from sklearn_exprbm._layer import Layer
 from sklearn_exprbm._model import Model
 from sklearn_exprbm.units import Gaussian, Poisson
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
+from sklearn_exprbm.units._lookup import get_unit
 
 UNITS = list(BUILTIN_UNITS)
 ROTATIONS = [
@@ -77,6 +78,8 @@ class Draws:
             if isinstance(unit, Poisson):
                 u = self.uniform(x.shape, use=2)[:, columns]
                 out[:, columns] = np.maximum(stats.poisson.ppf(u, mean[:, columns]), 0)
+            elif unit.name == "nrelu":
+                out[:, columns] = np.maximum(out + x - mean, 0)[:, columns]
             elif unit.is_discrete:
                 u, low = self.uniform(x.shape, use=0)[:, columns], unit.bounds[0]
                 out[:, columns] = low + (u < mean[:, columns] - low)
@@ -88,7 +91,10 @@ def random_model(visible, hidden, scale=0.1, seed=0):
     """Make a model from two lists of unit names, with a guard that is far away."""
     rng = np.random.default_rng(seed)
     visible, hidden = (
-        Layer.from_columns([BUILTIN_UNITS[name] for name in names])
+        Layer.from_runs(
+            entry if isinstance(entry, tuple) else (get_unit(entry), 1)
+            for entry in names
+        )
         for names in (visible, hidden)
     )
     is_gaussian = visible.describe(lambda unit: isinstance(unit, Gaussian))

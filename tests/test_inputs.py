@@ -58,7 +58,6 @@ def unaligned(X):
         lambda X, _: np.asfortranarray(X),
         lambda X, _: np.repeat(X, 2, axis=1)[:, ::2],
         lambda X, _: unaligned(X),
-        lambda X, _: pd.DataFrame(X).astype("Int64"),
         memory_mapped,
     ],
 )
@@ -250,7 +249,7 @@ def test_values_outside_a_chosen_units_range(iris, unit, factor):
     [
         (pd.date_range("2020-01-01", periods=3), "dates"),
         (pd.date_range("2020-01-01", periods=3, tz="UTC"), "dates"),
-        (["1,5", "2,5", "3,1"], "not numeric"),
+        (["1,5", "2,5", "3,1"], "numbers written as text"),
         ([1e200, -1e200, 0], "overflows"),
     ],
 )

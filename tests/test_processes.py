@@ -42,7 +42,7 @@ def test_fitted_state_is_plain_data(digits):
 @pytest.mark.parametrize("estimator", [ExpRBM, DBN])
 def test_a_newer_format_is_refused(estimator, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("sklearn_exprbm._base.FORMAT", 99)
+        patch.setattr("sklearn_exprbm._estimator.FORMAT", 99)
         saved = pickle.dumps(estimator())
     with pytest.raises(ValueError, match=r"format 99.*up to 1"):
         pickle.loads(saved)

@@ -114,7 +114,7 @@ def test_gaussian_free_energy_is_a_density_in_the_units_of_x(iris):
     assert_allclose(-rbm.free_energy(X), expected.ravel())
 
 
-@pytest.mark.parametrize("n_chains", [None, 700])
+@pytest.mark.parametrize("n_chains", [100, 700])
 def test_samples_follow_the_model(tiny, n_chains):
     n = 10_000
     rows = tiny.sample(n, method="gibbs", n_chains=n_chains, burn_in=50, random_state=0)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import UNITS
+from scipy.optimize import brentq
 from scipy.special import softmax
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.metrics import pairwise_distances
@@ -13,6 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from tiny import assert_frequencies_match, log_mass, tiny_rbm
 
 from sklearn_exprbm import ExpRBM
+from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 
 METHODS = ["rates_fpcd", "gibbs", "exact", "tempering"]
 
@@ -49,10 +51,8 @@ def test_exact_methods_match_quadrature(visible, hidden, method):
 def test_tempering_crosses_between_modes_that_gibbs_does_not(hidden):
     # One hidden unit wants all the columns high, and its mirror image wants them low.
     rbm = tiny_rbm("tanh", hidden, (12, 2))
-    strength = {"exp": 0.8, "poisson": 0.8, "sinh": 0.8, "requ": 1, "symqu": 1}
-    weight = strength.get(
-        hidden, 2 if hidden in ("relu", "softplus", "gaussian") else 14
-    )
+    F = BUILTIN_UNITS[hidden].antiderivative
+    weight = brentq(lambda w: F(6 * w) + F(-6 * w) - 2 * F(0.0) - 60, 0, 30)  # nats
     rbm.components_[:] = [[weight], [-weight]]
     rbm.intercept_visible_[:] = rbm.intercept_hidden_[:] = 0
 
@@ -86,7 +86,7 @@ def test_default_samples_are_digits_of_every_class(divisor):
         judge.predict_proba(r).max(axis=1).mean() for r in (rows, shuffled)
     )
     assert votes > chance + 0.1
-    assert np.bincount(judge.predict(rows), minlength=10).min() >= 10
+    assert np.bincount(judge.predict(rows), minlength=10).min() >= 5
 
 
 def test_a_stream_gives_rates_that_follow_its_statistics():

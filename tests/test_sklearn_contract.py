@@ -14,9 +14,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import sklearn_exprbm
-from sklearn_exprbm import DBN, ExpRBM
+from sklearn_exprbm import DBN, ExpRBM, RBMImputer
 
-ESTIMATORS = [ExpRBM(5, n_iter=3), DBN([5, 3], rbm=ExpRBM(n_iter=3))]
+ESTIMATORS = [
+    ExpRBM(5, n_iter=3),
+    DBN([5, 3], rbm=ExpRBM(n_iter=3)),
+    RBMImputer(ExpRBM(5, n_iter=3, random_state=0)),
+]
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning"  # the checks' data is mostly noise
 )
@@ -29,14 +33,17 @@ EXPECTED_FAILURES = {
 
 @pytest.mark.filterwarnings("ignore:visible_units='auto' is being settled")
 @estimator_checks.parametrize_with_checks(
-    ESTIMATORS, expected_failed_checks=lambda _: EXPECTED_FAILURES
+    ESTIMATORS,
+    expected_failed_checks=lambda e: (
+        {} if isinstance(e, RBMImputer) else EXPECTED_FAILURES
+    ),
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=["ExpRBM", "DBN"])
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda e: type(e).__name__)
 @pytest.mark.parametrize(
     "check",
     [

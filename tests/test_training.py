@@ -345,3 +345,13 @@ def test_the_algorithm_and_the_chains_can_change_between_calls(bits):
         rbm.set_params(algorithm=algorithm, n_temperatures=n_temperatures)
         rbm.partial_fit(bits[: max(n_rows, 20 * (not hasattr(rbm, "n_iter_")))])
     assert rbm.score(bits) > ExpRBM(8, random_state=0).partial_fit(bits).score(bits) + 2
+
+
+def test_flags_that_never_vary_get_no_weight(bits):
+    X = np.c_[bits[:, 18:30], np.zeros(600), np.ones(600)]
+    rbm = ExpRBM(8, algorithm="pcd", n_iter=30, random_state=0).fit(X)
+    assert not rbm.components_[:, -2:].any()
+    assert -rbm.score(X) == pytest.approx(rbm.loss_curve_[-1], rel=0.1)
+    assert_allclose(
+        rbm.inverse_transform(rbm.transform(X))[:, -2:], X[:, -2:], atol=0.01
+    )

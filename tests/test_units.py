@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.integrate import quad
+from scipy.stats import norm
 
 from sklearn_exprbm import units
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
@@ -89,6 +90,11 @@ def test_exact_units_normalise_to_their_antiderivative(unit, values):
 def test_sample_moments(unit):
     x, n = np.array([-1.0, 0.1, 2.0]), 40_000
     draws = unit.sample(np.tile(x, (n, 1)), random_state=0)
+    if unit.name == "nrelu":
+        deviation = np.sqrt(unit.variance(x))
+        mean = x * norm.cdf(x / deviation) + deviation * norm.pdf(x / deviation)
+        assert_allclose(draws.mean(axis=0), mean, atol=0.02)
+        return
     error = np.abs(draws.mean(axis=0) - unit.activation(x))
     assert (error <= 4.5 * np.sqrt(unit.variance(x) / n)).all()
     assert_allclose(draws.var(axis=0), unit.variance(x), rtol=0.05)

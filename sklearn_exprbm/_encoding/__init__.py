@@ -3,16 +3,25 @@
 from .blocks import Rows, as_dense, block_slices, read_rows
 from .column_units import check_measurable, choose_units, find_misfit, revise_units
 from .encoder import Encoder
+from .frame_form import FrameForm
+from .schema import Schema, column_names
 from .statistics import ColumnStatistics
+from .table import Table
+from .writer import Writer
 
 __all__ = [
     "ColumnStatistics",
     "Encoder",
+    "FrameForm",
     "Rows",
+    "Schema",
+    "Table",
+    "Writer",
     "as_dense",
     "block_slices",
     "check_measurable",
     "choose_units",
+    "column_names",
     "find_misfit",
     "read_rows",
     "revise_units",

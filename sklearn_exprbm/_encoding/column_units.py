@@ -4,40 +4,49 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._layer import Layer
+from .._layer import Layer, Placement
 from .._typing import Array
-from ..units import Bernoulli, Gaussian, Unit
+from ..units import Bernoulli, Gaussian
 from .statistics import ColumnStatistics
 
 _MAX_INPUT = 1e7  # beyond it, float32 cannot take a step of size 1
 _ROUNDING = 1e-6  # as a scaler may leave it
 
 
-def choose_units(statistics: ColumnStatistics) -> Layer:
-    """Settle ``visible_units="auto"``."""
+def choose_units(statistics: ColumnStatistics, asked: Sequence[Placement]) -> Layer:
+    """Give the units that were asked for, and settle "auto" for the other columns."""
+    is_auto = _is_left(len(statistics.mean), asked)
     low, high = statistics.minimum, statistics.maximum
-    if low.min() >= -_ROUNDING and 0.5 < high.max() <= 1 + _ROUNDING:
-        return Layer.uniform(Bernoulli(), len(low))
-    # A constant column may yet turn out to be anything, which a Gaussian unit allows.
-    return _flags_and_measurements(statistics.is_binary & (low < high))
+    top = high[is_auto].max(initial=0)
+    if low[is_auto].min(initial=0) >= -_ROUNDING and 0.5 < top <= 1 + _ROUNDING:
+        is_flag = is_auto
+    else:  # a constant column may yet be anything, which a Gaussian unit allows
+        is_flag = statistics.is_binary & (low < high)
+    flags = Placement(Bernoulli(), np.flatnonzero(is_flag))
+    return Layer.uniform(Gaussian(), len(low)).with_units([flags, *asked])
 
 
-def revise_units(layer: Layer, statistics: ColumnStatistics) -> Layer:
+def revise_units(
+    layer: Layer, statistics: ColumnStatistics, asked: Sequence[Placement]
+) -> Layer:
     """Make Gaussian those flags among measurements that new rows show not to be."""
-    if len(layer.segments) == 1:
+    is_auto = _is_left(layer.size, asked)
+    if not (is_auto & layer.mask(Gaussian)).any():
         return layer
-    is_flag = layer.mask(Bernoulli)
-    return _flags_and_measurements(is_flag & statistics.is_binary)
+    is_wrong = is_auto & layer.mask(Bernoulli) & ~statistics.is_binary
+    return layer.with_units([Placement(Gaussian(), np.flatnonzero(is_wrong))])
 
 
-def _flags_and_measurements(is_flag: Array) -> Layer:
-    units: list[Unit] = [Gaussian(), Bernoulli()]
-    return Layer.from_columns([units[flag] for flag in is_flag.tolist()])
+def _is_left(size: int, asked: Sequence[Placement]) -> Array:
+    is_left = np.ones(size, bool)
+    for _, columns in asked:
+        is_left[columns] = False
+    return is_left
 
 
 def find_misfit(
     layer: Layer, statistics: ColumnStatistics, names: Sequence[object]
-) -> str | None:
+) -> tuple[int, str] | None:
     """Describe the first column with values that its unit cannot take, if any."""
     low, high = statistics.minimum, statistics.maximum
     lowest, highest = layer.bounds
@@ -58,7 +67,7 @@ def find_misfit(
         if is_outside[i]
         else "cannot reach values of that size"
     )
-    return (
+    return i, (
         f"Column {names[i]!r} runs from {low[i]:g} to {high[i]:g}, but {unit.name!r} "
         f"visible units {problem}. visible_units='gaussian' suits any numbers."
     )

@@ -38,6 +38,10 @@ class Encoder:
             self._scaled(np.stack([statistics.minimum, statistics.maximum]))
         )
         self.low, self.high = self._guard()
+        # Drawn or inferred real values may be kept to the data's own range.
+        is_discrete = layer.describe(lambda unit: unit.is_discrete)
+        low, high = np.where(is_discrete, [self.low, self.high], self.edges)
+        self.confines = (low, high)
         self._is_identity = not self.is_gaussian.any()
         self._keeps_zeros = self._is_identity and bool(
             (self.low <= 0).all() and (self.high >= 0).all()
@@ -80,11 +84,13 @@ class Encoder:
     def _guard(self) -> tuple[Array, Array]:
         """Give the range of the data, with a margin for the sampler's noise."""
         layer, edges = self.layer, self.edges
-        deviations = np.sqrt(np.fmax(layer.variance(layer.inverse(edges)), 1))
+        with np.errstate(invalid="ignore"):  # a group's edges are no row of it
+            deviations = np.sqrt(np.fmax(layer.variance(layer.inverse(edges)), 1))
         margins = _GUARD_DEVIATIONS * deviations * ~self.is_constant
         low, high = edges[0] - margins[0], edges[1] + margins[1]
         is_discrete = layer.describe(lambda unit: unit.is_discrete)
-        return (
-            np.where(is_discrete, layer.clip(np.floor(low)), low),
-            np.where(is_discrete, layer.clip(np.ceil(high)), high),
-        )
+        low = np.where(is_discrete, layer.clip(np.floor(low)), low)
+        high = np.where(is_discrete, layer.clip(np.ceil(high)), high)
+        for _, start, stop in layer.groups:  # their total keeps them in check
+            low[start:stop], high[start:stop] = -np.inf, np.inf
+        return low, high

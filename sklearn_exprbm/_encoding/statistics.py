@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from .._typing import Array
-from .blocks import Rows
+from .blocks import Rows, as_dense
 
 _CACHED_CELLS = 2**17  # several passes over a dense block are cheap at this size
 _SPARSE_CELLS = 2**24
@@ -25,30 +25,67 @@ class ColumnStatistics:
     minimum: Array
     maximum: Array
     is_binary: Array  # every value is 0 or 1
+    # The weight of each column's known cells. If that is zero, so are its statistics.
+    weights: Array
+    has_gaps: bool
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
         with np.errstate(over="ignore", invalid="ignore"):  # see check_measurable
-            if issparse(rows.X):
-                blocks = rows.blocks(_SPARSE_CELLS)
-                parts = (cls._of_sparse(b.read(), b.weights) for b in blocks)
-            else:
-                blocks = rows.blocks(max(_CACHED_CELLS, 32 * rows.X.shape[1]))
-                parts = (cls._of_dense(b.read(), b.weights) for b in blocks)
+            is_sparse = issparse(rows[:1].read())
+            cells = (
+                _SPARSE_CELLS if is_sparse else max(_CACHED_CELLS, 32 * rows.X.shape[1])
+            )
+            parts = (cls._of_block(b.read(), b.weights) for b in rows.blocks(cells))
             return reduce(cls.merge, parts)
 
     def merge(self, other: Self) -> Self:
-        total = self.total_weight + other.total_weight
-        share = other.total_weight / total
+        weights = self.weights + other.weights
+        share = other.weights / np.where(weights > 0, weights, 1)
         shift = other.mean - self.mean
+
+        def extreme(pick: np.ufunc, ours: Array, theirs: Array) -> Array:
+            both = np.where(self.weights > 0, pick(ours, theirs), theirs)
+            return np.where(other.weights > 0, both, ours)
+
         return type(self)(
             self.n_rows + other.n_rows,
-            total,
+            self.total_weight + other.total_weight,
             self.mean + share * shift,
             (1 - share) * (self.variance + share * shift**2) + share * other.variance,
-            np.minimum(self.minimum, other.minimum),
-            np.maximum(self.maximum, other.maximum),
+            extreme(np.minimum, self.minimum, other.minimum),
+            extreme(np.maximum, self.maximum, other.maximum),
             self.is_binary & other.is_binary,
+            weights,
+            self.has_gaps or other.has_gaps,
+        )
+
+    @classmethod
+    def _of_block(cls, block: Any, weights: Array) -> Self:
+        whole = (cls._of_sparse if issparse(block) else cls._of_dense)(block, weights)
+        if not np.isnan(whole.mean).any():
+            return whole
+        return cls._with_gaps(as_dense(block).astype(np.float64), weights)
+
+    @classmethod
+    def _with_gaps(cls, block: Array, weights: Array) -> Self:
+        is_known = ~np.isnan(block)
+        known_weights = np.einsum("i,ij->j", weights, is_known)
+        shares = (
+            weights[:, None] * is_known / np.where(known_weights > 0, known_weights, 1)
+        )
+        values = np.where(is_known, block, 0)
+        mean = (shares * values).sum(axis=0)
+        return cls(
+            len(block),
+            float(weights.sum()),
+            mean,
+            (shares * (is_known * (values - mean)) ** 2).sum(axis=0),
+            np.nan_to_num(np.fmin.reduce(block)),
+            np.nan_to_num(np.fmax.reduce(block)),
+            ((values == 0) | (values == 1)).all(axis=0),
+            known_weights,
+            has_gaps=not is_known.all(),
         )
 
     @classmethod
@@ -67,6 +104,8 @@ class ColumnStatistics:
             block.min(axis=0).astype(np.float64),
             block.max(axis=0).astype(np.float64),
             ((block == 0) | (block == 1)).all(axis=0),
+            np.full(len(mean), weights.sum()),
+            has_gaps=False,
         )
 
     @classmethod
@@ -94,4 +133,6 @@ class ColumnStatistics:
             minimum,
             maximum,
             column_sums((values != 0) & (values != 1)) == 0,
+            np.full(n_columns, weights.sum()),
+            has_gaps=False,
         )

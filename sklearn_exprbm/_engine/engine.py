@@ -70,6 +70,25 @@ class Engine:
     def start_chains(self, v: Matrix) -> None:
         self._load(v, visible=True)
 
+    def hold(self, given: Array, keys: Array | None = None) -> None:
+        """Hold each chain at those values of its row that are not NaN.
+
+        With ``keys``, one for each chain, its random numbers from here on depend on its
+        key and on nothing that came before, and `take_sums` is kept up.
+        """
+        self._arrays.visible.hold(given, keys)
+        if keys is not None:
+            self._arrays.hidden.keys, self._machine.n_draws = keys, 0
+        self._machine.rebind(self._arrays)
+
+    def take_sums(self, n_chains: int) -> Array:
+        """Give the sums of the visible means over the steps since the last call."""
+        sums = self._arrays.visible.sums
+        assert sums is not None
+        taken = sums[:n_chains, : self.n_visible].copy()
+        sums[:] = 0
+        return taken
+
     def advance_chains(self, n_chains: int, n_steps: int) -> Array:
         """Take block Gibbs steps, and give the visible states."""
         self._run(self._machine.sweep, n_chains, n_steps, True)

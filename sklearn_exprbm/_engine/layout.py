@@ -12,10 +12,14 @@ from scipy.sparse import issparse
 from .._layer import Layer
 from .._model import Model
 from .._typing import Array, Matrix
+from ..units import Gaussian, Unit
 from ..units._builtin import BUILTIN_UNITS
+from ..units._groups import Group
+from .tables import tabulate
 
 PANEL = 64
-_KINDS = {name: kind for kind, name in enumerate(BUILTIN_UNITS)}
+_KINDS = {type(unit): kind for kind, unit in enumerate(BUILTIN_UNITS.values())}
+_GROUP, _TABLE = len(_KINDS), len(_KINDS) + 1
 _CACHE_LINE = 64
 _MAX_UNITS = 2**31 - 2 * PANEL  # the kernels and BLAS count units in 32 bits
 _BYTES_PER_WEIGHT = 40  # weights, rates and Adam's two moments, packed and unpacked
@@ -101,8 +105,27 @@ def as_block(rows: Matrix) -> Block:
     )
 
 
+def _kind_of(unit: Unit) -> int:
+    return _GROUP if isinstance(unit, Group) else _KINDS.get(type(unit), _TABLE)
+
+
+def _tables(layer: Layer) -> tuple[Array | None, Array]:
+    """Give the pieces of the units that need a table, and where each one's start."""
+    tables: list[Array] = []
+    firsts = np.zeros(padded_size(layer.size), np.int32)
+    for unit, columns in layer.columns.items():
+        if _kind_of(unit) == _TABLE:
+            firsts[columns] = sum(map(len, tables))
+            tables.append(tabulate(unit))
+    return np.concatenate(tables) if tables else None, firsts
+
+
 class LayerArrays:
     """The memory of a ``Layer`` in ``compiled/layers.pxd``."""
+
+    given: Array | None
+    sums: Array | None
+    keys: Array | None
 
     def __init__(
         self,
@@ -114,11 +137,16 @@ class LayerArrays:
     ) -> None:
         self.size = layer.size
         width = padded_size(layer.size)
-        kinds = layer.describe(lambda unit: _KINDS[unit.name])
-        self.kinds = np.full(width, kinds[-1], np.int32)
+        kinds = layer.describe(_kind_of)
+        padding = _KINDS[Gaussian] if kinds[-1] == _GROUP else kinds[-1]
+        self.kinds = np.full(width, padding, np.int32)
         self.kinds[: layer.size] = kinds
         kind_bits = (1 << self.kinds).astype(np.uint32).reshape(-1, PANEL)
         self.panel_kinds = np.bitwise_or.reduce(kind_bits, axis=1)
+        self.only_kind = kinds[0] if (kinds == kinds[0]).all() else -1
+        self.pieces, self.first_pieces = _tables(layer)
+        groups = [(start, stop, unit.n_draws) for unit, start, stop in layer.groups]
+        self.groups = np.array(groups, np.int32).reshape(-1, 3)
         self.low, self.high = map(pack, guard)
         self.bias = pack(bias)
         self.noise_variance = pack(noise_variance)
@@ -132,6 +160,13 @@ class LayerArrays:
         twin._allocate(capacity)
         return twin
 
+    def hold(self, given: Array, keys: Array | None = None) -> None:
+        """Hold the first rows at values other than NaN. With ``keys``, sum means."""
+        self.given = np.full_like(self.states, np.nan)
+        self.given[: len(given), : self.size] = given * self.precision[: self.size]
+        if keys is not None:
+            self.keys, self.sums = keys, np.zeros_like(self.states)
+
     def read(self, rows: slice | Array) -> Array:
         return self.states[rows, : self.size] * self.noise_variance[: self.size]
 
@@ -140,6 +175,8 @@ class LayerArrays:
         # An odd number of cache lines in a row spreads a column over the whole cache.
         self.states = zeros(capacity, width + _CACHE_LINE // 4)
         self.nonzero = zeros(width // PANEL, capacity, dtype=np.uint64)
+        self.totals = np.tile(self.groups[:, 2].astype(np.float32), (capacity, 1))
+        self.given = self.sums = self.keys = None
 
 
 class NetworkArrays:
@@ -162,4 +199,6 @@ class NetworkArrays:
             (-np.inf * ones, np.inf * ones),
             n_rows,
         )
-        self.scratch = zeros(n_threads, padded_size(model.hidden.size) * PANEL)
+        self.scratch = zeros(
+            n_threads, len(self.hidden.bias) * PANEL + 2 * len(self.visible.bias)
+        )

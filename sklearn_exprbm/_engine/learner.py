@@ -1,6 +1,7 @@
 """The engine in training: a block of minibatches in, updated parameters out."""
 
 from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -33,6 +34,8 @@ class UpdateRule:
     fast_decay: float = 0.95  # Tieleman and Hinton (2009)
     noise_pace: float = 1.0  # the rate of the log variances, over that of the weights
     offset_rate: float = 0.05
+    n_fill_steps: int = 0  # of the chain that draws missing cells; 0 if there are none
+    fill_range: tuple[Array, Array] | None = None
 
     @property
     def moments(self) -> tuple[str, ...]:
@@ -85,6 +88,8 @@ class Learner(Engine):
         self._model, self._memory, self._rule = model, memory, rule
         self._learning = LearnerArrays(self._arrays, memory, rule, splits_batches)
         self._machine.prepare_training(self._learning, rule)
+        if rule.n_fill_steps:
+            self._machine.prepare_filling(FillerArrays(self._arrays, rule))
         self._machine.n_draws, self._machine.n_updates = (
             memory.n_draws,
             memory.n_updates,
@@ -94,7 +99,9 @@ class Learner(Engine):
 
     def turn_work(self) -> int:
         steps = self._rule.n_gibbs_steps * self.step_work(self.n_rows)
-        return steps + self.work(self.n_rows, n_products=3)
+        return steps + self.work(
+            self.n_rows, n_products=3 + 2 * self._rule.n_fill_steps
+        )
 
     def begin_epoch(self) -> None:
         """Nothing here; a tempered learner renews its base."""
@@ -166,6 +173,19 @@ def resume_chains(saved: Array | None, fresh: Array) -> Array:
     if saved is None or saved.shape[1:] != fresh.shape[1:]:
         return fresh
     return np.concatenate([saved, fresh[len(saved) :]])
+
+
+class FillerArrays:
+    """The memory of a ``Filler`` in ``compiled/gaps.pxd``."""
+
+    def __init__(self, net: NetworkArrays, rule: UpdateRule) -> None:
+        self.weights, self.n_steps = net.weights, rule.n_fill_steps
+        self.means = pack(rule.visible_offset)
+        self.hidden = net.hidden.with_room_for(len(net.hidden.states))
+        self.visible = copy(net.visible)
+        self.visible.hold(np.empty((0, self.visible.size)))
+        if rule.fill_range:
+            self.visible.low, self.visible.high = map(pack, rule.fill_range)
 
 
 class _Parameter(NamedTuple):

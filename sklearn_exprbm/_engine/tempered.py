@@ -78,6 +78,10 @@ class TemperedEngine(Engine):
         rows = np.repeat(np.arange(v.shape[0]), self._ladder.n_rungs)
         self._machine.load_tempered(as_block(v[rows]))
 
+    def hold(self, given: Array, keys: Array | None = None) -> None:
+        self._tempered.visible.hold(np.repeat(given, self._ladder.n_rungs, axis=0))
+        self._machine.prepare_tempering(self._tempered)
+
     def advance_chains(self, n_chains: int, n_steps: int) -> Array:
         self._run(self._machine.temper, n_chains, n_steps)
         return self._tempered.visible.read(self._tempered.holders[:n_chains, 0])

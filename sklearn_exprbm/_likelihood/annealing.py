@@ -9,8 +9,10 @@ from scipy.special import logsumexp, softmax
 from .._engine import Ladder, TemperedEngine, chain_groups
 from .._model import Independent, Model
 from .._progress import show_progress
+from .._randomness import generator
 from .._tractable import needs_flips
 from .._typing import Array
+from ..units import Gaussian
 
 _MIN_STEPS, _MAX_STEPS = 1000, 10_000
 _FLIP_BUDGET = 2**29  # evaluations of F for each chain
@@ -24,7 +26,7 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Annealing:
-    """Chains between independent units and a model whose visible layer is binary."""
+    """Chains between independent units and a model that has exact moves."""
 
     model: Model
     base: Independent
@@ -34,8 +36,9 @@ class Annealing:
     verbose: int
 
     def forward(self, n_chains: int) -> Estimate:
-        # The step at beta = 0 draws from the base, wherever it starts.
-        start = np.tile(self.model.visible.bounds[0], (n_chains, 1))
+        start = self.model.visible.sample(
+            np.tile(self.base.visible, (n_chains, 1)), generator(self.seed)
+        )
         log_weights = self._log_weights(start, self._betas())
         shares = softmax(log_weights)
         return Estimate(
@@ -66,11 +69,12 @@ class Annealing:
         return np.linspace(0, 1, n_steps + 1)
 
     def _log_base(self) -> float:
-        layers = (self.model.visible, self.model.hidden)
-        return sum(
-            layer.antiderivative(inputs.astype(np.float32).astype(np.float64)).sum()
-            for layer, inputs in zip(layers, self.base, strict=True)
-        )
+        model = self.model
+        visible, hidden = (x.astype(np.float32).astype(np.float64) for x in self.base)
+        # A Gaussian unit's energy also holds the square of its own bias.
+        squares = model.visible.mask(Gaussian) * model.visible_bias**2 / 2
+        terms = (model.visible.antiderivative(visible) - squares) / model.noise_variance
+        return terms.sum() + model.hidden.antiderivative(hidden).sum()
 
     def _log_weights(self, start: Array, betas: Array) -> Array:
         ladder = Ladder(self.base, needs_flips(self.model.hidden))

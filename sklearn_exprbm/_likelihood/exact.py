@@ -1,33 +1,43 @@
 """The log partition function without sampling."""
 
+import math
+
 import numpy as np
 from scipy.special import logsumexp
 
 from .._encoding import block_slices
+from .._layer import Layer
 from .._model import Model
 from .._progress import show_progress
-from .._tractable import gaussian_coupling
+from .._tractable import BINARY, count_levels, count_states, gaussian_coupling
+from .._typing import Array
 
 MAX_ENUMERATED_UNITS = 25
 _CACHED_CELLS = 2**16
 
 
 def enumerate_visible(model: Model, verbose: int) -> float:
-    """Sum over every state of a binary visible layer."""
-    n_units = model.visible.size
-    if n_units > MAX_ENUMERATED_UNITS:
+    """Sum over every state of a finite visible layer."""
+    n_states, parts = count_states(model.visible), []
+    if n_states > 2**MAX_ENUMERATED_UNITS:
         raise ValueError(
             f"Enumeration is limited to a binary layer of {MAX_ENUMERATED_UNITS} "
-            f"units, and the smallest here has {n_units}. Use method='ais'."
+            f"units, and the smallest here has {math.log2(n_states):.4g} units' worth "
+            "of states. Use method='ais'."
         )
-    n_states, parts = 2**n_units, []
     with show_progress(verbose, n_states, "states") as progress:
         for block in block_slices(n_states, max(model.weights.shape), _CACHED_CELLS):
-            numbers = np.arange(*block.indices(n_states))[:, None]
-            v = model.visible.bounds[0] + ((numbers >> np.arange(n_units)) & 1)
+            v = _states(model.visible, np.arange(*block.indices(n_states)))
             parts.append(logsumexp(-model.free_energy(v)))
             progress.advance(len(v))
     return float(logsumexp(parts))
+
+
+def _states(layer: Layer, numbers: Array) -> Array:
+    digits = np.column_stack(np.unravel_index(numbers, count_levels(layer)))
+    variables = np.cumsum(layer.starts_variable) - 1
+    levels = np.arange(layer.size) - np.flatnonzero(layer.starts_variable)[variables]
+    return layer.bounds[0] + (digits[:, variables] == levels + layer.mask(*BINARY))
 
 
 def integrate_gaussians(model: Model) -> float:

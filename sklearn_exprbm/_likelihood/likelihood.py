@@ -9,15 +9,24 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._encoding import as_dense, block_slices, read_rows
 from .._engine import MAX_ROWS, Ladder, TemperedEngine
+from .._gaps import refuse_gaps
 from .._inference import Inference
-from .._model import Independent, Model
+from .._model import Model
 from .._progress import show_progress
 from .._randomness import Purpose, generator
 from .._rates import Rates
-from .._tractable import BINARY, Pair, classify, gaussian_coupling, transpose
+from .._tractable import (
+    BINARY,
+    FINITE,
+    Pair,
+    classify,
+    count_states,
+    gaussian_coupling,
+    transpose,
+)
 from .._typing import Array, Matrix
 from .annealing import Annealing, Estimate
-from .exact import MAX_ENUMERATED_UNITS, enumerate_visible, integrate_gaussians
+from .exact import enumerate_visible, integrate_gaussians
 from .modes import log_mass_of_modes
 from .pseudo import gaussian_log_conditionals, log_conditionals
 
@@ -48,9 +57,10 @@ class Likelihood:
     def check_rows(self, X: Matrix) -> None:
         """Refuse values to which the visible units give no probability."""
         layer = self._model.visible
-        is_discrete, is_binary = ~self._encoder.is_gaussian, layer.mask(*BINARY)
+        is_discrete, is_binary = ~self._encoder.is_gaussian, layer.mask(*FINITE)
         for rows in block_slices(X.shape[0], layer.size):
             values = as_dense(read_rows(X, rows))
+            refuse_gaps(values, "A likelihood")
             steps = values - np.where(is_discrete, layer.bounds[0], 0)
             is_valid = np.where(is_binary, steps <= 1, True) & (steps >= 0)
             is_valid &= steps == np.round(steps)
@@ -67,16 +77,18 @@ class Likelihood:
     def can_enumerate_quickly(self) -> bool:
         if self._pair is Pair.GAUSSIAN:
             return True
-        n_units, n_summed = self._finite(smaller=True)[0].weights.shape
-        is_small = n_units <= MAX_ENUMERATED_UNITS
-        return is_small and 2**n_units * max(n_units, n_summed) <= _QUICK_ENUMERATION
+        model = self._finite()[0]
+        return (
+            count_states(model.visible) * max(model.weights.shape) <= _QUICK_ENUMERATION
+        )
 
     def exact(self) -> float:
         if self._pair is Pair.GAUSSIAN:
             return integrate_gaussians(self._model) - self._ignored
-        model, _, constant = self._finite(smaller=True)
+        model, constant = self._finite()
         with np.errstate(over="ignore"):
-            return _finite_value(enumerate_visible(model, self._verbose) + constant)
+            total = enumerate_visible(model, self._verbose)
+        return _finite_value(total + constant - self._ignored)
 
     def anneal(
         self, n_chains: int, n_steps: int | None, seed: int, X: Matrix | None
@@ -84,17 +96,27 @@ class Likelihood:
         """Estimate the log partition function: in reverse, if there are rows."""
         if self._pair is Pair.GAUSSIAN:
             return self.exact(), 0.0
-        model, base, constant = self._finite(smaller=False)
-        n_threads = self._inference.n_threads
-        annealing = Annealing(model, base, n_steps, seed, n_threads, self._verbose)
+        annealing = Annealing(
+            self._model,
+            self._base,
+            n_steps,
+            seed,
+            self._inference.n_threads,
+            self._verbose,
+        )
+        is_swapped = self._pair is Pair.FINITE_HIDDEN
+        finite, constant = transpose(self._model) if is_swapped else (self._model, 0.0)
         with np.errstate(over="ignore", invalid="ignore"):
-            floor = log_mass_of_modes(model)
+            floor = log_mass_of_modes(finite) + constant - self._ignored
             if X is None:
                 estimate = annealing.forward(n_chains)
             else:
-                estimate = annealing.reverse(self._starts(X, n_chains, seed))
-        value, stderr = _vet(estimate, floor, n_chains, constant)
-        return value + constant, stderr
+                order = generator(seed, Purpose.CHAINS).permutation(X.shape[0])
+                estimate = annealing.reverse(
+                    self._encode(X, np.resize(order, n_chains))
+                )
+        estimate = estimate._replace(value=estimate.value - self._ignored)
+        return _vet(estimate, floor, n_chains)
 
     def pseudo(self, X: Matrix) -> Array:
         out = np.empty(X.shape[0])
@@ -107,7 +129,7 @@ class Likelihood:
     def _log_conditionals(self, X: Matrix) -> Iterator[tuple[slice, Array]]:
         model, engine = self._model, None
         step = min(max(_CACHED_CELLS // model.hidden.size, 1), MAX_ROWS)
-        if self._pair is Pair.FINITE_VISIBLE and self._inference.suits_engine(X):
+        if model.visible.mask(*BINARY).all() and self._inference.suits_engine(X):
             ladder = Ladder(self._base, flips=True)
             engine = TemperedEngine(model, ladder, step, self._inference.n_threads)
         for rows in block_slices(X.shape[0], 1, step):
@@ -120,37 +142,28 @@ class Likelihood:
             else:
                 yield rows, log_conditionals(model, v)
 
-    def _finite(self, smaller: bool) -> tuple[Model, Independent, float]:
-        """Put a binary layer in the visible place: if there are two, the `smaller`."""
+    def _finite(self) -> tuple[Model, float]:
+        """Put the finite layer, or the smaller of two, in the visible place."""
         model = self._model
-        n_visible, n_hidden = model.weights.shape
-        is_smaller = n_hidden < n_visible and model.hidden.mask(*BINARY).all()
-        if self._pair is Pair.FINITE_HIDDEN or (smaller and is_smaller):
-            model, base, constant = transpose(model, self._base)
-            return model, base, constant - self._ignored
-        return model, self._base, 0.0
-
-    def _starts(self, X: Matrix, n_chains: int, seed: int) -> Array:
-        rng = generator(seed, Purpose.CHAINS)
-        v = self._encode(X, np.resize(rng.permutation(X.shape[0]), n_chains))
-        if self._pair is Pair.FINITE_HIDDEN:
-            return self._model.sample_hidden(v, rng)
-        return v
+        if self._pair is Pair.FINITE_HIDDEN or (
+            model.hidden.mask(*BINARY).all()
+            and count_states(model.hidden) < count_states(model.visible)
+        ):
+            return transpose(model)
+        return model, 0.0
 
     def _encode(self, X: Matrix, rows: slice | Array) -> Array:
         return as_dense(self._encoder.encode(read_rows(X, rows), np.float64))
 
 
-def _vet(
-    estimate: Estimate, floor: float, n_chains: int, constant: float
-) -> tuple[float, float]:
+def _vet(estimate: Estimate, floor: float, n_chains: int) -> tuple[float, float]:
     """Warn of an estimate that cannot be trusted, and mend one that is surely wrong."""
     value, stderr, n_effective = estimate
     if not _finite_value(floor) <= value + 5 * stderr + 0.1:
         _warn(
             "Annealing missed modes that hold most of the model's mass. It gave "
-            f"{value + constant:.6g} for the log partition function, and they alone "
-            f"give {floor + constant:.6g}, which is returned as a lower bound. The "
+            f"{value:.6g} for the log partition function, and they alone "
+            f"give {floor:.6g}, which is returned as a lower bound. The "
             "likelihood is poor. Persistent chains, a lower learning_rate, a positive "
             "alpha or binary hidden units may mend it."
         )

@@ -1,12 +1,12 @@
 """Each cell's log-probability given the rest of its row, in ``float64``."""
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import log_softmax, ndtr
 
 from .._model import Model
 from .._tractable import BINARY
 from .._typing import Array
-from ..units import Gaussian, Unit
+from ..units import Categorical, Gaussian, Unit
 
 _MAX_NODES = 20_000
 _STEP, _TAIL = 0.8, 8  # in deviations: the trapezoid rule is then good to 1e-12
@@ -18,6 +18,9 @@ def log_conditionals(model: Model, v: Array) -> Array:
     inputs, cells = model.hidden_inputs(v), np.empty(v.shape)
     own_terms = model.hidden.antiderivative(inputs)
     for unit, start, stop in model.visible.segments:
+        if isinstance(unit, Categorical):
+            cells[:, start:stop] = _of_levels(model, v, inputs, slice(start, stop))
+            continue
         for i in range(start, stop):
             weights = model.weights[i].astype(np.float64) / model.noise_variance[i]
             own_mass = _own_log_mass(model, unit, i, v[:, i])
@@ -33,6 +36,13 @@ def log_conditionals(model: Model, v: Array) -> Array:
                 total = np.logaddexp(total, gain + log_width)
             cells[:, i] = -total
     return cells
+
+
+def _of_levels(model: Model, v: Array, inputs: Array, group: slice) -> Array:
+    weights = model.weights[group].astype(np.float64)
+    rest = inputs - v[:, group] @ weights
+    odds = [model.hidden.antiderivative(rest + row).sum(axis=1) for row in weights]
+    return v[:, group] * log_softmax(np.transpose(odds) + model.visible_bias[group], 1)
 
 
 def gaussian_log_conditionals(model: Model, v: Array) -> Array:

@@ -25,6 +25,7 @@ class Plan:
     thinning: int
     fast_rate: Literal["auto"] | float
     n_temperatures: int
+    total: int | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Chains:
     seed: int
     n_threads: int | None
     verbose: int
+    given: Array | None = None  # a row for each chain, with NaN where it is free
 
     def run(self, engine: Engine, plan: Plan) -> Array:
         """Give visible states, of which row ``i`` is chain ``i % n_chains``'s."""
@@ -46,8 +48,15 @@ class Chains:
         with show_progress(self.verbose, total, "steps") as progress:
             for group in chain_groups(plan.n_chains):
                 n = group.stop - group.start
-                inputs = np.tile(self.base.visible, (n, 1))
-                engine.start_chains(self.model.visible.sample(inputs, rng))
+                start = self.model.visible.sample(
+                    np.tile(self.base.visible, (n, 1)), rng
+                )
+                if self.given is None:
+                    engine.start_chains(start)
+                else:
+                    given = self.given[group]
+                    engine.start_chains(np.where(np.isnan(given), start, given))
+                    engine.hold(given)
                 advance(engine, n, plan.burn_in, progress)
                 for first in range(0, plan.n_samples, plan.n_chains):
                     rows = out[first:][group]

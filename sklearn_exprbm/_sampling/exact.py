@@ -1,31 +1,41 @@
 """The samplers whose chains tend to the model's own distribution."""
 
-from dataclasses import replace
-
-from .._engine import Engine, Ladder, TemperedEngine
-from .._randomness import Purpose, derive_seed
-from .._tractable import Pair, classify, gaussian_coupling, needs_flips, transpose
+from .._engine import Ladder, TemperedEngine
+from .._model import Model
+from .._tractable import (
+    BINARY,
+    EXACT,
+    FINITE,
+    Pair,
+    classify,
+    count_states,
+    gaussian_coupling,
+    needs_flips,
+)
 from .._typing import Array
-from .chains import Chains, Plan, pass_down
+from .chains import Chains, Plan
+
+_FEW_STATES = 2**12
 
 
 def sample_exactly(chains: Chains, plan: Plan) -> Array:
-    model = chains.model.unguarded()
+    model = chains.model
     pair = classify(model.visible, model.hidden, f"method={plan.method!r}")
-    if pair is Pair.GAUSSIAN:  # its units are independent within a block step
+    if pair is Pair.GAUSSIAN:
         gaussian_coupling(model)
-        return _run(chains, plan, flips=False)
-    if pair is Pair.FINITE_VISIBLE:
-        return _run(chains, plan, flips=True)
-    transposed, base, _ = transpose(model, chains.base)
-    H = _run(replace(chains, model=transposed, base=base), plan, flips=True)
-    seed = derive_seed(chains.seed, Purpose.LAYERS)
-    return pass_down(Engine(model, len(H), chains.n_threads, seed), H)
-
-
-def _run(chains: Chains, plan: Plan, flips: bool) -> Array:
-    model, ladder = chains.model, Ladder(chains.base, flips)
     if plan.method == "tempering":
         ladder = Ladder(chains.base, needs_flips(model.hidden), plan.n_temperatures)
+    else:  # in the other pairs a block step is exact, and draws each unit by itself
+        ladder = Ladder(chains.base, flips=pair is Pair.FINITE_VISIBLE)
     engine = TemperedEngine(model, ladder, plan.n_chains, chains.n_threads, chains.seed)
     return chains.run(engine, plan)
+
+
+def has_few_states(model: Model) -> bool:
+    """Tell whether a model has a likelihood, and a layer that chains soon cover."""
+    if model.visible.mask(*FINITE).all() and count_states(model.visible) <= _FEW_STATES:
+        return True
+    has_likelihood = (
+        model.visible.mask(*EXACT).all() and model.hidden.mask(*BINARY).all()
+    )
+    return bool(has_likelihood and count_states(model.hidden) <= _FEW_STATES)

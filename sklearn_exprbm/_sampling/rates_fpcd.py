@@ -6,6 +6,7 @@ import numpy as np
 
 from .._encoding import Encoder
 from .._engine import RatesEngine
+from .._model import Model
 from .._rates import Rates
 from .._tractable import BINARY
 from .._training.defaults import rate_tolerance
@@ -21,15 +22,9 @@ _USUAL_MISMATCH = 0.03
 
 def sample_by_rates(
     chains: Chains, plan: Plan, rates: Rates, encoder: Encoder
-) -> Array:
-    # Within the data's own range the chains cannot trade a few rows that have run off
-    # against many that are too tame.
-    model = chains.model
-    is_discrete = model.visible.describe(lambda unit: unit.is_discrete)
-    low, high = np.where(is_discrete, [model.low, model.high], encoder.edges)
-    chains = replace(chains, model=replace(model, low=low, high=high))
+) -> tuple[Array, Model]:
+    """Give visible states, and the copy of the model as the pulls have left it."""
     whole = replace(plan, n_samples=max(plan.n_samples, plan.n_chains))
-
     best, least = None, np.inf
     for fast_rate in _fast_rates(chains, plan, rates, encoder):
         engine = RatesEngine(
@@ -43,7 +38,7 @@ def sample_by_rates(
         )
         v = chains.run(engine, whole)
         if engine.is_finite() and (mismatch := _mismatch(v, rates, encoder)) < least:
-            best, least = v, mismatch
+            best, least = (v[: plan.n_samples], engine.results()[0]), mismatch
         if least < _USUAL_MISMATCH + 4 / plan.n_chains:
             break
     if best is None:
@@ -51,7 +46,7 @@ def sample_by_rates(
             f"Sampling diverged at fast_rate={fast_rate:.3g}. Try a lower one, 'auto', "
             "or method='gibbs'."
         )
-    return best[: plan.n_samples]
+    return best
 
 
 def _fast_rates(

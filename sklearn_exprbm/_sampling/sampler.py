@@ -4,59 +4,132 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.special import softmax
 
-from .._encoding import block_slices, read_rows
+from .._encoding import as_dense, block_slices, read_rows
 from .._engine import Engine, chain_groups
+from .._gaps import complete
 from .._inference import Inference
 from .._progress import show_progress
+from .._randomness import Purpose, generator
 from .._rates import Rates
 from .._typing import Array, Matrix
 from .chains import Chains, Plan, advance, pass_down
-from .exact import sample_exactly
+from .exact import has_few_states, sample_exactly
+from .imputation import average_chains
 from .rates_fpcd import sample_by_rates
+from .resampling import condition, pool_size
 
 
 class Sampler:
     def __init__(
         self, fitted: Inference, rates: Rates, seed: int, verbose: int
     ) -> None:
-        self._encoder, self._rates = fitted.encoder, rates
+        self.encoder, self._model, self._rates = fitted.encoder, fitted.model, rates
         base = fitted.encoder.independent_model(fitted.model.hidden, rates.hidden)
         self._chains = Chains(fitted.model, base, seed, fitted.n_threads, verbose)
 
-    def from_scratch(self, plan: Plan, dtype: DTypeLike) -> Array:
-        if plan.method in ("auto", "rates_fpcd"):
-            v = sample_by_rates(self._chains, plan, self._rates, self._encoder)
-            return self._decode(v, dtype)
-        # Here the chains are independent, so those that give no row need not run.
-        plan = replace(plan, n_chains=min(plan.n_chains, plan.n_samples))
-        if plan.method == "gibbs":
-            v = self._chains.run(self._engine(plan.n_chains), plan)
-        else:
-            v = sample_exactly(self._chains, plan)
-        return self._decode(v, dtype)
+    def from_scratch(self, plan: Plan, given: Matrix | None = None) -> Array:
+        """Draw encoded rows, given one row for them all or one for each."""
+        v = None
+        if given is not None:
+            v = self._guarded(as_dense(self._encode(given, slice(None))))
+        method = plan.method
+        if method == "auto":
+            is_exact = v is not None and has_few_states(self._model)
+            method = "exact" if is_exact else "rates_fpcd"
+        if method == "rates_fpcd":
+            return self._by_rates(plan, v)
+        # These chains are independent, so those that give no row need not run.
+        n_chains = plan.n_chains if v is None or len(v) == 1 else len(v)
+        plan, chains = (
+            replace(plan, n_chains=min(n_chains, plan.n_samples)),
+            self._chains,
+        )
+        if v is not None:
+            chains = replace(
+                chains, given=np.broadcast_to(v, (plan.n_chains, v.shape[1]))
+            )
+        if method == "gibbs":
+            return chains.run(self._engine(plan.n_chains), plan)
+        return sample_exactly(chains, plan)
 
-    def from_rows(self, X: Matrix, n_steps: int, dtype: DTypeLike) -> Array:
-        out, engine = np.empty(X.shape, dtype), self._engine(X.shape[0])
+    def from_rows(self, X: Matrix, n_steps: int) -> Array:
+        out, engine = np.empty(X.shape, np.float32), self._engine(X.shape[0])
         total = len(out) * n_steps
         with show_progress(self._chains.verbose, total, "steps") as progress:
             for rows in chain_groups(len(out)):
-                engine.start_chains(
-                    self._encoder.encode(read_rows(X, rows), np.float32)
-                )
-                states = advance(engine, rows.stop - rows.start, n_steps, progress)
-                out[rows] = self._encoder.decode(states)
+                engine.start_chains(self._complete(self._encode(X, rows)))
+                out[rows] = advance(engine, rows.stop - rows.start, n_steps, progress)
         return out
 
-    def from_hidden(self, H: Array, dtype: DTypeLike) -> Array:
-        return self._decode(pass_down(self._engine(len(H)), H), dtype)
+    def from_hidden(self, H: Array) -> Array:
+        return pass_down(self._engine(len(H)), H)
+
+    def decode(self, v: Array, dtype: DTypeLike, totals: Array | None = None) -> Array:
+        """Put rows in the units of ``X``, with these ``totals`` for their counts."""
+        out = np.empty(v.shape, dtype)
+        rng = generator(self._chains.seed, Purpose.COUNTS)
+        for rows in block_slices(len(v), max(self._model.weights.shape)):
+            out[rows] = self.encoder.decode(v[rows])
+            if totals is not None and totals.size:
+                self._recount(v[rows], totals[rows], out[rows], rng)
+        return out
+
+    def impute(self, X: Matrix, dtype: DTypeLike) -> tuple[Array, Array]:
+        """Find the rows that have gaps, and give their conditional means."""
+        numbers, means = [], []
+        for rows in block_slices(X.shape[0], max(self._model.weights.shape)):
+            v = as_dense(self._encode(X, rows, np.float64))
+            some = np.flatnonzero(np.isnan(v).any(axis=1))
+            numbers.append(rows.start + some)
+            means.append(
+                self.encoder.decode(self.conditional_means(v[some])).astype(dtype)
+            )
+        return np.concatenate(numbers), np.vstack(means)
+
+    def conditional_means(self, v: Array) -> Array:
+        """Give every unit's mean, given the encoded cells that are not NaN."""
+        if not len(v):
+            return v
+        return average_chains(self._confined(), self._guarded(v), self.encoder.mean)
+
+    def _by_rates(self, plan: Plan, given: Array | None) -> Array:
+        chains = self._confined()
+        if given is None:
+            return sample_by_rates(chains, plan, self._rates, self.encoder)[0]
+        free = replace(plan, n_samples=pool_size(plan.n_samples))
+        pool, model = sample_by_rates(chains, free, self._rates, self.encoder)
+        given = np.broadcast_to(given, (plan.n_samples, given.shape[1]))
+        return condition(replace(chains, model=model), pool, given, 3 * plan.thinning)
+
+    def _recount(
+        self, v: Array, totals: Array, out: Array, rng: np.random.Generator
+    ) -> None:
+        """Draw counts anew, by one more Gibbs step, where their total is another."""
+        inputs = self._model.visible_inputs(self._model.sample_hidden(v, rng))
+        for group, wanted in zip(self._model.visible.counts, totals.T, strict=True):
+            rows = v[:, group].sum(axis=1) != wanted
+            chances = softmax(inputs[rows, group].astype(np.float64), axis=1)
+            out[rows, group] = rng.multinomial(wanted[rows].astype(np.int64), chances)
+
+    def _encode(self, X: Matrix, rows: slice, dtype: DTypeLike = np.float32) -> Matrix:
+        return self.encoder.encode(read_rows(X, rows), dtype)
+
+    def _complete(self, v: Matrix) -> Matrix:
+        return complete(v, self._model, self._model, self.encoder)
+
+    def _confined(self) -> Chains:
+        """Keep chains to the data's own range.
+
+        They then cannot trade a few rows that have run off against many too tame ones.
+        """
+        low, high = self.encoder.confines
+        return replace(self._chains, model=replace(self._model, low=low, high=high))
+
+    def _guarded(self, v: Array) -> Array:
+        return np.clip(self._model.visible.clip(v), self._model.low, self._model.high)
 
     def _engine(self, n_chains: int) -> Engine:
         chains = self._chains
-        return Engine(chains.model, n_chains, chains.n_threads, chains.seed)
-
-    def _decode(self, v: Array, dtype: DTypeLike) -> Array:
-        out = np.empty(v.shape, dtype)
-        for rows in block_slices(*v.shape):
-            out[rows] = self._encoder.decode(v[rows])
-        return out
+        return Engine(self._model, n_chains, chains.n_threads, chains.seed)

@@ -19,6 +19,7 @@ _MIN_EPOCHS, _MAX_EPOCHS = 15, 500
 _MIN_UPDATES = 2000
 _ADAM_RATE, _SGD_RATE = 0.045, 1.5
 _PERSISTENT_SHARE = 0.3  # persistent chains must keep up with the model
+_FLAT = 0.05  # a gentler slope earns no higher rate
 _USUAL_BATCH, _USUAL_HIDDEN = 100, 256
 
 
@@ -34,6 +35,7 @@ def choose_init_scale(settings: Settings, encoder: Encoder, hidden: Layer) -> fl
     power = _column_power(settings, encoder)
     # A round trip through linear units then keeps at most a third of a row.
     scale = 1 / (1 + math.sqrt(power.sum()) + math.sqrt(hidden.size * power.max()))
+    scale /= math.sqrt(max(_steepest(hidden, reach=0.25) / 1.5, 1))
     if settings.init == "sparse":  # give the inputs the same variance
         scale *= math.sqrt(len(power) / min(SPARSE_FAN_IN, len(power)) / 3)
     return scale
@@ -75,6 +77,10 @@ def _column_power(settings: Settings, encoder: Encoder) -> Array:
 
 def rate_tolerance(hidden: Layer) -> float:
     """Give the rate that a hidden layer bears, as a multiple of a linear one's."""
-    inputs = np.array([-3.0, 0.0, 3.0])
-    steepest = max(unit.variance(inputs).max() for unit in hidden.columns)
-    return float(steepest**-0.7 if steepest < 1 else steepest**-0.4)
+    steepest = _steepest(hidden, reach=3)
+    return steepest**-0.7 if steepest < 1 else steepest**-0.4
+
+
+def _steepest(layer: Layer, reach: float) -> float:
+    inputs = np.linspace(-reach, reach, 25)
+    return float(max(_FLAT, *(unit.variance(inputs).max() for unit in layer.columns)))

@@ -71,8 +71,10 @@ class Training:
             raise self._divergence(
                 max(len(self.errors) - 1, 0), "the weights are not finite"
             )
+        model, memory = self._learner.results()
         # After Ctrl-C there is time for a few rows only.
-        return *self._learner.results(), self._rates or self._gather_rates(MAX_ROWS)
+        rates = self._rates or self._gather_rates(MAX_ROWS)
+        return _unlink_constants(model, self.encoder, rates), memory, rates
 
     def stuck_share(self) -> float:
         return self._monitor.stuck_share(self._learner)
@@ -161,6 +163,21 @@ class Training:
             return False
         to_beat = min(self.errors[:-patience]) * (1 - self._settings.tol)
         return min(self.errors[-patience:]) >= to_beat
+
+
+def _unlink_constants(model: Model, encoder: Encoder, rates: Rates) -> Model:
+    """Fold the weights of columns that never leave a bound into the biases.
+
+    No row holds such weights in check, and together they can make false modes that
+    outweigh all the data. The training rows' features stay as they are.
+    """
+    low, high = encoder.edges
+    is_pinned = (low == high) & (np.equal(model.visible.bounds, low).any(axis=0))
+    weights = model.weights[is_pinned]
+    model.visible_bias[is_pinned] += np.einsum("ij,j->i", weights, rates.hidden)
+    model.hidden_bias += np.einsum("ij,i->j", weights, low[is_pinned])
+    model.weights[is_pinned] = 0
+    return model
 
 
 def _split(rows: Rows, settings: Settings, seed: int) -> tuple[Rows, Rows]:

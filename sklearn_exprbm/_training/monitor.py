@@ -1,12 +1,17 @@
 """The reconstruction error during training, and the faults that it shows."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._encoding import Encoder, Rows, as_dense
 from .._engine import Engine
+from .._gaps import cell_weights, complete
 from .._model import Model
+from .._typing import Array, Matrix
 
 _DIVERGED = 5  # times the error of the column means
+_MEAN_FIELD_STEPS = 3  # fewer than a score takes, since this follows every epoch
 _STUCK = 1e-3  # the most that a dead or saturated unit varies, or could
 
 
@@ -16,29 +21,42 @@ class Monitor:
     def __init__(self, rows: Rows, encoder: Encoder, model: Model) -> None:
         self._rows, self._encoder, self._model = rows, encoder, model
         self._total_weight = rows.weights.sum()
-        # The divergence is F(x) - x v + F*(v), and the last term never changes.
+        # The divergence is a misfit plus F*(v), and the last term never changes.
         layer, independent = model.visible, encoder.independent_inputs()
-        self._constant, means = 0.0, np.zeros(layer.size)
+        self._constant = 0.0
         for block in rows.blocks():
-            v = layer.clip(as_dense(encoder.encode(block.read(), np.float64)))
-            shares = block.weights / self._total_weight
-            self._constant += np.einsum("i,ij->", shares, layer.conjugate(v))
-            means += np.einsum("i,ij->j", shares, v)
-        terms = layer.antiderivative(independent) - independent * means
+            v, weights = self._known(encoder.encode(block.read(), np.float64), block)
+            self._constant += np.einsum("ij,ij->", weights, layer.conjugate(v))
         # These rows may lack the outliers that set a Gaussian column's scale.
         usual = encoder.variance[encoder.is_gaussian].sum() / 2
-        self.baseline = float(max(self._constant + terms.sum(), usual))
+        self.baseline = max(self._error(lambda v: independent[None]), float(usual))
 
     def error(self, engine: Engine) -> float:
-        layer, total = self._model.visible, self._constant
+        def inputs(v: Matrix) -> Array:
+            h = engine.hidden_means(self._complete(v, engine))
+            return self._model.guard_inputs(engine.visible_inputs(h))
+
+        return self._error(inputs)
+
+    def _error(self, inputs: Callable[[Matrix], Array]) -> float:
+        total = self._constant
         with np.errstate(all="ignore"):  # a diverged model gives NaN, which is reported
             for block in self._rows.blocks():
                 v = self._encoder.encode(block.read(), np.float32)
-                x = engine.visible_inputs(engine.hidden_means(v))
-                x = self._model.guard_inputs(x)
-                terms = layer.antiderivative(x) - x * layer.clip(as_dense(v))
-                total += np.einsum("i,ij->", block.weights, terms) / self._total_weight
+                known, weights = self._known(v, block)
+                misfits = self._model.visible.misfit(inputs(v), known)
+                total += np.einsum("ij,ij->", weights, misfits)
         return float(np.maximum(total, 0))
+
+    def _known(self, v: Matrix, block: Rows) -> tuple[Array, Array]:
+        """Give the cells, with zeros for gaps, and each one's weight in the mean."""
+        v, weights = as_dense(v), block.weights[:, None] / self._total_weight
+        if self._encoder.statistics.has_gaps:
+            v, weights = np.nan_to_num(v), weights * cell_weights(v, self._encoder)
+        return self._model.visible.clip(v), np.broadcast_to(weights, v.shape)
+
+    def _complete(self, v: Matrix, engine: Engine) -> Matrix:
+        return complete(v, engine, self._model, self._encoder, _MEAN_FIELD_STEPS)
 
     def is_far_off(self, error: float) -> bool:
         # A few rows can lie very near the means by chance.
@@ -48,6 +66,7 @@ class Monitor:
     def stuck_share(self, engine: Engine) -> float:
         """Give the share of hidden units that sit where their activation is flat."""
         v = as_dense(self._encoder.encode(next(self._rows.blocks()).read(), np.float32))
+        v = as_dense(self._complete(v, engine))
         if (v == v[0]).all():
             return 0.0
         means = engine.hidden_means(v).astype(np.float64)

@@ -12,6 +12,7 @@ from .._typing import Array
 
 MIN_NOISE_VARIANCE = 0.02
 """The floor of a learned variance, as a share of the column's squared scale."""
+_FILL_STEPS = 3  # more cost time, and impute no better
 _MIN_VARIANCE_KEPT = 2 / 3
 
 
@@ -66,6 +67,8 @@ class Settings:
             gradient_clip=self.gradient_clip or 0.0,
             sparsity_target=self.sparsity_target or 0.0,
             sparsity_cost=0.0 if self.sparsity_target is None else self.sparsity_cost,
+            n_fill_steps=_FILL_STEPS * encoder.statistics.has_gaps,
+            fill_range=encoder.confines,
             visible_offset=encoder.mean,
             variance_range=self.variance_range(encoder),
             # Adam's steps are of one size, and a log variance has further to go.

@@ -30,8 +30,8 @@ def log_partition(
 ) -> LogPartition:
     """Work out or estimate ``log Z``, where ``p(x) = exp(-free_energy(x)) / Z``.
 
-    It exists for binary visible units with any hidden ones, for Gaussian or Poisson
-    visible units with binary hidden ones, and for two Gaussian layers.
+    It exists for binary or categorical visible units with any hidden ones, for Gaussian
+    or Poisson visible units with binary hidden ones, and for two Gaussian layers.
 
     Parameters
     ----------
@@ -178,7 +178,7 @@ def _likelihood_of(model: ExpRBM) -> Likelihood:
 
 
 def _checked_rows(model: ExpRBM, likelihood: Likelihood, X: MatrixLike) -> Matrix:
-    rows = valid.check_rows(model, X, reset=False)
+    rows = model._read(X)
     likelihood.check_rows(rows)
     return rows
 

@@ -9,7 +9,9 @@ from sklearn.pipeline import Pipeline
 
 from .. import _validation as valid
 from .._base import weighted_mean
+from .._imputer import RBMImputer
 from .._typing import Array, MatrixLike
+from ._imputation import imputation_error
 from ._likelihood import log_likelihood, pseudo_log_likelihood
 from ._reconstruction import MODEL, reconstruction_error
 
@@ -18,6 +20,7 @@ _SCORES: dict[str, Callable[[Any, MatrixLike], Array]] = {
     "sampled_reconstruction_error": lambda model, X: (
         -reconstruction_error(model, X, sampled=True)
     ),
+    "imputation_error": lambda model, X: -imputation_error(model, X),
     "pseudo_log_likelihood": pseudo_log_likelihood,
     "log_likelihood": log_likelihood,
 }
@@ -35,8 +38,8 @@ def scorer(
     ----------
     metric : str, default="reconstruction_error"
         What to average over the rows: "reconstruction_error",
-        "sampled_reconstruction_error", "pseudo_log_likelihood" or "log_likelihood".
-        An error is negated, so that higher is better.
+        "sampled_reconstruction_error", "imputation_error", "pseudo_log_likelihood" or
+        "log_likelihood". An error is negated, so that higher is better.
     step : str, int or None, default=None
         The model's name or position in the pipeline. None finds the only one. Nested
         pipelines are laid out flat, with names like ``"outer__inner"``.
@@ -83,12 +86,17 @@ class _Scorer:
                 if transformer not in (None, "passthrough"):
                     X = transformer.transform(X)
             estimator = steps[position][1]
+        if isinstance(estimator, RBMImputer):
+            estimator = estimator.rbm_
         valid.check("The estimator to score", estimator, MODEL)
         return weighted_mean(_SCORES[self.metric](estimator, X), sample_weight)
 
     def _find(self, steps: list[tuple[str, Any]]) -> int:
         names = [name for name, _ in steps]
         models = [name for name, step in steps if MODEL.accepts(step)]
+        imputers = [name for name, step in steps if isinstance(step, RBMImputer)]
+        if self.step is not None or not models:
+            models += imputers
         if self.step is None and len(models) == 1:
             return names.index(models[0])
         for position, name in enumerate(names):

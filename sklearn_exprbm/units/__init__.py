@@ -7,6 +7,7 @@ from ._builtin import (
     Exp,
     Gaussian,
     NoisyTanh,
+    NReLU,
     Poisson,
     ReLU,
     ReQU,
@@ -16,12 +17,17 @@ from ._builtin import (
     SymSqU,
     Tanh,
 )
+from ._custom import from_function
+from ._groups import Categorical, Multinomial
 
 __all__ = [
     "ArcSinh",
     "Bernoulli",
+    "Categorical",
     "Exp",
     "Gaussian",
+    "Multinomial",
+    "NReLU",
     "NoisyTanh",
     "Poisson",
     "ReLU",
@@ -32,4 +38,5 @@ __all__ = [
     "SymSqU",
     "Tanh",
     "Unit",
+    "from_function",
 ]

@@ -1,12 +1,14 @@
 """What every unit has in common."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
 from .._randomness import to_seed
 from .._typing import Array, RandomState
+from ._curve import Curve
 
 
 class Unit(ABC):
@@ -15,14 +17,11 @@ class Unit(ABC):
     The same object serves the visible or the hidden layer. Its methods work
     elementwise on arrays: ``x`` is the unit's input and ``h`` its value.
 
+    A subclass needs only :meth:`activation`. Whatever else it does not define in closed
+    form is worked out numerically, as by :func:`from_function`.
+
     Attributes
     ----------
-    name : str
-        What the unit is called in an estimator's parameters.
-    bounds : tuple of float
-        The closed range of ``f``.
-    input_limit : float
-        Training and ``transform`` clip inputs to this size, so that they stay finite.
     is_discrete : bool
         Whether samples take separate values, all within ``bounds``.
 
@@ -37,34 +36,37 @@ class Unit(ABC):
     array([0., 0.])
     """
 
-    name: ClassVar[str]
-    bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
-    input_limit: ClassVar[float] = np.inf
     is_discrete: ClassVar[bool] = False
 
     @abstractmethod
     def activation(self, x: Array) -> Array:
         """Compute ``f(x)``, the unit's mean."""
 
-    @abstractmethod
     def derivative(self, x: Array) -> Array:
         """Compute ``f'(x)``."""
+        return self._curve.derivative(x)
 
-    @abstractmethod
     def antiderivative(self, x: Array) -> Array:
         """Compute ``F(x)``, the function whose derivative is ``f``."""
+        return self._curve.antiderivative(x)
 
-    @abstractmethod
     def inverse(self, h: Array) -> Array:
         """Find an input whose activation is ``h``."""
+        return self._curve.inverse(h)
 
-    @abstractmethod
     def conjugate(self, h: Array) -> Array:
         """Compute ``F*(h)``, the convex conjugate of ``F``, within ``bounds``."""
+        x = self._curve.inverse(h)
+        return h * x - self.antiderivative(x)
 
     def variance(self, x: Array) -> Array:
-        """Compute the variance of a sample, which is ``f'(x)`` unless stated."""
-        return self.derivative(x)
+        """Compute the variance of a sample.
+
+        It is ``f'(x)``, but for a cusp or a step no more than twice the mean slope
+        nearby.
+        """
+        nearby = (self.activation(x + 0.125) - self.activation(x - 0.125)) / 0.25
+        return np.clip(self.derivative(x), 0, 2 * np.maximum(nearby, 0))
 
     def base_energy(self, h: Array) -> Array:
         """Compute the unit's own term in the energy.
@@ -80,7 +82,7 @@ class Unit(ABC):
         It is never negative, and is zero at ``h = f(x)``.
         """
         h = self.clip(h)
-        return np.maximum(self.antiderivative(x) + self.conjugate(h) - x * h, 0)
+        return np.maximum(self._misfit(x, h) + self.conjugate(h), 0)
 
     def clip(self, h: Array) -> Array:
         """Move values into ``bounds``, which an approximate sample can leave."""
@@ -96,11 +98,57 @@ class Unit(ABC):
     def _draw(self, x: Array, rng: np.random.Generator) -> Array:
         return rng.normal(self.activation(x), np.sqrt(self.variance(x)))
 
+    def _misfit(self, x: Array, h: Array) -> Array:
+        """Compute the part of the divergence that depends on the input."""
+        return self.antiderivative(x) - x * h
+
+    @cached_property
+    def name(self) -> str:
+        """What the unit is called."""
+        return type(self).__name__.lower()
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The closed range of ``f``."""
+        return self._curve.bounds
+
+    @cached_property
+    def input_limit(self) -> float:
+        """The size to which inputs are clipped, so that activations stay finite."""
+        return self._curve.input_limit
+
+    @cached_property
+    def _curve(self) -> Curve:
+        return Curve.of(self.activation)
+
+    def _check(self) -> None:
+        """Refuse a unit that the engine could not run as it is defined."""
+        if self.is_discrete or type(self).sample is not Unit.sample:
+            raise ValueError(
+                f"{self!r} is discrete or has its own sampler, but the engine draws "
+                "custom units from Normal(f(x), variance(x)). Derive it from Unit, and "
+                "define variance rather than sample."
+            )
+        _ = self._curve  # tabulating the activation checks it
+
+    def _identity(self) -> dict[str, Any]:
+        derived = ("_curve", "name", "bounds", "input_limit")
+        return {key: value for key, value in vars(self).items() if key not in derived}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_curve"}
+
     def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
+        settings = (f"{k}={v!r}" for k, v in self._identity().items() if k[0] != "_")
+        return f"{type(self).__name__}({', '.join(settings)})"
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
+        if not isinstance(other, Unit) or type(other) is not type(self):
+            return False
+        ours, theirs = self._identity(), other._identity()
+        return ours.keys() == theirs.keys() and all(
+            np.array_equal(ours[key], theirs[key]) for key in ours
+        )
 
     def __hash__(self) -> int:
         return hash(type(self))

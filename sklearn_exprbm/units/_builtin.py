@@ -17,7 +17,21 @@ def _negative_entropy(p: Array) -> Array:
     return xlogy(p, p) + xlogy(1 - p, 1 - p)
 
 
-class Bernoulli(Unit):
+class Builtin(Unit):
+    """A unit whose functions all have closed forms."""
+
+    bounds = (-np.inf, np.inf)
+    input_limit = np.inf
+
+    def variance(self, x: Array) -> Array:
+        return self.derivative(x)
+
+    def _check(self) -> None:
+        if not type(self).__module__.startswith(f"{__package__}."):
+            super()._check()
+
+
+class Bernoulli(Builtin):
     """A binary unit, 0 or 1, with the logistic activation. Sampled exactly.
 
     Examples
@@ -52,7 +66,7 @@ class Bernoulli(Unit):
         return (rng.random(np.shape(x)) < expit(x)).astype(float)
 
 
-class NoisyTanh(Unit):
+class NoisyTanh(Builtin):
     """A real-valued unit with the activation ``tanh(x / 2) / 2``.
 
     Examples
@@ -101,7 +115,7 @@ class Tanh(NoisyTanh):
         return Bernoulli()._draw(x, rng) - 0.5
 
 
-class ArcSinh(Unit):
+class ArcSinh(Builtin):
     """A unit with the activation ``arcsinh(x)``, which grows like a logarithm.
 
     Examples
@@ -128,7 +142,7 @@ class ArcSinh(Unit):
         return np.cosh(h)
 
 
-class SymSqU(Unit):
+class SymSqU(Builtin):
     """A symmetric square-root unit, ``sign(x) sqrt(abs(x))``.
 
     Its derivative is infinite at zero, so the variance of a sample is capped at 1.
@@ -161,7 +175,7 @@ class SymSqU(Unit):
         return np.minimum(self.derivative(x), 1)
 
 
-class Gaussian(Unit):
+class Gaussian(Builtin):
     """A linear unit with Gaussian noise. Sampled exactly.
 
     In the visible layer each column is scaled inside the model, and has its own noise.
@@ -196,7 +210,7 @@ class Gaussian(Unit):
         return (x - h) ** 2 / 2
 
 
-class Softplus(Unit):
+class Softplus(Builtin):
     """A smooth rectifier, ``log(1 + exp(x))``.
 
     Examples
@@ -228,7 +242,7 @@ class Softplus(Unit):
         return h * x - self.antiderivative(x)
 
 
-class ReLU(Unit):
+class ReLU(Builtin):
     """A rectified linear unit, ``max(0, x)``.
 
     Examples
@@ -256,7 +270,7 @@ class ReLU(Unit):
         return h**2 / 2
 
 
-class ReQU(Unit):
+class ReQU(Builtin):
     """A rectified quadratic unit, ``max(0, x) ** 2``.
 
     Examples
@@ -284,7 +298,7 @@ class ReQU(Unit):
         return 2 / 3 * h**1.5
 
 
-class SymQU(Unit):
+class SymQU(Builtin):
     """A symmetric quadratic unit, ``x abs(x)``.
 
     Examples
@@ -311,7 +325,7 @@ class SymQU(Unit):
         return 2 / 3 * np.abs(h) ** 1.5
 
 
-class Exp(Unit):
+class Exp(Builtin):
     """A real-valued unit with the activation ``exp(x)``.
 
     Examples
@@ -341,7 +355,7 @@ class Exp(Unit):
         return xlogy(h, h) - h
 
 
-class Sinh(Unit):
+class Sinh(Builtin):
     """A unit with the activation ``sinh(x)``.
 
     Examples
@@ -388,6 +402,27 @@ class Poisson(Exp):
         return np.asarray(rng.poisson(np.exp(x)), dtype=float)
 
 
+class NReLU(ReLU):
+    """Nair and Hinton's noisy rectifier: ``max(0, Normal(x, logistic(x)))``.
+
+    Its activation is taken as ``max(0, x)``, though the samples' mean is a little
+    higher. ``variance`` is that of the noise, before it is rectified.
+
+    Examples
+    --------
+    >>> bool(NReLU().sample(np.zeros(100), random_state=0).min() == 0)
+    True
+    """
+
+    name = "nrelu"
+
+    def variance(self, x: Array) -> Array:
+        return expit(x)
+
+    def _draw(self, x: Array, rng: np.random.Generator) -> Array:
+        return np.maximum(rng.normal(x, np.sqrt(expit(x))), 0)
+
+
 BUILTIN_UNITS: dict[str, Unit] = {
     unit.name: unit
     for unit in (
@@ -404,5 +439,6 @@ BUILTIN_UNITS: dict[str, Unit] = {
         Exp(),
         Sinh(),
         Poisson(),
+        NReLU(),
     )
 }

@@ -1,22 +1,36 @@
-"""From a parameter's value to a unit."""
+"""From a parameter's value to a unit, and back."""
 
 from ._base import Unit
 from ._builtin import BUILTIN_UNITS
+from ._groups import Categorical, Group, Multinomial
 
+_NAMED = BUILTIN_UNITS | {unit.name: unit for unit in (Categorical(), Multinomial())}
 _OTHER_NAMES = {"sigmoid": "bernoulli", "binary": "bernoulli", "linear": "gaussian"}
 
 
-def get_unit(value: object, parameter: str = "unit") -> Unit:
+def get_unit(value: object, parameter: str = "visible_units") -> Unit:
     """Resolve a name or a unit, or say what ``parameter`` may be."""
-    if isinstance(value, str) and value in BUILTIN_UNITS:
-        return BUILTIN_UNITS[value]
-    if isinstance(value, Unit) and value in BUILTIN_UNITS.values():
-        return value
-    names = ["auto"] * (parameter == "visible_units") + list(BUILTIN_UNITS)
+    is_visible = parameter == "visible_units"
+    unit = _NAMED.get(value) if isinstance(value, str) else value
+    if isinstance(unit, Group) and not is_visible:
+        raise ValueError(
+            f"{unit.name!r} units are visible only, so not for {parameter}."
+        )
+    if isinstance(unit, Unit):
+        unit._check()
+        return unit
+    names = ["auto", *_NAMED] if is_visible else list(BUILTIN_UNITS)
     message = (
-        f"{parameter} must be one of {', '.join(map(repr, names))}, or an instance of "
-        f"such a unit's class in sklearn_exprbm.units; got {value!r}."
+        f"{parameter} must be one of {', '.join(map(repr, names))}, a Unit, or a list "
+        f"of (unit, {'columns' if is_visible else 'count'}) pairs; got {value!r}."
     )
     if isinstance(value, str) and value.lower() in _OTHER_NAMES:
         message += f" That unit is called {_OTHER_NAMES[value.lower()]!r} here."
+    elif callable(value) and not isinstance(value, type):
+        message += " units.from_function makes a Unit of a function."
     raise ValueError(message)
+
+
+def to_name(unit: Unit) -> str | Unit:
+    """Give the name that stands for the unit, or the unit if none does."""
+    return unit.name if _NAMED.get(unit.name) == unit else unit

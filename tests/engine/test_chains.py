@@ -39,6 +39,12 @@ def test_the_oracles_generator_gives_the_published_answer():
 def test_samples_have_the_units_distribution(name, x):
     unit, values = BUILTIN_UNITS[name], draw(name, x).ravel()
     mean, variance = unit.activation(np.float64(x)), unit.variance(np.float64(x))
+    if name == "nrelu":
+        noise = stats.norm(x, variance**0.5)
+        assert (values == 0).mean() == pytest.approx(noise.cdf(0), abs=0.006)
+        ranks = noise.sf(values[values > 0]) / noise.sf(0)
+        assert stats.kstest(ranks, "uniform").pvalue > UNLIKELY
+        return
     assert abs(values.mean() - mean) <= 4.5 * np.sqrt(variance / len(values))
     assert values.var() == pytest.approx(variance, rel=0.04)
     if name in ("bernoulli", "tanh"):

@@ -23,6 +23,9 @@ cdef enum Kind:  # in the order of `BUILTIN_UNITS`
     EXP
     SINH
     POISSON
+    NRELU
+    GROUP  # categorical or multinomial
+    TABLE  # any other unit
 
 
 cdef enum:
@@ -53,7 +56,7 @@ cdef inline void activate(
             y = sqrtf(fabsf(x[j]))
             mean[j] = copysignf(y, x[j])
             variance[j] = HALF / at_least(y, HALF)
-    elif kind == GAUSSIAN:
+    elif kind == GAUSSIAN or kind == GROUP:
         for j in range(PANEL):
             mean[j] = x[j]
             variance[j] = ONE
@@ -66,6 +69,10 @@ cdef inline void activate(
         for j in range(PANEL):
             mean[j] = at_least(x[j], ZERO)
             variance[j] = ONE if x[j] > ZERO else ZERO
+    elif kind == NRELU:
+        for j in range(PANEL):
+            mean[j] = at_least(x[j], ZERO)
+            variance[j] = ONE / (ONE + fast_exp(-x[j]))
     elif kind == REQU:
         for j in range(PANEL):
             y = at_least(x[j], ZERO)
@@ -89,6 +96,7 @@ cdef inline void activate(
 cdef inline void draw(
     int kind,
     Stream stream,
+    in_floats x,
     in_floats mean,
     in_floats variance,
     in_floats noise_variance,
@@ -101,6 +109,13 @@ cdef inline void draw(
         draw_binary(stream, -HALF, mean, out)
     elif kind == POISSON:
         draw_poisson(stream, mean, out)
+    elif kind == NRELU:
+        draw_normal(stream, out)
+        for j in range(PANEL):
+            out[j] = at_least(x[j] + sqrtf(variance[j]) * out[j], ZERO)
+    elif kind == GROUP:  # `draw_groups` finishes these
+        for j in range(PANEL):
+            out[j] = x[j]
     else:  # Laplace's approximation, which is exact for a Gaussian
         draw_normal(stream, out)
         for j in range(PANEL):
@@ -120,4 +135,5 @@ cdef inline void settle_binary(
         chances[j] = values[j] - low[j]
     draw_binary(stream, ZERO, chances, bits)
     for j in range(PANEL):
-        values[j] = low[j] + bits[j] if kinds[j] <= TANH else values[j]
+        if (kinds[j] <= TANH) & (values[j] == values[j]):  # NaN is a missing cell
+            values[j] = low[j] + bits[j]

@@ -14,7 +14,7 @@ cdef inline void anneal(
         find_inputs(chains, worker, n_rows)
         for row in range(share_start(worker, n_rows), share_stop(worker, n_rows)):
             chains.log_weights[row] += log_mass_change(
-                chains, row, chains.betas[row], betas[step]
+                chains, worker, row, chains.betas[row], betas[step]
             )
             chains.betas[row] = betas[step]
         move(chains, worker, n_rows)

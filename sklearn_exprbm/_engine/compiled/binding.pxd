@@ -2,10 +2,12 @@
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
+from .gaps cimport Filler
 from .gibbs cimport Network
 from .gradients cimport Learner, Noise, Side
-from .layers cimport Block, Layer
+from .layers cimport Block, Group, Layer
 from .optimizers cimport Optimizer, Parameter
+from .tables cimport Piece
 from .tempered cimport Tempered
 
 
@@ -35,6 +37,12 @@ cdef inline Block as_block(block) except *:
 cdef inline Layer as_layer(arrays) except *:
     cdef const int32_t[::1] kinds = arrays.kinds
     cdef const uint32_t[::1] panel_kinds = arrays.panel_kinds
+    cdef const int32_t[::1] first_pieces = arrays.first_pieces
+    cdef const int32_t[:, ::1] groups = arrays.groups
+    cdef const uint32_t[::1] keys = arrays.keys
+    cdef const uint32_t* first_key = NULL
+    if arrays.keys is not None:
+        first_key = &keys[0]
     return Layer(
         size=arrays.size,
         n_panels=panel_kinds.shape[0],
@@ -45,12 +53,21 @@ cdef inline Layer as_layer(arrays) except *:
         noise_variance=floats(arrays.noise_variance),
         precision=floats(arrays.precision),
         panel_kinds=&panel_kinds[0],
+        only_kind=arrays.only_kind,
+        pieces=<const Piece*>floats(arrays.pieces),
+        first_pieces=&first_pieces[0],
+        n_groups=groups.shape[0],
+        groups=<const Group*>&groups[0, 0],
+        totals=floats(arrays.totals),
         states=floats(arrays.states),
         nonzero=words(arrays.nonzero),
         capacity=arrays.states.shape[0],
         stride=arrays.states.shape[1],
         betas=NULL,
         base=NULL,
+        given=floats(arrays.given),
+        sums=floats(arrays.sums),
+        keys=first_key,
     )
 
 
@@ -76,6 +93,10 @@ cdef inline Tempered as_tempered(arrays) except *:
         n_rungs=holders.shape[1],
         holders=&holders[0, 0],
     )
+
+
+cdef inline Filler as_filler(arrays) except *:
+    return Filler(as_network(arrays), floats(arrays.means), arrays.n_steps)
 
 
 cdef inline Parameter as_parameter(arrays) except *:

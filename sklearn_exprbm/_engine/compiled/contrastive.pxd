@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
+from .gaps cimport Filler, fill_gaps
 from .gibbs cimport Network, Report, down, up
 from .gradients cimport Learner, accumulate, learn_units, learn_weights, means_report
 from .layers cimport Block, load
@@ -28,6 +29,7 @@ cdef struct Chain:
     bint samples_data
     const Network* net  # that the chains run on: the model, or it with fast weights
     const Tempered* tempered  # or NULL
+    const Filler* filler  # or NULL
 
 
 cdef inline void contrast(
@@ -57,6 +59,19 @@ cdef inline void contrast_tempered(
     up(net, worker, 0, 2 * n_rows, False, &both)
 
 
+cdef inline void load_data(
+    const Network* net,
+    Worker* worker,
+    Chain chain,
+    const Block* block,
+    Py_ssize_t first,
+    int n_rows,
+) noexcept nogil:
+    load(&net.visible, worker, block, first, n_rows, chain.samples_data)
+    if chain.filler:
+        fill_gaps(chain.filler, worker, n_rows)
+
+
 cdef inline void train(
     const Network* net,
     const Learner* learner,
@@ -76,7 +91,7 @@ cdef inline void train(
             for row in range(n_rows):
                 learner.row_weights[row] = schedule.row_weights[first + row]
                 learner.row_weights[n_rows + row] = -schedule.row_weights[first + row]
-        load(&net.visible, worker, block, first, n_rows, chain.samples_data)
+        load_data(net, worker, chain, block, first, n_rows)
         if chain.tempered:
             contrast_tempered(net, learner, worker, chain, n_rows)
         else:

@@ -1,4 +1,4 @@
-# Gibbs sampling of binary visible units one at a time, with the hidden ones summed out.
+# Gibbs sampling of finite visible units one at a time, with the hidden ones summed out.
 #
 # Flipping unit i adds its weights to the hidden inputs, or takes them away, so its odds
 # need one pass over F. That is exact for every hidden unit.
@@ -6,12 +6,13 @@
 from libc.stdint cimport uint32_t
 from libc.string cimport memcpy, memset
 
-from .activations cimport TANH
+from .activations cimport GROUP, TANH
 from .gibbs cimport Network, tile_at
+from .groups cimport cumulate_exponentials, pick
 from .headers cimport (
-    HALF, ONE, PANEL, ZERO, fast_exp, in_floats, nonzero_bits, out_floats, sum_row,
+    HALF, ONE, PANEL, ZERO, fast_exp, in_floats, out_floats, sum_row,
 )
-from .layers cimport Layer, add_free_terms, units_in
+from .layers cimport Group, Layer, add_free_terms, index_row, is_given, units_in
 from .randomness cimport Stream, draw_bits, to_uniform
 from .team cimport Worker
 
@@ -44,7 +45,7 @@ cdef inline void flip_band(
 ) noexcept nogil:
     cdef const Layer* visible = &net.visible
     cdef Py_ssize_t width = <Py_ssize_t>net.hidden.n_panels * PANEL
-    cdef float* weights = worker.transposed
+    cdef float* weights = worker.scratch
     # F is summed lane by lane, so that a change in it is not lost in a large total.
     cdef float terms[BAND][PANEL]
     cdef float changes[PANEL]
@@ -53,26 +54,38 @@ cdef inline void flip_band(
     cdef float* state
     cdef float sign, odds, beta, chance
     cdef Py_ssize_t panel, i, row
+    cdef const Group* group = visible.groups
     cdef int r, j
 
     memset(terms, 0, sizeof(terms))
     for r in range(n_rows):
         inputs = hidden_inputs + (first + r) * width
-        sum_free_terms(&net.hidden, inputs, ZERO, inputs, terms[r])
+        add_free_terms(&net.hidden, inputs, ZERO, inputs, terms[r])
     for panel in range(visible.n_panels):
         for r in range(n_rows):
             draw_bits(Stream(worker.seed, worker.draw, first + r, panel), 0, bits[r])
         for j in range(units_in(visible, panel)):
             i = panel * PANEL + j
+            if visible.kinds[i] == GROUP:
+                if i == group.stop - 1:
+                    for r in range(n_rows):
+                        draw_level(
+                            net, worker, group[0], first + r, to_uniform(bits[r][j]),
+                            hidden_inputs + (first + r) * width, terms[r],
+                        )
+                    group += 1
+                continue
             copy_weights(net, i, weights)
             for r in range(n_rows):
                 row = first + r
+                if is_given(visible, row, i):
+                    continue
                 inputs = hidden_inputs + row * width
                 state = visible.states + row * visible.stride + i
                 sign = -ONE if state[0] > (ZERO if visible.kinds[i] == TANH else HALF) \
                     else ONE
                 negate(terms[r], changes)
-                sum_free_terms(&net.hidden, inputs, sign, weights, changes)
+                add_free_terms(&net.hidden, inputs, sign, weights, changes)
                 odds = visible.bias[i] + sign * sum_row(changes)
                 if log_odds:
                     log_odds[row * visible.size + i] = odds
@@ -84,20 +97,48 @@ cdef inline void flip_band(
                     state[0] += sign
                     add_scaled(weights, sign, width, inputs)
                     add_scaled(changes, ONE, PANEL, terms[r])
-        for row in range(first, first + n_rows):
-            visible.nonzero[panel * visible.capacity + row] = nonzero_bits(
-                visible.states + row * visible.stride + panel * PANEL
-            )
+    for row in range(first, first + n_rows):
+        index_row(visible, row)
 
 
-cdef inline void sum_free_terms(
-    const Layer* layer, const float* start, float scale, const float* shift, float* sums
+cdef inline void draw_level(
+    const Network* net,
+    const Worker* worker,
+    Group group,
+    Py_ssize_t row,
+    float uniform,
+    float* inputs,
+    float* terms,
 ) noexcept nogil:
-    cdef Py_ssize_t panel
-    for panel in range(layer.n_panels):
-        add_free_terms(
-            layer, panel, start + panel * PANEL, scale, shift + panel * PANEL, sums
+    """Draw a categorical unit: switch it off, and weigh each level in its place."""
+    cdef const Layer* visible = &net.visible
+    cdef Py_ssize_t width = <Py_ssize_t>net.hidden.n_panels * PANEL
+    cdef Py_ssize_t i, size = group.stop - group.start
+    cdef float* weights = worker.scratch
+    cdef float* odds = weights + width
+    cdef float* states = visible.states + row * visible.stride
+    cdef float changes[PANEL]
+    if is_given(visible, row, group.start):
+        return
+    for i in range(group.start, group.stop):
+        if states[i] != ZERO:
+            copy_weights(net, i, weights)
+            add_scaled(weights, -states[i], width, inputs)
+            states[i] = ZERO
+    for i in range(group.start, group.stop):
+        copy_weights(net, i, weights)
+        negate(terms, changes)
+        add_free_terms(&net.hidden, inputs, ONE, weights, changes)
+        odds[i - group.start] = visible.base[i] + visible.betas[row] * (
+            visible.bias[i] + sum_row(changes) - visible.base[i]
         )
+    cumulate_exponentials(odds, size, odds + size)
+    i = group.start + pick(odds + size, size, uniform)
+    states[i] = ONE
+    copy_weights(net, i, weights)
+    add_scaled(weights, ONE, width, inputs)
+    memset(terms, 0, PANEL * sizeof(float))
+    add_free_terms(&net.hidden, inputs, ZERO, inputs, terms)
 
 
 cdef inline void copy_weights(

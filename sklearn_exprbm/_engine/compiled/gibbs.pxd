@@ -1,9 +1,14 @@
 # The two halves of a block Gibbs step.
 
+from libc.stdint cimport int32_t
+
+from .activations cimport GROUP
+from .groups cimport draw_groups
 from .headers cimport (
-    PANEL, Factor, barrier, in_floats, out_floats, transpose_tile,
+    PANEL, ZERO, Factor, barrier, clamp, in_floats, nonzero_bits, out_floats,
+    transpose_tile,
 )
-from .layers cimport Layer, respond, rows_of, set_states, units_in
+from .layers cimport Layer, keyed, respond, rows_of, set_states, units_in
 from .products cimport multiply
 from .randomness cimport Stream
 from .team cimport Worker, share_start, share_stop
@@ -93,6 +98,9 @@ cdef inline void propagate(
                 target, Stream(worker.seed, worker.draw, first + i, panel),
                 tile + i * PANEL, target_row, sample, report,
             )
+    if sample and target.n_groups:
+        barrier()
+        draw_groups(target, worker, target_row, n_rows)
     worker.draw += sample
     barrier()
 
@@ -108,9 +116,9 @@ cdef inline const float* weights_into(
     for other in range(net.hidden.n_panels):
         transpose_tile(
             net.weights + tile_at(net, other, panel),
-            worker.transposed + other * PANEL * PANEL,
+            worker.scratch + other * PANEL * PANEL,
         )
-    return worker.transposed
+    return worker.scratch
 
 
 cdef inline void finish_row(
@@ -156,8 +164,29 @@ cdef inline void sample_row(
         for j in range(PANEL):
             tempered[j] = base[j] + beta * (inputs[j] - base[j])
         inputs = tempered
-    respond(layer, stream, inputs, means, samples)
+    respond(layer, keyed(layer, stream), inputs, means, samples)
     set_states(layer, first_row + stream.row, stream.panel, samples)
+    if layer.given:
+        hold(layer, stream.row, stream.panel, means)
+
+
+cdef inline void hold(
+    const Layer* layer, Py_ssize_t row, Py_ssize_t panel, in_floats means
+) noexcept nogil:
+    """Put back the given states, and add up the means. Groups see to their own."""
+    cdef Py_ssize_t j, first = panel * PANEL, at = row * layer.stride + first
+    cdef out_floats states = layer.states + at
+    cdef in_floats given = layer.given + at
+    cdef const int32_t* kinds = layer.kinds + first
+    cdef float mean
+    for j in range(PANEL):
+        if (given[j] == given[j]) & (kinds[j] != GROUP):
+            states[j] = given[j]
+    layer.nonzero[panel * layer.capacity + row] = nonzero_bits(states)
+    if layer.sums:
+        for j in range(PANEL):
+            mean = clamp(means[j], layer.low[first + j], layer.high[first + j])
+            layer.sums[at + j] += mean if kinds[j] != GROUP else ZERO
 
 
 cdef inline void write_scaled(

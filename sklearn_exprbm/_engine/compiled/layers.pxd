@@ -3,13 +3,20 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from .activations cimport activate, draw, settle_binary
+from .activations cimport TABLE, activate, draw, settle_binary
 from .antiderivatives cimport add_antiderivatives
 from .headers cimport (
-    PANEL, ZERO, Factor, barrier, clamp, in_floats, nonzero_bits, out_floats,
+    HALF, PANEL, ZERO, Factor, at_least, barrier, clamp, in_floats, nonzero_bits,
+    out_floats,
 )
 from .randomness cimport Stream
+from .tables cimport Piece, add_looked_up, look_up
 from .team cimport Worker, share_start, share_stop
+
+
+cdef struct Group:
+    int32_t start, stop
+    int32_t total  # the most draws in a row, and those of a row that is missing
 
 
 cdef struct Layer:
@@ -22,6 +29,12 @@ cdef struct Layer:
     float* noise_variance
     float* precision
     const uint32_t* panel_kinds  # for each panel, a bit for each kind in it
+    int only_kind  # or -1 if there are several
+    const Piece* pieces
+    const int32_t* first_pieces  # where each unit's table starts
+    int n_groups
+    const Group* groups
+    float* totals  # capacity x n_groups
     # States are multiplied by the precision, as they enter every product.
     float* states  # capacity x stride
     uint64_t* nonzero  # n_panels x capacity
@@ -29,6 +42,10 @@ cdef struct Layer:
     # In a tempered layer, each row's inputs go only beta of the way from the base.
     const float* betas  # or NULL
     const float* base
+    # Each of these may be NULL.
+    float* given  # like the states: what they are held at, or NaN where they are free
+    float* sums  # like the states: each step adds the means
+    const uint32_t* keys  # stand for the rows' numbers in their random streams
 
 
 cdef struct Block:
@@ -65,19 +82,36 @@ cdef inline void set_states(
     layer.nonzero[panel * layer.capacity + row] = nonzero_bits(states)
 
 
+cdef inline void index_row(const Layer* layer, Py_ssize_t row) noexcept nogil:
+    cdef Py_ssize_t panel
+    for panel in range(layer.n_panels):
+        layer.nonzero[panel * layer.capacity + row] = nonzero_bits(
+            layer.states + row * layer.stride + panel * PANEL
+        )
+
+
+cdef inline bint is_given(
+    const Layer* layer, Py_ssize_t row, Py_ssize_t unit
+) noexcept nogil:
+    cdef Py_ssize_t at = row * layer.stride + unit
+    return layer.given != NULL and layer.given[at] == layer.given[at]
+
+
+cdef inline Stream keyed(const Layer* layer, Stream stream) noexcept nogil:
+    if layer.keys:
+        stream.row = layer.keys[stream.row]
+    return stream
+
+
 cdef inline void copy_states(
     const Layer* source, Py_ssize_t source_row, const Layer* target, Py_ssize_t row
 ) noexcept nogil:
-    cdef Py_ssize_t panel
     memcpy(
         target.states + row * target.stride,
         source.states + source_row * source.stride,
         source.stride * sizeof(float),
     )
-    for panel in range(source.n_panels):
-        target.nonzero[panel * target.capacity + row] = source.nonzero[
-            panel * source.capacity + source_row
-        ]
+    index_row(target, row)
 
 
 cdef inline void load(
@@ -110,8 +144,22 @@ cdef inline void load(
                     values,
                 )
             set_states(layer, row, panel, values)
+        count_totals(layer, row)
     worker.draw += sample
     barrier()
+
+
+cdef inline void count_totals(const Layer* layer, Py_ssize_t row) noexcept nogil:
+    cdef const float* states = layer.states + row * layer.stride
+    cdef float total
+    cdef Py_ssize_t g, i
+    for g in range(layer.n_groups):
+        total = HALF  # to round it
+        for i in range(layer.groups[g].start, layer.groups[g].stop):
+            total += states[i]
+        if not total < layer.groups[g].total:
+            total = layer.groups[g].total
+        layer.totals[row * layer.n_groups + g] = at_least(total, ZERO)
 
 
 cdef inline const float* scatter(
@@ -163,13 +211,30 @@ cdef inline void respond_as(
     float* samples,
 ) noexcept nogil:
     cdef float variances[PANEL]
-    cdef const float* noise = layer.noise_variance + <Py_ssize_t>stream.panel * PANEL
-    activate(kind, inputs, means, variances)
+    cdef Py_ssize_t at = <Py_ssize_t>stream.panel * PANEL
+    if kind == TABLE:
+        look_up(layer.pieces, layer.first_pieces + at, inputs, means, variances)
+    else:
+        activate(kind, inputs, means, variances)
     if samples:
-        draw(kind, stream, means, variances, noise, samples)
+        draw(kind, stream, inputs, means, variances, layer.noise_variance + at, samples)
 
 
 cdef inline void add_free_terms(
+    const Layer* layer, const float* start, float scale, const float* shift, float* sums
+) noexcept nogil:
+    """Add F(start + scale * shift) of a whole row to PANEL sums."""
+    cdef Py_ssize_t panel
+    if layer.only_kind >= 0 and layer.only_kind != TABLE:
+        add_antiderivatives(layer.only_kind, layer.n_panels, start, scale, shift, sums)
+        return
+    for panel in range(layer.n_panels):
+        add_mixed_terms(
+            layer, panel, start + panel * PANEL, scale, shift + panel * PANEL, sums
+        )
+
+
+cdef inline void add_mixed_terms(
     const Layer* layer,
     Py_ssize_t panel,
     const float* start,
@@ -177,18 +242,20 @@ cdef inline void add_free_terms(
     const float* shift,
     float* sums,
 ) noexcept nogil:
-    """Add F(start + scale * shift) to the sums, for one row of a panel."""
     cdef float terms[PANEL]
     cdef const int32_t* kinds = layer.kinds + panel * PANEL
     cdef uint32_t present = layer.panel_kinds[panel]
     cdef int j, kind = 0
-    if present == 1U << kinds[0]:
-        add_antiderivatives(kinds[0], start, scale, shift, sums)
-        return
     while present >> kind:
         if (present >> kind) & 1:
             memset(terms, 0, sizeof(terms))
-            add_antiderivatives(kind, start, scale, shift, terms)
+            if kind == TABLE:
+                add_looked_up(
+                    layer.pieces, layer.first_pieces + panel * PANEL,
+                    start, scale, shift, terms,
+                )
+            else:
+                add_antiderivatives(kind, 1, start, scale, shift, terms)
             for j in range(PANEL):
                 sums[j] += terms[j] if kinds[j] == kind else ZERO
         kind += 1

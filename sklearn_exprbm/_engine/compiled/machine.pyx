@@ -7,9 +7,10 @@ from cython.parallel cimport parallel
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from .annealing cimport anneal
-from .binding cimport as_block, as_learner, as_network, as_tempered, floats
+from .binding cimport as_block, as_filler, as_learner, as_network, as_tempered, floats
 from .contrastive cimport Chain, Schedule, train
 from .flips cimport flip_rows
+from .gaps cimport Filler
 from .gibbs cimport Network, Report, down, up
 from .gradients cimport Learner
 from .headers cimport (
@@ -89,8 +90,7 @@ cdef void train_work(const Job* job, Worker* worker) noexcept nogil:
 
 cdef void gather_work(const Job* job, Worker* worker) noexcept nogil:
     gather_rates(
-        job.net, job.learner, worker, &job.block, job.n_rows, job.values,
-        job.chain.samples_data,
+        job.net, job.learner, worker, &job.block, job.n_rows, job.values, job.chain
     )
 
 
@@ -121,18 +121,23 @@ cdef class Machine:
     cdef Network net, fast_net
     cdef Learner learner
     cdef Tempered tempered
+    cdef Filler filler
     cdef Chain chain
     cdef float[:, ::1] scratch
-    cdef list owners  # of the memory that the structs point to
+    cdef object owners, tempered_owner  # of the memory that the structs point to
     cdef uint64_t seed
     cdef public uint64_t n_draws, n_updates
 
     def __init__(self, arrays, uint64_t seed):
         self.owners = [arrays]
         self.net = as_network(arrays)
-        self.chain = Chain(1, False, False, &self.net, NULL)
+        self.chain = Chain(1, False, False, &self.net, NULL, NULL)
         self.scratch = arrays.scratch
         self.seed = seed
+
+    def rebind(self, arrays):
+        """Take up arrays that the layers have gained."""
+        self.net = as_network(arrays)
 
     def load(self, block, bint visible):
         """Set the first states of a layer."""
@@ -152,7 +157,7 @@ cdef class Machine:
         self.run(sweep_work, &job)
 
     def prepare_tempering(self, arrays):
-        self.owners.append(arrays)
+        self.tempered_owner = arrays
         self.tempered = as_tempered(arrays)
         self.chain.tempered = &self.tempered
 
@@ -176,6 +181,11 @@ cdef class Machine:
         cdef Job job = self.job_of(len(out))
         job.out = floats(out)
         self.run(odds_work, &job)
+
+    def prepare_filling(self, arrays):
+        self.owners.append(arrays)
+        self.filler = as_filler(arrays)
+        self.chain.filler = &self.filler
 
     def prepare_training(self, arrays, rule):
         self.owners.append(arrays)

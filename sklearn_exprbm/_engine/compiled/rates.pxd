@@ -1,8 +1,9 @@
 # Rates-FPCD (Breuleux et al. 2011): the data's statistics, and the pull towards them.
 
+from .contrastive cimport Chain, load_data
 from .gibbs cimport Network, Report, up
 from .gradients cimport Learner, accumulate, learn_units, learn_weights, means_report
-from .layers cimport Block, load
+from .layers cimport Block
 from .optimizers cimport Optimizer, for_update
 from .team cimport Worker
 
@@ -14,7 +15,7 @@ cdef inline void gather_rates(
     const Block* block,
     Py_ssize_t n_rows,
     const float* row_weights,
-    bint samples_data,
+    Chain chain,
 ) noexcept nogil:
     """Add rows of the data to the learner's sums."""
     cdef Py_ssize_t first = 0
@@ -24,7 +25,7 @@ cdef inline void gather_rates(
         if worker.index == 0:
             for row in range(n):
                 learner.row_weights[row] = row_weights[first + row]
-        load(&net.visible, worker, block, first, n, samples_data)
+        load_data(net, worker, chain, block, first, n)
         add_phase(net, learner, worker, n, NULL)
         first += n
 

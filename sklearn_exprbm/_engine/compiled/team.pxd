@@ -6,7 +6,7 @@ from libc.stdint cimport uint64_t
 
 cdef struct Worker:
     int index, count
-    float* transposed  # this thread's room for one transposed panel of weights
+    float* scratch  # this thread's room for a panel of weights and two rows
     uint64_t seed, draw  # each thread counts the draws for itself, in step
 
 

@@ -65,15 +65,16 @@ cdef inline void move(
 
 
 cdef inline double log_mass_change(
-    const Tempered* chains, Py_ssize_t row, float old, float new
+    const Tempered* chains, const Worker* worker, Py_ssize_t row, float old, float new
 ) noexcept nogil:
     """How a row's unnormalised log-probability would change with its beta."""
     cdef double step = <double>new - old
     cdef double own = step * visible_slope(&chains.net.visible, row)
     cdef const Layer* hidden = &chains.net.hidden
+    cdef const float* inputs = inputs_of(chains, row)
     if chains.flips:
-        return own + step * hidden_change(hidden, inputs_of(chains, row), ZERO, ONE)
-    return own + hidden_change(hidden, inputs_of(chains, row), old, new)
+        return own + step * hidden_change(hidden, inputs, ZERO, ONE, worker.scratch)
+    return own + hidden_change(hidden, inputs, old, new, worker.scratch)
 
 
 cdef inline double visible_slope(const Layer* layer, Py_ssize_t row) noexcept nogil:
@@ -88,23 +89,18 @@ cdef inline double visible_slope(const Layer* layer, Py_ssize_t row) noexcept no
 
 
 cdef inline double hidden_change(
-    const Layer* layer, const float* inputs, float old, float new
+    const Layer* layer, const float* inputs, float old, float new, float* shift
 ) noexcept nogil:
     """The change in the sum of F as the inputs move on their way from the base."""
-    cdef float shift[PANEL]
     cdef float before[PANEL]
     cdef float after[PANEL]
-    cdef const float* base
-    cdef Py_ssize_t panel
-    cdef int j
+    cdef Py_ssize_t j
+    for j in range(<Py_ssize_t>layer.n_panels * PANEL):
+        shift[j] = inputs[j] - layer.base[j]
     memset(before, 0, sizeof(before))
     memset(after, 0, sizeof(after))
-    for panel in range(layer.n_panels):
-        base = layer.base + panel * PANEL
-        for j in range(PANEL):
-            shift[j] = inputs[panel * PANEL + j] - base[j]
-        add_free_terms(layer, panel, base, old, shift, before)
-        add_free_terms(layer, panel, base, new, shift, after)
+    add_free_terms(layer, layer.base, old, shift, before)
+    add_free_terms(layer, layer.base, new, shift, after)
     for j in range(PANEL):
         after[j] -= before[j]
     return sum_row(after)

@@ -18,22 +18,25 @@ cdef inline void temper(
     for _step in range(n_steps):
         find_inputs(chains, worker, n_chains * chains.n_rungs)
         for chain in range(share_start(worker, n_chains), share_stop(worker, n_chains)):
-            offer_swaps(chains, Stream(worker.seed, worker.draw, chain, 0))
+            offer_swaps(chains, worker, chain)
         worker.draw += 1
         barrier()
         move(chains, worker, n_chains * chains.n_rungs)
 
 
-cdef inline void offer_swaps(const Tempered* chains, Stream stream) noexcept nogil:
+cdef inline void offer_swaps(
+    const Tempered* chains, const Worker* worker, Py_ssize_t chain
+) noexcept nogil:
     """Go through one chain's pairs of neighbouring rungs, from the hottest."""
-    cdef int32_t* holders = chains.holders + <Py_ssize_t>stream.row * chains.n_rungs
+    cdef Stream stream = Stream(worker.seed, worker.draw, chain, 0)
+    cdef int32_t* holders = chains.holders + chain * chains.n_rungs
     cdef float* betas = chains.betas
     cdef int rung, hot, cold
     cdef double gain
     for rung in range(chains.n_rungs - 1, 0, -1):
         hot, cold = holders[rung], holders[rung - 1]
-        gain = log_mass_change(chains, hot, betas[hot], betas[cold])
-        gain += log_mass_change(chains, cold, betas[cold], betas[hot])
+        gain = log_mass_change(chains, worker, hot, betas[hot], betas[cold])
+        gain += log_mass_change(chains, worker, cold, betas[cold], betas[hot])
         if to_uniform(threefry(stream, rung, 0).a) < exp(gain):
             holders[rung], holders[rung - 1] = cold, hot
             betas[hot], betas[cold] = betas[cold], betas[hot]

@@ -1,0 +1,110 @@
+"""An RBM as a step that fills missing cells."""
+
+from typing import Any, Self
+
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from . import _validation as valid
+from ._dbn import RBM, with_template
+from ._estimator import Estimator
+from ._rbm import ExpRBM
+from ._typing import MatrixLike
+
+
+class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
+    """Fill missing cells with an RBM's conditional means, in a pipeline.
+
+    Parameters
+    ----------
+    rbm : ExpRBM or None, default=None
+        The model, which is cloned; None is ``ExpRBM()``. A grid can reach it even when
+        it is None, as in ``rbm__n_components``.
+
+    Attributes
+    ----------
+    rbm_ : ExpRBM
+        The fitted model.
+    n_features_in_ : int
+        Number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they were all strings.
+
+    See Also
+    --------
+    ExpRBM.impute : What ``transform`` does.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_exprbm import ExpRBM, RBMImputer
+    >>> X, _ = load_iris(return_X_y=True)
+    >>> imputer = RBMImputer(ExpRBM(32, random_state=0)).fit(X)
+    >>> imputer.transform([[6.5, 3.0, 5.5, np.nan]]).round()
+    array([[6., 3., 6., 2.]])
+    """
+
+    def __init__(self, rbm: ExpRBM | None = None) -> None:
+        self.rbm = rbm
+
+    def fit(self, X: MatrixLike, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train the model.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The training rows, which may have missing cells.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        self : RBMImputer
+            The fitted estimator.
+        """
+        valid.check("rbm", self.rbm, valid.NONE | RBM)
+        rbm = ExpRBM() if self.rbm is None else clone(self.rbm)
+        self.rbm_ = rbm.fit(X, sample_weight=sample_weight)
+        self._take_columns_from(rbm)
+        return self
+
+    def transform(self, X: MatrixLike) -> Any:
+        """Fill the missing cells.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        X_filled : {ndarray, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            Of the same kind as ``X``, with its other cells as they were.
+        """
+        check_is_fitted(self)
+        return self.rbm_._impute(valid.check_table(self, X, reset=False))
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, those of ``rbm`` too.
+
+        Parameters
+        ----------
+        **params : dict
+            Such as ``rbm`` or ``rbm__n_iter``.
+
+        Returns
+        -------
+        self : RBMImputer
+            The estimator.
+        """
+        with self._unchanged_on_error():
+            return super().set_params(**with_template(params, self.rbm))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
