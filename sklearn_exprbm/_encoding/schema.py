@@ -157,7 +157,7 @@ class Expanded:
     def __getitem__(self, rows: slice | Array) -> Matrix:
         block: Any = read_rows(self.numbers, rows)
         block = block.astype(np.float32 if block.dtype == np.float32 else np.float64)
-        has_gaps = issparse(block) and np.isnan(block.data).any()
+        has_gaps = issparse(self.numbers) and np.isnan(block.data).any()
         if self.codes or self.schema.one_hot or has_gaps:
             block = as_dense(block)
         for start, stop, total, _ in self.schema.counts:
@@ -188,8 +188,8 @@ class Expanded:
             names = self.schema.names
             raise ValueError(
                 f"Columns {names[start]!r} to {names[stop - 1]!r} share one total, so "
-                "in a row they must be all missing or all known. For counts with single "
-                "cells missing, use 'poisson' units."
+                "in a row they must be all missing or all known. For counts with "
+                "single cells missing, use 'poisson' units."
             )
         counts *= factors[:, None]
 
