@@ -30,7 +30,14 @@ def newsgroups(folder: Path | None) -> None:
         "multinomial": [ExpRBM(128, **counts, random_state=0)],
         "log1p, multinomial, arcsinh": [
             FunctionTransformer(np.log1p),
-            ExpRBM(128, hidden_units="arcsinh", **counts, random_state=0),
+            ExpRBM(
+                128,
+                hidden_units="arcsinh",
+                n_iter=60,
+                alpha=1e-3,
+                **counts,
+                random_state=0,
+            ),
         ],
     }
     for name, steps in contestants.items():

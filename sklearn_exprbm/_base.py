@@ -20,7 +20,7 @@ from ._sampling import Plan, Sampler
 from ._typing import Array, Matrix, MatrixLike, RandomState
 
 if TYPE_CHECKING:
-    from ._rbm import ExpRBM
+    from ._fitted_rbm import FittedRBM
 
 _PLAN_RULES = {
     "n_samples": valid.COUNT,
@@ -93,8 +93,10 @@ class GenerativeTransformer(
         Returns
         -------
         X_filled : {ndarray, sparse matrix, DataFrame} of shape (n_samples, n_features)
-            Of the same kind as ``X``, with its other cells as they were. A category or
-            a boolean gets its likeliest value, and an integer dtype the nearest.
+            A frame if ``X`` and the training data are, and sparse if ``X`` is, with its
+            other cells as they were. A category or a boolean gets its likeliest value,
+            and an integer dtype the nearest. A category that was not seen in ``fit``
+            counts as missing, and is replaced.
         """
         lowest = self._lowest()
         return lowest._impute(valid.check_table(self, X, reset=False))
@@ -222,7 +224,7 @@ class GenerativeTransformer(
         writer, table = lowest._writer(), None
         if given is not None:
             table = valid.check_table(self, as_rows(given, writer), reset=False)
-            rows = writer.schema.expand(table)
+            rows = writer.schema.expand(table, is_strict=True)
             plan, table = match_given(plan, table)
         with self._unchanged_on_error():
             seed = self._seed_for_call(random_state)
@@ -238,7 +240,7 @@ class GenerativeTransformer(
         """Draw encoded rows, with the lowest layer's ``sampler``."""
         raise NotImplementedError
 
-    def _lowest(self) -> "ExpRBM":
+    def _lowest(self) -> "FittedRBM":
         """Give the fitted RBM that meets the data."""
         raise NotImplementedError
 

@@ -15,11 +15,12 @@ def settle_visible_layer(
     statistics: ColumnStatistics,
     names: Sequence[object],
     is_chunk: bool,
+    is_table: bool,
 ) -> Layer:
     """Give the visible layer for rows with these statistics, or refuse them."""
     n_asked = sum(len(columns) for _, columns in asked)
     if fitted is None:
-        layer = choose_units(statistics, asked)
+        layer = choose_units(statistics, asked, is_table)
         if (
             is_chunk
             and n_asked < layer.size

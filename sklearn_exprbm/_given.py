@@ -14,17 +14,17 @@ from ._sampling import Plan
 def as_rows(given: Any, writer: Writer) -> Any:
     """Make rows of the kind that the model was fitted on."""
     names, form = list(writer.schema.names), writer.form
-    if library_of(given) and (form is None or library_of(given) == form.library):
-        return given
-    if library_of(given):
-        library = adapter(library_of(given))
-        names = list(given.columns)
-        given = np.column_stack([library.objects(c) for c in library.columns(given)])
-    elif isinstance(given, Mapping) or hasattr(given, "to_dict"):
+    if source := library_of(given):
+        if form is None or (source == form.library and list(given.columns) == names):
+            return given
+        columns = map(adapter(source).objects, adapter(source).columns(given))
+        given = dict(zip(given.columns, columns, strict=True))
+    if isinstance(given, Mapping) or hasattr(given, "to_dict"):
         cells = dict(given)
         for name in cells.keys() - set(names):
             raise ValueError(f"given names the column {name!r}, which X did not have.")
-        given = [cells.get(name) for name in names]
+        values = (np.array(cells.get(name), object, ndmin=1) for name in names)
+        given = np.column_stack(np.broadcast_arrays(*values))
     elif hasattr(given, "toarray"):
         given = given.toarray()
     rows = np.array(given, object, ndmin=2)

@@ -40,10 +40,12 @@ def asked_units(visible_units: Units) -> list[tuple[Unit, Any]]:
     ]
 
 
-def place_visible_units(visible_units: Units, names: Sequence[Any]) -> list[Placement]:
+def place_visible_units(
+    visible_units: Units, names: Sequence[Any], X: Any = None
+) -> list[Placement]:
     placements, times = [], np.zeros(len(names), np.intp)
     for unit, selection in asked_units(visible_units):
-        columns = _select(selection, names)
+        columns = _select(selection(X) if callable(selection) else selection, names)
         times[columns] += 1
         if len(columns):
             placements.append(Placement(unit, columns))
@@ -103,6 +105,8 @@ def _position(key: Any, names: Sequence[Any]) -> int:
     known = (
         f"are named {list(names)[:20]}" if isinstance(names, list) else "have no names"
     )
+    if not isinstance(key, str):
+        known = "are at the positions from 0"
     raise ValueError(
         f"visible_units refers to column {key!r}, but X's {len(names)} columns {known}."
     )

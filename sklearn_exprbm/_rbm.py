@@ -1,26 +1,19 @@
 """The exponential-family restricted Boltzmann machine."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import fields, replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
 
 from . import _validation as valid
 from ._attributes import (
-    Attributes,
     as_fields,
     describe_units,
-    load_layer,
     save_layer,
-    to_attributes,
-    to_model,
 )
-from ._base import GenerativeTransformer
 from ._encoding import (
     ColumnStatistics,
     Encoder,
@@ -28,19 +21,17 @@ from ._encoding import (
     Rows,
     Schema,
     Table,
-    Writer,
     check_measurable,
     column_names,
 )
 from ._engine import Memory, check_size
+from ._fitted_rbm import FittedRBM
 from ._fitting import cannot_continue, settle_visible_layer
-from ._inference import Inference, float_dtype
+from ._inference import float_dtype
 from ._layer import Layer, Placement
 from ._layer_choice import Units, asked_units, hidden_layer, place_visible_units
-from ._likelihood import Likelihood
 from ._randomness import to_seed
 from ._rates import Rates
-from ._sampling import Plan, Sampler
 from ._training import Settings, Training, follow_rates, follow_statistics, start
 from ._typing import Array, MatrixLike, RandomState
 
@@ -76,7 +67,7 @@ _RULES = {
 _NEARLY_ALL = 0.9
 
 
-class ExpRBM(GenerativeTransformer):
+class ExpRBM(FittedRBM):
     """Restricted Boltzmann machine whose units may have any monotonic activation.
 
     It learns features, and a distribution to sample from, by contrastive divergence.
@@ -93,10 +84,10 @@ class ExpRBM(GenerativeTransformer):
         of a mixed layer add up to ``n_components``.
     visible_units : str, Unit or list of (unit, columns), default="auto"
         As ``hidden_units``, and also "categorical" and "multinomial". Columns are given
-        by name, position, slice or mask, and the rest stay "auto". That makes strings
-        and categories "categorical". The other columns are "bernoulli" if all lie
-        within [0, 1] with a maximum above 1/2; if not, those of zeros and ones are, and
-        the rest are "gaussian".
+        by name, position, slice or mask, and the rest stay "auto". That makes a matrix
+        within [0, 1], with a maximum above 1/2, "bernoulli". In any other, strings and
+        categories are "categorical", zeros and ones "bernoulli", and the rest
+        "gaussian".
     visible_noise : "auto" or float, default="auto"
         The standard deviation of each Gaussian column's noise, as a share of the
         column's scale. "auto" learns it.
@@ -215,9 +206,6 @@ class ExpRBM(GenerativeTransformer):
     >>> rbm.sample(5).shape
     (5, 64)
     """
-
-    components_: Array
-    _rates: dict[str, Array]
 
     def __init__(
         self,
@@ -425,9 +413,11 @@ class ExpRBM(GenerativeTransformer):
             valid.check_some_weight(weights)
             kept = np.flatnonzero(weights)
             names = self._schema().names if is_warm else column_names(table)
-            asked = place_visible_units(self.visible_units, names)
+            asked = place_visible_units(self.visible_units, names, X)
             if not is_warm:
                 self._learn_columns(table, Schema.learn(table, asked, kept, is_chunk))
+            elif self._frame_form:
+                self._frame_form = as_fields(FrameForm(**self._frame_form).after(table))
             schema = self._schema()
             X = schema.expand(table)
             check_size(X.shape[1], int(self.n_components))
@@ -457,7 +447,8 @@ class ExpRBM(GenerativeTransformer):
 
     def _learn_columns(self, table: Table, schema: Schema) -> None:
         form = FrameForm.of(table)
-        self._columns, self._frame_form = as_fields(schema), form and as_fields(form)
+        self._columns = as_fields(schema)
+        self._frame_form = as_fields(form) if form else None
         generic = [f"x{i}" for i in range(self.n_features_in_)]
         names = schema.expand_names(getattr(self, "feature_names_in_", generic))
         self.visible_names_ = np.array(names, dtype=object)
@@ -481,7 +472,12 @@ class ExpRBM(GenerativeTransformer):
         check_measurable(statistics, names)
         old = self._inference() if is_warm else None
         fitted = old.model.visible if old else None
-        layer = settle_visible_layer(asked, fitted, statistics, names, is_chunk)
+        is_table = bool(self._schema().levels) and valid.AUTO.accepts(
+            self.visible_units
+        )
+        layer = settle_visible_layer(
+            asked, fitted, statistics, names, is_chunk, is_table
+        )
         if old is None:
             encoder = Encoder(layer, statistics)
             model, memory = start(encoder, hidden, settings, to_seed(self.random_state))
@@ -506,12 +502,7 @@ class ExpRBM(GenerativeTransformer):
         else:
             self._seed, self._n_draws = memory.seed, 0
             self.loss_curve_: list[float] = []
-        (
-            self.components_,
-            self.intercept_hidden_,
-            self.intercept_visible_,
-            self.visible_noise_,
-        ) = to_attributes(model, training.encoder, dtype)
+        self._set_parameters(model, training.encoder, dtype)
         self.visible_units_ = describe_units(model.visible, self._schema())
         self.learning_rate_ = float(training.learning_rate)
         self.loss_curve_ = self.loss_curve_ + training.errors
@@ -519,71 +510,3 @@ class ExpRBM(GenerativeTransformer):
         self._layers = save_layer(model.visible), save_layer(model.hidden)
         self._statistics = vars(training.encoder.statistics)
         self._memory, self._rates = vars(memory), vars(rates)
-
-    def _encoder(self) -> Encoder:
-        visible = load_layer(self._layers[0])
-        return Encoder(visible, ColumnStatistics(**self._statistics))
-
-    def _inference(self) -> Inference:
-        check_is_fitted(self)
-        valid.check("n_threads", self.n_threads, _RULES["n_threads"])
-        encoder = self._encoder()
-        attributes = Attributes(
-            self.components_,
-            self.intercept_hidden_,
-            self.intercept_visible_,
-            self.visible_noise_,
-        )
-        hidden = load_layer(self._layers[1])
-        return Inference(
-            to_model(attributes, encoder, hidden), encoder, valid.plain(self.n_threads)
-        )
-
-    def _column_names(self) -> Sequence[object]:
-        schema = self._schema()
-        return schema.expand_names(schema.names)
-
-    def _schema(self) -> Schema:
-        return Schema(**self._columns)
-
-    def _writer(self) -> Writer:
-        form = FrameForm(**self._frame_form) if self._frame_form else None
-        return Writer(self._schema(), form, self._encoder())
-
-    def _lowest(self) -> Self:
-        check_is_fitted(self)
-        return self
-
-    def _impute(self, table: Table) -> Any:
-        writer = self._writer()
-        X = writer.schema.expand(table)
-        rows, means = self._sampler(self._seed_for_measure(None)).impute(
-            X, float_dtype(X)
-        )
-        return writer.fill(table, rows, writer.with_total(means))
-
-    def _sampler(self, seed: int) -> Sampler:
-        rates = Rates(**self._rates)
-        return Sampler(self._inference(), rates, seed, self.verbose)
-
-    def _likelihood(self) -> Likelihood:
-        inference = self._inference()
-        rates = Rates(**self._rates)
-        return Likelihood(inference, rates, self._column_names(), self.verbose)
-
-    def _draw(self, plan: Plan, sampler: Sampler, seed: int) -> Array:
-        return sampler.from_scratch(plan)
-
-    def _stack(self) -> list[Inference]:
-        return [self._inference()]
-
-    @property
-    def _dtype(self) -> DTypeLike:
-        return self.components_.dtype
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.components_)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "components_")

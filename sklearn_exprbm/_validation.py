@@ -95,6 +95,8 @@ def check_table(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Tabl
         return table
     if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
         raise ValueError("X holds dates or times. Turn them into numbers first.")
+    if np.ma.is_masked(X):
+        X = np.ma.filled(np.ma.asarray(X, np.float64), np.nan)
     numbers = validate_data(estimator, X, reset=reset, accept_sparse="csr", **_GAPS)
     return Table(_as_matrix(numbers, **_GAPS), frame=X if library else None)
 

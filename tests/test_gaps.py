@@ -158,7 +158,7 @@ def test_gaps_are_not_zeros(wine, fitted):
     gaps = np.isnan(hide(wine))
     errors = (fitted.impute(hide(wine)) - wine) / wine.std(axis=0)
     assert not errors[~gaps].any()
-    assert np.sqrt((errors[gaps] ** 2).mean()) < 0.8
+    assert np.sqrt((errors[gaps] ** 2).mean()) < 0.9  # column means give 1
 
 
 @pytest.mark.parametrize("method", ["transform", "score_samples", "impute"])

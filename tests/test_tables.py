@@ -307,3 +307,68 @@ def test_words_are_drawn_for_a_given_label(documents):
 def test_negative_counts_are_refused(documents):
     with pytest.raises(ValueError, match=r"Column 0 .*'multinomial'"):
         ExpRBM(visible_units="multinomial").fit(documents - 1)
+
+
+def test_proportions_in_a_table_are_measurements():
+    frame = pd.DataFrame({"share": np.linspace(0.3, 0.9, 30), "kind": list("abc") * 10})
+    assert ExpRBM(2, **QUICK).fit(frame).visible_units_[0] == ("gaussian", [0])
+
+
+def test_later_chunks_widen_what_the_first_one_showed():
+    first = pd.DataFrame({"a": range(30), "b": range(30), "c": np.nan}).astype(
+        {"a": "int8"}
+    )
+    later = pd.DataFrame({"a": range(1000, 1030), "b": np.arange(30) / 7, "c": "text"})
+    rbm = ExpRBM(2, random_state=0).partial_fit(first)
+    with pytest.warns(UserWarning, match="'text' in column 'c'"):
+        rows = rbm.partial_fit(later).sample(100, burn_in=50)
+    assert rows["a"].max() > 127
+    assert (rows["b"] % 1).any()
+
+
+def test_dummy_columns_with_gaps_stay_one_category():
+    dummies = pd.get_dummies(as_pandas(make_columns())["colour"])
+    rbm = ExpRBM(2, visible_units="categorical", **QUICK).fit(dummies)
+    assert (rbm.sample(50, burn_in=5).sum(axis=1) == 1).all()
+    assert rbm.sample(9, given={"blue": 0, "green": 0})["red"].all()
+    assert rbm.impute(dummies[:1] * np.nan).to_numpy().sum() == 1
+    with pytest.raises(ValueError, match="must show its level"):
+        rbm.sample(given={"blue": 0})
+
+
+def test_forms_of_given(model, frame):
+    assert cells(model.sample(given={"colour": ["red", "blue"]}), "colour") == [
+        "red",
+        "blue",
+    ]
+    assert cells(model.sample(given=frame[["count"]][:3]), "count") == cells(
+        frame[:3], "count"
+    )
+    assert cells(model.sample(given={"count": 300}), "count") == [300]
+    with pytest.raises(ValueError, match="not seen in fit: 'rde'"):
+        model.sample(given={"colour": "rde"})
+
+
+@pytest.mark.parametrize("convert", [as_pandas, as_polars])
+def test_a_single_row_of_either_library_is_imputed(model, convert):
+    row = {name: values[:1] for name, values in make_columns().items()}
+    filled = model.impute(convert(row | {"colour": [None]}))
+    assert (
+        cells(filled, "colour")
+        == cells(model.impute(convert(make_columns())), "colour")[:1]
+    )
+
+
+def test_other_ways_to_mark_gaps(iris):
+    X = np.where(iris > 7, np.nan, iris)
+    expected = ExpRBM(2, **QUICK).fit(X).components_
+    for other in (
+        np.ma.masked_greater(iris, 7),
+        pd.DataFrame(X).astype("Sparse[float]"),
+    ):
+        assert_array_equal(ExpRBM(2, **QUICK).fit(other).components_, expected)
+
+
+def test_hidden_cells_among_few_counts_can_be_missed(documents):
+    rbm = ExpRBM(2, visible_units="multinomial", **QUICK).fit(documents[:, :6] + 1)
+    assert metrics.imputation_error(rbm, documents[:, :6] + 1).mean() > 0.1

@@ -13,12 +13,15 @@ _MAX_INPUT = 1e7  # beyond it, float32 cannot take a step of size 1
 _ROUNDING = 1e-6  # as a scaler may leave it
 
 
-def choose_units(statistics: ColumnStatistics, asked: Sequence[Placement]) -> Layer:
+def choose_units(
+    statistics: ColumnStatistics, asked: Sequence[Placement], is_table: bool
+) -> Layer:
     """Give the units that were asked for, and settle "auto" for the other columns."""
     is_auto = _is_left(len(statistics.mean), asked)
     low, high = statistics.minimum, statistics.maximum
     top = high[is_auto].max(initial=0)
-    if low[is_auto].min(initial=0) >= -_ROUNDING and 0.5 < top <= 1 + _ROUNDING:
+    is_within = low[is_auto].min(initial=0) >= -_ROUNDING and 0.5 < top <= 1 + _ROUNDING
+    if is_within and not is_table:
         is_flag = is_auto
     else:  # a constant column may yet be anything, which a Gaussian unit allows
         is_flag = statistics.is_binary & (low < high)

@@ -1,7 +1,7 @@
 """What a training frame's columns looked like, and making samples look the same."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -28,10 +28,7 @@ class FrameForm:
     def of(cls, table: Table) -> Self | None:
         if not (name := library_of(table.frame)):
             return None
-        n_zeros, n_positive, n_known, n_whole = counts = np.zeros((4, table.shape[1]))
-        for rows in block_slices(*table.shape):
-            x = as_dense(read_rows(table.numbers, rows)).astype(np.float64)
-            counts += np.sum([x == 0, x > 0, x == x, x == np.rint(x)], axis=1)
+        n_zeros, n_positive, n_known, is_whole = _count(table)
         is_sparse = (n_zeros > _MOSTLY * n_known) & (n_zeros + n_positive == n_known)
         is_sparse &= n_positive > 0
         amounts = {}
@@ -41,7 +38,11 @@ class FrameForm:
                 amounts[j] = np.quantile(column[column > 0], _MIDDLE)
         library = adapter(name)
         types = [tuple(library.describe(c)) for c in library.columns(table.frame)]
-        return cls(name, types, n_whole == n_known, amounts)
+        return cls(name, types, is_whole, amounts)
+
+    def after(self, table: Table) -> Self:
+        """Give up whole numbers in the columns where later rows have fractions."""
+        return replace(self, is_whole=self.is_whole & _count(table)[3])
 
     def tidy(
         self, values: Array, schema: Schema, encoder: Encoder, rng: np.random.Generator
@@ -57,6 +58,15 @@ class FrameForm:
                 values[:, starts[j]] = _gather_noise(values[:, starts[j]], amounts, rng)
         is_whole = np.repeat(self.is_whole, np.diff(starts))
         return np.where(is_whole, np.rint(values), values)
+
+
+def _count(table: Table) -> tuple[Array, Array, Array, Array]:
+    """Count each column's zeros, positive and known cells, and say if all are whole."""
+    counts = np.zeros((4, table.shape[1]))
+    for rows in block_slices(*table.shape):
+        x = as_dense(read_rows(table.numbers, rows)).astype(np.float64)
+        counts += np.sum([x == 0, x > 0, x == x, x == np.rint(x)], axis=1)
+    return counts[0], counts[1], counts[2], counts[2] == counts[3]
 
 
 def _gather_noise(x: Array, amounts: Array, rng: np.random.Generator) -> Array:

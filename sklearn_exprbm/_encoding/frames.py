@@ -50,6 +50,7 @@ def adapter(library: str | None) -> "Pandas | Polars":
 
 class Pandas:
     real = ColumnType("real", "float64")
+    text = ColumnType("text", "object")
 
     def __init__(self) -> None:
         self._pd = import_module("pandas")
@@ -58,7 +59,10 @@ class Pandas:
         return [column for _, column in frame.items()]
 
     def is_plain(self, frame: Any) -> bool:
-        return all(getattr(dtype, "kind", "O") in "biufc" for dtype in frame.dtypes)
+        return all(
+            dtype.kind in "biufc" and getattr(dtype, "fill_value", 0) == 0
+            for dtype in frame.dtypes
+        )
 
     def describe(self, column: Any) -> ColumnType:
         dtype = column.dtype
@@ -112,6 +116,7 @@ class Pandas:
 
 class Polars:
     real = ColumnType("real", "Float64")
+    text = ColumnType("text", "String")
 
     def __init__(self) -> None:
         self._pl = import_module("polars")

@@ -29,6 +29,7 @@ class Schema:
     one_hot: list[
         tuple[int, int]
     ]  # the spans of categories that X has as levels already
+    empty: list[int]  # columns with no values, which may prove to be text
 
     @classmethod
     def learn(
@@ -57,7 +58,10 @@ class Schema:
                     check_text_is_categories(values, names[j])
             if found := _find_levels(values, declared, is_chunk, names[j]):
                 levels[j] = found
-        return cls(names, levels, counts, one_hot)
+        empty = [j for j in table.labels.keys() - taken if j not in levels]
+        if table.frame is not None and isinstance(table.numbers, np.ndarray):
+            empty += np.flatnonzero(np.isnan(table.numbers).all(axis=0)).tolist()
+        return cls(names, levels, counts, one_hot, empty)
 
     @cached_property
     def starts(self) -> Array:
@@ -92,15 +96,20 @@ class Schema:
                 placed.append(Placement(unit, starts[columns]))
         return placed
 
-    def expand(self, table: Table) -> Matrix:
-        """Give ``X`` in the model's columns, which are worked out as rows are read."""
-        numbers = table.numbers
+    def expand(self, table: Table, is_strict: bool = False) -> Matrix:
+        """Give ``X`` in the model's columns, which are worked out as rows are read.
+
+        Unseen categories are missing cells, or an error if ``is_strict``.
+        """
+        numbers, codes, unseen = table.numbers, {}, []
         for j in table.labels.keys() - self.levels.keys():
             numbers = numbers.copy() if numbers is table.numbers else numbers
-            numbers[:, j] = _as_numbers(table.labels[j], self.names[j])
-        if not (self.levels or self.counts or self.one_hot):
-            return numbers
-        codes, unseen = {}, []
+            texts = [x for x in table.values(j) if isinstance(x, str)]
+            if texts and j in self.empty:
+                numbers[:, j] = np.nan
+                unseen.append(f"{texts[0]!r} in column {self.names[j]!r}")
+            else:
+                numbers[:, j] = _as_numbers(table.labels[j], self.names[j])
         for j, levels in self.levels.items():
             index = {level: code for code, level in enumerate(levels)} | {None: -1}
             values = table.values(j)
@@ -109,12 +118,18 @@ class Schema:
                 f"{values[row]!r} in column {self.names[j]!r}"
                 for row in np.flatnonzero(codes[j] == -2)[:1]
             ]
+        if unseen and is_strict:
+            raise ValueError(
+                f"These categories were not seen in fit: {', '.join(unseen)}."
+            )
         if unseen:
             warnings.warn(
                 "Categories that were not seen in fit are treated as missing: "
                 f"{', '.join(unseen)}.",
                 stacklevel=5,
             )
+        if not (self.levels or self.counts or self.one_hot):
+            return numbers
         expanded: Any = Expanded(self, numbers, codes)
         return expanded
 
@@ -163,7 +178,7 @@ class Expanded:
         for start, stop, total, _ in self.schema.counts:
             self._scale(block, start, stop, total)
         for start, stop in self.schema.one_hot:
-            _settle_one_hot(block[:, start:stop])
+            _settle_one_hot(block[:, start:stop], self.schema.names[start])
         if not self.codes:
             return block
         starts = self.schema.starts
@@ -194,10 +209,17 @@ class Expanded:
         counts *= factors[:, None]
 
 
-def _settle_one_hot(levels: Array) -> None:
-    """Let a single 1 settle a row's other levels. Any other row is missing."""
-    is_on = levels == 1
-    levels[:] = np.where(is_on.sum(axis=1, keepdims=True) == 1, is_on, np.nan)
+def _settle_one_hot(levels: Array, name: object) -> None:
+    """Complete each row that shows its level. One of nothing but zeros is missing."""
+    is_on, is_gap = levels == 1, np.isnan(levels)
+    is_on |= is_gap & ((levels != 0).sum(axis=1, keepdims=True) == 1)
+    is_shown = is_on.sum(axis=1) == 1
+    if (~is_shown & is_gap.any(axis=1) & ~is_gap.all(axis=1)).any():
+        raise ValueError(
+            f"The one-hot columns from {name!r} are one category, so a row must show "
+            "its level, or have them all missing."
+        )
+    levels[:] = np.where(is_shown[:, None], is_on, np.nan)
 
 
 def column_names(table: Table) -> Sequence[Any]:
@@ -236,12 +258,13 @@ def _is_one_hot(table: Table, columns: Array) -> bool:
         range(start, stop)
     ):
         return False
+    n_hot = 0
     for rows in block_slices(*table.shape):
-        block = as_dense(read_rows(table.numbers, rows))[:, start:stop]
-        block = block[~np.isnan(block).all(axis=1)]
-        if not (np.isin(block, (0, 1)).all() and (block.sum(axis=1) == 1).all()):
+        block = np.nan_to_num(as_dense(read_rows(table.numbers, rows))[:, start:stop])
+        if not (np.isin(block, (0, 1)).all() and (block.sum(axis=1) <= 1).all()):
             return False
-    return True
+        n_hot += int(block.sum())
+    return n_hot > table.shape[0] / 2
 
 
 def _row_sums(table: Table, start: int, stop: int) -> Array:

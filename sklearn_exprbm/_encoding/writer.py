@@ -59,6 +59,8 @@ class Writer:
         values = self.form.tidy(values, self.schema, self.encoder, rng)
         for j, column in enumerate(self._columns(values)):
             form = ColumnType(*self.form.types[j])
+            if form.kind == "integer" and j not in self.schema.levels:
+                form = form if _holds(form, column) else library.real
             if given is not None:
                 column, form = self._merge(given, j, column, form)
             columns.append(library.make_column(_cast(column, form), form))
@@ -68,6 +70,9 @@ class Writer:
     def fill(self, table: Table, rows: Array, means: Array) -> Any:
         """Fill the missing cells of ``table``, which all lie in ``rows``."""
         name = library_of(table.frame)
+        for start, stop in self.schema.one_hot:
+            levels = means[:, self.schema.starts[start] : self.schema.starts[stop]]
+            levels[:] = np.arange(stop - start) == levels.argmax(axis=1)[:, None]
         if not name or not (self.form or table.labels):
             return self._fill_matrix(table, rows, means)
         library, columns = adapter(name), []
@@ -82,9 +87,14 @@ class Writer:
                 library.describe(native),
             )
             column[rows] = some
-            if self.form and self.form.library == name and self._is_gap(table, j).all():
-                fitted = ColumnType(*self.form.types[j])  # an empty column has no dtype
-                form = fitted if fitted.kind not in ("real", "integer") else form
+            if (
+                self.form and self._is_gap(table, j).all()
+            ):  # its dtype then says nothing
+                fitted = ColumnType(*self.form.types[j])
+                if self.form.library == name and fitted.kind not in ("real", "integer"):
+                    form = fitted
+                elif isinstance(some[0], str):
+                    form = library.text
             column, form = self._merge(table, j, column, form)
             columns.append(library.make_column(_cast(column, form), form))
         return library.make_frame(list(table.frame.columns), columns, table.frame)
@@ -106,10 +116,10 @@ class Writer:
         is_gap = self._is_gap(table, j)
         merged = library.objects(library.columns(table.frame)[j])
         merged[is_gap] = _cast(column[is_gap], form).tolist()
-        if form.kind in ("integer", "boolean"):
-            known = as_dense(table.numbers[:, [j]])[~is_gap]
-            if (known != _cast(known, form)).any():
-                form = library.real
+        if form.kind in ("integer", "boolean") and not _holds(
+            form, merged.astype(float)
+        ):
+            form = library.real
         if form.categories:
             extra = [
                 x for x in dict.fromkeys(merged.tolist()) if x not in form.categories
@@ -141,6 +151,15 @@ class Writer:
         if not self.schema.levels:
             return values
         return np.column_stack(self._columns(values)).astype(values.dtype)
+
+
+def _holds(form: ColumnType, numbers: Array) -> bool:
+    """Tell whether a boolean or integer dtype can hold these numbers."""
+    low, high = 0, 1
+    if form.kind == "integer":
+        limits = np.iinfo(form.dtype.lower().partition("[")[0])
+        low, high = limits.min, limits.max
+    return bool((numbers == np.clip(np.rint(numbers), float(low), float(high))).all())
 
 
 def _cast(column: Array, form: ColumnType) -> Array:

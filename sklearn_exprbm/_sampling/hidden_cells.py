@@ -5,6 +5,7 @@ from scipy.special import kl_div
 
 from .._encoding import as_dense, block_slices, read_rows
 from .._typing import Array, Matrix
+from ..units import Multinomial
 from .sampler import Sampler
 
 _MARGIN = 1e-6  # keeps the error of a confident wrong guess finite
@@ -17,8 +18,13 @@ def hidden_cell_errors(
     firsts = np.flatnonzero(layer.starts_variable)
     for rows in block_slices(*X.shape):
         v = as_dense(encoder.encode(read_rows(X, rows), np.float64))
-        chosen = _choose(~np.isnan(v[:, firsts]), fraction, rng)
+        is_known = ~np.isnan(v)
+        chosen = _choose(
+            (is_known & ~layer.mask(Multinomial))[:, firsts], fraction, 1, rng
+        )
         is_hidden = np.repeat(chosen, np.diff(np.r_[firsts, layer.size]), axis=1)
+        for group in layer.counts:  # a single count would follow from the hidden total
+            is_hidden[:, group] = _choose(is_known[:, group], fraction, 2, rng)
         shown = np.where(is_hidden, np.nan, v)
         for group in layer.counts:
             left = np.where(is_hidden[:, group], 0, v[:, group])
@@ -32,13 +38,18 @@ def hidden_cell_errors(
             guess = is_hidden[:, group] * np.maximum(means[:, group], _MARGIN)
             cells[:, group] = kl_div(truth, _scaled_like(guess, truth))
         errors = np.where(is_hidden, cells, 0).sum(axis=1)
-        out[rows] = errors * len(firsts) / np.maximum(chosen.sum(axis=1), 1)
+        out[rows] = (
+            errors * len(firsts) / np.maximum(is_hidden[:, firsts].sum(axis=1), 1)
+        )
     return out
 
 
-def _choose(is_known: Array, fraction: float, rng: np.random.Generator) -> Array:
+def _choose(
+    is_known: Array, fraction: float, least: int, rng: np.random.Generator
+) -> Array:
     ranks = np.where(is_known, rng.random(is_known.shape), 1).argsort().argsort()
-    return ranks < np.ceil(fraction * is_known.sum(axis=1, keepdims=True))
+    wanted = np.ceil(fraction * is_known.sum(axis=1, keepdims=True))
+    return is_known & (ranks < np.maximum(wanted, least))
 
 
 def _scaled_like(counts: Array, other: Array) -> Array:
