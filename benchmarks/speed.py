@@ -2,12 +2,12 @@
 
 import json
 import platform
-import time
 from pathlib import Path
 
 import numpy as np
 from data import parser
-from races import RACES, Race
+from races import RACES
+from timing import run, speeds
 
 import sklearn_exprbm
 
@@ -19,24 +19,6 @@ def processor() -> str:
     if "model name" not in facts:
         return platform.processor()
     return f"{facts['model name']} (family {facts.get('cpu family')})"
-
-
-def run(race: Race, n_rounds: int) -> dict[str, list[float]]:
-    """Give each contestant's seconds in each round."""
-    seconds: dict[str, list[float]] = {name: [] for name in race}
-    for turn in range(n_rounds):
-        for name in reversed(race) if turn % 2 else race:
-            time.sleep(0.3)  # the last contestant's threads spin for a while
-            start = time.perf_counter()
-            race[name]()
-            seconds[name].append(time.perf_counter() - start)
-    return seconds
-
-
-def speeds(seconds: dict[str, list[float]]) -> dict[str, np.ndarray]:
-    """Give the speeds in each round, as multiples of the first contestant's."""
-    reference = np.array(next(iter(seconds.values())))
-    return {name: reference / times for name, times in seconds.items()}
 
 
 if __name__ == "__main__":

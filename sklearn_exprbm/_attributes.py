@@ -28,6 +28,13 @@ class Attributes(NamedTuple):
     visible_noise: Array
 
 
+class Start(NamedTuple):
+    """Parameters to train from, and the mean of the hidden units under them."""
+
+    attributes: Attributes
+    hidden_means: Array
+
+
 def to_attributes(model: Model, encoder: Encoder, dtype: DTypeLike) -> Attributes:
     with np.errstate(all="ignore"):
         gain = (encoder.gain / model.noise_variance)[:, None]

@@ -16,7 +16,7 @@ from ._estimator import Estimator
 from ._given import as_rows, match_given
 from ._inference import Inference, pass_down, pass_up
 from ._randomness import Purpose, derive_seed, to_seed
-from ._sampling import Plan, Sampler
+from ._sampling import Plan
 from ._typing import Array, Matrix, MatrixLike, RandomState
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class GenerativeTransformer(
     _n_draws: int
 
     def transform(self, X: MatrixLike) -> Array:
-        """Compute the means of the hidden units, the top layer's in a ``DBN``.
+        """Compute the means of the hidden units; in a ``DBN``, of ``output_layers``.
 
         Parameters
         ----------
@@ -56,7 +56,7 @@ class GenerativeTransformer(
         H : ndarray of shape (n_samples, n_components)
             The features: ``float32`` if ``X`` is, and otherwise ``float64``.
         """
-        return pass_up(self._stack(), self._read(X))
+        return self._features(self._read(X))
 
     def inverse_transform(self, H: MatrixLike, *, total: int | None = None) -> Any:
         """Compute the means of the visible units.
@@ -64,7 +64,7 @@ class GenerativeTransformer(
         Parameters
         ----------
         H : array-like of shape (n_samples, n_components)
-            Values of the hidden units, the top layer's in a ``DBN``.
+            Values of the hidden units, laid out as ``transform`` gives them.
         total : int or None, default=None
             What multinomial counts add up to. None is the training rows' median.
 
@@ -74,9 +74,9 @@ class GenerativeTransformer(
             The means, in the units of the training data and near its range, and the
             likeliest level of each category. A DataFrame if that was one.
         """
-        stack, writer = self._stack(), self._lowest()._writer()
+        writer = self._lowest()._writer()
         valid.check("total", total, _PLAN_RULES["total"])
-        means = pass_down(stack, valid.check_hidden(H, self._n_features_out))
+        means = self._decode(valid.check_hidden(H, self._n_features_out))
         return writer.means(writer.with_total(means, total), like=H)
 
     def impute(self, X: MatrixLike) -> Any:
@@ -228,17 +228,23 @@ class GenerativeTransformer(
             plan, table = match_given(plan, table)
         with self._unchanged_on_error():
             seed = self._seed_for_call(random_state)
-            sampler = lowest._sampler(derive_seed(seed, Purpose.LAYERS, 0))
+            sampler = lowest._sampler(seed)
             if table is None:
-                v = self._draw(plan, sampler, seed)
+                v = self._draw(plan, seed)
             else:
                 v = sampler.from_scratch(plan, rows)
             totals = writer.schema.totals(len(v), plan.total)
             return writer.samples(sampler.decode(v, lowest._dtype, totals), seed, table)
 
-    def _draw(self, plan: Plan, sampler: Sampler, seed: int) -> Array:
-        """Draw encoded rows, with the lowest layer's ``sampler``."""
+    def _draw(self, plan: Plan, seed: int) -> Array:
+        """Draw encoded rows."""
         raise NotImplementedError
+
+    def _features(self, rows: Matrix) -> Array:
+        return pass_up(self._stack(), rows)
+
+    def _decode(self, H: Matrix) -> Array:
+        return pass_down(self._stack(), H)
 
     def _lowest(self) -> "FittedRBM":
         """Give the fitted RBM that meets the data."""

@@ -1,8 +1,11 @@
 """The deep belief net."""
 
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any, Self
+from numbers import Integral
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -10,20 +13,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import _validation as valid
 from ._base import GenerativeTransformer
+from ._encoding import Rows
 from ._engine import check_size
-from ._inference import Inference
+from ._estimator import with_template
+from ._inference import Inference, pass_down
 from ._layer_choice import as_visible_units
 from ._randomness import Purpose, derive_seed, to_seed
 from ._rbm import ExpRBM
-from ._sampling import Plan, Sampler
-from ._typing import Array, MatrixLike, RandomState
+from ._sampling import Plan
+from ._stacking import Greedy, check_ties, fine_tune
+from ._typing import Array, Matrix, MatrixLike, RandomState
 
 
 class DBN(GenerativeTransformer):
     """Deep belief net: a stack of RBMs, trained greedily from the bottom up.
 
-    Each RBM learns the hidden means of the one below, and has that one's hidden units
-    as its visible units.
+    Each RBM learns the features of the one below, and has that one's hidden units as
+    its visible units.
 
     Parameters
     ----------
@@ -34,6 +40,19 @@ class DBN(GenerativeTransformer):
         The template for layers that are given as sizes; None is ``ExpRBM()``. Its
         ``visible_units`` apply to the lowest layer alone. A grid can reach it even
         when it is None, as in ``rbm__learning_rate``.
+    tied_init : bool, default=False
+        Start each upper layer as the one below, transposed. Its hidden layer must have
+        the size and the units of that one's visible layer.
+    upper_input : {"means", "samples"}, default="means"
+        What the upper layers train on. Means suit features, and samples a likelihood.
+    n_fine_tune_iter : int, default=0
+        Epochs of the up-down algorithm, after the greedy training. It unties the
+        weights that lead up from those that lead down, below the top RBM.
+    fine_tune_pace : float, default=0.3
+        Its learning rates, as a share of each layer's own.
+    output_layers : int, sequence of int or "all", default=-1
+        The layers whose features ``transform`` gives, side by side with the lowest
+        first. ``inverse_transform`` comes down from the highest of them.
     verbose : int, default=0
         If positive, show a progress bar for each layer.
     random_state : int, RandomState, Generator or None, default=None
@@ -42,7 +61,11 @@ class DBN(GenerativeTransformer):
     Attributes
     ----------
     rbms_ : list of ExpRBM
-        The fitted layers, the lowest first.
+        The fitted layers, the lowest first. Fine-tuning changes only the top one.
+    recognition_, generative_ : list of ExpRBM
+        Empty, or after fine-tuning an entry for each layer below the top. The first's
+        ``components_`` and ``intercept_hidden_`` lead up, and the second's
+        ``components_`` and ``intercept_visible_`` lead down.
     n_features_in_ : int
         Number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -51,6 +74,7 @@ class DBN(GenerativeTransformer):
     See Also
     --------
     ExpRBM : One layer.
+    DBNClassifier, DBNRegressor : This net, fine-tuned on targets.
 
     Examples
     --------
@@ -64,21 +88,35 @@ class DBN(GenerativeTransformer):
     (5, 64)
     """
 
+    rbms_: list[ExpRBM]
+    recognition_: list[ExpRBM]
+    generative_: list[ExpRBM]
+
     def __init__(
         self,
         layers: Sequence[int | ExpRBM] = (256, 256),
         *,
         rbm: ExpRBM | None = None,
+        tied_init: bool = False,
+        upper_input: str = "means",
+        n_fine_tune_iter: int = 0,
+        fine_tune_pace: float = 0.3,
+        output_layers: int | Sequence[int] | Literal["all"] = -1,
         verbose: int = 0,
         random_state: RandomState = None,
     ) -> None:
         self.layers = layers
         self.rbm = rbm
+        self.tied_init = tied_init
+        self.upper_input = upper_input
+        self.n_fine_tune_iter = n_fine_tune_iter
+        self.fine_tune_pace = fine_tune_pace
+        self.output_layers = output_layers
         self.verbose = verbose
         self.random_state = random_state
 
     def fit(self, X: MatrixLike, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train each layer in turn.
+        """Train each layer in turn, and then fine-tune them together.
 
         After Ctrl-C the estimator is as it was before the call.
 
@@ -96,28 +134,31 @@ class DBN(GenerativeTransformer):
         self : DBN
             The fitted estimator.
         """
-        rbms = self._make_layers()
-        seed = to_seed(self.random_state)
-        with self._unchanged_on_error():
-            for i, rbm in enumerate(rbms):
-                if self.random_state is not None:
-                    rbm.random_state = derive_seed(seed, Purpose.LAYERS, i)
-                if i > 0:
-                    below = rbms[i - 1]
-                    X = below._inference().transform(below._read(X))
-                try:
-                    rbm.fit(X, sample_weight=sample_weight)
-                except ValueError as error:
-                    if i == 0:
-                        raise
-                    raise ValueError(
-                        f"In layers[{i}], whose columns are the hidden units of the "
-                        f"layer below: {error}"
-                    ) from error
-            self.rbms_ = rbms
-            self._take_columns_from(rbms[0])
-            self._seed, self._n_draws = rbms[-1]._seed, 0
-        return self
+        return self._fit(X, sample_weight, is_chunk=False)
+
+    def partial_fit(
+        self, X: MatrixLike, y: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Make one pass over a chunk of rows, at a constant rate.
+
+        The pass is greedy, through every layer in turn. In a net that ``fit`` has
+        fine-tuned, it is one of the up-down algorithm instead.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The chunk, of any size.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        self : DBN
+            The estimator.
+        """
+        return self._fit(X, sample_weight, is_chunk=True)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters.
@@ -160,7 +201,7 @@ class DBN(GenerativeTransformer):
             k: params.pop(k) for k in sorted(params) if k.startswith("layers__")
         }
         with self._unchanged_on_error():
-            super().set_params(**with_template(params, self.rbm))
+            super().set_params(**with_template(params, "rbm", self.rbm, ExpRBM))
             for key, value in of_layers.items():
                 self._set_layer_param(key, value)
         return self
@@ -195,12 +236,20 @@ class DBN(GenerativeTransformer):
 
     def _make_layers(self) -> list[ExpRBM]:
         """Give the unfitted RBMs, all checked before the first one trains."""
-        valid.check("verbose", self.verbose, valid.WHOLE | valid.BOOLEAN)
+        valid.check_parameters(self, _RULES)
+        seed = to_seed(self.random_state)
         rbms = [
             self._as_rbm(layer, i) for i, layer in enumerate(self._checked_layers())
         ]
+        self._chosen_layers(len(rbms))
+        if self.n_fine_tune_iter and len(rbms) == 1:
+            raise ValueError(
+                "n_fine_tune_iter must be 0 for one layer, which is an RBM."
+            )
         for i, rbm in enumerate(rbms):
             rbm._check_parameters()
+            if self.random_state is not None:
+                rbm.random_state = derive_seed(seed, Purpose.LAYERS, i)
             rbm.verbose = self.verbose or rbm.verbose
             if i > 0:
                 check_size(int(rbms[i - 1].n_components), int(rbm.n_components))
@@ -208,10 +257,65 @@ class DBN(GenerativeTransformer):
                     rbm.visible_units = as_visible_units(rbms[i - 1].hidden_units)
         return rbms
 
-    def _draw(self, plan: Plan, sampler: Sampler, seed: int) -> Array:
-        samplers = [sampler] + [
+    def _fit(
+        self, X: MatrixLike, sample_weight: Any, is_chunk: bool, trains: bool = True
+    ) -> Self:
+        rbms, is_warm = self._make_layers(), is_chunk and self.__sklearn_is_fitted__()
+        with self._unchanged_on_error():
+            if is_warm and self.generative_:
+                self._fine_tune(X, sample_weight, n_epochs=None)
+                return self
+            if is_warm:
+                rbms = self._continue(rbms)
+            elif self.tied_init:
+                probe = clone(rbms[0])._fit(X, sample_weight, is_chunk, trains=False)
+                check_ties(probe._encoder().layer, rbms)
+            greedy = Greedy(
+                bool(self.tied_init), self.upper_input == "samples", is_chunk, trains
+            )
+            greedy.run(rbms, X, sample_weight)
+            self.rbms_, self.recognition_, self.generative_ = rbms, [], []
+            self._take_columns_from(rbms[0])
+            if not is_warm:
+                self._seed, self._n_draws = rbms[-1]._seed, 0
+            if self.n_fine_tune_iter and trains and not is_chunk:
+                self._fine_tune(X, sample_weight, int(self.n_fine_tune_iter))
+        return self
+
+    def _continue(self, unfitted: list[ExpRBM]) -> list[ExpRBM]:
+        """Give copies of the fitted layers, with the parameters as they are now."""
+        if len(unfitted) != len(self.rbms_):
+            raise ValueError(
+                "The number of layers has changed since the model was fitted, so "
+                "training cannot go on from it. Restore it, or call fit."
+            )
+        return [
+            copy(old).set_params(**new.get_params())
+            for old, new in zip(self.rbms_, unfitted, strict=True)
+        ]
+
+    def _fine_tune(
+        self, X: MatrixLike, sample_weight: Any, n_epochs: int | None
+    ) -> None:
+        X = self._read(X)
+        weights = valid.check_weights(sample_weight, X.shape[0])
+        if len(kept := np.flatnonzero(weights)):
+            self.recognition_, self.generative_, top = fine_tune(
+                self._stack(),
+                self.rbms_,
+                Rows(X, kept, weights[kept]),
+                self.fine_tune_pace,
+                n_epochs,
+                self.verbose,
+            )
+            self.rbms_ = [*self.rbms_[:-1], top]
+
+    def _draw(self, plan: Plan, seed: int) -> Array:
+        samplers = [
             rbm._sampler(derive_seed(seed, Purpose.LAYERS, i))
-            for i, rbm in enumerate(self.rbms_[1:], start=1)
+            for i, rbm in enumerate(
+                [*(self.generative_ or self.rbms_[:-1]), self.rbms_[-1]]
+            )
         ]
         try:
             v = samplers[-1].from_scratch(plan)
@@ -223,28 +327,49 @@ class DBN(GenerativeTransformer):
             v = below.from_hidden(above.decode(v, np.float32))
         return v
 
+    def _features(self, rows: Matrix) -> Array:
+        stack, chosen, features = self._stack(), self._chosen_layers(), []
+        for i, layer in enumerate(stack[: chosen[-1] + 1]):
+            rows = layer.transform(rows)
+            if i in chosen:
+                features.append(rows)
+        return features[0] if len(features) == 1 else np.hstack(features)
+
+    def _decode(self, H: Matrix) -> Array:
+        stack = self._stack()[: self._chosen_layers()[-1] + 1]
+        return pass_down(stack, H[:, -stack[-1].model.hidden.size :])
+
+    def _chosen_layers(self, n_layers: int | None = None) -> list[int]:
+        valid.check("output_layers", self.output_layers, _OUTPUTS)
+        n_layers = n_layers or len(self.rbms_)
+        if isinstance(self.output_layers, str):
+            return list(range(n_layers))
+        chosen = np.atleast_1d(self.output_layers)
+        if not ((-n_layers <= chosen) & (chosen < n_layers)).all():
+            raise ValueError(
+                f"output_layers is {self.output_layers!r}, but the layers are numbered "
+                f"0 to {n_layers - 1}."
+            )
+        return np.unique(chosen % n_layers).tolist()
+
     def _lowest(self) -> ExpRBM:
         check_is_fitted(self)
         return self.rbms_[0]
 
     def _stack(self) -> list[Inference]:
         check_is_fitted(self)
-        return [rbm._inference() for rbm in self.rbms_]
+        untied = [
+            replace(up._inference(), generative=down._inference().model)
+            for up, down in zip(self.recognition_, self.generative_, strict=True)
+        ]
+        return untied + [rbm._inference() for rbm in self.rbms_[len(untied) :]]
 
     @property
     def _n_features_out(self) -> int:
-        return self.rbms_[-1]._n_features_out
+        return sum(self.rbms_[i]._n_features_out for i in self._chosen_layers())
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "rbms_")
-
-
-def with_template(params: dict[str, Any], rbm: ExpRBM | None) -> dict[str, Any]:
-    """Add a copy of ``rbm``, or a default, for names like ``rbm__n_iter``."""
-    if not any(name.startswith("rbm__") for name in params):
-        return params
-    template = params.get("rbm", rbm)
-    return params | {"rbm": ExpRBM() if template is None else clone(template)}
 
 
 RBM = valid.Rule("an ExpRBM", lambda value: isinstance(value, ExpRBM))
@@ -256,3 +381,21 @@ _LAYERS = valid.Rule(
         and all(map((valid.COUNT | RBM).accepts, layers))
     ),
 )
+_OUTPUTS = valid.one_of("all") | valid.Rule(
+    "a layer's number or a list of them",
+    lambda x: (
+        isinstance(x, Integral)
+        or (
+            isinstance(x, list | tuple)
+            and bool(x)
+            and all(isinstance(i, Integral) for i in x)
+        )
+    ),
+)
+_RULES = {
+    "tied_init": valid.BOOLEAN,
+    "upper_input": valid.one_of("means", "samples"),
+    "n_fine_tune_iter": valid.WHOLE,
+    "fine_tune_pace": valid.POSITIVE,
+    "verbose": valid.WHOLE | valid.BOOLEAN,
+}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 
 FORMAT = 1
@@ -47,3 +47,13 @@ class Estimator(BaseEstimator):
                 f"version of sklearn-exprbm reads formats up to {FORMAT}. Upgrade it."
             )
         super().__setstate__(state)
+
+
+def with_template(
+    params: dict[str, Any], name: str, current: Any, default: type[BaseEstimator]
+) -> dict[str, Any]:
+    """Add a copy of an inner estimator, or a default one, for nested names to reach."""
+    if not any(key.startswith(f"{name}__") for key in params):
+        return params
+    template = params.get(name, current)
+    return params | {name: default() if template is None else clone(template)}

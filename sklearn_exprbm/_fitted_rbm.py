@@ -101,8 +101,8 @@ class FittedRBM(GenerativeTransformer):
         rates = Rates(**self._rates)
         return Likelihood(inference, rates, self._column_names(), self.verbose)
 
-    def _draw(self, plan: Plan, sampler: Sampler, seed: int) -> Array:
-        return sampler.from_scratch(plan)
+    def _draw(self, plan: Plan, seed: int) -> Array:
+        return self._sampler(seed).from_scratch(plan)
 
     def _stack(self) -> list[Inference]:
         return [self._inference()]

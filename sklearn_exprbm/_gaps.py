@@ -1,14 +1,23 @@
 """Missing cells, filled by mean field."""
 
+from typing import Protocol
+
 import numpy as np
 from scipy.sparse import issparse
 
 from ._encoding import Encoder, as_dense
-from ._engine import Engine
 from ._model import Model
 from ._typing import Array, Matrix
 
 MEAN_FIELD_STEPS = 20
+
+
+class Products(Protocol):
+    """A model's two passes, in NumPy or in the engine."""
+
+    def hidden_means(self, v: Matrix, out: Array | None = None) -> Array: ...
+
+    def visible_inputs(self, h: Array) -> Array: ...
 
 
 def has_gaps(v: Matrix) -> bool:
@@ -25,7 +34,7 @@ def refuse_gaps(v: Matrix, subject: str) -> None:
 
 def complete(
     v: Matrix,
-    products: Engine | Model,
+    products: Products,
     model: Model,
     encoder: Encoder,
     n_steps: int = MEAN_FIELD_STEPS,

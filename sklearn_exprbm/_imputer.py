@@ -7,8 +7,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from . import _validation as valid
-from ._dbn import RBM, with_template
-from ._estimator import Estimator
+from ._dbn import RBM
+from ._estimator import Estimator, with_template
 from ._rbm import ExpRBM
 from ._typing import MatrixLike
 
@@ -102,7 +102,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             The estimator.
         """
         with self._unchanged_on_error():
-            return super().set_params(**with_template(params, self.rbm))
+            return super().set_params(**with_template(params, "rbm", self.rbm, ExpRBM))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

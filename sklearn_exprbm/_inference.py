@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from ._encoding import Encoder, as_dense, block_slices, read_rows
 from ._engine import Engine
-from ._gaps import cell_weights, complete, has_gaps, refuse_gaps
+from ._gaps import Products, cell_weights, complete, has_gaps, refuse_gaps
 from ._model import Model
 from ._typing import Array, Matrix
 
@@ -21,12 +21,35 @@ def float_dtype(X: Matrix) -> np.dtype[np.floating]:
     return np.dtype(np.float32 if is_single else np.float64)
 
 
+class _Untied:
+    def __init__(self, recognition: Products, generative: Products) -> None:
+        self._recognition, self._generative = recognition, generative
+
+    def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
+        return self._recognition.hidden_means(v, out)
+
+    def visible_inputs(self, h: Array) -> Array:
+        return self._generative.visible_inputs(h)
+
+
 @dataclass(frozen=True)
 class Inference:
     model: Model
     encoder: Encoder
     n_threads: int | None
     rng: np.random.Generator | None = None  # if given, the hidden layer is sampled
+    generative: Model | None = None  # leads down, if other weights do than the model's
+
+    @property
+    def downward(self) -> Model:
+        return self.generative or self.model
+
+    def complete(self, block: Matrix, dtype: DTypeLike) -> Matrix:
+        """Encode rows with missing cells inferred."""
+        v = self.encoder.encode(block, dtype)
+        if has_gaps(v):
+            return complete(v, self._products(v), self.model, self.encoder)
+        return v
 
     def transform(self, X: Matrix) -> Array:
         products, dtype = self._products(X), float_dtype(X)
@@ -84,14 +107,19 @@ class Inference:
     def suits_engine(self, X: Matrix) -> bool:
         return float_dtype(X) == np.float32 and X.shape[0] >= _MIN_ENGINE_ROWS
 
-    def _products(self, X: Matrix) -> Engine | Model:
-        if self.suits_engine(X):
-            return Engine(self.model, X.shape[0], self.n_threads)
-        return self.model
+    def _products(self, X: Matrix) -> Products:
+        def load(model: Model) -> Products:
+            return (
+                Engine(model, X.shape[0], self.n_threads)
+                if self.suits_engine(X)
+                else model
+            )
 
-    def _up(
-        self, products: Engine | Model, v: Matrix, out: Array | None = None
-    ) -> Array:
+        if self.generative is None:
+            return load(self.model)
+        return _Untied(load(self.model), load(self.generative))
+
+    def _up(self, products: Products, v: Matrix, out: Array | None = None) -> Array:
         v = complete(v, products, self.model, self.encoder)
         if self.rng is None:
             return products.hidden_means(v, out)

@@ -70,6 +70,14 @@ class Model:
         hidden_terms = self.hidden.base_energy(h) - h * self.hidden_inputs(v)
         return self._visible_energy(v) + hidden_terms.sum(axis=1)
 
+    def log_conditionals(self, v: Array, h: Array) -> Array:
+        """Give each cell's log-probability given hidden values, for exact units."""
+        x, is_gaussian = self.visible_inputs(h), self.visible.mask(Gaussian)
+        noise = np.sqrt(self.noise_variance, dtype=np.float64)
+        # A Gaussian cell is a standard one at an input of zero.
+        v, x = np.where(is_gaussian, (v - x) / noise, v), np.where(is_gaussian, 0, x)
+        return -self.visible.misfit(x, v) - self.visible.base_energy(v) - np.log(noise)
+
     def _visible_energy(self, v: Array) -> Array:
         is_gaussian = self.visible.mask(Gaussian)
         bias, noise = self.visible_bias, np.sqrt(self.noise_variance)

@@ -10,9 +10,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from . import _validation as valid
 from ._attributes import (
+    Start,
     as_fields,
     describe_units,
     save_layer,
+    to_model,
 )
 from ._encoding import (
     ColumnStatistics,
@@ -402,7 +404,15 @@ class ExpRBM(FittedRBM):
     def _asked_hidden_layer(self) -> Layer:
         return hidden_layer(self.hidden_units, int(self.n_components))
 
-    def _fit(self, X: MatrixLike, sample_weight: Any, is_chunk: bool) -> Self:
+    def _fit(
+        self,
+        X: MatrixLike,
+        sample_weight: Any,
+        is_chunk: bool,
+        first: Start | None = None,
+        trains: bool = True,
+    ) -> Self:
+        """Train, from the ``first`` parameters if given, or only set the model up."""
         self._check_parameters()
         is_warm = self.__sklearn_is_fitted__() and (is_chunk or self.warm_start)
         with self._unchanged_on_error():
@@ -426,16 +436,18 @@ class ExpRBM(FittedRBM):
                 schema.expand_placements(asked),
                 is_warm,
                 is_chunk,
+                first,
             )
             interrupt = None
             try:
-                training.run()
+                if trains:
+                    training.run()
             except KeyboardInterrupt as error:
                 interrupt = error
             self._keep(training, float_dtype(X), is_warm, is_chunk)
         if interrupt:
             raise interrupt
-        if not is_chunk and (share := training.stuck_share()) >= _NEARLY_ALL:
+        if trains and not is_chunk and (share := training.stuck_share()) >= _NEARLY_ALL:
             warnings.warn(
                 f"{share:.0%} of the hidden units are dead or saturated, so they give "
                 "the same features for every row. Try a lower learning_rate, or weaker "
@@ -453,12 +465,18 @@ class ExpRBM(FittedRBM):
         names = schema.expand_names(getattr(self, "feature_names_in_", generic))
         self.visible_names_ = np.array(names, dtype=object)
 
+    def _settings(self) -> Settings:
+        return Settings(*(valid.plain(getattr(self, f.name)) for f in fields(Settings)))
+
     def _prepare(
-        self, rows: Rows, asked: list[Placement], is_warm: bool, is_chunk: bool
+        self,
+        rows: Rows,
+        asked: list[Placement],
+        is_warm: bool,
+        is_chunk: bool,
+        first: Start | None,
     ) -> Training:
-        settings = Settings(
-            *(valid.plain(getattr(self, f.name)) for f in fields(Settings))
-        )
+        settings = self._settings()
         if is_chunk:
             settings = replace(
                 settings,
@@ -481,6 +499,9 @@ class ExpRBM(FittedRBM):
         if old is None:
             encoder = Encoder(layer, statistics)
             model, memory = start(encoder, hidden, settings, to_seed(self.random_state))
+            if first is not None:
+                model = to_model(first.attributes, encoder, hidden)
+                memory.hidden_offset = first.hidden_means
             return Training(model, memory, rows, encoder, settings, 0)
         if hidden != old.model.hidden:
             raise cannot_continue("n_components or hidden_units")

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array, check_consistent_length, validate_data
 
-from ._encoding import Table, read_rows
+from ._encoding import Table, as_dense, read_rows
 from ._encoding.frames import adapter, library_of
 from ._typing import Array, Matrix, MatrixLike
 
@@ -108,6 +108,19 @@ def check_hidden(H: MatrixLike, n_components: int) -> Matrix:
             f"H has {H.shape[1]} features, but there are {n_components} hidden units."
         )
     return H
+
+
+def check_targets(
+    estimator: BaseEstimator, X: MatrixLike, y: Any, **options: bool
+) -> Array:
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y "
+            "is None."
+        )
+    y = validate_data(estimator, y=y, **options)
+    check_consistent_length(X, y)
+    return np.asarray(as_dense(y))
 
 
 def check_bits(X: MatrixLike, name: str) -> Matrix:

@@ -8,7 +8,14 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "doc/user_guide.md", "doc/generative.md", "doc/tables.md"]
+    "page",
+    [
+        "README.md",
+        "doc/user_guide.md",
+        "doc/generative.md",
+        "doc/tables.md",
+        "doc/deep.md",
+    ],
 )
 def test_snippets_run(page):
     text = (ROOT / page).read_text(encoding="utf-8")

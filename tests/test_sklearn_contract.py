@@ -14,12 +14,16 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import sklearn_exprbm
-from sklearn_exprbm import DBN, ExpRBM, RBMImputer
+from sklearn_exprbm import DBN, DBNClassifier, DBNRegressor, ExpRBM, RBMImputer
 
 ESTIMATORS = [
     ExpRBM(5, n_iter=3),
     DBN([5, 3], rbm=ExpRBM(n_iter=3)),
     RBMImputer(ExpRBM(5, n_iter=3, random_state=0)),
+]
+SUPERVISED = [
+    kind(DBN([20], rbm=ExpRBM(n_iter=3)), n_iter=40, learning_rate=0.03)
+    for kind in (DBNClassifier, DBNRegressor)
 ]
 pytestmark = pytest.mark.filterwarnings(
     "ignore::sklearn.exceptions.ConvergenceWarning"  # the checks' data is mostly noise
@@ -33,7 +37,7 @@ EXPECTED_FAILURES = {
 
 @pytest.mark.filterwarnings("ignore:visible_units='auto' is being settled")
 @estimator_checks.parametrize_with_checks(
-    ESTIMATORS,
+    ESTIMATORS + SUPERVISED,
     expected_failed_checks=lambda e: (
         {} if isinstance(e, RBMImputer) else EXPECTED_FAILURES
     ),

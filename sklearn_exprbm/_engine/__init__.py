@@ -1,5 +1,6 @@
 """The engine: blocks of ``float32`` rows in, updates or Gibbs sweeps out."""
 
+from .directed import DirectedLayer
 from .engine import BLOCK_WORK, MAX_ROWS, Engine, chain_groups
 from .layout import check_size
 from .learner import Learner, Memory, Turns, UpdateRule
@@ -10,6 +11,7 @@ from .tempered_learner import TemperedLearner
 __all__ = [
     "BLOCK_WORK",
     "MAX_ROWS",
+    "DirectedLayer",
     "Engine",
     "Ladder",
     "Learner",

@@ -67,6 +67,17 @@ class Turns(NamedTuple):
     batch_weights: Array
     row_weights: Array
 
+    def single(self, turn: int, pace: float) -> "Turns":
+        """Take one turn by itself, at a multiple of its rate."""
+        one, (first, stop) = slice(turn, turn + 1), self.bounds[turn : turn + 2]
+        return Turns(
+            np.array([0, stop - first], np.int64),
+            self.ends_batch[one],
+            pace * self.rates[one],
+            self.batch_weights[one],
+            self.row_weights[first:stop],
+        )
+
 
 class Learner(Engine):
     """An engine that updates its copy of the model."""
@@ -113,6 +124,10 @@ class Learner(Engine):
         self._run(self._machine.train, as_block(v), *turns)
         if self._rule.persistent:
             chains[:] = self._arrays.hidden.states[:, : self.n_hidden]
+
+    def read_fantasies(self, n_rows: int) -> Array:
+        """Give the model's rows in the latest turn, which had this many."""
+        return self._arrays.visible.read(slice(n_rows, 2 * n_rows))
 
     def gather_rates(self, blocks: Iterable[tuple[Matrix, Array]]) -> Rates:
         """Average over blocks of rows, given with weights that add up to one."""

@@ -1,7 +1,30 @@
 """Training: where it starts, how an epoch is cut up, and when it stops."""
 
+from .backpropagation import (
+    Backpropagation,
+    Loss,
+    TuningSettings,
+    cross_entropy,
+    feed_forward,
+    squared_error,
+)
 from .epochs import Training
 from .settings import Settings
 from .start import follow_rates, follow_statistics, start
+from .up_down import Stage, UpDown
 
-__all__ = ["Settings", "Training", "follow_rates", "follow_statistics", "start"]
+__all__ = [
+    "Backpropagation",
+    "Loss",
+    "Settings",
+    "Stage",
+    "Training",
+    "TuningSettings",
+    "UpDown",
+    "cross_entropy",
+    "feed_forward",
+    "follow_rates",
+    "follow_statistics",
+    "squared_error",
+    "start",
+]

@@ -49,3 +49,10 @@ class Batches:
                     weights[span].astype(np.float32),
                 ),
             )
+
+
+def each_turn(turns: Turns) -> Iterator[tuple[slice, Array, float | None]]:
+    """Give each turn's rows, their weights, and its rate if it ends a batch."""
+    for turn, rows in enumerate(map(slice, turns.bounds, turns.bounds[1:])):
+        rate = float(turns.rates[turn]) if turns.ends_batch[turn] else None
+        yield rows, turns.row_weights[rows], rate

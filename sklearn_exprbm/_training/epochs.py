@@ -17,6 +17,7 @@ from .._typing import Array
 from .batches import Batches
 from .defaults import choose_learning_rate, choose_n_iter
 from .monitor import Monitor
+from .schedule import epoch_rates, has_stalled, hold_out
 from .settings import Settings
 
 _MONITORED_ROWS = 256
@@ -46,7 +47,9 @@ class Training:
         self.learning_rate = choose_learning_rate(
             settings, encoder, model.hidden, self._batches.size
         )
-        self._learner = self._make_learner(model, memory)
+        self._learner = make_learner(
+            model, memory, encoder, settings, self.learning_rate, self._batches
+        )
         self._rates: Rates | None = None
         self.errors: list[float] = []
 
@@ -59,7 +62,11 @@ class Training:
                 error = self._monitor.error(self._learner)
                 self.errors.append(error)
                 progress.describe(f"epoch {epoch + 1}/{self.n_epochs}", error=error)
-                is_last = self._has_stalled() or epoch + 1 == self.n_epochs
+                patience, tol = self._settings.n_iter_no_change, self._settings.tol
+                is_last = (
+                    has_stalled(self.errors, patience, tol)
+                    or epoch + 1 == self.n_epochs
+                )
                 self._check(is_last)
                 if is_last:
                     break
@@ -78,23 +85,6 @@ class Training:
 
     def stuck_share(self) -> float:
         return self._monitor.stuck_share(self._learner)
-
-    def _make_learner(self, model: Model, memory: Memory) -> Learner:
-        settings = self._settings
-        make: Callable[..., Learner] = Learner
-        if settings.algorithm == "pt":
-            classify(model.visible, model.hidden, "algorithm='pt'")
-            base = self.encoder.independent_model(model.hidden, memory.hidden_offset)
-            ladder = Ladder(base, needs_flips(model.hidden), settings.n_temperatures)
-            make = partial(TemperedLearner, ladder=ladder)
-        return make(
-            model,
-            memory,
-            settings.update_rule(self.encoder, self.learning_rate),
-            n_rows=self._batches.turn_size,
-            splits_batches=self._batches.turns_each > 1,
-            n_threads=settings.n_threads,
-        )
 
     def _gather_rates(self, n_rows: int) -> Rates:
         rows = self._rows
@@ -125,8 +115,7 @@ class Training:
         n_batches = self._batches.count
         if self._settings.learning_rate_schedule == "constant":
             return np.full(n_batches, float(self.learning_rate))
-        done = (epoch + np.arange(n_batches) / n_batches) / self.n_epochs
-        return self.learning_rate * np.minimum(1, 2 * (1 - done))
+        return epoch_rates(self.learning_rate, epoch, self.n_epochs, n_batches)
 
     def _check(self, is_last: bool) -> None:
         """Raise if training has diverged. A spike that passes is forgiven."""
@@ -157,12 +146,29 @@ class Training:
             f"{symptom}. Try {', or '.join(cures)}."
         )
 
-    def _has_stalled(self) -> bool:
-        patience = self._settings.n_iter_no_change
-        if patience is None or len(self.errors) <= patience:
-            return False
-        to_beat = min(self.errors[:-patience]) * (1 - self._settings.tol)
-        return min(self.errors[-patience:]) >= to_beat
+
+def make_learner(
+    model: Model,
+    memory: Memory,
+    encoder: Encoder,
+    settings: Settings,
+    learning_rate: float,
+    batches: Batches,
+) -> Learner:
+    make: Callable[..., Learner] = Learner
+    if settings.algorithm == "pt":
+        classify(model.visible, model.hidden, "algorithm='pt'")
+        base = encoder.independent_model(model.hidden, memory.hidden_offset)
+        ladder = Ladder(base, needs_flips(model.hidden), settings.n_temperatures)
+        make = partial(TemperedLearner, ladder=ladder)
+    return make(
+        model,
+        memory,
+        settings.update_rule(encoder, learning_rate),
+        n_rows=batches.turn_size,
+        splits_batches=batches.turns_each > 1,
+        n_threads=settings.n_threads,
+    )
 
 
 def _unlink_constants(model: Model, encoder: Encoder, rates: Rates) -> Model:
@@ -182,8 +188,7 @@ def _unlink_constants(model: Model, encoder: Encoder, rates: Rates) -> Model:
 
 def _split(rows: Rows, settings: Settings, seed: int) -> tuple[Rows, Rows]:
     """Give the rows to train on and the rows to monitor."""
+    if settings.n_iter_no_change and settings.validation_fraction:
+        return hold_out(rows, settings.validation_fraction, seed)
     order = generator(seed, Purpose.MONITOR).permutation(len(rows))
-    if settings.n_iter_no_change and settings.validation_fraction and len(rows) > 1:
-        n = min(math.ceil(settings.validation_fraction * len(rows)), len(rows) - 1)
-        return rows[np.sort(order[n:])], rows[np.sort(order[:n])]
     return rows, rows[np.sort(order[:_MONITORED_ROWS])]

@@ -1,5 +1,6 @@
 """Measures of a fitted model, and scorers for a search."""
 
+from ._bound import variational_bound
 from ._imputation import imputation_error
 from ._likelihood import log_likelihood, log_partition, pseudo_log_likelihood
 from ._reconstruction import reconstruction_error
@@ -14,4 +15,5 @@ __all__ = [
     "pseudo_log_likelihood",
     "reconstruction_error",
     "scorer",
+    "variational_bound",
 ]

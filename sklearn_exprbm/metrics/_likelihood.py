@@ -84,9 +84,9 @@ def log_partition(
     True
     """
     likelihood = _likelihood_of(model)
-    rows = None if X is None else _checked_rows(model, likelihood, X)
+    rows = None if X is None else checked_rows(model, likelihood, X)
     seed = model._seed_for_measure(random_state)
-    return _log_partition(likelihood, rows, method, n_chains, n_steps, seed)
+    return estimate_log_partition(likelihood, rows, method, n_chains, n_steps, seed)
 
 
 def log_likelihood(
@@ -128,9 +128,9 @@ def log_likelihood(
     array([0.4, 0.1, 0.1, 0.4])
     """
     likelihood = _likelihood_of(model)
-    rows = _checked_rows(model, likelihood, X)
+    rows = checked_rows(model, likelihood, X)
     seed = model._seed_for_measure(random_state)
-    log_z = _log_partition(likelihood, rows, method, n_chains, n_steps, seed)
+    log_z = estimate_log_partition(likelihood, rows, method, n_chains, n_steps, seed)
     return -model._inference().energies(rows) - log_z.value
 
 
@@ -164,26 +164,26 @@ def pseudo_log_likelihood(model: ExpRBM, X: MatrixLike) -> Array:
     True
     """
     likelihood = _likelihood_of(model)
-    return likelihood.pseudo(_checked_rows(model, likelihood, X))
+    return likelihood.pseudo(checked_rows(model, likelihood, X))
 
 
 def _likelihood_of(model: ExpRBM) -> Likelihood:
     if isinstance(model, DBN):
         raise ValueError(
             "A DBN's likelihood is a sum over all its hidden layers, so the model must "
-            "be an ExpRBM, such as the DBN's lowest layer, rbms_[0]."
+            "be an ExpRBM. For a DBN there is metrics.variational_bound."
         )
     valid.check("model", model, _RBM)
     return model._likelihood()
 
 
-def _checked_rows(model: ExpRBM, likelihood: Likelihood, X: MatrixLike) -> Matrix:
+def checked_rows(model: ExpRBM | DBN, likelihood: Likelihood, X: MatrixLike) -> Matrix:
     rows = model._read(X)
     likelihood.check_rows(rows)
     return rows
 
 
-def _log_partition(
+def estimate_log_partition(
     likelihood: Likelihood,
     rows: Matrix | None,
     method: str,

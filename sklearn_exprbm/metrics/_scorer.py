@@ -11,6 +11,7 @@ from .. import _validation as valid
 from .._base import weighted_mean
 from .._imputer import RBMImputer
 from .._typing import Array, MatrixLike
+from ._bound import variational_bound
 from ._imputation import imputation_error
 from ._likelihood import log_likelihood, pseudo_log_likelihood
 from ._reconstruction import MODEL, reconstruction_error
@@ -23,6 +24,7 @@ _SCORES: dict[str, Callable[[Any, MatrixLike], Array]] = {
     "imputation_error": lambda model, X: -imputation_error(model, X),
     "pseudo_log_likelihood": pseudo_log_likelihood,
     "log_likelihood": log_likelihood,
+    "variational_bound": lambda model, X: variational_bound(model, X).per_row,
 }
 _STEP = valid.Rule("a step's name or position", lambda s: isinstance(s, str | int))
 
@@ -38,8 +40,9 @@ def scorer(
     ----------
     metric : str, default="reconstruction_error"
         What to average over the rows: "reconstruction_error",
-        "sampled_reconstruction_error", "imputation_error", "pseudo_log_likelihood" or
-        "log_likelihood". An error is negated, so that higher is better.
+        "sampled_reconstruction_error", "imputation_error", "pseudo_log_likelihood",
+        "log_likelihood" or "variational_bound". An error is negated, so that higher is
+        better.
     step : str, int or None, default=None
         The model's name or position in the pipeline. None finds the only one. Nested
         pipelines are laid out flat, with names like ``"outer__inner"``.

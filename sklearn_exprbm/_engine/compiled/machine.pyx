@@ -10,14 +10,16 @@ from .annealing cimport anneal
 from .binding cimport as_block, as_filler, as_learner, as_network, as_tempered, floats
 from .contrastive cimport Chain, Schedule, train
 from .flips cimport flip_rows
+from .forward cimport forward
 from .gaps cimport Filler
 from .gibbs cimport Network, Report, down, up
-from .gradients cimport Learner
+from .gradients cimport Learner, accumulate, learn_units, learn_weights
 from .headers cimport (
     LANES, OPENMP_VERSION, PANEL, flush_denormals, omp_get_max_threads,
     omp_get_num_threads, omp_get_thread_num, restore_denormals, runs_avx2, runs_avx512,
 )
 from .layers cimport Block, Layer, load
+from .optimizers cimport Optimizer, for_update
 from .products cimport uses_blas
 from .rates cimport gather_rates, pull_to_rates
 from .team cimport Worker, share_start, share_stop
@@ -43,6 +45,9 @@ cdef struct Job:
     Py_ssize_t n_rows
     bint upward
     float* out
+    float* slopes
+    float noise
+    bint applies
     const float* values  # the rows' weights, or the betas
     double rate
     Chain chain
@@ -113,6 +118,28 @@ cdef void odds_work(const Job* job, Worker* worker) noexcept nogil:
         &chains.net, worker, chains.hidden_inputs,
         share_start(worker, job.n_rows), share_stop(worker, job.n_rows), job.out,
     )
+
+
+cdef void sample_up_work(const Job* job, Worker* worker) noexcept nogil:
+    load_work(job, worker)
+    up(job.net, worker, 0, job.n_rows, True, NULL)
+
+
+cdef void forward_work(const Job* job, Worker* worker) noexcept nogil:
+    load_work(job, worker)
+    forward(job.net, worker, job.n_rows, job.noise, job.out, job.slopes)
+
+
+cdef void learn_work(const Job* job, Worker* worker) noexcept nogil:
+    cdef const Learner* learner = job.learner
+    cdef Optimizer optimizer
+    accumulate(job.net, learner, worker, 0, job.n_rows)
+    if job.applies:
+        optimizer = for_update(learner.optimizer, job.rate, job.schedule.n_updates)
+        learn_weights(job.net, learner, worker, job.n_rows, &optimizer)
+        learn_units(job.net, learner, worker, optimizer, 1)
+    else:
+        learn_weights(job.net, learner, worker, job.n_rows, NULL)
 
 
 cdef class Machine:
@@ -230,6 +257,22 @@ cdef class Machine:
         cdef Job job = self.job_of(n_chains)
         job.rate = rate
         self.run(pull_work, &job)
+
+    def sample_up(self, block):
+        cdef Job job = self.job_for(block, True)
+        self.run(sample_up_work, &job)
+
+    def forward(self, block, float noise, values, slopes):
+        cdef Job job = self.job_for(block, True)
+        job.noise, job.out, job.slopes = noise, floats(values), floats(slopes)
+        self.run(forward_work, &job)
+
+    def learn(self, int n_rows, double rate, bint applies):
+        """Take in the visible states and hidden means that are in place."""
+        cdef Job job = self.job_of(n_rows)
+        job.rate, job.applies, job.schedule.n_updates = rate, applies, self.n_updates
+        self.run(learn_work, &job)
+        self.n_updates += applies
 
     cdef Job job_of(self, Py_ssize_t n_rows) noexcept:
         cdef Job job

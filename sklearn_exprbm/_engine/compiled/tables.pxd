@@ -6,7 +6,7 @@
 from libc.stdint cimport int32_t, uint32_t
 
 from .headers cimport (
-    HALF, PANEL, THIRD, ZERO, at_least, bits_of, fabsf, in_floats, out_floats,
+    HALF, PANEL, THIRD, TWO, ZERO, at_least, bits_of, fabsf, in_floats, out_floats,
 )
 
 
@@ -48,6 +48,18 @@ cdef inline void look_up(
         d = x[j] - p.start
         mean[j] = p.mean + d * (p.slope + d * p.bend)
         variance[j] = at_least(p.variance + d * p.variance_slope, ZERO)
+
+
+cdef inline void look_up_slopes(
+    const Piece* pieces, const int32_t* firsts, in_floats x, out_floats slope
+) noexcept nogil:
+    cdef int32_t numbers[PANEL]
+    cdef const Piece* p
+    cdef int j
+    find_pieces(firsts, x, numbers)
+    for j in range(PANEL):
+        p = pieces + numbers[j]
+        slope[j] = at_least(p.slope + TWO * p.bend * (x[j] - p.start), ZERO)
 
 
 cdef inline void add_looked_up(

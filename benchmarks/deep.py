@@ -1,0 +1,135 @@
+"""Deep belief nets: test errors, the speed of fine-tuning, and the bound."""
+
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from data import load, run_parts
+from sklearn.datasets import load_diabetes, load_wine
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import RepeatedKFold, cross_val_score
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from timing import run, speeds
+
+from sklearn_exprbm import DBN, DBNClassifier, DBNRegressor, ExpRBM, metrics
+
+# Chosen on the last 10,000 training images.
+LAYERS = (500, 500)
+TUNED: dict[str, Any] = {}
+FEW_LABELS: dict[str, Any] = {}
+
+
+def grey_mnist(folder: Path | None) -> tuple[Any, ...]:
+    X_train, X_test, y_train, y_test = load("mnist", folder)
+    return X_train / np.float32(255), X_test / np.float32(255), y_train, y_test
+
+
+def mnist_defaults(folder: Path | None) -> None:
+    X, X_test, y, y_test = grey_mnist(folder)
+    error = 1 - DBNClassifier(random_state=0).fit(X, y).score(X_test, y_test)
+    print(f"every default: {error:.2%}", flush=True)
+
+
+def mnist(folder: Path | None) -> None:
+    X, X_test, y, y_test = grey_mnist(folder)
+    for seed in range(3):
+        frozen = FrozenEstimator(DBN(LAYERS, random_state=seed).fit(X))
+        starts = {
+            "pre-trained": {"dbn": frozen},
+            "random start": {"dbn": DBN(LAYERS), "pretrain": False},
+        }
+        for n_labels, settings in [(1000, FEW_LABELS), (len(X), TUNED)]:
+            for name, start in starts.items():
+                if seed and n_labels > 1000 and name == "random start":
+                    continue
+                net = DBNClassifier(**start, **settings, random_state=seed)
+                error = 1 - net.fit(X[:n_labels], y[:n_labels]).score(X_test, y_test)
+                print(
+                    f"seed {seed}, {n_labels} labels, {name}: {error:.2%}", flush=True
+                )
+
+
+def speed(folder: Path | None) -> None:
+    X, _, y, _ = grey_mnist(folder)
+    X, y = X[:20_000], y[:20_000]
+    frozen = FrozenEstimator(
+        DBN((500, 500), rbm=ExpRBM(n_iter=2), random_state=0).fit(X)
+    )
+    nets = {
+        "MLPClassifier": MLPClassifier((500, 500), batch_size=100, max_iter=2),
+        "DBNClassifier": DBNClassifier(frozen, n_iter=2),
+    }
+    seconds = run(
+        {name: partial(net.fit, X, y) for name, net in nets.items()}, n_rounds=3
+    )
+    print("times as fast as MLPClassifier:", speeds(seconds)["DBNClassifier"].round(2))
+
+
+def tables(folder: Path | None) -> None:
+    folds = RepeatedKFold(n_splits=5, n_repeats=2, random_state=0)
+    for name, (X, y), peer, ours in [
+        (
+            "diabetes, R2",
+            load_diabetes(return_X_y=True, scaled=False),
+            MLPRegressor,
+            DBNRegressor,
+        ),
+        ("wine, accuracy", load_wine(return_X_y=True), MLPClassifier, DBNClassifier),
+    ]:
+        contestants = {
+            "scaler and MLP": make_pipeline(StandardScaler(), peer(random_state=0)),
+            "the same to convergence": make_pipeline(
+                StandardScaler(), peer(max_iter=2000, random_state=0)
+            ),
+            "pre-trained": ours(random_state=0),
+            "random start": ours(pretrain=False, random_state=0),
+        }
+        for title, model in contestants.items():
+            print(
+                f"{name}, {title}: {cross_val_score(model, X, y, cv=folds).mean():.3f}",
+                flush=True,
+            )
+
+
+def bound(folder: Path | None) -> None:
+    """Print the bounds, and draw deep_samples.png from before and after up-down."""
+    rng = np.random.default_rng(0)
+    X, X_test = (rng.random(X.shape, np.float32) < X for X in grey_mnist(folder)[:2])
+    rbm = ExpRBM(
+        hidden_units="bernoulli",
+        algorithm="pcd",
+        learning_rate=1e-3,
+        alpha=2e-5,
+        n_iter=20,
+    )
+    dbn = DBN(
+        (200, 784), rbm=rbm, tied_init=True, upper_input="samples", random_state=0
+    )
+    strips, options = [], {"n_chains": 64, "n_steps": 5000}
+    for n_fine_tune_iter in (0, 10):
+        dbn.set_params(n_fine_tune_iter=n_fine_tune_iter).fit(X)
+        if not n_fine_tune_iter:
+            log_p = metrics.log_likelihood(dbn.rbms_[0], X_test, **options).mean()
+            print(f"the first RBM: {log_p:.2f}")
+        value, stderr, _ = metrics.variational_bound(dbn, X_test, n_draws=2, **options)
+        rows = dbn.sample(2000)
+        isl = metrics.indirect_sampling_likelihood(rows, X[:1000], X_test[:2000]).value
+        print(
+            f"{n_fine_tune_iter} epochs of up-down: {value:.2f} +- {stderr:.2f},",
+            f"ISL {isl:.1f}",
+            flush=True,
+        )
+        strips.append(np.hstack(rows[:30].reshape(30, 28, 28)))
+    plt.imsave("deep_samples.png", np.vstack(strips), cmap="gray_r")
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Stochastic Optimizer", ConvergenceWarning)
+    parts = (mnist_defaults, mnist, speed, tables, bound)
+    run_parts(__doc__, {part.__name__.replace("_", "-"): part for part in parts})

@@ -1,0 +1,229 @@
+"""A deep belief net fine-tuned as a classifier."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from . import _validation as valid
+from ._dbn import DBN
+from ._fine_tuned import FineTuned
+from ._training import cross_entropy
+from ._typing import Array, MatrixLike, RandomState
+
+_CLASS_WEIGHT = (
+    valid.NONE
+    | valid.one_of("balanced")
+    | valid.Rule("a dict", lambda x: isinstance(x, dict))
+)
+
+
+class DBNClassifier(ClassifierMixin, FineTuned):
+    """Classifier: a pre-trained deep belief net, fine-tuned by back-propagation.
+
+    It takes every input that ``DBN`` takes, with no scaling.
+
+    Parameters
+    ----------
+    dbn : DBN, FrozenEstimator or None, default=None
+        The hidden layers; None is ``DBN()``. It is cloned and pre-trained on ``X``. A
+        fitted one in a ``FrozenEstimator`` is the starting point as it is, and is not
+        changed. A grid can reach it even when it is None, as in ``dbn__layers``.
+    pretrain : bool, default=True
+        False starts the same net from random weights.
+    n_iter : "auto" or int, default="auto"
+        Epochs of fine-tuning. "auto" is 30, or up to 100 for a small data set.
+    learning_rate : float, default=0.001
+        Adam's step size, which falls to zero over the second half of the epochs.
+    batch_size : int or None, default=100
+        The most rows in an update. None is the full batch.
+    noise : float, default=1.0
+        In training each hidden unit gets noise of variance ``noise**2 * f'``.
+    dropout : float, default=0.0
+        The share of input cells that are dropped in training.
+    alpha : "auto" or float, default="auto"
+        L2 penalty: ``alpha`` times a weight is taken from its gradient. "auto" is 3
+        over the number of rows, and less in proportion for over 20 columns.
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the rows' weights in fine-tuning. "balanced" gives every class the
+        same total.
+    early_stopping : bool, default=False
+        Hold rows out of fine-tuning, stop when their loss has stalled, and keep the
+        weights of its best epoch.
+    validation_fraction : float, default=0.1
+        The share of rows to hold out.
+    n_iter_no_change : int, default=10
+        Epochs to wait for an improvement.
+    tol : float, default=1e-4
+        The least fall in the loss, as a share of it, that counts as one.
+    n_threads : int or None, default=None
+        OpenMP threads for fine-tuning, as in ``ExpRBM``.
+    verbose : int, default=0
+        If positive, show progress bars.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds fine-tuning and, unless it is None, pre-training.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    dbn_ : DBN
+        The pre-trained net, as it was before fine-tuning. It encodes ``X`` and infers
+        its missing cells.
+    loss_curve_ : list of float
+        The mean training loss of each epoch, with the noise.
+    validation_loss_curve_ : list of float
+        That of the held-out rows, without it. Empty unless ``early_stopping``.
+    n_iter_ : int
+        Epochs of fine-tuning that were run.
+    n_features_in_ : int
+        Number of columns seen in ``fit``.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they were all strings.
+
+    See Also
+    --------
+    DBNRegressor : The same for numeric targets.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn_exprbm import DBN, DBNClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> classifier = DBNClassifier(DBN([32]), random_state=0).fit(X[::2], y[::2])
+    >>> classifier.score(X[1::2], y[1::2]) > 0.9
+    True
+    """
+
+    def __init__(
+        self,
+        dbn: DBN | FrozenEstimator | None = None,
+        *,
+        pretrain: bool = True,
+        n_iter: Literal["auto"] | int = "auto",
+        learning_rate: float = 1e-3,
+        batch_size: int | None = 100,
+        noise: float = 1.0,
+        dropout: float = 0.0,
+        alpha: Literal["auto"] | float = "auto",
+        class_weight: Mapping[Any, float] | str | None = None,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 1e-4,
+        n_threads: int | None = None,
+        verbose: int = 0,
+        random_state: RandomState = None,
+    ) -> None:
+        super().__init__(
+            dbn,
+            pretrain=pretrain,
+            n_iter=n_iter,
+            learning_rate=learning_rate,
+            batch_size=batch_size,
+            noise=noise,
+            dropout=dropout,
+            alpha=alpha,
+            early_stopping=early_stopping,
+            validation_fraction=validation_fraction,
+            n_iter_no_change=n_iter_no_change,
+            tol=tol,
+            n_threads=n_threads,
+            verbose=verbose,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
+
+    def fit(self, X: MatrixLike, y: Any, sample_weight: Any = None) -> Self:
+        """Pre-train the net, and fine-tune it on the targets.
+
+        After an error or Ctrl-C the estimator is as it was before the call.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The rows.
+        y : array-like of shape (n_samples,)
+            Their labels, of any type.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row. Rows of zero weight are ignored.
+
+        Returns
+        -------
+        self : DBNClassifier
+            The fitted estimator.
+        """
+        self._check_parameters()
+        valid.check("class_weight", self.class_weight, _CLASS_WEIGHT)
+        with self._unchanged_on_error():
+            y = valid.check_targets(self, X, y)
+            check_classification_targets(y)
+            self.classes_, codes = np.unique(y, return_inverse=True)
+            weights = valid.check_weights(sample_weight, len(y))
+            valid.check_some_weight(weights)
+            if len(np.unique(codes[weights > 0])) < 2:
+                raise ValueError(
+                    "y must hold two or more classes, but has only one class."
+                )
+            tuned = weights * self._class_factors(y, codes, weights)
+            valid.check_some_weight(tuned)
+            priors = np.bincount(codes, tuned / tuned.sum()) + 1e-6
+            self._fit(X, codes, cross_entropy, np.log(priors), (weights, tuned))
+        return self
+
+    def predict(self, X: MatrixLike) -> Array:
+        """Give the likeliest class of each row.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The labels.
+        """
+        best = self._outputs(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: MatrixLike) -> Array:
+        """Give the probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: MatrixLike) -> Array:
+        """Give the log-probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
+        return log_softmax(self._outputs(X), axis=1)
+
+    def _class_factors(self, y: Array, codes: Array, weights: Array) -> Array:
+        if self.class_weight != "balanced":
+            return compute_sample_weight(self.class_weight, y)
+        totals = np.bincount(codes, weights)
+        return (totals.mean() / np.where(totals > 0, totals, 1))[codes]

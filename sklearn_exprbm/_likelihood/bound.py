@@ -1,0 +1,51 @@
+"""The variational lower bound on a deep belief net's likelihood."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._encoding import as_dense, block_slices, read_rows
+from .._inference import Inference
+from .._progress import show_progress
+from .._tractable import BINARY
+from .._typing import Array, Matrix
+
+
+def check_binary(stack: Sequence[Inference]) -> None:
+    for i, layer in enumerate(stack[:-1]):
+        hidden = layer.model.hidden
+        if not hidden.mask(*BINARY).all() or hidden != stack[i + 1].model.visible:
+            raise ValueError(
+                "The bound needs every hidden layer below the top one to be "
+                "'bernoulli' or 'tanh', in both RBMs that share it, and that of "
+                f"layers[{i}] is not."
+            )
+
+
+def draw_bounds(
+    stack: Sequence[Inference],
+    X: Matrix,
+    n_draws: int,
+    rng: np.random.Generator,
+    verbose: int,
+) -> Array:
+    """Draw ``log p(v, h) - log Q(h | v)`` for each row, but for the top ``log Z``."""
+    *below, top = stack
+    encoder, out = stack[0].encoder, np.zeros((n_draws, X.shape[0]))
+    width = max(max(layer.model.weights.shape) for layer in stack)
+    with show_progress(verbose, out.size, "draws") as progress:
+        for rows in block_slices(X.shape[0], width):
+            data = as_dense(encoder.encode(read_rows(X, rows), np.float64))
+            for total in out[:, rows]:
+                v = data
+                for layer in below:
+                    hidden, inputs = layer.model.hidden, layer.model.hidden_inputs(v)
+                    h = hidden.sample(inputs, rng)
+                    total += hidden.misfit(inputs, h).sum(axis=1)
+                    total += layer.downward.log_conditionals(v, h)[
+                        :, ~layer.encoder.is_constant
+                    ].sum(axis=1)
+                    v = h
+                total -= top.model.free_energy(v)
+                progress.advance(len(v))
+    return out - encoder.log_scale
