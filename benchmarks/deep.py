@@ -1,6 +1,7 @@
 """Deep belief nets: test errors, the speed of fine-tuning, and the bound."""
 
 import warnings
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,8 +22,7 @@ from sklearn_exprbm import DBN, DBNClassifier, DBNRegressor, ExpRBM, metrics
 
 # Chosen on the last 10,000 training images.
 LAYERS = (500, 500)
-TUNED: dict[str, Any] = {}
-FEW_LABELS: dict[str, Any] = {}
+SETTINGS = {"dropout": 0.2}
 
 
 def grey_mnist(folder: Path | None) -> tuple[Any, ...]:
@@ -36,19 +36,19 @@ def mnist_defaults(folder: Path | None) -> None:
     print(f"every default: {error:.2%}", flush=True)
 
 
-def mnist(folder: Path | None) -> None:
+def mnist(folder: Path | None, seeds: Sequence[int] = range(3)) -> None:
     X, X_test, y, y_test = grey_mnist(folder)
-    for seed in range(3):
+    for seed in seeds:
         frozen = FrozenEstimator(DBN(LAYERS, random_state=seed).fit(X))
         starts = {
             "pre-trained": {"dbn": frozen},
             "random start": {"dbn": DBN(LAYERS), "pretrain": False},
         }
-        for n_labels, settings in [(1000, FEW_LABELS), (len(X), TUNED)]:
+        for n_labels in (1000, len(X)):
             for name, start in starts.items():
                 if seed and n_labels > 1000 and name == "random start":
                     continue
-                net = DBNClassifier(**start, **settings, random_state=seed)
+                net = DBNClassifier(**start, **SETTINGS, random_state=seed)
                 error = 1 - net.fit(X[:n_labels], y[:n_labels]).score(X_test, y_test)
                 print(
                     f"seed {seed}, {n_labels} labels, {name}: {error:.2%}", flush=True

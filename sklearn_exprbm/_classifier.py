@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from . import _validation as valid
@@ -170,7 +169,7 @@ class DBNClassifier(ClassifierMixin, FineTuned):
                 raise ValueError(
                     "y must hold two or more classes, but has only one class."
                 )
-            tuned = weights * self._class_factors(y, codes, weights)
+            tuned = weights * self._class_factors(np.bincount(codes, weights))[codes]
             valid.check_some_weight(tuned)
             priors = np.bincount(codes, tuned / tuned.sum()) + 1e-6
             self._fit(X, codes, cross_entropy, np.log(priors), (weights, tuned))
@@ -222,8 +221,15 @@ class DBNClassifier(ClassifierMixin, FineTuned):
         """
         return log_softmax(self._outputs(X), axis=1)
 
-    def _class_factors(self, y: Array, codes: Array, weights: Array) -> Array:
-        if self.class_weight != "balanced":
-            return compute_sample_weight(self.class_weight, y)
-        totals = np.bincount(codes, weights)
-        return (totals.mean() / np.where(totals > 0, totals, 1))[codes]
+    def _class_factors(self, totals: Array) -> Array:
+        if self.class_weight == "balanced":
+            return totals.mean() / np.where(totals > 0, totals, 1)
+        factors = self.class_weight if isinstance(self.class_weight, Mapping) else {}
+        classes = self.classes_.tolist()
+        if factors.keys() - set(classes) and set(classes) - factors.keys():
+            raise ValueError(
+                f"class_weight has {list(factors)}, but the classes are {classes}."
+            )
+        for factor in factors.values():
+            valid.check("Each class_weight", factor, valid.NOT_NEGATIVE)
+        return np.array([factors.get(label, 1.0) for label in classes])

@@ -263,6 +263,7 @@ class DBN(GenerativeTransformer):
         rbms, is_warm = self._make_layers(), is_chunk and self.__sklearn_is_fitted__()
         with self._unchanged_on_error():
             if is_warm and self.generative_:
+                self.rbms_ = self._continue(rbms)
                 self._fine_tune(X, sample_weight, n_epochs=None)
                 return self
             if is_warm:
@@ -284,10 +285,14 @@ class DBN(GenerativeTransformer):
 
     def _continue(self, unfitted: list[ExpRBM]) -> list[ExpRBM]:
         """Give copies of the fitted layers, with the parameters as they are now."""
-        if len(unfitted) != len(self.rbms_):
+        layers = [
+            [rbm._asked_hidden_layer() for rbm in rbms]
+            for rbms in (unfitted, self.rbms_)
+        ]
+        if layers[0] != layers[1]:
             raise ValueError(
-                "The number of layers has changed since the model was fitted, so "
-                "training cannot go on from it. Restore it, or call fit."
+                "The layers' sizes or units have changed since the model was fitted, "
+                "so training cannot go on from it. Restore them, or call fit."
             )
         return [
             copy(old).set_params(**new.get_params())
@@ -300,10 +305,12 @@ class DBN(GenerativeTransformer):
         X = self._read(X)
         weights = valid.check_weights(sample_weight, X.shape[0])
         if len(kept := np.flatnonzero(weights)):
+            rows = Rows(X, kept, weights[kept])
+            self.rbms_[0]._warn_of_misfits(rows)
             self.recognition_, self.generative_, top = fine_tune(
                 self._stack(),
                 self.rbms_,
-                Rows(X, kept, weights[kept]),
+                rows,
                 self.fine_tune_pace,
                 n_epochs,
                 self.verbose,

@@ -1,6 +1,7 @@
 """What the supervised estimators share: a DBN, an output layer, and their training."""
 
 import warnings
+from copy import deepcopy
 from dataclasses import fields, replace
 from typing import Any, Literal, Self
 
@@ -116,12 +117,13 @@ class FineTuned(Estimator):
         self.dbn_ = self._pretrain(X, weights[0], seed)
         self._take_columns_from(self.dbn_)
         stack, kept = self.dbn_._stack(), np.flatnonzero(weights[1])
-        models = [_upward(layer, is_lowest=i == 0) for i, layer in enumerate(stack)]
-        models.append(_output_layer(models[-1].hidden, output_bias))
+        rows = Rows(self.dbn_._read(X), kept, weights[1][kept])
+        if isinstance(self.dbn, FrozenEstimator):
+            self.dbn_._lowest()._warn_of_misfits(rows)
         tuning = Backpropagation(
             stack[0],
-            models,
-            Rows(self.dbn_._read(X), kept, weights[1][kept]),
+            _feed_forward_net(stack, output_bias),
+            rows,
             targets,
             loss,
             TuningSettings(
@@ -139,7 +141,7 @@ class FineTuned(Estimator):
     def _pretrain(self, X: MatrixLike, weights: Array, seed: int) -> DBN:
         if isinstance(self.dbn, FrozenEstimator):
             check_is_fitted(self.dbn.estimator)
-            return self.dbn.estimator
+            return deepcopy(self.dbn.estimator)  # its owner may train it further
         dbn = DBN() if self.dbn is None else clone(self.dbn)
         dbn.verbose = self.verbose or dbn.verbose
         if self.random_state is not None:
@@ -156,8 +158,7 @@ class FineTuned(Estimator):
             ._schema()
             .expand(valid.check_table(self, X, reset=False))
         )
-        models = [_upward(layer, is_lowest=i == 0) for i, layer in enumerate(stack)]
-        models.append(_output_layer(models[-1].hidden, self._parameters[-1][1]))
+        models = _feed_forward_net(stack, self._parameters[-1][1])
         models = [
             replace(model, weights=weights, hidden_bias=bias)
             for model, (weights, bias) in zip(models, self._parameters, strict=True)
@@ -167,7 +168,14 @@ class FineTuned(Estimator):
             stack[0].complete(read_rows(X, rows), float_dtype(X))
             for rows in block_slices(X.shape[0], width)
         )
-        return np.vstack([feed_forward(models, v) for v in blocks], dtype=np.float64)
+        return np.vstack(
+            [feed_forward(models, v) for v in blocks], dtype=float_dtype(X)
+        )
+
+
+def _feed_forward_net(stack: list[Inference], output_bias: Array) -> list[Model]:
+    models = [_upward(layer, is_lowest=i == 0) for i, layer in enumerate(stack)]
+    return [*models, _output_layer(models[-1].hidden, output_bias)]
 
 
 def _upward(layer: Inference, is_lowest: bool) -> Model:

@@ -1,5 +1,6 @@
 """An RBM's fitted state, which is plain data, and the objects that work on it."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -19,9 +20,11 @@ from ._encoding import (
     ColumnStatistics,
     Encoder,
     FrameForm,
+    Rows,
     Schema,
     Table,
     Writer,
+    find_misfit,
 )
 from ._inference import Inference, float_dtype
 from ._likelihood import Likelihood
@@ -72,6 +75,15 @@ class FittedRBM(GenerativeTransformer):
     def _column_names(self) -> Sequence[object]:
         schema = self._schema()
         return schema.expand_names(schema.names)
+
+    def _warn_of_misfits(self, rows: Rows) -> None:
+        layer, statistics = self._encoder().layer, ColumnStatistics.of(rows)
+        if found := find_misfit(layer, statistics, self._column_names()):
+            warnings.warn(
+                f"{found[1]} The model was fitted on other rows, so these values "
+                "are clipped.",
+                stacklevel=5,
+            )
 
     def _schema(self) -> Schema:
         return Schema(**self._columns)

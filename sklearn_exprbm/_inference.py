@@ -21,7 +21,9 @@ def float_dtype(X: Matrix) -> np.dtype[np.floating]:
     return np.dtype(np.float32 if is_single else np.float64)
 
 
-class _Untied:
+class Untied:
+    """Passes up by one set of weights, and down by another."""
+
     def __init__(self, recognition: Products, generative: Products) -> None:
         self._recognition, self._generative = recognition, generative
 
@@ -117,7 +119,7 @@ class Inference:
 
         if self.generative is None:
             return load(self.model)
-        return _Untied(load(self.model), load(self.generative))
+        return Untied(load(self.model), load(self.generative))
 
     def _up(self, products: Products, v: Matrix, out: Array | None = None) -> Array:
         v = complete(v, products, self.model, self.encoder)

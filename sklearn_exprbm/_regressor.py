@@ -112,7 +112,11 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTuned):
             valid.check_some_weight(weights)
             counted, shares = y[weights > 0], weights[weights > 0]
             self._offset = np.average(counted, 0, shares)
-            self._scale = np.sqrt(np.average((counted - self._offset) ** 2, 0, shares))
+            reach = np.abs(counted - self._offset).max(
+                axis=0
+            )  # keeps the squares finite
+            spreads = (counted - self._offset) / np.where(reach > 0, reach, 1)
+            self._scale = reach * np.sqrt(np.average(spreads**2, 0, shares))
             targets = (y - self._offset) / np.where(self._scale > 0, self._scale, 1)
             targets = targets.reshape(len(y), -1)
             self._fit(
@@ -137,5 +141,6 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTuned):
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
             Shaped as in ``fit``.
         """
-        outputs = self._outputs(X) * self._scale + self._offset
+        outputs = self._outputs(X)
+        outputs = (outputs * self._scale + self._offset).astype(outputs.dtype)
         return outputs.reshape(len(outputs), *np.shape(self._offset))

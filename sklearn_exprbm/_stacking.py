@@ -114,7 +114,7 @@ def fine_tune(
     Give the recognition layers, the generative ones and the top RBM, all as copies.
     """
     stages = [
-        Stage(fitted, rbm._settings(), rbm._rates["hidden"], pace * rbm.learning_rate_)
+        Stage(fitted, rbm._settings(), rbm._rates["hidden"], pace * _rate_of(rbm))
         for fitted, rbm in zip(stack, rbms, strict=True)
     ]
     top, memory = copy(rbms[-1]), Memory(**rbms[-1]._memory)
@@ -125,6 +125,10 @@ def fine_tune(
     top._set_parameters(model, top._encoder(), top._dtype)
     top._memory, top._rates = vars(memory), vars(rates)
     return _copies(rbms, recognition), _copies(rbms, generative), top
+
+
+def _rate_of(rbm: ExpRBM) -> float:
+    return rbm.learning_rate_ if rbm.learning_rate == "auto" else rbm.learning_rate
 
 
 def _copies(rbms: Sequence[ExpRBM], models: Sequence[Model]) -> list[ExpRBM]:

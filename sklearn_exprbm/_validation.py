@@ -118,9 +118,17 @@ def check_targets(
             f"{type(estimator).__name__} requires y to be passed, but the target y "
             "is None."
         )
+    y = np.asarray(as_dense(y))
+    if y.dtype == object:
+        if any(
+            cell is None or (not isinstance(cell, str) and str(cell) in ("nan", "<NA>"))
+            for cell in y.flat
+        ):
+            raise ValueError("y has missing values. Drop their rows.")
+        y = np.array(y.tolist())
     y = validate_data(estimator, y=y, **options)
     check_consistent_length(X, y)
-    return np.asarray(as_dense(y))
+    return y
 
 
 def check_bits(X: MatrixLike, name: str) -> Matrix:

@@ -212,3 +212,18 @@ def test_features_of_any_layers(iris):
     )
     with pytest.raises(ValueError, match="numbered 0 to 2"):
         dbn.set_params(output_layers=3).fit(iris)
+
+
+def test_up_down_that_diverges_or_cannot_go_on_is_refused(iris):
+    dbn = DBN(
+        [8, 4],
+        rbm=ExpRBM(hidden_units="softplus", n_iter=5),
+        n_fine_tune_iter=2,
+        random_state=0,
+    )
+    before = dbn.fit(iris).transform(iris)
+    with pytest.raises(ValueError, match="Up-down fine-tuning diverged"):
+        dbn.set_params(fine_tune_pace=1e4).fit(iris)
+    with pytest.raises(ValueError, match="sizes or units have changed"):
+        dbn.set_params(layers=[8, 5]).partial_fit(iris)
+    assert_array_equal(dbn.transform(iris), before)

@@ -48,7 +48,7 @@ def test_a_custom_unit_learns_a_curve():
 def test_targets_on_any_scale(iris):
     X, y = (
         iris[:, :2],
-        np.c_[iris[:, 2] * 1e-9, iris[:, 3] * 1e9 + 1e12, np.full(150, 7)],
+        np.c_[iris[:, 2] * 1e-100, iris[:, 3] * 1e9 + 1e12, np.full(150, 7)],
     )
     predicted = small(DBNRegressor).fit(X, y).predict(X)
     assert r2_score(y[:, :2], predicted[:, :2], multioutput="raw_values").min() > 0.7
@@ -74,8 +74,39 @@ def test_a_frozen_dbn_is_the_start_and_is_not_changed(iris):
     dbn = DBN([32], rbm=ExpRBM(n_iter=50), random_state=0).fit(iris)
     saved, classifier = pickle.dumps(dbn), small(dbn=FrozenEstimator(dbn))
     assert cross_val_score(classifier, iris, SPECIES, cv=3).mean() > 0.9
-    assert classifier.fit(iris[::5], SPECIES[::5]).dbn_ is dbn
+    before = classifier.fit(iris[::5], SPECIES[::5]).predict_proba(iris)
+    assert_array_equal(classifier.dbn_.transform(iris), dbn.transform(iris))
     assert pickle.dumps(dbn) == saved
+    dbn.fit(iris[:50])
+    assert_array_equal(classifier.predict_proba(iris), before)
+
+
+def test_rows_beyond_a_frozen_dbns_units_give_a_warning(bits):
+    dbn = FrozenEstimator(DBN([4], rbm=ExpRBM(n_iter=1)).fit(bits))
+    with pytest.warns(UserWarning, match="fitted on other rows"):
+        small(dbn=dbn, n_iter=1).fit(50 * bits, bits[:, 20])
+
+
+@pytest.mark.parametrize("dtype", ["Int64", object, "category"])
+def test_labels_come_back_as_they_were(iris, dtype):
+    y = pd.Series(2**60 + np.arange(150) // 50, dtype=dtype)
+    classifier = small(n_iter=1).fit(iris.astype(np.float32), y)
+    assert classifier.classes_.tolist() == y.unique().tolist()
+    assert classifier.predict_proba(iris.astype(np.float32)).dtype == np.float32
+    with pytest.raises(ValueError, match="y has missing values"):
+        classifier.fit(iris[:2], ["a", None])
+
+
+def test_a_rare_class_is_never_held_out_whole(iris):
+    options = {
+        "early_stopping": True,
+        "validation_fraction": 0.9,
+        "class_weight": "balanced",
+    }
+    assert (
+        small(**options).fit(iris[:51], SPECIES[:51]).predict(iris[50:51])
+        == SPECIES[50]
+    )
 
 
 def test_weights_shift_the_probabilities():
@@ -139,6 +170,8 @@ def test_a_grid_reaches_an_absent_dbn(iris, capsys):
     ("options", "message"),
     [
         ({"learning_rate": 1e30}, "diverged in epoch"),
+        ({"learning_rate": 100}, "diverged in epoch 5: the loss is"),
+        ({"class_weight": {"setosa": -1}}, "Each class_weight"),
         ({"dbn": ExpRBM()}, "dbn must be"),
         ({"dropout": 1}, "dropout must be"),
         ({"class_weight": "even"}, "class_weight must be"),

@@ -22,6 +22,7 @@ from .schedule import epoch_rates, has_stalled, hold_out
 _MIN_EPOCHS, _MAX_EPOCHS, _MIN_UPDATES = 30, 100, 1000
 _PRIOR_PRECISION = 3  # of a weight: the penalty then fades as the rows grow
 _FEW_COLUMNS = 20
+_DIVERGED = 5  # times the loss of a constant guess
 _OFFSET_ROWS = 1000
 
 Loss = Callable[[Array, Array], tuple[Array, Array]]
@@ -105,9 +106,14 @@ class Backpropagation:
         self._settings, self._seed = settings, seed
         self._rows, self._held_out = rows, None
         if settings.early_stopping:
+            strata = targets[rows.indices] if loss is cross_entropy else None
             self._rows, self._held_out = hold_out(
-                rows, settings.validation_fraction, seed
+                rows, settings.validation_fraction, seed, strata
             )
+        guesses = np.tile(models[-1].hidden_bias, (len(rows), 1))
+        self._baseline = np.average(
+            loss(guesses, targets[rows.indices])[0], 0, rows.weights
+        )
         self._batches = Batches(len(self._rows), settings.batch_size)
         self._layers = self._make_layers(models)
         self._rng = generator(seed, Purpose.DRAWS)
@@ -126,7 +132,7 @@ class Backpropagation:
                 )
                 self.losses.append(self._run_epoch(epoch, rates, progress))
                 progress.describe(f"epoch {epoch + 1}/{n_epochs}", loss=self.losses[-1])
-                self._check()
+                self._check(is_last=epoch + 1 == n_epochs and self._held_out is None)
                 if self._held_out is not None and self._validate(self._held_out):
                     break
 
@@ -215,15 +221,23 @@ class Backpropagation:
         cells /= np.float32(1 - share)
         return v
 
-    def _check(self) -> None:
+    def _check(self, is_last: bool) -> None:
+        """Raise if training has diverged. A spike that passes is forgiven."""
+        loss, limit = self.losses[-1], _DIVERGED * self._baseline + 1
         if not (
-            math.isfinite(self.losses[-1]) and all(x.is_finite() for x in self._layers)
+            math.isfinite(loss) and all(layer.is_finite() for layer in self._layers)
         ):
-            raise ValueError(
-                f"Fine-tuning diverged in epoch {len(self.losses)}: the loss or the "
-                "weights are not finite. Try a learning_rate below "
-                f"{self._settings.learning_rate:.3g}."
+            symptom = "the loss or the weights are not finite"
+        elif is_last and loss > limit:
+            symptom = (
+                f"the loss is {loss:.4g}, against {self._baseline:.4g} for a constant"
             )
+        else:
+            return
+        raise ValueError(
+            f"Fine-tuning diverged in epoch {len(self.losses)}: {symptom}. Try a "
+            f"learning_rate below {self._settings.learning_rate:.3g}."
+        )
 
     def _validate(self, rows: Rows) -> bool:
         """Score the held-out rows, keep the best models, and tell whether to stop."""
@@ -233,7 +247,7 @@ class Backpropagation:
             for layer in self._layers:
                 v = layer.hidden_means(v)
             total += (
-                self._loss(v, self._targets[block.indices])[0] * block.weights
+                self._loss(as_dense(v), self._targets[block.indices])[0] * block.weights
             ).sum()
         self.validation_losses.append(float(total / rows.weights.sum()))
         if self.validation_losses[-1] <= min(self.validation_losses):

@@ -5,8 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._encoding import Encoder, Rows, as_dense
-from .._engine import Engine
-from .._gaps import cell_weights, complete
+from .._gaps import Products, cell_weights, complete
 from .._model import Model
 from .._typing import Array, Matrix
 
@@ -31,7 +30,7 @@ class Monitor:
         usual = encoder.variance[encoder.is_gaussian].sum() / 2
         self.baseline = max(self._error(lambda v: independent[None]), float(usual))
 
-    def error(self, engine: Engine) -> float:
+    def error(self, engine: Products) -> float:
         def inputs(v: Matrix) -> Array:
             h = engine.hidden_means(self._complete(v, engine))
             return self._model.guard_inputs(engine.visible_inputs(h))
@@ -55,7 +54,7 @@ class Monitor:
             v, weights = np.nan_to_num(v), weights * cell_weights(v, self._encoder)
         return self._model.visible.clip(v), np.broadcast_to(weights, v.shape)
 
-    def _complete(self, v: Matrix, engine: Engine) -> Matrix:
+    def _complete(self, v: Matrix, engine: Products) -> Matrix:
         return complete(v, engine, self._model, self._encoder, _MEAN_FIELD_STEPS)
 
     def is_far_off(self, error: float) -> bool:
@@ -63,7 +62,7 @@ class Monitor:
         slack = self._model.visible.size * max(1 / len(self._rows), 1e-3)
         return not error <= _DIVERGED * self.baseline + slack
 
-    def stuck_share(self, engine: Engine) -> float:
+    def stuck_share(self, engine: Products) -> float:
         """Give the share of hidden units that sit where their activation is flat."""
         v = as_dense(self._encoder.encode(next(self._rows.blocks()).read(), np.float32))
         v = as_dense(self._complete(v, engine))

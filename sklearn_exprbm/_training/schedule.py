@@ -16,13 +16,19 @@ def epoch_rates(rate: float, epoch: int, n_epochs: int, n_batches: int) -> Array
     return rate * np.minimum(1, 2 * (1 - done))
 
 
-def hold_out(rows: Rows, fraction: float, seed: int) -> tuple[Rows, Rows]:
-    """Give the rows to train on and the rows to validate on, which one row is both."""
-    if len(rows) == 1:
-        return rows, rows
+def hold_out(
+    rows: Rows, fraction: float, seed: int, strata: Array | None = None
+) -> tuple[Rows, Rows]:
+    """Give the rows to train on, some of every stratum, and those to validate on."""
     order = generator(seed, Purpose.MONITOR).permutation(len(rows))
-    n = min(math.ceil(fraction * len(rows)), len(rows) - 1)
-    return rows[np.sort(order[n:])], rows[np.sort(order[:n])]
+    is_held = np.zeros(len(rows), bool)
+    for group in (
+        [order]
+        if strata is None
+        else (order[strata[order] == s] for s in np.unique(strata))
+    ):
+        is_held[group[: min(math.ceil(fraction * len(group)), len(group) - 1)]] = True
+    return (rows[~is_held], rows[is_held]) if is_held.any() else (rows, rows)
 
 
 def has_stalled(errors: Sequence[float], patience: int | None, tol: float) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._encoding import Rows, as_dense
 from .._engine import DirectedLayer, Memory, UpdateRule
-from .._inference import Inference
+from .._inference import Inference, Untied
 from .._model import Model
 from .._progress import show_progress
 from .._randomness import Purpose, derive_seed, generator
@@ -15,10 +15,11 @@ from .._rates import Rates
 from .._typing import Array
 from .batches import Batches, each_turn
 from .epochs import make_learner
+from .monitor import Monitor
 from .schedule import epoch_rates
 from .settings import Settings
 
-_RATES_ROWS = 5000
+_RATES_ROWS, _MONITORED_ROWS = 5000, 256
 
 
 class Stage(NamedTuple):
@@ -82,7 +83,7 @@ class UpDown:
                             self._rbm.read_fantasies(len(weights)), weights, pace
                         )
                         progress.advance(len(weights))
-                self._check(epoch)
+                self._check(epoch, is_last=epoch + 1 == n_epochs)
 
     def results(self) -> tuple[list[Model], list[Model], tuple[Model, Memory, Rates]]:
         """Give the recognition and the generative models, and the top RBM's state."""
@@ -161,11 +162,22 @@ class UpDown:
             n_threads=settings.n_threads,
         )
 
-    def _check(self, epoch: int) -> None:
-        if not all(
-            x.is_finite() for x in [self._rbm, *self._recognition, *self._generative]
-        ):
-            raise ValueError(
-                f"Up-down fine-tuning diverged in epoch {epoch + 1}: the weights are "
-                "not finite. Try a lower fine_tune_pace."
-            )
+    def _check(self, epoch: int, is_last: bool) -> None:
+        layers = [self._rbm, *self._recognition, *self._generative]
+        if not all(layer.is_finite() for layer in layers):
+            symptom = "the weights are not finite"
+        elif is_last and self._is_far_off():
+            symptom = "the reconstruction error is far above that of the column means"
+        else:
+            return
+        raise ValueError(
+            f"Up-down fine-tuning diverged in epoch {epoch + 1}: {symptom}. Try a "
+            "lower fine_tune_pace."
+        )
+
+    def _is_far_off(self) -> bool:
+        rows = self._rows[:: max(len(self._rows) // _MONITORED_ROWS, 1)]
+        monitor = Monitor(rows, self._lowest.encoder, self._lowest.model)
+        return monitor.is_far_off(
+            monitor.error(Untied(self._recognition[0], self._generative[0]))
+        )
