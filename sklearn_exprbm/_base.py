@@ -169,10 +169,9 @@ class GenerativeTransformer(
 
             - "auto" is "rates_fpcd". With ``given`` it is "exact" if a layer of such
               a model has no more than 4,096 states.
-            - "rates_fpcd" takes block Gibbs steps on a copy of
-              the model, and keeps pulling the copy towards the statistics of the
-              training data. Its rows are the most like the data, but are not draws
-              from the model.
+            - "rates_fpcd" takes block Gibbs steps on a copy of the model, and keeps
+              pulling the copy towards the statistics of the training data. Its rows
+              are the most like the data, but are not draws from the model.
             - "gibbs" takes plain block Gibbs steps. They draw from the model if both
               layers are sampled exactly, as binary ones are, and else from near it.
               They can stay long in one mode.
@@ -210,16 +209,8 @@ class GenerativeTransformer(
             with its columns, dtypes and ranges, and whole numbers where it had them.
         """
         lowest = self._lowest()
-        options = (
-            method,
-            n_chains,
-            burn_in,
-            thinning,
-            fast_rate,
-            n_temperatures,
-            total,
-        )
-        plan = Plan(*map(valid.plain, (n_samples, *options)))
+        options = (n_chains, burn_in, thinning, fast_rate, n_temperatures, total)
+        plan = Plan(*map(valid.plain, (n_samples, method, *options)))
         valid.check_parameters(plan, _PLAN_RULES)
         writer, table = lowest._writer(), None
         if given is not None:

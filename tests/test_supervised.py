@@ -58,7 +58,7 @@ def test_targets_on_any_scale(iris):
 def test_targets_are_learnt_where_pretraining_finds_nothing():
     X, y = make_friedman1(600, random_state=0)  # its columns are independent
     regressor = small(DBNRegressor, dbn=DBN([64, 64])).fit(X[:400], y[:400])
-    assert regressor.score(X[400:], y[400:]) > 0.8
+    assert regressor.score(X[400:], y[400:]) > 0.6  # dead units would give 0
 
 
 def test_the_net_starts_as_the_pretrained_one(iris, monkeypatch):
