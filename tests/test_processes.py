@@ -3,6 +3,7 @@
 import _thread
 import multiprocessing
 import pickle
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -115,7 +116,10 @@ def test_an_interrupted_fit_keeps_its_last_update(bits, monkeypatch):
         lambda rbm, X: rbm.gibbs(X, 10**12),
     ],
 )
-def test_ctrl_c_stops_endless_work(bits, endless):
+def test_ctrl_c_stops_endless_work(bits, endless, request):
+    # A job in the background starts with the signal ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     rbm = ExpRBM(4, n_iter=1).fit(bits)
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
