@@ -54,6 +54,7 @@ class Memory:
     replicas: Array | None = None  # visible states of tempered ones: chain, rung, unit
     moments: dict[str, dict[str, Array]] = field(default_factory=dict)
     fast_weights: dict[str, Array] = field(default_factory=dict)
+    unlinked: dict[str, Array] = field(default_factory=dict)  # see `_training.pinned`
     n_updates: int = 0  # since the moments were zero
     n_draws: int = 0
 

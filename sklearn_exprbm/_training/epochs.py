@@ -17,6 +17,7 @@ from .._typing import Array
 from .batches import Batches
 from .defaults import choose_learning_rate, choose_n_iter
 from .monitor import Monitor
+from .pinned import relink, unlink
 from .schedule import epoch_rates, has_stalled, hold_out
 from .settings import Settings
 
@@ -39,6 +40,7 @@ class Training:
         n_earlier_epochs: int,
     ) -> None:
         self.encoder, self._settings, self._seed = encoder, settings, memory.seed
+        model = relink(model, memory.unlinked)
         self._n_earlier_epochs = n_earlier_epochs
         self._rows, monitored = _split(rows, settings, memory.seed)
         self._monitor = Monitor(monitored, encoder, model)
@@ -81,7 +83,8 @@ class Training:
         model, memory = self._learner.results()
         # After Ctrl-C there is time for a few rows only.
         rates = self._rates or self._gather_rates(MAX_ROWS)
-        return _unlink_constants(model, self.encoder, rates), memory, rates
+        memory.unlinked = unlink(model, self.encoder, rates)
+        return model, memory, rates
 
     def stuck_share(self) -> float:
         return self._monitor.stuck_share(self._learner)
@@ -169,21 +172,6 @@ def make_learner(
         splits_batches=batches.turns_each > 1,
         n_threads=settings.n_threads,
     )
-
-
-def _unlink_constants(model: Model, encoder: Encoder, rates: Rates) -> Model:
-    """Fold the weights of columns that never leave a bound into the biases.
-
-    No row holds such weights in check, and together they can make false modes that
-    outweigh all the data. The training rows' features stay as they are.
-    """
-    low, high = encoder.edges
-    is_pinned = (low == high) & (np.equal(model.visible.bounds, low).any(axis=0))
-    weights = model.weights[is_pinned]
-    model.visible_bias[is_pinned] += np.einsum("ij,j->i", weights, rates.hidden)
-    model.hidden_bias += np.einsum("ij,i->j", weights, low[is_pinned])
-    model.weights[is_pinned] = 0
-    return model
 
 
 def _split(rows: Rows, settings: Settings, seed: int) -> tuple[Rows, Rows]:

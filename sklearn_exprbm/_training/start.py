@@ -117,7 +117,7 @@ def _initial_weights(
         weights[encoder.is_constant] = 0
         return weights
     weights = np.zeros(shape, np.float32)
-    columns = np.flatnonzero(~encoder.is_constant)
+    columns = np.flatnonzero(encoder.edges[0] < encoder.edges[1])
     fan_in = min(SPARSE_FAN_IN, len(columns))
     for unit in weights.T:
         unit[rng.choice(columns, fan_in, replace=False)] = rng.normal(0, scale, fan_in)
