@@ -31,9 +31,8 @@ def hidden_cell_errors(
             shown[:, group] = _scaled_like(left, v[:, group])
         means = sampler.conditional_means(shown)
         cells = layer.divergence(layer.finite_inverse(means, _MARGIN), np.nan_to_num(v))
-        for (
-            group
-        ) in layer.counts:  # how the hidden counts are shared among their columns
+        # Counts are scored on how the hidden ones are shared among their columns.
+        for group in layer.counts:
             truth = np.where(is_hidden[:, group], v[:, group], 0)
             guess = is_hidden[:, group] * np.maximum(means[:, group], _MARGIN)
             cells[:, group] = kl_div(truth, _scaled_like(guess, truth))

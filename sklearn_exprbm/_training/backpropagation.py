@@ -144,9 +144,8 @@ class Backpropagation:
         order = generator(self._seed, Purpose.RATES).permutation(len(self._rows))
         v, layers = self._read(self._rows[order[:_OFFSET_ROWS]]), []
         alpha = self._settings.alpha
-        if (
-            alpha == "auto"
-        ):  # many columns are what pre-training learns from, so keep it
+        if alpha == "auto":
+            # On many columns pre-training learns much, which a penalty would undo.
             alpha = (
                 _PRIOR_PRECISION / len(self._rows) * min(_FEW_COLUMNS / v.shape[1], 1)
             )
