@@ -1,5 +1,8 @@
 """Exponential-family restricted Boltzmann machines and deep belief nets."""
 
+from importlib import import_module as _import_module
+from types import ModuleType as _ModuleType
+
 from . import metrics, units
 from ._classifier import DBNClassifier
 from ._dbn import DBN
@@ -20,3 +23,10 @@ __all__ = [
     "show_versions",
     "units",
 ]
+
+
+def __getattr__(name: str) -> _ModuleType:
+    """Import the modules that need an extra when they are first used."""
+    if name in ("dask", "plotting"):
+        return _import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

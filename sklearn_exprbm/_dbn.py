@@ -13,16 +13,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import _validation as valid
 from ._base import GenerativeTransformer
-from ._encoding import Rows
 from ._engine import check_size
 from ._estimator import with_template
+from ._fitting import Call
 from ._inference import Inference, pass_down
-from ._layer_choice import as_visible_units
+from ._layer_choice import as_visible_units, asked_units
 from ._randomness import Purpose, derive_seed, to_seed
 from ._rbm import ExpRBM
 from ._sampling import Plan
+from ._source import LocalSource, Source, open_source
 from ._stacking import Greedy, check_ties, fine_tune
 from ._typing import Array, Matrix, MatrixLike, RandomState
+from .units._groups import Group
 
 
 class DBN(GenerativeTransformer):
@@ -134,7 +136,7 @@ class DBN(GenerativeTransformer):
         self : DBN
             The fitted estimator.
         """
-        return self._fit(X, sample_weight, is_chunk=False)
+        return self._fit(X, sample_weight, Call())
 
     def partial_fit(
         self, X: MatrixLike, y: Any = None, sample_weight: Any = None
@@ -158,7 +160,7 @@ class DBN(GenerativeTransformer):
         self : DBN
             The estimator.
         """
-        return self._fit(X, sample_weight, is_chunk=True)
+        return self._fit(X, sample_weight, Call(is_chunk=True))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters.
@@ -186,6 +188,7 @@ class DBN(GenerativeTransformer):
 
         A layer that is a size becomes a copy of the template when one of its own
         parameters is set, and later calls that change the template do not reach it.
+        ``device`` and ``n_threads`` reach the fitted layers too.
 
         Parameters
         ----------
@@ -204,7 +207,20 @@ class DBN(GenerativeTransformer):
             super().set_params(**with_template(params, "rbm", self.rbm, ExpRBM))
             for key, value in of_layers.items():
                 self._set_layer_param(key, value)
+            if self.__sklearn_is_fitted__():
+                self._move_layers()
         return self
+
+    def _move_layers(self) -> None:
+        """Let the fitted layers follow ``device`` and ``n_threads``."""
+        if not _LAYERS.accepts(self.layers) or not (valid.NONE | RBM).accepts(self.rbm):
+            return  # the next fit says so
+        asked = [self._as_rbm(layer, i) for i, layer in enumerate(self.layers)]
+        for name in ("rbms_", "recognition_", "generative_"):
+            moved = [copy(rbm) for rbm in getattr(self, name)]
+            for rbm, like in zip(moved, asked, strict=False):
+                rbm.device, rbm.n_threads = like.device, like.n_threads
+            setattr(self, name, moved)
 
     def _set_layer_param(self, key: str, value: Any) -> None:
         index, _, name = key.removeprefix("layers__").partition("__")
@@ -248,6 +264,8 @@ class DBN(GenerativeTransformer):
             )
         for i, rbm in enumerate(rbms):
             rbm._check_parameters()
+            if self.n_fine_tune_iter:
+                rbm._hardware().require_cpu("Up-down fine-tuning")
             if self.random_state is not None:
                 rbm.random_state = derive_seed(seed, Purpose.LAYERS, i)
             rbm.verbose = self.verbose or rbm.verbose
@@ -255,32 +273,35 @@ class DBN(GenerativeTransformer):
                 check_size(int(rbms[i - 1].n_components), int(rbm.n_components))
                 if valid.AUTO.accepts(rbm.visible_units):
                     rbm.visible_units = as_visible_units(rbms[i - 1].hidden_units)
+                if any(isinstance(u, Group) for u, _ in asked_units(rbm.visible_units)):
+                    raise ValueError(
+                        f"layers[{i}] cannot have categorical or multinomial visible "
+                        "units, which suit the lowest layer alone."
+                    )
         return rbms
 
-    def _fit(
-        self, X: MatrixLike, sample_weight: Any, is_chunk: bool, trains: bool = True
-    ) -> Self:
-        rbms, is_warm = self._make_layers(), is_chunk and self.__sklearn_is_fitted__()
+    def _fit(self, X: MatrixLike, sample_weight: Any, call: Call) -> Self:
+        rbms, is_warm = (
+            self._make_layers(),
+            call.is_chunk and self.__sklearn_is_fitted__(),
+        )
         with self._unchanged_on_error():
-            if is_warm and self.generative_:
-                self.rbms_ = self._continue(rbms)
-                self._fine_tune(X, sample_weight, n_epochs=None)
-                return self
             if is_warm:
                 rbms = self._continue(rbms)
-            elif self.tied_init:
-                probe = clone(rbms[0])._fit(X, sample_weight, is_chunk, trains=False)
+            source = open_source(self, X, sample_weight, reset=not is_warm)
+            if is_warm and self.generative_:
+                self.rbms_ = rbms
+                self._fine_tune(source, n_epochs=None)
+                return self
+            if self.tied_init and not is_warm:
+                probe = clone(rbms[0])._fit(source, None, call._replace(trains=False))
                 check_ties(probe._encoder().layer, rbms)
-            greedy = Greedy(
-                bool(self.tied_init), self.upper_input == "samples", is_chunk, trains
-            )
-            greedy.run(rbms, X, sample_weight)
+            Greedy(bool(self.tied_init), self.upper_input, call).run(rbms, source)
             self.rbms_, self.recognition_, self.generative_ = rbms, [], []
-            self._take_columns_from(rbms[0])
             if not is_warm:
                 self._seed, self._n_draws = rbms[-1]._seed, 0
-            if self.n_fine_tune_iter and trains and not is_chunk:
-                self._fine_tune(X, sample_weight, int(self.n_fine_tune_iter))
+            if self.n_fine_tune_iter and call.trains and not call.is_chunk:
+                self._fine_tune(source, int(self.n_fine_tune_iter))
         return self
 
     def _continue(self, unfitted: list[ExpRBM]) -> list[ExpRBM]:
@@ -299,13 +320,9 @@ class DBN(GenerativeTransformer):
             for old, new in zip(self.rbms_, unfitted, strict=True)
         ]
 
-    def _fine_tune(
-        self, X: MatrixLike, sample_weight: Any, n_epochs: int | None
-    ) -> None:
-        X = self._read(X)
-        weights = valid.check_weights(sample_weight, X.shape[0])
-        if len(kept := np.flatnonzero(weights)):
-            rows = Rows(X, kept, weights[kept])
+    def _fine_tune(self, source: Source, n_epochs: int | None) -> None:
+        assert isinstance(source, LocalSource)
+        if len(rows := source.expand(self.rbms_[0]._schema()).rows):
             self.rbms_[0]._warn_of_misfits(rows)
             self.recognition_, self.generative_, top = fine_tune(
                 self._stack(),

@@ -1,20 +1,20 @@
 """What the supervised estimators share: a DBN, an output layer, and their training."""
 
-import warnings
 from copy import deepcopy
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from . import _validation as valid
 from ._dbn import DBN
 from ._encoding import Rows, block_slices, read_rows
+from ._engine import Hardware
 from ._estimator import Estimator, with_template
+from ._fitting import Call
 from ._inference import Inference, float_dtype
 from ._layer import Layer
 from ._model import Model
@@ -116,8 +116,7 @@ class FineTuned(Estimator):
         seed = to_seed(self.random_state)
         self.dbn_ = self._pretrain(X, weights[0], seed)
         self._take_columns_from(self.dbn_)
-        stack, kept = self.dbn_._stack(), np.flatnonzero(weights[1])
-        rows = Rows(self.dbn_._read(X), kept, weights[1][kept])
+        stack, rows = self._stack(), Rows.weighted(self.dbn_._read(X), weights[1])
         if isinstance(self.dbn, FrozenEstimator):
             self.dbn_._lowest()._warn_of_misfits(rows)
         tuning = Backpropagation(
@@ -126,9 +125,7 @@ class FineTuned(Estimator):
             rows,
             targets,
             loss,
-            TuningSettings(
-                *(valid.plain(getattr(self, f.name)) for f in fields(TuningSettings))
-            ),
+            valid.gather(TuningSettings, self),
             seed,
         )
         tuning.run()
@@ -146,18 +143,19 @@ class FineTuned(Estimator):
         dbn.verbose = self.verbose or dbn.verbose
         if self.random_state is not None:
             dbn.random_state = derive_seed(seed, Purpose.WEIGHTS)
-        with warnings.catch_warnings():  # fine-tuning revives such units
-            warnings.filterwarnings("ignore", ".*dead or saturated", ConvergenceWarning)
-            return dbn._fit(X, weights, is_chunk=False, trains=bool(self.pretrain))
+        # Fine-tuning revives units that are stuck.
+        call = Call(trains=bool(self.pretrain), warns_if_stuck=False)
+        return dbn._fit(X, weights, call)
+
+    def _stack(self) -> list[Inference]:
+        """Give the pre-trained layers, whose own device served pre-training alone."""
+        hardware = Hardware(valid.plain(self.n_threads))
+        return [replace(layer, hardware=hardware) for layer in self.dbn_._stack()]
 
     def _outputs(self, X: MatrixLike) -> Array:
         check_is_fitted(self)
-        stack = self.dbn_._stack()
-        X = (
-            self.dbn_._lowest()
-            ._schema()
-            .expand(valid.check_table(self, X, reset=False))
-        )
+        stack, schema = self._stack(), self.dbn_._lowest()._schema()
+        X = schema.expand(valid.check_table(self, X, reset=False))
         models = _feed_forward_net(stack, self._parameters[-1][1])
         models = [
             replace(model, weights=weights, hidden_bias=bias)

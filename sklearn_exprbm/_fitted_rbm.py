@@ -26,6 +26,7 @@ from ._encoding import (
     Writer,
     find_misfit,
 )
+from ._engine import Hardware
 from ._inference import Inference, float_dtype
 from ._likelihood import Likelihood
 from ._model import Model
@@ -36,6 +37,7 @@ from ._typing import Array
 
 class FittedRBM(GenerativeTransformer):
     n_threads: int | None
+    device: str
     verbose: int
     components_: Array
     _columns: dict[str, Any]
@@ -53,13 +55,17 @@ class FittedRBM(GenerativeTransformer):
             self.visible_noise_,
         ) = to_attributes(model, encoder, dtype)
 
+    def _hardware(self) -> Hardware:
+        valid.check("n_threads", self.n_threads, valid.NONE | valid.THREADS)
+        valid.check("device", self.device, valid.DEVICE)
+        return Hardware(valid.plain(self.n_threads), self.device)
+
     def _encoder(self) -> Encoder:
         visible = load_layer(self._layers[0])
         return Encoder(visible, ColumnStatistics(**self._statistics))
 
     def _inference(self) -> Inference:
         check_is_fitted(self)
-        valid.check("n_threads", self.n_threads, valid.NONE | valid.THREADS)
         encoder = self._encoder()
         attributes = Attributes(
             self.components_,
@@ -69,7 +75,7 @@ class FittedRBM(GenerativeTransformer):
         )
         hidden = load_layer(self._layers[1])
         return Inference(
-            to_model(attributes, encoder, hidden), encoder, valid.plain(self.n_threads)
+            to_model(attributes, encoder, hidden), encoder, self._hardware()
         )
 
     def _column_names(self) -> Sequence[object]:
@@ -110,6 +116,7 @@ class FittedRBM(GenerativeTransformer):
 
     def _likelihood(self) -> Likelihood:
         inference = self._inference()
+        inference.hardware.require_cpu("A likelihood")
         rates = Rates(**self._rates)
         return Likelihood(inference, rates, self._column_names(), self.verbose)
 

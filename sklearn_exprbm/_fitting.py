@@ -1,12 +1,24 @@
-"""The steps of ``fit`` and ``partial_fit`` that come before training."""
+"""The steps of ``fit`` and ``partial_fit`` around training."""
 
 import warnings
 from collections.abc import Sequence
+from typing import NamedTuple
+
+from sklearn.exceptions import ConvergenceWarning
 
 from ._encoding import ColumnStatistics, choose_units, find_misfit, revise_units
 from ._layer import Layer, Placement
 
 _ROWS_TO_SETTLE_UNITS = 20
+_NEARLY_ALL = 0.9
+
+
+class Call(NamedTuple):
+    """What kind of fit is asked for."""
+
+    is_chunk: bool = False
+    trains: bool = True  # or else the model only gets its first weights
+    warns_if_stuck: bool = True
 
 
 def settle_visible_layer(
@@ -46,6 +58,17 @@ def settle_visible_layer(
             stacklevel=5,
         )
     return layer
+
+
+def warn_if_stuck(share: float) -> None:
+    if share >= _NEARLY_ALL:
+        warnings.warn(
+            f"{share:.0%} of the hidden units are dead or saturated, so they give the "
+            "same features for every row. Try a lower learning_rate, or weaker "
+            "penalties.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
 
 
 def cannot_continue(parameter: str) -> ValueError:

@@ -68,6 +68,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         """
         valid.check("rbm", self.rbm, valid.NONE | RBM)
         rbm = ExpRBM() if self.rbm is None else clone(self.rbm)
+        rbm._hardware().require_cpu("Imputation")
         self.rbm_ = rbm.fit(X, sample_weight=sample_weight)
         self._take_columns_from(rbm)
         return self

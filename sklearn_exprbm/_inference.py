@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ._encoding import Encoder, as_dense, block_slices, read_rows
-from ._engine import Engine
+from ._engine import Hardware, make_engine
 from ._gaps import Products, cell_weights, complete, has_gaps, refuse_gaps
 from ._model import Model
 from ._typing import Array, Matrix
@@ -38,7 +38,7 @@ class Untied:
 class Inference:
     model: Model
     encoder: Encoder
-    n_threads: int | None
+    hardware: Hardware
     rng: np.random.Generator | None = None  # if given, the hidden layer is sampled
     generative: Model | None = None  # leads down, if other weights do than the model's
 
@@ -107,12 +107,14 @@ class Inference:
             return self._by_blocks(energies, X.shape[:1]) + self.encoder.log_scale
 
     def suits_engine(self, X: Matrix) -> bool:
+        if self.hardware.is_gpu:
+            return True
         return float_dtype(X) == np.float32 and X.shape[0] >= _MIN_ENGINE_ROWS
 
     def _products(self, X: Matrix) -> Products:
         def load(model: Model) -> Products:
             return (
-                Engine(model, X.shape[0], self.n_threads)
+                make_engine(model, X.shape[0], self.hardware)
                 if self.suits_engine(X)
                 else model
             )

@@ -38,6 +38,12 @@ class Model:
     low: Array
     high: Array
 
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """The fields that training changes."""
+        names = ("weights", "visible_bias", "hidden_bias", "noise_variance")
+        return {name: getattr(self, name) for name in names}
+
     def unguarded(self) -> Self:
         unbounded = np.full(self.visible.size, np.inf)
         return replace(self, low=-unbounded, high=unbounded)

@@ -23,6 +23,7 @@ class Purpose(IntEnum):
     COUNTS = 8
     ROUNDING = 9
     GIVEN = 10
+    LANES = 11
 
 
 def to_seed(random_state: RandomState) -> int:

@@ -1,40 +1,24 @@
 """The exponential-family restricted Boltzmann machine."""
 
-import warnings
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
-from sklearn.exceptions import ConvergenceWarning
 
 from . import _validation as valid
-from ._attributes import (
-    Start,
-    as_fields,
-    describe_units,
-    save_layer,
-    to_model,
-)
-from ._encoding import (
-    ColumnStatistics,
-    Encoder,
-    FrameForm,
-    Rows,
-    Schema,
-    Table,
-    check_measurable,
-    column_names,
-)
-from ._engine import Memory, check_size
+from ._attributes import Start, as_fields, describe_units, save_layer, to_model
+from ._encoding import ColumnStatistics, Encoder, FrameForm, check_measurable
+from ._engine import Memory, check_hardware, check_size
 from ._fitted_rbm import FittedRBM
-from ._fitting import cannot_continue, settle_visible_layer
+from ._fitting import Call, cannot_continue, settle_visible_layer, warn_if_stuck
 from ._inference import float_dtype
 from ._layer import Layer, Placement
 from ._layer_choice import Units, asked_units, hidden_layer, place_visible_units
 from ._randomness import to_seed
 from ._rates import Rates
-from ._training import Settings, Training, follow_rates, follow_statistics, start
+from ._source import Source, is_weightless, open_source
+from ._training import Job, Settings, Training, follow_rates, follow_statistics, start
 from ._typing import Array, MatrixLike, RandomState
 
 _RULES = {
@@ -63,10 +47,9 @@ _RULES = {
     "shuffle": valid.BOOLEAN,
     "warm_start": valid.BOOLEAN,
     "n_threads": valid.NONE | valid.THREADS,
-    "device": valid.one_of("cpu"),
+    "device": valid.DEVICE,
     "verbose": valid.WHOLE | valid.BOOLEAN,
 }
-_NEARLY_ALL = 0.9
 
 
 class ExpRBM(FittedRBM):
@@ -150,8 +133,10 @@ class ExpRBM(FittedRBM):
     n_threads : int or None, default=None
         OpenMP threads. None takes as many as OpenMP allows, or fewer for a tiny model.
         The result does not depend on it.
-    device : {"cpu"}, default="cpu"
-        Where to compute.
+    device : str, default="cpu"
+        Where to compute: "cpu", "cuda", or a numbered card such as "cuda:1". A GPU
+        needs PyTorch. It trains, transforms and samples; what it lacks is an error.
+        The fitted model is the same kind, and its device can be changed.
     verbose : int, default=0
         If positive, show a progress bar.
     random_state : int, RandomState, Generator or None, default=None
@@ -298,7 +283,7 @@ class ExpRBM(FittedRBM):
         ValueError
             If training diverges. The estimator is then left as it was.
         """
-        return self._fit(X, sample_weight, is_chunk=False)
+        return self._fit(X, sample_weight, Call())
 
     def partial_fit(
         self, X: MatrixLike, y: Any = None, sample_weight: Any = None
@@ -319,7 +304,7 @@ class ExpRBM(FittedRBM):
         self : ExpRBM
             The estimator.
         """
-        return self._fit(X, sample_weight, is_chunk=True)
+        return self._fit(X, sample_weight, Call(is_chunk=True))
 
     def gibbs(
         self, X: MatrixLike, n_steps: int = 1, *, random_state: RandomState = None
@@ -392,6 +377,9 @@ class ExpRBM(FittedRBM):
 
     def _check_parameters(self) -> None:
         valid.check_parameters(self, _RULES)
+        check_hardware(self._hardware())
+        if self.algorithm == "pt":
+            self._hardware().require_cpu("algorithm='pt'")
         asked_units(self.visible_units)
         target = self.sparsity_target
         for unit, _, _ in self._asked_hidden_layer().segments:
@@ -404,78 +392,72 @@ class ExpRBM(FittedRBM):
     def _asked_hidden_layer(self) -> Layer:
         return hidden_layer(self.hidden_units, int(self.n_components))
 
+    def _is_warm(self, call: Call) -> bool:
+        return self.__sklearn_is_fitted__() and (call.is_chunk or self.warm_start)
+
     def _fit(
-        self,
-        X: MatrixLike,
-        sample_weight: Any,
-        is_chunk: bool,
-        first: Start | None = None,
-        trains: bool = True,
+        self, X: MatrixLike, sample_weight: Any, call: Call, first: Start | None = None
     ) -> Self:
-        """Train, from the ``first`` parameters if given, or only set the model up."""
+        """Train on an ``X`` or a `Source`, from the ``first`` parameters if given."""
         self._check_parameters()
-        is_warm = self.__sklearn_is_fitted__() and (is_chunk or self.warm_start)
+        is_warm = self._is_warm(call)
         with self._unchanged_on_error():
-            table = valid.check_table(self, X, reset=not is_warm)
-            weights = valid.check_weights(sample_weight, table.shape[0])
-            if is_warm and is_chunk and not weights.any():
-                return self
-            valid.check_some_weight(weights)
-            kept = np.flatnonzero(weights)
-            names = self._schema().names if is_warm else column_names(table)
-            asked = place_visible_units(self.visible_units, names, X)
-            if not is_warm:
-                self._learn_columns(table, Schema.learn(table, asked, kept, is_chunk))
-            elif self._frame_form:
-                self._frame_form = as_fields(FrameForm(**self._frame_form).after(table))
-            schema = self._schema()
-            X = schema.expand(table)
-            check_size(X.shape[1], int(self.n_components))
-            training = self._prepare(
-                Rows(X, kept, weights[kept]),
-                schema.expand_placements(asked),
-                is_warm,
-                is_chunk,
-                first,
+            source = open_source(self, X, sample_weight, reset=not is_warm)
+            if is_weightless(source):
+                if is_warm and call.is_chunk:
+                    return self
+                raise valid.no_weight()
+            asked = self._learn_columns(source, is_warm, call.is_chunk)
+            source = source.expand(self._schema())
+            check_size(len(self.visible_names_), int(self.n_components))
+            job = self._prepare(
+                source.statistics(), asked, is_warm, call.is_chunk, first
             )
-            interrupt = None
+            training, interrupt = source.training(job), None
             try:
-                if trains:
+                if call.trains:
                     training.run()
             except KeyboardInterrupt as error:
                 interrupt = error
-            self._keep(training, float_dtype(X), is_warm, is_chunk)
+            self._keep(training, source.dtype, is_warm, call.is_chunk)
         if interrupt:
             raise interrupt
-        if trains and not is_chunk and (share := training.stuck_share()) >= _NEARLY_ALL:
-            warnings.warn(
-                f"{share:.0%} of the hidden units are dead or saturated, so they give "
-                "the same features for every row. Try a lower learning_rate, or weaker "
-                "penalties.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+        if call.trains and call.warns_if_stuck and not call.is_chunk:
+            warn_if_stuck(training.stuck_share())
         return self
 
-    def _learn_columns(self, table: Table, schema: Schema) -> None:
-        form = FrameForm.of(table)
-        self._columns = as_fields(schema)
-        self._frame_form = as_fields(form) if form else None
-        generic = [f"x{i}" for i in range(self.n_features_in_)]
-        names = schema.expand_names(getattr(self, "feature_names_in_", generic))
-        self.visible_names_ = np.array(names, dtype=object)
+    def _learn_columns(
+        self, source: Source, is_warm: bool, is_chunk: bool
+    ) -> list[Placement]:
+        """Note what the columns hold, and place the units that are asked for."""
+        names = self._schema().names if is_warm else source.names
+        asked = place_visible_units(self.visible_units, names, source.header)
+        if not is_warm:
+            schema, form = source.learn_schema(asked, is_chunk), source.frame_form(None)
+            self._columns, self._frame_form = (
+                as_fields(schema),
+                as_fields(form) if form else None,
+            )
+            generic = [f"x{i}" for i in range(self.n_features_in_)]
+            names = schema.expand_names(getattr(self, "feature_names_in_", generic))
+            self.visible_names_ = np.array(names, dtype=object)
+        elif self._frame_form:
+            self._frame_form = as_fields(
+                source.frame_form(FrameForm(**self._frame_form))
+            )
+        return self._schema().expand_placements(asked)
 
     def _settings(self) -> Settings:
-        return Settings(*(valid.plain(getattr(self, f.name)) for f in fields(Settings)))
+        return valid.gather(Settings, self)
 
     def _prepare(
         self,
-        rows: Rows,
+        statistics: ColumnStatistics,
         asked: list[Placement],
         is_warm: bool,
         is_chunk: bool,
         first: Start | None,
-    ) -> Training:
+    ) -> Job:
         settings = self._settings()
         if is_chunk:
             settings = replace(
@@ -484,15 +466,12 @@ class ExpRBM(FittedRBM):
                 n_iter_no_change=None,
                 learning_rate_schedule="constant",
             )
-        hidden = self._asked_hidden_layer()
-        names = self._column_names()
-        statistics = ColumnStatistics.of(rows)
+        hidden, names = self._asked_hidden_layer(), self._column_names()
         check_measurable(statistics, names)
         old = self._inference() if is_warm else None
         fitted = old.model.visible if old else None
-        is_table = bool(self._schema().levels) and valid.AUTO.accepts(
-            self.visible_units
-        )
+        is_auto = valid.AUTO.accepts(self.visible_units)
+        is_table = is_auto and bool(self._schema().levels)
         layer = settle_visible_layer(
             asked, fitted, statistics, names, is_chunk, is_table
         )
@@ -502,13 +481,13 @@ class ExpRBM(FittedRBM):
             if first is not None:
                 model = to_model(first.attributes, encoder, hidden)
                 memory.hidden_offset = first.hidden_means
-            return Training(model, memory, rows, encoder, settings, 0)
+            return Job(model, memory, encoder, settings)
         if hidden != old.model.hidden:
             raise cannot_continue("n_components or hidden_units")
         encoder = Encoder(layer, old.encoder.statistics.merge(statistics))
         memory = Memory(**self._memory)
         model = follow_statistics(old.model, memory, old.encoder, encoder, settings)
-        return Training(model, memory, rows, encoder, settings, self.n_iter_)
+        return Job(model, memory, encoder, settings, self.n_iter_)
 
     def _keep(
         self, training: Training, dtype: DTypeLike, is_warm: bool, is_chunk: bool

@@ -2,22 +2,24 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from ._attributes import Attributes, Start, save_layer
 from ._encoding import Rows
 from ._engine import Memory
+from ._fitting import Call
 from ._inference import Inference
 from ._layer import Layer
 from ._layer_choice import place_visible_units
 from ._model import Model
-from ._randomness import Purpose, derive_seed, generator
+from ._randomness import Purpose, derive_seed
 from ._rbm import ExpRBM
+from ._source import Source
 from ._tractable import BINARY, transpose
 from ._training import Stage, UpDown
-from ._typing import Array, MatrixLike
 
 
 @dataclass(frozen=True)
@@ -25,36 +27,31 @@ class Greedy:
     """Trains each layer on the one below."""
 
     tied: bool
-    on_samples: bool
-    is_chunk: bool
-    trains: bool = True  # or else the layers only get their first weights
+    upper_input: str
+    call: Call
 
-    def run(self, rbms: Sequence[ExpRBM], X: MatrixLike, sample_weight: object) -> None:
-        for i, rbm in enumerate(rbms):
-            start = None
-            if i > 0:
-                X = self._features(rbms[i - 1], rbm, X)
-                if self.tied and not rbm.__sklearn_is_fitted__():
-                    start = _tied_start(rbms[i - 1])
+    def run(self, rbms: Sequence[ExpRBM], source: Source) -> None:
+        rbms[0]._fit(source, None, self.call)
+        for i, (below, rbm) in enumerate(pairwise(rbms), start=1):
+            source = self._above(source.expand(below._schema()), below, rbm)
+            is_tied = self.tied and not rbm.__sklearn_is_fitted__()
             try:
-                rbm._fit(X, sample_weight, self.is_chunk, start, self.trains)
+                rbm._fit(
+                    source, None, self.call, _tied_start(below) if is_tied else None
+                )
             except ValueError as error:
-                if i == 0:
-                    raise
                 raise ValueError(
                     f"In layers[{i}], whose columns are the hidden units of the "
                     f"layer below: {error}"
                 ) from error
 
-    def _features(self, below: ExpRBM, above: ExpRBM, X: MatrixLike) -> Array:
-        inference = below._inference()
-        hidden = inference.model.hidden
-        if self.on_samples and hidden.mask(*BINARY).all():
-            above.sample_fractions = True  # the engine then draws anew in every epoch
-        elif self.on_samples:
-            rng = generator(below._seed, Purpose.DRAWS, below.n_iter_)
-            return hidden.clip(replace(inference, rng=rng).transform(below._read(X)))
-        return inference.transform(below._read(X))
+    def _above(self, source: Source, below: ExpRBM, above: ExpRBM) -> Source:
+        layer, seed = below._inference(), None
+        if self.upper_input == "samples" and layer.model.hidden.mask(*BINARY).all():
+            above.sample_fractions = True  # the statistics are then those of the means
+        elif self.upper_input == "samples":
+            seed = derive_seed(below._seed, Purpose.LAYERS, below.n_iter_)
+        return source.above(layer, seed)
 
 
 def check_ties(visible: Layer, rbms: Sequence[ExpRBM]) -> None:

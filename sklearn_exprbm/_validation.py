@@ -1,20 +1,23 @@
 """Checks of parameters and of data. An error names the cause and what would do."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
+from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_array, check_consistent_length, validate_data
 
-from ._encoding import Table, as_dense, read_rows
+from ._encoding import Table, as_dense, block_slices, read_rows
 from ._encoding.frames import adapter, library_of
 from ._typing import Array, Matrix, MatrixLike
 
+_Settings = TypeVar("_Settings")
 _MAX_COUNT = 2**31 - 1
 _GAPS = {"ensure_all_finite": "allow-nan"}
 _MAX_WEIGHT = 1e200  # leaves room to add them up
@@ -68,6 +71,10 @@ NOT_NEGATIVE = _number("a finite number >= 0", lambda x: x >= 0)
 BELOW_ONE = _number("a number in [0, 1)", lambda x: 0 <= x < 1)
 SHARE = _number("a number from 1e-6 to 1e6", lambda x: 1e-6 <= x <= 1e6)
 FRACTION = _number("a number in (0, 1)", lambda x: 0 < x < 1)
+DEVICE = Rule(
+    "'cpu' or 'cuda', or a numbered card such as 'cuda:1'",
+    lambda x: isinstance(x, str) and bool(re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", x)),
+)
 
 
 def check(name: str, value: object, rule: Rule) -> None:
@@ -78,6 +85,11 @@ def check(name: str, value: object, rule: Rule) -> None:
 def check_parameters(holder: object, rules: Mapping[str, Rule]) -> None:
     for name, rule in rules.items():
         check(name, getattr(holder, name), rule)
+
+
+def gather(kind: type[_Settings], holder: object) -> _Settings:
+    """Fill a dataclass from the parameters that have its fields' names."""
+    return kind(*(plain(getattr(holder, name)) for name in kind.__annotations__))
 
 
 def plain(value: Any) -> Any:
@@ -97,8 +109,12 @@ def check_table(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Tabl
         raise ValueError("X holds dates or times. Turn them into numbers first.")
     if np.ma.is_masked(X):
         X = np.ma.filled(np.ma.asarray(X, np.float64), np.nan)
-    numbers = validate_data(estimator, X, reset=reset, accept_sparse="csr", **_GAPS)
-    return Table(_as_matrix(numbers, **_GAPS), frame=X if library else None)
+    numbers = validate_data(
+        estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False
+    )
+    numbers = _as_matrix(numbers, **_GAPS)
+    _refuse_infinity(numbers)
+    return Table(numbers, frame=X if library else None)
 
 
 def check_hidden(H: MatrixLike, n_components: int) -> Matrix:
@@ -162,7 +178,19 @@ def check_weights(sample_weight: Any, n_rows: int) -> Array:
 
 def check_some_weight(weights: Array) -> None:
     if not weights.any():
-        raise ValueError("sample_weight is zero for every row: some must be positive.")
+        raise no_weight()
+
+
+def no_weight() -> ValueError:
+    return ValueError("sample_weight is zero for every row: some must be positive.")
+
+
+def _refuse_infinity(X: Matrix) -> None:
+    """Look a block at a time, since scikit-learn may make a mask of all of ``X``."""
+    if X.dtype.kind == "f":
+        cells: Any = X if isinstance(X, np.ndarray) else X.data[:, None]
+        for rows in block_slices(*cells.shape):
+            assert_all_finite(cells[rows], allow_nan=True, input_name="X")
 
 
 def _as_matrix(X: Any, **options: Any) -> Matrix:

@@ -2,10 +2,11 @@ from random import Random
 
 import numpy as np
 import pytest
+from engines import ENGINES, use_cpu_tensors, use_oracle_numbers
 from hypothesis import settings
 from sklearn.datasets import load_digits, load_iris
 
-from sklearn_exprbm._engine import instruction_sets
+from sklearn_exprbm._engine import Hardware, instruction_sets
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25
@@ -24,6 +25,33 @@ def instruction_set(request, monkeypatch):
     """Force each instruction set that this machine can run."""
     monkeypatch.setenv("SKLEARN_EXPRBM_ISA", request.param)
     return request.param
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """Make device="cuda" work: on a card if there is one, and else on CPU tensors."""
+    import torch
+
+    if not torch.cuda.is_available():
+        use_cpu_tensors(monkeypatch)
+
+
+@pytest.fixture(params=ENGINES)
+def on(request, monkeypatch):
+    """Give the hardware of each engine: every instruction set, and PyTorch."""
+    if request.param == "torch":
+        request.getfixturevalue("gpu")
+        return Hardware(device="cuda")
+    monkeypatch.setenv("SKLEARN_EXPRBM_ISA", request.param)
+    return Hardware(n_threads=2)
+
+
+@pytest.fixture
+def same_numbers(on, monkeypatch):
+    """Give the same, for an engine seeded by `oracle.SEED` that draws as it does."""
+    if on.is_gpu:
+        use_oracle_numbers(monkeypatch)
+    return on
 
 
 def read_only(array):

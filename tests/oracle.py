@@ -12,6 +12,7 @@ from sklearn_exprbm.units import Gaussian, Poisson
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 from sklearn_exprbm.units._lookup import get_unit
 
+SEED = 0x0123456789ABCDEF
 UNITS = list(BUILTIN_UNITS)
 ROTATIONS = [
     (10, 26),

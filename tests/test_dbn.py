@@ -11,6 +11,7 @@ from sklearn_exprbm import DBN, ExpRBM
 
 
 def test_is_a_greedy_stack(bits):
+    bits = bits.astype(np.float32)  # as the upper layers are fed
     layers = [
         ExpRBM(12, hidden_units="softplus", n_iter=5, random_state=1),
         ExpRBM(4, hidden_units="bernoulli", n_iter=5, random_state=2),

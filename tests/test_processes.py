@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import sklearn_exprbm
 from sklearn_exprbm import DBN, ExpRBM, metrics
-from sklearn_exprbm._engine import Learner
+from sklearn_exprbm._engine import CompiledLearner
 from sklearn_exprbm._engine.instruction_sets import kernels
 from sklearn_exprbm._engine.threads import count_threads
 
@@ -90,7 +90,7 @@ def test_default_threads_follow_the_openmp_limit():
 def test_an_interrupted_fit_keeps_its_last_update(bits, monkeypatch):
     rbm = ExpRBM(4, n_iter=9, learning_rate_schedule="constant", random_state=0)
     expected = clone(rbm).set_params(n_iter=2).fit(bits)
-    train, calls = Learner.train, []
+    train, calls = CompiledLearner.train, []
 
     def train_until_interrupted(*arguments):
         if len(calls) == 2:
@@ -98,7 +98,7 @@ def test_an_interrupted_fit_keeps_its_last_update(bits, monkeypatch):
         calls.append(train(*arguments))
 
     with monkeypatch.context() as patch:
-        patch.setattr(Learner, "train", train_until_interrupted)
+        patch.setattr(CompiledLearner, "train", train_until_interrupted)
         with pytest.raises(KeyboardInterrupt):
             rbm.fit(bits)
     assert_array_equal(rbm.components_, expected.components_)

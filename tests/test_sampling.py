@@ -128,7 +128,7 @@ def test_sampling_changes_nothing_and_depends_on_its_seed_alone(
     rows = rbm.sample(555, method=method, random_state=0, **options)
     assert pickle.dumps(rbm) == saved
     assert len(np.unique(rows, axis=0)) > 500
-    monkeypatch.setattr("sklearn_exprbm._engine.engine.BLOCK_WORK", 1)
+    monkeypatch.setattr("sklearn_exprbm._engine.interface.BLOCK_WORK", 1)
     rbm.set_params(n_threads=3)
     assert_array_equal(rbm.sample(555, method=method, random_state=0, **options), rows)
 

@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import minmax_scale
 
 from sklearn_exprbm import ExpRBM, metrics
+from sklearn_exprbm._engine import Hardware
 from sklearn_exprbm._training import batches
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 
@@ -215,7 +216,7 @@ def test_threads_and_blocks_change_nothing(digits, monkeypatch, algorithm, batch
 
 
 def test_batches_are_near_equal():
-    thirteen = batches.Batches(13, 10)
+    thirteen = batches.Batches(13, 10, Hardware())
     assert (thirteen.count, thirteen.size) == (2, 7)
 
 

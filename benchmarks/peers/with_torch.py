@@ -4,8 +4,6 @@ import logging
 
 import numpy as np
 import torch
-from learnergy.models.bernoulli import RBM
-from learnergy.models.gaussian import GaussianReluRBM
 
 from . import ADAM_RATE, RATE, Work
 
@@ -14,9 +12,9 @@ def _bernoulli(p: torch.Tensor) -> torch.Tensor:
     return torch.rand_like(p).lt_(p)  # several times faster than torch.bernoulli
 
 
-def _start(n_visible: int, n_hidden: int) -> list[torch.Tensor]:
-    W = 0.01 * torch.randn(n_visible, n_hidden)
-    return [W, torch.zeros(n_visible), torch.zeros(n_hidden)]
+def _start(n_visible: int, n_hidden: int, device: str = "cpu") -> list[torch.Tensor]:
+    W = 0.01 * torch.randn(n_visible, n_hidden, device=device)
+    return [W, W.new_zeros(n_visible), W.new_zeros(n_hidden)]
 
 
 def binary(X: np.ndarray, n_hidden: int, batch_size: int) -> Work:
@@ -36,12 +34,18 @@ def binary(X: np.ndarray, n_hidden: int, batch_size: int) -> Work:
     return run
 
 
-def gaussian(X: np.ndarray, n_hidden: int, batch_size: int) -> Work:
+def gaussian(
+    X: np.ndarray,
+    n_hidden: int,
+    batch_size: int,
+    device: str = "cpu",
+    n_epochs: int = 1,
+) -> Work:
     def run() -> torch.Tensor:
-        W, a, c = parameters = _start(X.shape[1], n_hidden)
+        W, a, c = parameters = _start(X.shape[1], n_hidden, device)
         adam = torch.optim.Adam(parameters, ADAM_RATE, maximize=True, fused=True)
-        offset = torch.zeros(n_hidden)
-        for v in torch.from_numpy(X).split(batch_size):
+        offset = torch.zeros_like(c)
+        for v in n_epochs * torch.from_numpy(X).to(device).split(batch_size):
             means = torch.addmm(c, v, W).relu_()
             h = torch.addcmul(means - offset, means.sign(), torch.randn_like(means))
             fantasy = torch.addmm(a, h, W.T).add_(torch.randn_like(v))
@@ -51,7 +55,7 @@ def gaussian(X: np.ndarray, n_hidden: int, batch_size: int) -> Work:
             a.grad, c.grad = (v - fantasy).mean(0), signed.sum(0)
             adam.step()
             offset.lerp_(means.mean(0), 0.05)
-        return W
+        return W.cpu()  # which waits for a card
 
     return run
 
@@ -71,6 +75,9 @@ def gibbs(parameters: list[np.ndarray], start: np.ndarray, n_steps: int) -> Work
 
 def learnergy(X: np.ndarray, n_hidden: int, batch_size: int, is_binary: bool) -> Work:
     """Use learnergy's nearest model. It has CD and SGD, but neither PCD nor Adam."""
+    from learnergy.models.bernoulli import RBM
+    from learnergy.models.gaussian import GaussianReluRBM
+
     logging.disable(logging.INFO)
     rows = torch.utils.data.TensorDataset(torch.from_numpy(X), torch.zeros(len(X)))
     model, rate = (RBM, RATE) if is_binary else (GaussianReluRBM, ADAM_RATE)

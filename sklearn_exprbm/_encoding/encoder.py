@@ -8,7 +8,7 @@ from .._layer import Layer
 from .._model import Independent
 from .._typing import Array, Matrix
 from ..units import Gaussian
-from .blocks import as_dense
+from .blocks import Rows, as_dense
 from .statistics import ColumnStatistics
 
 # The deviation alone would make a rarely lit pixel an outlier of hundreds.
@@ -56,6 +56,10 @@ class Encoder:
             values = self._scaled(values)
         with np.errstate(over="ignore"):  # the guard clips what is too large
             return np.ascontiguousarray(values, dtype)
+
+    def read(self, rows: Rows) -> Matrix:
+        """Encode rows for an engine."""
+        return self.encode(rows.read(), np.float32)
 
     def decode(self, values: Array) -> Array:
         return self.layer.clip(values * self.scale + self.offset)

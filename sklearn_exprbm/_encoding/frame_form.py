@@ -44,6 +44,10 @@ class FrameForm:
         """Give up whole numbers in the columns where later rows have fractions."""
         return replace(self, is_whole=self.is_whole & _count(table)[3])
 
+    def merge(self, other: Self) -> Self:
+        """Join two revisions of one form."""
+        return replace(self, is_whole=self.is_whole & other.is_whole)
+
     def tidy(
         self, values: Array, schema: Schema, encoder: Encoder, rng: np.random.Generator
     ) -> Array:

@@ -1,7 +1,7 @@
 """From the columns of ``X`` to the model's, where each level of a category has one."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -12,8 +12,8 @@ from scipy.sparse import issparse
 from .._layer import Placement
 from .._typing import Array, Matrix
 from ..units import Categorical, Multinomial
-from .blocks import as_dense, block_slices, read_rows
-from .frames import adapter, library_of
+from .blocks import as_dense, read_rows
+from .census import Census
 from .table import Table, check_text_is_categories
 
 _MAX_AUTO_TOTAL = 1000
@@ -26,42 +26,39 @@ class Schema:
     # For each group of counts: its first column in X and the one after its last, the
     # total that longer rows are scaled down to, and the median total.
     counts: list[tuple[int, int, int, int]]
-    one_hot: list[
-        tuple[int, int]
-    ]  # the spans of categories that X has as levels already
+    one_hot: list[tuple[int, int]]  # the spans of categories that X has as levels
     empty: list[int]  # columns with no values, which may prove to be text
 
     @classmethod
     def learn(
-        cls, table: Table, placements: Sequence[Placement], rows: Array, is_chunk: bool
+        cls, census: Census, placements: Sequence[Placement], is_chunk: bool
     ) -> Self:
-        """Find the levels and totals among some ``rows``, given the units asked for."""
-        names = column_names(table)
+        """Find the levels and totals, given the units asked for."""
         levels, counts, one_hot, asked = {}, [], [], set()
+        tallies = dict(census.tallies)
         for unit, columns in placements:
-            if isinstance(unit, Categorical) and _is_one_hot(table, columns):
-                one_hot.append((int(columns[0]), int(columns[-1]) + 1))
-            elif isinstance(unit, Categorical):
-                asked |= set(columns.tolist())
+            start, stop = int(columns[0]), int(columns[-1]) + 1
+            asked |= set(columns.tolist())
+            if census.n_hot.get(start, 0) > census.n_rows / 2:
+                one_hot.append((start, stop))
+                tallies = {j: t for j, t in tallies.items() if not start <= j < stop}
             elif isinstance(unit, Multinomial):
-                counts.append(_measure_counts(table, unit, columns, rows))
-        taken = {j for _, columns in placements for j in columns.tolist()}
-        for j in sorted(asked | (table.labels.keys() - taken)):
-            cells = table.values(j)
-            values = [cells[row] for row in rows.tolist()]
-            declared: tuple[Any, ...] = ()
-            if j in table.labels:
-                library = adapter(library_of(table.frame))
-                form = library.describe(library.columns(table.frame)[j])
-                declared = form.categories
-                if form.kind == "text" and j not in asked:
-                    check_text_is_categories(values, names[j])
-            if found := _find_levels(values, declared, is_chunk, names[j]):
+                median = census.median_total(start)
+                total = (
+                    min(median, _MAX_AUTO_TOTAL)
+                    if unit.total == "auto"
+                    else unit.n_draws
+                )
+                counts.append((start, stop, total, median))
+        for j, tally in sorted(tallies.items()):
+            form = census.label_types.get(j)
+            if form and form.kind == "text" and j not in asked:
+                check_text_is_categories(tally, census.names[j])
+            if found := _find_levels(tally, form.categories if form else (), is_chunk):
                 levels[j] = found
-        empty = [j for j in table.labels.keys() - taken if j not in levels]
-        if table.frame is not None and isinstance(table.numbers, np.ndarray):
-            empty += np.flatnonzero(np.isnan(table.numbers).all(axis=0)).tolist()
-        return cls(names, levels, counts, one_hot, empty)
+        empty = [j for j in census.label_types.keys() - asked if j not in levels]
+        empty += np.flatnonzero(census.is_empty).tolist()
+        return cls(census.names, levels, counts, one_hot, empty)
 
     @cached_property
     def starts(self) -> Array:
@@ -148,7 +145,7 @@ class Schema:
         totals = np.full((n_rows, len(self.counts)), np.nan)
         for column, (start, stop, _, median) in zip(totals.T, self.counts, strict=True):
             if isinstance(source, Table):
-                column[:] = np.rint(_row_sums(source, start, stop))
+                column[:] = np.rint(source.row_sums(start, stop))
             column[np.isnan(column)] = median if total is None else total
         return totals
 
@@ -222,17 +219,9 @@ def _settle_one_hot(levels: Array, name: object) -> None:
     levels[:] = np.where(is_shown[:, None], is_on, np.nan)
 
 
-def column_names(table: Table) -> Sequence[Any]:
-    return range(table.shape[1]) if table.frame is None else list(table.frame.columns)
-
-
 def _find_levels(
-    values: list[Any], declared: Sequence[Any], is_chunk: bool, name: object
+    seen: Collection[Any], declared: Sequence[Any], is_chunk: bool
 ) -> list[Any]:
-    try:
-        seen = set(values) - {None}
-    except TypeError as error:
-        raise ValueError(f"Column {name!r} holds no categories: {error}.") from error
     if declared:  # a later chunk may bring those that the first one lacks
         return [level for level in declared if is_chunk or level in seen]
     levels = sorted(
@@ -249,44 +238,3 @@ def _as_numbers(labels: Array, name: object) -> Array:
     if np.isinf(numbers).any():
         raise ValueError(f"Column {name!r} contains infinity.")
     return numbers
-
-
-def _is_one_hot(table: Table, columns: Array) -> bool:
-    """Tell whether adjacent columns are the levels of one category already."""
-    start, stop = int(columns[0]), int(columns[-1]) + 1
-    if not 1 < len(columns) == stop - start or table.labels.keys() & set(
-        range(start, stop)
-    ):
-        return False
-    n_hot = 0
-    for rows in block_slices(*table.shape):
-        block = np.nan_to_num(as_dense(read_rows(table.numbers, rows))[:, start:stop])
-        if not (np.isin(block, (0, 1)).all() and (block.sum(axis=1) <= 1).all()):
-            return False
-        n_hot += int(block.sum())
-    return n_hot > table.shape[0] / 2
-
-
-def _row_sums(table: Table, start: int, stop: int) -> Array:
-    blocks = (read_rows(table.numbers, rows) for rows in block_slices(*table.shape))
-    sums = (block[:, start:stop].astype(np.float64).sum(axis=1) for block in blocks)
-    return np.maximum(np.concatenate(list(sums)), 0)
-
-
-def _measure_counts(
-    table: Table, unit: Multinomial, columns: Array, rows: Array
-) -> tuple[int, int, int, int]:
-    start, stop = int(columns[0]), int(columns[-1]) + 1
-    if len(columns) != stop - start:
-        raise ValueError(
-            "The columns of a 'multinomial' unit must be next to each other."
-        )
-    sums = _row_sums(table, start, stop)[rows]
-    median = max(round(np.median(sums[sums > 0])), 1) if (sums > 0).any() else 1
-    total = unit.total
-    return (
-        start,
-        stop,
-        min(median, _MAX_AUTO_TOTAL) if total == "auto" else int(total),
-        median,
-    )

@@ -1,13 +1,15 @@
 """The user's ``X``, taken apart into numbers and labels."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
 from .._typing import Array, Matrix
-from .blocks import as_dense
+from .blocks import as_dense, block_slices, read_rows
 from .frames import adapter, library_of
 
 _SPELT_NUMBER = re.compile(r"\s*[-+]?[$€£]?\s*\d[\d.,' ]*(e[-+]?\d+)?\s*%?\s*", re.I)
@@ -50,6 +52,15 @@ class Table:
     def shape(self) -> tuple[int, int]:
         return self.numbers.shape
 
+    @property
+    def names(self) -> Sequence[Any]:
+        return range(self.shape[1]) if self.frame is None else list(self.frame.columns)
+
+    def row_sums(self, start: int, stop: int) -> Array:
+        blocks = (read_rows(self.numbers, rows) for rows in block_slices(*self.shape))
+        sums = (block[:, start:stop].astype(np.float64).sum(axis=1) for block in blocks)
+        return np.maximum(np.concatenate(list(sums)), 0)
+
     def values(self, column: int) -> list[Any]:
         """List a column's cells, with None for those that are missing."""
         if column in self.labels:
@@ -67,9 +78,9 @@ class Table:
         )
 
 
-def check_text_is_categories(values: list[Any], name: object) -> None:
+def check_text_is_categories(tally: Counter[Any], name: object) -> None:
     """Refuse names, ids, and numbers or dates that were read as text."""
-    texts = [str(value) for value in values if value is not None]
+    texts = [str(value) for value in tally]
     levels = set(texts)
 
     def most_are(pattern: re.Pattern[str]) -> bool:
@@ -79,7 +90,7 @@ def check_text_is_categories(values: list[Any], name: object) -> None:
     has_decimal_commas = any("," in level for level in levels) and all(
         map(_SPELT_NUMBER.fullmatch, levels)
     )
-    share = len(levels) / max(len(texts), 1)
+    share = len(levels) / max(tally.total(), 1)
     if most_are(_SPELT_DATE):
         problem = "dates written as text. Turn them into numbers"
     elif most_are(_SPELT_NUMBER) or has_decimal_commas:
@@ -91,8 +102,8 @@ def check_text_is_categories(values: list[Any], name: object) -> None:
         len(levels) > _MANY_LEVELS and share > 0.5
     ):
         problem = (
-            f"{len(levels)} different texts in {len(texts)} cells, like names or ids. "
-            "Drop it"
+            f"{len(levels)} different texts in {tally.total()} cells, like names or "
+            "ids. Drop it"
         )
     else:
         return

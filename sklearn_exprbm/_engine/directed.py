@@ -4,10 +4,10 @@ import numpy as np
 
 from .._typing import Array, Matrix
 from .layout import PANEL, as_block
-from .learner import Learner
+from .learner import CompiledLearner
 
 
-class DirectedLayer(Learner):
+class DirectedLayer(CompiledLearner):
     """A learner that is told its statistics, for up to ``n_rows`` rows at a time.
 
     A ``rate`` of None keeps them for a batch's later turn.
@@ -18,10 +18,6 @@ class DirectedLayer(Learner):
         values, slopes = np.zeros((2, v.shape[0], self.n_hidden), np.float32)
         self._run(self._machine.forward, as_block(v), noise, values, slopes)
         return values, slopes
-
-    def sample_hidden(self, v: Matrix) -> Array:
-        self._run(self._machine.sample_up, as_block(v))
-        return self._arrays.hidden.read(slice(v.shape[0]))
 
     def pass_back(self, gradient: Array) -> Array:
         """From a gradient for the hidden inputs to one for the visible values."""

@@ -1,6 +1,6 @@
 """A model loaded into the compiled engine, for inference and Gibbs sampling."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -9,23 +9,15 @@ import numpy as np
 from .._model import Model
 from .._typing import Array, Matrix
 from .instruction_sets import kernels
-from .layout import NetworkArrays, as_block, padded_size
+from .interface import MAX_ROWS, Engine
+from .layout import NetworkArrays, as_block
 from .threads import count_threads, serial_blas
 
 if TYPE_CHECKING:
     from .compiled.machine import Machine
 
-MAX_ROWS = 256
-"""The most rows, or chains, that the engine holds at once."""
-BLOCK_WORK = 2**31
-"""The work between two looks at Ctrl-C: a fraction of a second on one core."""
-_WORK_PER_UNIT = 200  # sampling a unit, in multiplications
-_ROWS_PER_PASS = 8  # reading all the weights, in rows
 
-
-class Engine:
-    """A private ``float32`` copy of a model, with room for ``n_rows`` chains."""
-
+class CompiledEngine(Engine):
     def __init__(
         self,
         model: Model,
@@ -42,19 +34,6 @@ class Engine:
         self._arrays = NetworkArrays(model, self.n_rows, n_threads)
         self._machine: Machine = kernels().Machine(self._arrays, seed)
         self._blas_limit = serial_blas if kernels().USES_BLAS else nullcontext
-
-    def work(self, n_rows: int, n_products: int) -> int:
-        """Estimate, in multiplications, the cost of passes between the layers."""
-        n_visible, n_hidden = padded_size(self.n_visible), padded_size(self.n_hidden)
-        per_row = n_visible * n_hidden + _WORK_PER_UNIT * (n_visible + n_hidden) // 2
-        return per_row * (n_rows + _ROWS_PER_PASS) * n_products
-
-    def step_work(self, n_chains: int) -> int:
-        return self.work(n_chains, n_products=2)
-
-    def stretches(self, n_chains: int, n_steps: int) -> Iterator[slice]:
-        """Cut steps into one or more runs, short enough to keep Ctrl-C live."""
-        return _runs(n_steps, max(BLOCK_WORK // self.step_work(n_chains), 1))
 
     def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
         if out is None:
@@ -89,10 +68,16 @@ class Engine:
         sums[:] = 0
         return taken
 
-    def advance_chains(self, n_chains: int, n_steps: int) -> Array:
-        """Take block Gibbs steps, and give the visible states."""
+    def sweep(self, n_chains: int, n_steps: int) -> None:
         self._run(self._machine.sweep, n_chains, n_steps, True)
+
+    def advance_chains(self, n_chains: int, n_steps: int) -> Array:
+        self.sweep(n_chains, n_steps)
         return self._arrays.visible.read(slice(n_chains))
+
+    def sample_hidden(self, v: Matrix) -> Array:
+        self._run(self._machine.sample_up, as_block(v))
+        return self._arrays.hidden.read(slice(v.shape[0]))
 
     def sample_visible(self, h: Array) -> Array:
         self._load(h, visible=False)
@@ -105,12 +90,3 @@ class Engine:
     def _run(self, job: Callable[..., None], *arguments: object) -> None:
         with self._blas_limit():
             job(*arguments)
-
-
-def chain_groups(n_chains: int) -> Iterator[slice]:
-    """Cut chains into groups that an engine can hold."""
-    return _runs(n_chains, MAX_ROWS)
-
-
-def _runs(n: int, size: int) -> Iterator[slice]:
-    return (slice(first, min(first + size, n)) for first in range(0, max(n, 1), size))

@@ -1,8 +1,8 @@
-"""The engine in training: a block of minibatches in, updated parameters out."""
+"""The compiled engine in training: minibatches in, updated parameters out."""
 
 from collections.abc import Iterable
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,93 +10,25 @@ import numpy as np
 from .._model import Model
 from .._rates import Rates
 from .._typing import Array, Matrix
-from .engine import Engine
+from .engine import CompiledEngine
+from .interface import Learner
 from .layout import PANEL, NetworkArrays, as_block, count_panels, pack, unpack, zeros
+from .updates import Memory, Turns, UpdateRule, resume_chains
 
 
-@dataclass(frozen=True)
-class UpdateRule:
-    """How a minibatch becomes an update."""
-
-    visible_offset: Array
-    variance_range: tuple[Array, Array]  # equal where the noise is fixed
-    persistent: bool = False
-    n_gibbs_steps: int = 1
-    samples_data: bool = False  # fractions under binary units are probabilities
-    adam: bool = False
-    momentum: float = 0.0
-    center: bool = False
-    alpha: float = 0.0
-    gradient_clip: float = 0.0  # 0 for none
-    sparsity_target: float = 0.0
-    sparsity_cost: float = 0.0  # 0 for none
-    fast_rate: float = 0.0  # of the fast weights; 0 for none
-    fast_decay: float = 0.95  # Tieleman and Hinton (2009)
-    noise_pace: float = 1.0  # the rate of the log variances, over that of the weights
-    offset_rate: float = 0.05
-    n_fill_steps: int = 0  # of the chain that draws missing cells; 0 if there are none
-    fill_range: tuple[Array, Array] | None = None
-
-    @property
-    def moments(self) -> tuple[str, ...]:
-        if self.adam:
-            return ("velocity", "square")
-        return ("velocity",) if self.momentum else ()
-
-
-@dataclass
-class Memory:
-    """What training carries from one update to the next, beside the model."""
-
-    seed: int
-    hidden_offset: Array
-    chains: Array | None = None  # the hidden states of the persistent chains
-    replicas: Array | None = None  # visible states of tempered ones: chain, rung, unit
-    moments: dict[str, dict[str, Array]] = field(default_factory=dict)
-    fast_weights: dict[str, Array] = field(default_factory=dict)
-    unlinked: dict[str, Array] = field(default_factory=dict)  # see `_training.pinned`
-    n_updates: int = 0  # since the moments were zero
-    n_draws: int = 0
-
-
-class Turns(NamedTuple):
-    """A block's rows cut into batches, or into pieces of batches too large to hold."""
-
-    bounds: Array
-    ends_batch: Array
-    rates: Array
-    batch_weights: Array
-    row_weights: Array
-
-    def single(self, turn: int, pace: float) -> "Turns":
-        """Take one turn by itself, at a multiple of its rate."""
-        one, (first, stop) = slice(turn, turn + 1), self.bounds[turn : turn + 2]
-        return Turns(
-            np.array([0, stop - first], np.int64),
-            self.ends_batch[one],
-            pace * self.rates[one],
-            self.batch_weights[one],
-            self.row_weights[first:stop],
-        )
-
-
-class Learner(Engine):
-    """An engine that updates its copy of the model."""
-
+class CompiledLearner(CompiledEngine, Learner):
     def __init__(
         self,
         model: Model,
         memory: Memory,
         rule: UpdateRule,
-        *,
         n_rows: int,
         splits_batches: bool,
         n_threads: int | None,
         row_cost: int = 1,
     ) -> None:
         super().__init__(model, n_rows, n_threads, memory.seed, row_cost)
-        if tuple(memory.moments.get("weights", ())) != rule.moments:  # a new solver
-            memory = replace(memory, moments={}, n_updates=0)
+        memory = memory.under(rule)
         self._model, self._memory, self._rule = model, memory, rule
         self._learning = LearnerArrays(self._arrays, memory, rule, splits_batches)
         self._machine.prepare_training(self._learning, rule)
@@ -108,15 +40,6 @@ class Learner(Engine):
         )
         chains = np.zeros((self.n_rows * rule.persistent, self.n_hidden), np.float32)
         self._chains = resume_chains(memory.chains, chains)
-
-    def turn_work(self) -> int:
-        steps = self._rule.n_gibbs_steps * self.step_work(self.n_rows)
-        return steps + self.work(
-            self.n_rows, n_products=3 + 2 * self._rule.n_fill_steps
-        )
-
-    def begin_epoch(self) -> None:
-        """Nothing here; a tempered learner renews its base."""
 
     def train(self, v: Matrix, turns: Turns) -> None:
         chains = self._chains[: self.n_rows]
@@ -131,7 +54,6 @@ class Learner(Engine):
         return self._arrays.visible.read(slice(n_rows, 2 * n_rows))
 
     def gather_rates(self, blocks: Iterable[tuple[Matrix, Array]]) -> Rates:
-        """Average over blocks of rows, given with weights that add up to one."""
         sums = (self._learning.visible.difference, self._learning.hidden.difference)
         products = zeros(*self._arrays.weights.shape)
         for total in sums:  # an interrupted batch leaves its own there
@@ -147,12 +69,23 @@ class Learner(Engine):
             unpack(products, (self.n_visible, self.n_hidden)),
         )
 
+    def aim_at(self, rates: Rates) -> None:
+        self._target = [pack(rate) for rate in vars(rates).values()]
+
+    def pull(self, n_chains: int, rate: float) -> None:
+        arrays = self._learning
+        assert arrays.pending is not None
+        sums = (arrays.visible.difference, arrays.hidden.difference, arrays.pending)
+        for total, target in zip(sums, self._target, strict=True):
+            np.copyto(total, target)
+        arrays.row_weights[:] = -1 / n_chains
+        self._run(self._machine.pull, n_chains, rate)
+
     def is_finite(self) -> bool:
         parameters = self._learning.parameters.values()
         return all(np.isfinite(parameter.values).all() for parameter in parameters)
 
     def results(self) -> tuple[Model, Memory]:
-        """Copy out the model and the memory, as of the last whole update."""
         visible, hidden = (self.n_visible,), (self.n_hidden,)
         model = replace(
             self._model,
@@ -182,13 +115,6 @@ class Learner(Engine):
             n_updates=self._machine.n_updates,
             n_draws=self._machine.n_draws,
         )
-
-
-def resume_chains(saved: Array | None, fresh: Array) -> Array:
-    """Keep all the saved chains, and add fresh ones if more are needed."""
-    if saved is None or saved.shape[1:] != fresh.shape[1:]:
-        return fresh
-    return np.concatenate([saved, fresh[len(saved) :]])
 
 
 class FillerArrays:

@@ -6,7 +6,8 @@ import numpy as np
 
 from .._model import Independent, Model
 from .._typing import Array, Matrix
-from .engine import Engine
+from .engine import CompiledEngine
+from .interface import Engine
 from .layout import NetworkArrays, as_block, pack, padded_size, zeros
 
 _WORK_PER_FLIP = 30  # working out F for a hidden unit, in multiplications
@@ -54,7 +55,7 @@ class TemperedArrays:
         self.log_weights[:] = 0
 
 
-class TemperedEngine(Engine):
+class TemperedEngine(CompiledEngine):
     """An engine whose chains draw from the model's own distribution."""
 
     def __init__(

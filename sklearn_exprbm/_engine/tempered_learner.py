@@ -7,11 +7,12 @@ import numpy as np
 from .._model import Model
 from .._randomness import Purpose, generator
 from .layout import as_block, unpack
-from .learner import Learner, Memory, UpdateRule, resume_chains
+from .learner import CompiledLearner
 from .tempered import Ladder, TemperedArrays
+from .updates import Memory, UpdateRule, resume_chains
 
 
-class TemperedLearner(Learner):
+class TemperedLearner(CompiledLearner):
     """A learner whose chains each have a row on every rung of a ladder."""
 
     def __init__(

@@ -47,8 +47,16 @@ def count_threads(requested: int | None, work: float = float("inf")) -> int:
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _pools(user_api: str) -> ThreadpoolController:
+    kernels()  # only the libraries that are loaded are found
+    return ThreadpoolController().select(user_api=user_api)
+
+
+@contextmanager
+def allow_threads(n_threads: int) -> Iterator[None]:
+    """Set OpenMP's limit for the calling thread, whatever the environment said."""
+    with _pools("openmp").limit(limits=n_threads):
+        yield
 
 
 @contextmanager
@@ -58,5 +66,5 @@ def serial_blas() -> Iterator[None]:
     The limit is process-wide, and threadpoolctl lets only the thread that set it lift
     it, so holders cannot overlap.
     """
-    with _process.blas_lock, _blas().limit(limits=1):
+    with _process.blas_lock, _pools("blas").limit(limits=1):
         yield

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from .._engine import Ladder, TemperedEngine, chain_groups
+from .._engine import Ladder, TemperedEngine
 from .._model import Independent, Model
 from .._progress import show_progress
 from .._randomness import generator
@@ -81,7 +81,7 @@ class Annealing:
         n_chains, log_weights = len(start), np.empty(len(start))
         engine = TemperedEngine(self.model, ladder, n_chains, self.n_threads, self.seed)
         with show_progress(self.verbose, n_chains * len(betas), "steps") as progress:
-            for chains in chain_groups(n_chains):
+            for chains in engine.chain_groups(n_chains):
                 n = chains.stop - chains.start
                 engine.start_annealing(start[chains], betas[0])
                 for steps in engine.stretches(n, len(betas)):

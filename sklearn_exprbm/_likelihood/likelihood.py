@@ -101,7 +101,7 @@ class Likelihood:
             self._base,
             n_steps,
             seed,
-            self._inference.n_threads,
+            self._inference.hardware.n_threads,
             self._verbose,
         )
         is_swapped = self._pair is Pair.FINITE_HIDDEN
@@ -131,7 +131,9 @@ class Likelihood:
         step = min(max(_CACHED_CELLS // model.hidden.size, 1), MAX_ROWS)
         if model.visible.mask(*BINARY).all() and self._inference.suits_engine(X):
             ladder = Ladder(self._base, flips=True)
-            engine = TemperedEngine(model, ladder, step, self._inference.n_threads)
+            engine = TemperedEngine(
+                model, ladder, step, self._inference.hardware.n_threads
+            )
         for rows in block_slices(X.shape[0], 1, step):
             v = self._encode(X, rows)
             if engine:

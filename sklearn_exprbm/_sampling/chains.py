@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from .._engine import Engine, chain_groups
+from .._engine import ChainEngine, Engine, Hardware, make_engine
 from .._model import Independent, Model
 from .._progress import Progress, show_progress
 from .._randomness import Purpose, generator
@@ -35,18 +35,21 @@ class Chains:
     model: Model
     base: Independent
     seed: int
-    n_threads: int | None
+    hardware: Hardware
     verbose: int
     given: Array | None = None  # a row for each chain, with NaN where it is free
 
-    def run(self, engine: Engine, plan: Plan) -> Array:
+    def engine(self, n_chains: int) -> Engine:
+        return make_engine(self.model, n_chains, self.hardware, self.seed)
+
+    def run(self, engine: ChainEngine, plan: Plan) -> Array:
         """Give visible states, of which row ``i`` is chain ``i % n_chains``'s."""
         out = np.empty((plan.n_samples, self.model.visible.size), np.float32)
         rng = generator(self.seed, Purpose.CHAINS)
         n_rounds = -(-plan.n_samples // plan.n_chains)
         total = plan.n_chains * (plan.burn_in + n_rounds * plan.thinning)
         with show_progress(self.verbose, total, "steps") as progress:
-            for group in chain_groups(plan.n_chains):
+            for group in engine.chain_groups(plan.n_chains):
                 n = group.stop - group.start
                 start = self.model.visible.sample(
                     np.tile(self.base.visible, (n, 1)), rng
@@ -64,13 +67,10 @@ class Chains:
         return out
 
 
-def advance(engine: Engine, n_chains: int, n_steps: int, progress: Progress) -> Array:
+def advance(
+    engine: ChainEngine, n_chains: int, n_steps: int, progress: Progress
+) -> Array:
     for steps in engine.stretches(n_chains, n_steps):
         states = engine.advance_chains(n_chains, steps.stop - steps.start)
         progress.advance(n_chains * (steps.stop - steps.start))
     return states
-
-
-def pass_down(engine: Engine, H: Array) -> Array:
-    """Sample the visible layer given each row of hidden states."""
-    return np.vstack([engine.sample_visible(H[rows]) for rows in chain_groups(len(H))])

@@ -19,15 +19,18 @@ _FEW_STATES = 2**12
 
 
 def sample_exactly(chains: Chains, plan: Plan) -> Array:
-    model = chains.model
-    pair = classify(model.visible, model.hidden, f"method={plan.method!r}")
+    model, subject = chains.model, f"method={plan.method!r}"
+    chains.hardware.require_cpu(subject)
+    pair = classify(model.visible, model.hidden, subject)
     if pair is Pair.GAUSSIAN:
         gaussian_coupling(model)
     if plan.method == "tempering":
         ladder = Ladder(chains.base, needs_flips(model.hidden), plan.n_temperatures)
     else:  # in the other pairs a block step is exact, and draws each unit by itself
         ladder = Ladder(chains.base, flips=pair is Pair.FINITE_VISIBLE)
-    engine = TemperedEngine(model, ladder, plan.n_chains, chains.n_threads, chains.seed)
+    engine = TemperedEngine(
+        model, ladder, plan.n_chains, chains.hardware.n_threads, chains.seed
+    )
     return chains.run(engine, plan)
 
 

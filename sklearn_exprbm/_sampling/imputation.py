@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from .._engine import Engine, chain_groups
+from .._engine import CompiledEngine
 from .._progress import show_progress
 from .._typing import Array
 from .chains import Chains, advance
@@ -15,11 +15,14 @@ _BURN_IN, _AVERAGED_STEPS = 20, 100
 
 def average_chains(chains: Chains, given: Array, column_means: Array) -> Array:
     """Average the visible means. A row's random numbers depend on its cells alone."""
+    chains.hardware.require_cpu("Imputation")
     out = np.empty(given.shape)
-    engine = Engine(chains.model, len(out), chains.n_threads, chains.seed)
+    engine = CompiledEngine(
+        chains.model, len(out), chains.hardware.n_threads, chains.seed
+    )
     total = len(out) * (_BURN_IN + _AVERAGED_STEPS)
     with show_progress(chains.verbose, total, "steps") as progress:
-        for rows in chain_groups(len(out)):
+        for rows in engine.chain_groups(len(out)):
             cells, n = given[rows], rows.stop - rows.start
             engine.start_chains(np.where(np.isnan(cells), column_means, cells))
             engine.hold(cells, _keys(cells))

@@ -33,12 +33,15 @@ def sample_by_rates(
             fast_rate=fast_rate,
             period=min(plan.thinning, _MAX_STEPS_PER_PULL),
             n_chains=plan.n_chains,
-            n_threads=chains.n_threads,
+            hardware=chains.hardware,
             seed=chains.seed,
         )
         v = chains.run(engine, whole)
-        if engine.is_finite() and (mismatch := _mismatch(v, rates, encoder)) < least:
-            best, least = (v[: plan.n_samples], engine.results()[0]), mismatch
+        if (
+            engine.copy.is_finite()
+            and (mismatch := _mismatch(v, rates, encoder)) < least
+        ):
+            best, least = (v[: plan.n_samples], engine.copy.results()[0]), mismatch
         if least < _USUAL_MISMATCH + 4 / plan.n_chains:
             break
     if best is None:

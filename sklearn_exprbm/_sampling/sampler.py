@@ -7,14 +7,13 @@ from numpy.typing import DTypeLike
 from scipy.special import softmax
 
 from .._encoding import as_dense, block_slices, read_rows
-from .._engine import Engine, chain_groups
 from .._gaps import complete
 from .._inference import Inference
 from .._progress import show_progress
 from .._randomness import Purpose, generator
 from .._rates import Rates
 from .._typing import Array, Matrix
-from .chains import Chains, Plan, advance, pass_down
+from .chains import Chains, Plan, advance
 from .exact import has_few_states, sample_exactly
 from .imputation import average_chains
 from .rates_fpcd import sample_by_rates
@@ -27,7 +26,7 @@ class Sampler:
     ) -> None:
         self.encoder, self._model, self._rates = fitted.encoder, fitted.model, rates
         base = fitted.encoder.independent_model(fitted.model.hidden, rates.hidden)
-        self._chains = Chains(fitted.model, base, seed, fitted.n_threads, verbose)
+        self._chains = Chains(fitted.model, base, seed, fitted.hardware, verbose)
 
     def from_scratch(self, plan: Plan, given: Matrix | None = None) -> Array:
         """Draw encoded rows, given one row for them all or one for each."""
@@ -51,20 +50,23 @@ class Sampler:
                 chains, given=np.broadcast_to(v, (plan.n_chains, v.shape[1]))
             )
         if method == "gibbs":
-            return chains.run(self._engine(plan.n_chains), plan)
+            return chains.run(chains.engine(plan.n_chains), plan)
         return sample_exactly(chains, plan)
 
     def from_rows(self, X: Matrix, n_steps: int) -> Array:
-        out, engine = np.empty(X.shape, np.float32), self._engine(X.shape[0])
+        out, engine = np.empty(X.shape, np.float32), self._chains.engine(X.shape[0])
         total = len(out) * n_steps
         with show_progress(self._chains.verbose, total, "steps") as progress:
-            for rows in chain_groups(len(out)):
+            for rows in engine.chain_groups(len(out)):
                 engine.start_chains(self._complete(self._encode(X, rows)))
                 out[rows] = advance(engine, rows.stop - rows.start, n_steps, progress)
         return out
 
     def from_hidden(self, H: Array) -> Array:
-        return pass_down(self._engine(len(H)), H)
+        engine = self._chains.engine(len(H))
+        return np.vstack(
+            [engine.sample_visible(H[rows]) for rows in engine.chain_groups(len(H))]
+        )
 
     def decode(self, v: Array, dtype: DTypeLike, totals: Array | None = None) -> Array:
         """Put rows in the units of ``X``, with these ``totals`` for their counts."""
@@ -129,7 +131,3 @@ class Sampler:
 
     def _guarded(self, v: Array) -> Array:
         return np.clip(self._model.visible.clip(v), self._model.low, self._model.high)
-
-    def _engine(self, n_chains: int) -> Engine:
-        chains = self._chains
-        return Engine(self._model, n_chains, chains.n_threads, chains.seed)

@@ -8,19 +8,29 @@ from .backpropagation import (
     feed_forward,
     squared_error,
 )
-from .epochs import Training
+from .defaults import averaged_rate
+from .epochs import Job, Training
+from .local import LocalTraining, Trainer
+from .monitor import MONITORED_ROWS, Monitor, Reading
 from .settings import Settings
 from .start import follow_rates, follow_statistics, start
 from .up_down import Stage, UpDown
 
 __all__ = [
+    "MONITORED_ROWS",
     "Backpropagation",
+    "Job",
+    "LocalTraining",
     "Loss",
+    "Monitor",
+    "Reading",
     "Settings",
     "Stage",
+    "Trainer",
     "Training",
     "TuningSettings",
     "UpDown",
+    "averaged_rate",
     "cross_entropy",
     "feed_forward",
     "follow_rates",

@@ -8,21 +8,23 @@ from typing import Literal
 import numpy as np
 from scipy.special import log_softmax
 
-from .._encoding import Rows, as_dense
-from .._engine import DirectedLayer, Memory, UpdateRule
+from .._encoding import Rows
+from .._engine import DirectedLayer, Hardware, Memory, UpdateRule
+from .._gaps import Products
 from .._inference import Inference
 from .._model import Model
 from .._progress import Progress, show_progress
 from .._randomness import Purpose, derive_seed, generator
 from .._typing import Array, Matrix
 from .batches import Batches, each_turn
+from .defaults import AutoEpochs, choose_n_iter
+from .monitor import DIVERGED
 from .revival import revive
 from .schedule import epoch_rates, has_stalled, hold_out
 
-_MIN_EPOCHS, _MAX_EPOCHS, _MIN_UPDATES = 30, 100, 1000
+_AUTO_EPOCHS = AutoEpochs(least=30, most=100, n_updates=1000)
 _PRIOR_PRECISION = 3  # of a weight: the penalty then fades as the rows grow
 _FEW_COLUMNS = 20
-_DIVERGED = 5  # times the loss of a constant guess
 _OFFSET_ROWS = 1000
 
 Loss = Callable[[Array, Array], tuple[Array, Array]]
@@ -58,7 +60,7 @@ class TuningSettings:
     verbose: int
 
 
-def feed_forward(models: Sequence[Model], v: Matrix) -> Array:
+def feed_forward(models: Sequence[Products], v: Matrix) -> Array:
     for model in models[:-1]:
         v = model.hidden_means(v)
     return models[-1].hidden_means(v)
@@ -114,7 +116,7 @@ class Backpropagation:
         self._baseline = np.average(
             loss(guesses, targets[rows.indices])[0], 0, rows.weights
         )
-        self._batches = Batches(len(self._rows), settings.batch_size)
+        self._batches = Batches(len(self._rows), settings.batch_size, Hardware())
         self._layers = self._make_layers(models)
         self._rng = generator(seed, Purpose.DRAWS)
         self._best: list[Model] | None = None
@@ -122,7 +124,8 @@ class Backpropagation:
         self.validation_losses: list[float] = []
 
     def run(self) -> None:
-        settings, n_epochs = self._settings, self._count_epochs()
+        settings = self._settings
+        n_epochs = choose_n_iter(settings.n_iter, self._batches.count, _AUTO_EPOCHS)
         with show_progress(
             settings.verbose, n_epochs * len(self._rows), "rows"
         ) as progress:
@@ -141,8 +144,8 @@ class Backpropagation:
         return self._best or [layer.results()[0] for layer in self._layers]
 
     def _make_layers(self, models: Sequence[Model]) -> list[DirectedLayer]:
-        order = generator(self._seed, Purpose.RATES).permutation(len(self._rows))
-        v, layers = self._read(self._rows[order[:_OFFSET_ROWS]]), []
+        rows = self._rows.some(_OFFSET_ROWS, generator(self._seed, Purpose.RATES))
+        v, layers = self._read(rows), []
         alpha = self._settings.alpha
         if alpha == "auto":
             # On many columns pre-training learns much, which a penalty would undo.
@@ -177,18 +180,9 @@ class Backpropagation:
             v = layer.hidden_means(v)
         return layers
 
-    def _count_epochs(self) -> int:
-        if self._settings.n_iter != "auto":
-            return self._settings.n_iter
-        return min(
-            max(_MIN_EPOCHS, math.ceil(_MIN_UPDATES / self._batches.count)), _MAX_EPOCHS
-        )
-
     def _run_epoch(self, epoch: int, rates: Array, progress: Progress) -> float:
-        order = generator(self._seed, Purpose.SHUFFLE, epoch).permutation(
-            len(self._rows)
-        )
-        rows, total = self._rows[order], 0.0
+        rows = self._rows.shuffled(generator(self._seed, Purpose.SHUFFLE, epoch))
+        total = 0.0
         with np.errstate(all="ignore"):  # a diverged net gives NaN, which is reported
             for block, turns in self._batches.blocks(
                 rows, rates, rows.weights.mean(), 1
@@ -222,7 +216,7 @@ class Backpropagation:
 
     def _check(self, is_last: bool) -> None:
         """Raise if training has diverged. A spike that passes is forgiven."""
-        loss, limit = self.losses[-1], _DIVERGED * self._baseline + 1
+        loss, limit = self.losses[-1], DIVERGED * self._baseline + 1
         if not (
             math.isfinite(loss) and all(layer.is_finite() for layer in self._layers)
         ):
@@ -242,12 +236,9 @@ class Backpropagation:
         """Score the held-out rows, keep the best models, and tell whether to stop."""
         total = 0.0
         for block in rows.blocks():
-            v = self._read(block)
-            for layer in self._layers:
-                v = layer.hidden_means(v)
-            total += (
-                self._loss(as_dense(v), self._targets[block.indices])[0] * block.weights
-            ).sum()
+            outputs = feed_forward(self._layers, self._read(block))
+            losses = self._loss(outputs, self._targets[block.indices])[0]
+            total += (losses * block.weights).sum()
         self.validation_losses.append(float(total / rows.weights.sum()))
         if self.validation_losses[-1] <= min(self.validation_losses):
             self._best = [layer.results()[0] for layer in self._layers]

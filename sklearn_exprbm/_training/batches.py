@@ -7,17 +7,20 @@ import numpy as np
 
 from .._encoding import Rows
 from .._encoding.blocks import BLOCK_CELLS
-from .._engine import BLOCK_WORK, MAX_ROWS, Turns
+from .._engine import BLOCK_WORK, Hardware, Turns
 from .._typing import Array
+
+_GPU_CELLS = 2**24  # a card waits between blocks, so they are longer
 
 
 class Batches:
     """Near-equal batches, so that a short last one is not over-weighted."""
 
-    def __init__(self, n_rows: int, batch_size: int | None) -> None:
+    def __init__(self, n_rows: int, batch_size: int | None, hardware: Hardware) -> None:
+        self._block_cells = _GPU_CELLS if hardware.is_gpu else BLOCK_CELLS
         self.count = math.ceil(n_rows / (batch_size or n_rows))
         self.size = math.ceil(n_rows / self.count)
-        self.turns_each = math.ceil(self.size / MAX_ROWS)
+        self.turns_each = math.ceil(self.size / hardware.max_rows)
         self.turn_size = math.ceil(self.size / self.turns_each)
         n_turns = self.count * self.turns_each
         self._bounds = np.arange(n_turns + 1, dtype=np.int64) * n_rows // n_turns
@@ -34,7 +37,7 @@ class Batches:
         totals = np.repeat(np.maximum(totals, 1e-30), self.turns_each)
         rates = np.repeat(rates, self.turns_each)
         turn_cells = self.turn_size * rows.X.shape[1]
-        step = max(min(BLOCK_WORK // turn_work, BLOCK_CELLS // turn_cells), 1)
+        step = max(min(BLOCK_WORK // turn_work, self._block_cells // turn_cells), 1)
         for first in range(0, len(rates), step):
             turns = slice(first, first + step)
             bounds = self._bounds[first : first + step + 1]

@@ -6,6 +6,7 @@ chosen on rows held out from the training splits of image and tabular data.
 """
 
 import math
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,18 +16,29 @@ from .._typing import Array
 from .settings import Settings
 
 SPARSE_FAN_IN = 15  # Martens (2010)
-_MIN_EPOCHS, _MAX_EPOCHS = 15, 500
-_MIN_UPDATES = 2000
 _ADAM_RATE, _SGD_RATE = 0.045, 1.5
 _PERSISTENT_SHARE = 0.3  # persistent chains must keep up with the model
 _FLAT = 0.05  # a gentler slope earns no higher rate
 _USUAL_BATCH, _USUAL_HIDDEN = 100, 256
 
 
-def choose_n_iter(settings: Settings, n_batches: int) -> int:
-    if settings.n_iter != "auto":
-        return settings.n_iter
-    return min(max(_MIN_EPOCHS, math.ceil(_MIN_UPDATES / n_batches)), _MAX_EPOCHS)
+class AutoEpochs(NamedTuple):
+    """Between the least and the most epochs, enough for so many updates."""
+
+    least: int
+    most: int
+    n_updates: int
+
+
+RBM_EPOCHS = AutoEpochs(least=15, most=500, n_updates=2000)
+
+
+def choose_n_iter(
+    n_iter: Literal["auto"] | int, n_batches: int, auto: AutoEpochs
+) -> int:
+    if n_iter != "auto":
+        return n_iter
+    return min(max(auto.least, math.ceil(auto.n_updates / n_batches)), auto.most)
 
 
 def choose_init_scale(settings: Settings, encoder: Encoder, hidden: Layer) -> float:
@@ -63,6 +75,13 @@ def choose_learning_rate(
     crowding = np.where(shrinks & np.isinf(hidden.bounds).any(), 4, 1 / 16)
     spread = 16 + power.sum() + n_hidden * (crowding * power).max()
     return _ADAM_RATE * factor / math.sqrt(spread)
+
+
+def averaged_rate(settings: Settings, serial_rate: float, n_lanes: int) -> float:
+    """Raise an automatic rate, since an average of lanes takes fewer, surer steps."""
+    if settings.learning_rate != "auto":
+        return serial_rate
+    return serial_rate * math.sqrt(n_lanes)
 
 
 def _column_power(settings: Settings, encoder: Encoder) -> Array:

@@ -6,9 +6,10 @@ from typing import Literal
 import numpy as np
 
 from .._encoding import Encoder
-from .._engine import UpdateRule
+from .._engine import Hardware, UpdateRule
 from .._tractable import BINARY
 from .._typing import Array
+from .batches import Batches
 
 MIN_NOISE_VARIANCE = 0.02
 """The floor of a learned variance, as a share of the column's squared scale."""
@@ -43,7 +44,19 @@ class Settings:
     init_scale: Literal["auto"] | float
     shuffle: bool
     n_threads: int | None
+    device: str
     verbose: int
+
+    @property
+    def hardware(self) -> Hardware:
+        return Hardware(self.n_threads, self.device)
+
+    @property
+    def held_out_share(self) -> float | None:
+        return self.validation_fraction if self.n_iter_no_change else None
+
+    def batches(self, n_rows: int) -> Batches:
+        return Batches(n_rows, self.batch_size, self.hardware)
 
     def variance_range(self, encoder: Encoder) -> tuple[Array, Array]:
         """Give the least and the greatest noise variance of each encoded column."""

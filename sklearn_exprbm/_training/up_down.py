@@ -6,20 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from .._encoding import Rows, as_dense
-from .._engine import DirectedLayer, Memory, UpdateRule
+from .._engine import CompiledLearner, DirectedLayer, Memory, UpdateRule
 from .._inference import Inference, Untied
 from .._model import Model
 from .._progress import show_progress
 from .._randomness import Purpose, derive_seed, generator
 from .._rates import Rates
 from .._typing import Array
-from .batches import Batches, each_turn
-from .epochs import make_learner
-from .monitor import Monitor
+from .batches import each_turn
+from .epochs import Job
+from .local import learner_for
+from .monitor import MONITORED_ROWS, Monitor
 from .schedule import epoch_rates
 from .settings import Settings
 
-_RATES_ROWS, _MONITORED_ROWS = 5000, 256
+_RATES_ROWS = 5000
 
 
 class Stage(NamedTuple):
@@ -39,7 +40,7 @@ class UpDown:
     ) -> None:
         *self._below, self._top = stages
         self._lowest, self._rows, self._seed = stages[0].fitted, rows, seed
-        self._batches = Batches(len(rows), self._top.settings.batch_size)
+        self._batches = self._top.settings.batches(len(rows))
         self._recognition = [
             self._directed(stage, stage.fitted.model, (0, i), 0 * stage.hidden_means)
             for i, stage in enumerate(self._below)
@@ -49,23 +50,17 @@ class UpDown:
             for i, stage in enumerate(self._below)
         ]
         top = self._top
-        self._rbm = make_learner(
-            top.fitted.model,
-            memory,
-            top.fitted.encoder,
-            top.settings,
-            top.rate,
-            self._batches,
-        )
+        job = Job(top.fitted.model, memory, top.fitted.encoder, top.settings)
+        learner = learner_for(job, top.rate, self._batches)
+        assert isinstance(learner, CompiledLearner)
+        self._rbm = learner
 
     def run(self, n_epochs: int, decays: bool, verbose: int) -> None:
         n_batches, rows = self._batches.count, self._rows
         with show_progress(verbose, n_epochs * len(rows), "rows") as progress:
             for epoch in range(n_epochs):
                 progress.describe(f"up-down {epoch + 1}/{n_epochs}")
-                order = generator(self._seed, Purpose.SHUFFLE, epoch).permutation(
-                    len(rows)
-                )
+                shuffled = rows.shuffled(generator(self._seed, Purpose.SHUFFLE, epoch))
                 paces = (
                     epoch_rates(1.0, epoch, n_epochs, n_batches)
                     if decays
@@ -73,7 +68,7 @@ class UpDown:
                 )
                 self._rbm.begin_epoch()
                 for block, turns in self._batches.blocks(
-                    rows[order], paces, rows.weights.mean(), 1
+                    shuffled, paces, rows.weights.mean(), 1
                 ):
                     v = self._read(block)
                     for turn, (some, weights, pace) in enumerate(each_turn(turns)):
@@ -87,8 +82,7 @@ class UpDown:
 
     def results(self) -> tuple[list[Model], list[Model], tuple[Model, Memory, Rates]]:
         """Give the recognition and the generative models, and the top RBM's state."""
-        order = generator(self._seed, Purpose.RATES).permutation(len(self._rows))
-        rows = self._rows[order[:_RATES_ROWS]]
+        rows = self._rows.some(_RATES_ROWS, generator(self._seed, Purpose.RATES))
         pieces = rows.blocks(self._batches.turn_size * rows.X.shape[1])
         model, memory = self._rbm.results()
         rates = self._rbm.gather_rates(
@@ -176,8 +170,7 @@ class UpDown:
         )
 
     def _is_far_off(self) -> bool:
-        rows = self._rows[:: max(len(self._rows) // _MONITORED_ROWS, 1)]
+        rows = self._rows.some(MONITORED_ROWS, generator(self._seed, Purpose.MONITOR))
         monitor = Monitor(rows, self._lowest.encoder, self._lowest.model)
-        return monitor.is_far_off(
-            monitor.error(Untied(self._recognition[0], self._generative[0]))
-        )
+        reading = monitor.read(Untied(self._recognition[0], self._generative[0]))
+        return not reading.error <= reading.limit

@@ -1,12 +1,26 @@
-"""The built-in units. The engine has a ``float32`` form of each, under its name."""
+"""The built-in units.
+
+The compiled engine has a ``float32`` form of each, under its name. The GPU engine runs
+the activations and samplers here as they are, so they keep to elementwise functions.
+"""
+
+from functools import singledispatch
+from typing import Any
 
 import numpy as np
-from scipy.special import expit, gammaln, logit, spence, xlogy
+from scipy import special
+from scipy.special import gammaln, logit, spence, xlogy
 
 from .._typing import Array
 from ._base import Unit
 
 _MAX_EXPONENT = 30.0  # the square of e^30 still fits in a float32
+
+
+@singledispatch
+def logistic(x: Any) -> Array:
+    """Compute ``1 / (1 + exp(-x))``. Other kinds of array register their own."""
+    return special.expit(x)
 
 
 def _softplus(x: Array) -> Array:
@@ -45,10 +59,10 @@ class Bernoulli(Builtin):
     is_discrete = True
 
     def activation(self, x: Array) -> Array:
-        return expit(x)
+        return logistic(x)
 
     def derivative(self, x: Array) -> Array:
-        return expit(x) * expit(-x)
+        return logistic(x) * logistic(-x)
 
     def antiderivative(self, x: Array) -> Array:
         return _softplus(x)
@@ -63,7 +77,7 @@ class Bernoulli(Builtin):
         return np.zeros_like(h)
 
     def _draw(self, x: Array, rng: np.random.Generator) -> Array:
-        return (rng.random(np.shape(x)) < expit(x)).astype(float)
+        return (rng.random(np.shape(x)) < logistic(x)).astype(float)
 
 
 class NoisyTanh(Builtin):
@@ -82,7 +96,7 @@ class NoisyTanh(Builtin):
         return np.tanh(x / 2) / 2
 
     def derivative(self, x: Array) -> Array:
-        return expit(x) * expit(-x)
+        return logistic(x) * logistic(-x)
 
     def antiderivative(self, x: Array) -> Array:
         return _softplus(x) - x / 2
@@ -226,7 +240,7 @@ class Softplus(Builtin):
         return _softplus(x)
 
     def derivative(self, x: Array) -> Array:
-        return expit(x)
+        return logistic(x)
 
     def antiderivative(self, x: Array) -> Array:
         # -Li2(-e^x), reflected so that the exponential cannot overflow.
@@ -399,7 +413,7 @@ class Poisson(Exp):
         return gammaln(self.clip(h) + 1)
 
     def _draw(self, x: Array, rng: np.random.Generator) -> Array:
-        return np.asarray(rng.poisson(np.exp(x)), dtype=float)
+        return np.multiply(rng.poisson(np.exp(x)), 1.0)
 
 
 class NReLU(ReLU):
@@ -417,10 +431,10 @@ class NReLU(ReLU):
     name = "nrelu"
 
     def variance(self, x: Array) -> Array:
-        return expit(x)
+        return logistic(x)
 
     def _draw(self, x: Array, rng: np.random.Generator) -> Array:
-        return np.maximum(rng.normal(x, np.sqrt(expit(x))), 0)
+        return np.maximum(rng.normal(x, np.sqrt(logistic(x))), 0)
 
 
 BUILTIN_UNITS: dict[str, Unit] = {

@@ -1,9 +1,10 @@
-"""Random numbers and Gibbs chains, on every instruction set."""
+"""Random numbers and Gibbs chains, on every engine."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracle import (
+    SEED,
     UNITS,
     Draws,
     binary_rows,
@@ -14,18 +15,16 @@ from oracle import (
 )
 from scipy import stats
 
-from sklearn_exprbm._engine import Engine
+from sklearn_exprbm._engine import make_engine
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 
-pytestmark = pytest.mark.usefixtures("instruction_set")
-SEED = 0x0123456789ABCDEF
 UNLIKELY = 1e-4
 
 
-def draw(unit, x, shape=(256, 400)):
+def draw(on, unit, x, shape=(256, 400)):
     model = random_model([unit] * shape[1], ["bernoulli"], scale=0)
     model.visible_bias[:], model.noise_variance[:] = x, 1
-    engine = Engine(model, shape[0], None, SEED)
+    engine = make_engine(model, shape[0], on, SEED)
     return engine.sample_visible(np.zeros((shape[0], 1))).astype(np.float64)
 
 
@@ -36,8 +35,8 @@ def test_the_oracles_generator_gives_the_published_answer():
 
 @pytest.mark.parametrize("x", [-1.5, 0.1, 2.0])
 @pytest.mark.parametrize("name", UNITS)
-def test_samples_have_the_units_distribution(name, x):
-    unit, values = BUILTIN_UNITS[name], draw(name, x).ravel()
+def test_samples_have_the_units_distribution(on, name, x):
+    unit, values = BUILTIN_UNITS[name], draw(on, name, x).ravel()
     mean, variance = unit.activation(np.float64(x)), unit.variance(np.float64(x))
     if name == "nrelu":
         noise = stats.norm(x, variance**0.5)
@@ -54,8 +53,8 @@ def test_samples_have_the_units_distribution(name, x):
 
 
 @pytest.mark.parametrize("rate", [0.01, 1, 7, 15.9, 16.1, 60, 1e3, 1e6])
-def test_poisson_is_exact_at_any_rate(rate):
-    values = draw("poisson", np.log(rate)).ravel()
+def test_poisson_is_exact_at_any_rate(on, rate):
+    values = draw(on, "poisson", np.log(rate)).ravel()
     assert (values == values.round()).all()
     edges = np.unique(stats.poisson.ppf(np.linspace(0.001, 0.999, 40), rate))
     observed = np.bincount(np.searchsorted(edges, values), minlength=len(edges) + 1)
@@ -66,28 +65,28 @@ def test_poisson_is_exact_at_any_rate(rate):
 @pytest.mark.parametrize(
     ("unit", "x"), [("gaussian", 0), ("bernoulli", 0), ("poisson", 4)]
 )
-def test_rows_and_columns_are_uncorrelated(unit, x):
-    values = draw(unit, x, shape=(256, 256))
+def test_rows_and_columns_are_uncorrelated(on, unit, x):
+    values = draw(on, unit, x, shape=(256, 256))
     for correlations in (np.corrcoef(values), np.corrcoef(values.T)):
         assert np.abs(np.triu(correlations, 1)).max() < 5.5 / 16
 
 
 @pytest.mark.parametrize("unit", UNITS)
-def test_gibbs_step_equals_numpy(unit):
+def test_gibbs_step_equals_numpy(same_numbers, unit):
     model = random_model([unit] * 67 + ["gaussian"] * 3, [unit] * 66, scale=0.03)
     v = np.random.default_rng(0).random((41, 70))
-    engine, draws = Engine(model, 41, 2, SEED), Draws(SEED)
+    engine, draws = make_engine(model, 41, same_numbers, SEED), Draws(SEED)
     engine.start_chains(v)
     h = draws.sample(model.hidden, hidden_inputs(model, v))
     expected = sample_visible(model, h, draws)
     assert_allclose(engine.advance_chains(41, 1), expected, atol=2e-3)
 
 
-def test_chain_frequencies_match_enumeration():
+def test_chain_frequencies_match_enumeration(on):
     model = random_model(["bernoulli"] * 4, ["bernoulli"] * 3, scale=1.2)
     v, h = binary_rows(4), binary_rows(3)
     joint = np.exp(hidden_inputs(model, v) @ h.T + (v @ model.visible_bias)[:, None])
-    engine = Engine(model, 256, None, SEED)
+    engine = make_engine(model, 256, on, SEED)
     engine.start_chains(np.zeros((256, 4)))
     rows = np.vstack([engine.advance_chains(256, 20) for _ in range(150)])
     counts = np.bincount((rows @ [8, 4, 2, 1]).astype(int), minlength=16)

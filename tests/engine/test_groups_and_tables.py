@@ -1,38 +1,39 @@
-"""Softmax groups, lookup tables and held units, on every instruction set."""
+"""Softmax groups, lookup tables and held units, on every engine."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracle import UNITS, Draws, hidden_inputs, random_model, sample_visible
+from oracle import SEED, UNITS, Draws, hidden_inputs, random_model, sample_visible
 from scipy import stats
 from scipy.special import softmax
 
 from sklearn_exprbm import units
 from sklearn_exprbm._engine import (
-    Engine,
+    CompiledEngine,
     Ladder,
-    Learner,
     Memory,
     TemperedEngine,
     UpdateRule,
+    make_engine,
+    make_learner,
 )
 from sklearn_exprbm._model import Independent
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 
-pytestmark = pytest.mark.usefixtures("instruction_set")
-SEED = 2**42 + 3
 TABLES = [units.from_function(BUILTIN_UNITS[name].activation) for name in UNITS]
 
 
+@pytest.mark.usefixtures("instruction_set")
 def test_tables_agree_with_their_units():
     x = np.r_[np.linspace(-12, 12, 126), -1e5, 1e5].astype(np.float32)
     model = random_model(["bernoulli"], [(unit, len(x)) for unit in TABLES], scale=0)
     model.hidden_bias = np.tile(x, len(TABLES)).astype(np.float64)
     expected = model.hidden.activation(model.hidden.limit(model.hidden_bias))
-    means = Engine(model, 1, None).hidden_means(np.zeros((1, 1)))
+    means = CompiledEngine(model, 1, None).hidden_means(np.zeros((1, 1)))
     assert_allclose(means[0], expected, rtol=1e-4, atol=1e-6)
 
 
+@pytest.mark.usefixtures("instruction_set")
 def test_a_gibbs_step_through_tables_equals_numpy():
     smooth = [
         (TABLES[UNITS.index(name)], 20) for name in ("softplus", "sinh", "noisy_tanh")
@@ -41,7 +42,7 @@ def test_a_gibbs_step_through_tables_equals_numpy():
         [*smooth, ("gaussian")], [("relu"), *smooth, *smooth], scale=0.03
     )
     v = np.random.default_rng(0).random((9, 61))
-    engine, draws = Engine(model, 9, 2, SEED), Draws(SEED)
+    engine, draws = CompiledEngine(model, 9, 2, SEED), Draws(SEED)
     engine.start_chains(v)
     h = draws.sample(model.hidden, hidden_inputs(model, v))
     assert_allclose(
@@ -49,6 +50,7 @@ def test_a_gibbs_step_through_tables_equals_numpy():
     )
 
 
+@pytest.mark.usefixtures("instruction_set")
 def test_odds_through_tables_equal_numpy():
     model = random_model(["bernoulli"] * 5, [(unit, 7) for unit in TABLES], scale=0.8)
     ladder = Ladder(Independent(np.zeros(5), np.zeros(model.hidden.size)), True)
@@ -70,9 +72,9 @@ def grouped_model():
 
 
 @pytest.mark.parametrize("group", [slice(1, 4), slice(4, 154)], ids=str)
-def test_groups_are_drawn_from_their_softmax(group):
+def test_groups_are_drawn_from_their_softmax(on, group):
     model = grouped_model()
-    engine = Engine(model, 256, 3, SEED)
+    engine = make_engine(model, 256, on._replace(n_threads=3), SEED)
     v = np.vstack([engine.sample_visible(np.ones((256, 2))) for _ in range(20)])
     total, chances = v[0, group].sum(), softmax(model.visible_inputs(np.ones(2))[group])
     assert total == (1 if group.start == 1 else 25)
@@ -84,13 +86,14 @@ def test_groups_are_drawn_from_their_softmax(group):
     assert_allclose(v[:, group].var(axis=0), total * chances * (1 - chances), rtol=0.3)
 
 
+@pytest.mark.usefixtures("instruction_set")
 def test_held_units_stay_and_sums_hold_the_means():
     model = grouped_model()
     model.weights[:] = 0
     start = model.visible.sample(np.zeros((2, 155)), np.random.default_rng(0))
     start[1, 4:154] *= 0.4
     given = np.where([np.arange(155) < 4, np.zeros(155, bool)], start, np.nan)
-    engine = Engine(model, 2, 2, SEED)
+    engine = CompiledEngine(model, 2, 2, SEED)
     engine.start_chains(start)
     engine.hold(given, keys=np.array([7, 7], np.uint32))
     v = engine.advance_chains(2, 5)
@@ -100,18 +103,31 @@ def test_held_units_stay_and_sums_hold_the_means():
     assert_allclose(engine.take_sums(2)[0] / 5, means, atol=1e-5)
 
 
-def test_gaps_in_training_are_drawn_as_in_numpy():
+def test_held_chains_keep_their_cells_and_their_totals(on):
+    model = grouped_model()
+    start = model.visible.sample(np.zeros((2, 155)), np.random.default_rng(0))
+    start[1, 4:154] *= 0.4
+    engine = make_engine(model, 2, on, SEED)
+    engine.start_chains(start)
+    engine.hold(np.where([np.arange(155) < 4, np.zeros(155, bool)], start, np.nan))
+    v = engine.advance_chains(2, 5)
+    assert_allclose(v[0, :4], start[0, :4], rtol=1e-6)
+    assert v[1, 0] != pytest.approx(start[1, 0])
+    assert_array_equal(v[:, 4:154].sum(axis=1), [25, 10])
+
+
+def test_gaps_in_training_are_drawn_as_in_numpy(same_numbers):
     model = random_model(["bernoulli"] * 60 + ["gaussian"] * 9, ["softplus"] * 66)
     rng, draws, means = np.random.default_rng(0), Draws(SEED), np.full(69, 0.3)
     v = np.where(rng.random((20, 69)) < 0.3, np.nan, rng.random((20, 69)) < 0.5)
     rule = UpdateRule(means, (model.noise_variance,) * 2, n_fill_steps=2)
-    learner = Learner(
+    learner = make_learner(
         model,
         Memory(SEED, np.zeros(66)),
         rule,
+        same_numbers,
         n_rows=20,
         splits_batches=False,
-        n_threads=2,
     )
     filled = np.where(np.isnan(v), means, v)
     for _ in range(2):

@@ -1,30 +1,29 @@
-"""Parameter updates, on every instruction set."""
+"""Parameter updates, on every engine."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from oracle import UNITS, PlainLearner, binary_rows, hidden_inputs, random_model
+from oracle import SEED, UNITS, PlainLearner, binary_rows, hidden_inputs, random_model
 from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
 from sklearn_exprbm._engine import (
+    Hardware,
     Ladder,
-    Learner,
     Memory,
     TemperedLearner,
     Turns,
     UpdateRule,
+    make_learner,
 )
 from sklearn_exprbm._model import Independent
+from sklearn_exprbm._rates import Rates
 from sklearn_exprbm.units import Gaussian
 
-pytestmark = pytest.mark.usefixtures("instruction_set")
-SEED = 2**40 + 5
 PARAMETERS = ["weights", "visible_bias", "hidden_bias", "noise_variance"]
 EVERYTHING = {
     "center": True,
@@ -45,18 +44,14 @@ def make_rule(model, **options):
     return replace(plain, **options)
 
 
-def train(
-    model, rule, v, weights, bounds, turns_each=1, rate=0.02, n_threads=2, make=Learner
-):
+def train(model, rule, v, weights, bounds, on, turns_each=1, rate=0.02, ladder=None):
     n_turns = len(bounds) - 1
-    learner = make(
-        model,
-        Memory(SEED, np.full(model.hidden.size, 0.4)),
-        rule,
-        n_rows=int(np.diff(bounds).max()),
-        splits_batches=turns_each > 1,
-        n_threads=n_threads,
-    )
+    start = (model, Memory(SEED, np.full(model.hidden.size, 0.4)), rule)
+    sizes = {"n_rows": int(np.diff(bounds).max()), "splits_batches": turns_each > 1}
+    if ladder:
+        learner = TemperedLearner(*start, ladder, **sizes, n_threads=1)
+    else:
+        learner = make_learner(*start, on, **sizes)
     totals = np.add.reduceat(weights, bounds[:-1:turns_each])
     turns = Turns(
         np.array(bounds, np.int64),
@@ -69,7 +64,7 @@ def train(
     return learner.results()[0]
 
 
-def assert_equals_numpy(model, options, bounds, turns_each=1, density=0.2):
+def assert_equals_numpy(on, model, options, bounds, turns_each=1, density=0.2):
     rng, rule = np.random.default_rng(1), make_rule(model, **options)
     shape = (bounds[-1], model.visible.size)
     v = rng.uniform(0.1, 0.5, shape) * (rng.random(shape) < density)
@@ -80,7 +75,7 @@ def assert_equals_numpy(model, options, bounds, turns_each=1, density=0.2):
     for i in range(0, len(pieces), turns_each):
         batch = slice(bounds[i], bounds[i + turns_each])
         plain.update(pieces[i : i + turns_each], weights[batch], rate=0.02)
-    compiled = train(model, rule, csr_array(v), weights, bounds, turns_each)
+    compiled = train(model, rule, csr_array(v), weights, bounds, on, turns_each)
     for name in PARAMETERS:
         assert_allclose(
             getattr(compiled, name), getattr(plain.model, name), atol=4e-5, err_msg=name
@@ -104,15 +99,17 @@ def assert_equals_numpy(model, options, bounds, turns_each=1, density=0.2):
     ids=str,
 )
 @pytest.mark.parametrize("turns_each", [1, 2])
-def test_each_option_equals_numpy(options, turns_each):
+def test_each_option_equals_numpy(same_numbers, options, turns_each):
     model = random_model(["bernoulli"] * 60 + ["gaussian"] * 11, ["bernoulli"] * 67)
-    assert_equals_numpy(model, options, [0, 37, 73, 110, 146], turns_each)
+    assert_equals_numpy(same_numbers, model, options, [0, 37, 73, 110, 146], turns_each)
 
 
 @pytest.mark.parametrize("unit", UNITS)
-def test_each_unit_equals_numpy(unit):
+def test_each_unit_equals_numpy(same_numbers, unit):
     model = random_model([unit] * 9, [unit] * 7, scale=0.05)
-    assert_equals_numpy(model, {"center": True, "samples_data": True}, [0, 12, 23])
+    assert_equals_numpy(
+        same_numbers, model, {"center": True, "samples_data": True}, [0, 12, 23]
+    )
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -123,35 +120,64 @@ def test_each_unit_equals_numpy(unit):
     density=st.sampled_from([0, 0.1, 1]),
     options=st.sampled_from([{}, EVERYTHING]),
 )
-def test_any_shape_equals_numpy(n_visible, n_hidden, n_rows, density, options):
+def test_any_shape_equals_numpy(
+    same_numbers, n_visible, n_hidden, n_rows, density, options
+):
     model = random_model(["gaussian"] * n_visible, ["softplus"] * n_hidden, scale=0.02)
-    assert_equals_numpy(model, options, [0, n_rows], density=density)
+    assert_equals_numpy(same_numbers, model, options, [0, n_rows], density=density)
 
 
 @pytest.mark.parametrize("n_threads", [2, 3, 7])
+@pytest.mark.usefixtures("instruction_set")
 def test_threads_change_nothing(n_threads):
     model = random_model(["bernoulli"] * 150 + ["gaussian"] * 50, ["relu"] * 200, 0.02)
     rule = make_rule(model, adam=True, persistent=True, **EVERYTHING)
     v = np.random.default_rng(0).random((300, 200)) < 0.2
     one, many = (
-        train(model, rule, v, np.full(300, 0.01), [0, 100, 200, 300], n_threads=n)
+        train(model, rule, v, np.full(300, 0.01), [0, 100, 200, 300], Hardware(n))
         for n in (1, n_threads)
     )
     for name in PARAMETERS:
         assert_array_equal(getattr(one, name), getattr(many, name))
 
 
-def test_rates_equal_numpy():
+def test_a_pull_towards_rates_equals_numpy(on):
+    model = random_model(["bernoulli"] * 5 + ["gaussian"] * 2, ["softplus"] * 4)
+    rng = np.random.default_rng(0)
+    v, rates = (
+        rng.random((6, 7)),
+        Rates(rng.random(7), rng.random(4), rng.random((7, 4))),
+    )
+    rule = UpdateRule(np.zeros(7), (model.noise_variance,) * 2, offset_rate=0)
+    learner = make_learner(
+        model, Memory(SEED, np.zeros(4)), rule, on, n_rows=6, splits_batches=True
+    )
+    learner.aim_at(rates)
+    learner.start_chains(v)
+    learner.pull(6, 0.1)
+    u, h = v / model.noise_variance, model.hidden_means(v)
+    pulled = learner.results()[0]
+    assert_allclose(
+        pulled.weights - model.weights, 0.1 * (rates.products - u.T @ h / 6), atol=1e-6
+    )
+    assert_allclose(
+        pulled.hidden_bias - model.hidden_bias,
+        0.1 * (rates.hidden - h.mean(axis=0)),
+        atol=1e-6,
+    )
+
+
+def test_rates_equal_numpy(on):
     model = random_model(["bernoulli"] * 60 + ["gaussian"] * 11, ["relu"] * 67)
     rng = np.random.default_rng(0)
     v, weights = rng.random((50, 71)), rng.dirichlet(np.ones(50))
-    learner = Learner(
+    learner = make_learner(
         model,
         Memory(SEED, np.zeros(67)),
         make_rule(model),
+        on,
         n_rows=8,
         splits_batches=False,
-        n_threads=2,
     )
     rates = learner.gather_rates([(v[:30], weights[:30]), (v[30:], weights[30:])])
     h = model.hidden.activation(hidden_inputs(model, v))
@@ -170,7 +196,9 @@ def test_rates_equal_numpy():
         ("gaussian", "tempered"),
     ],
 )
-def test_gradient_is_that_of_the_enumerated_likelihood(visible, moves):
+def test_gradient_is_that_of_the_enumerated_likelihood(on, visible, moves):
+    if on.is_gpu and moves != "plain":
+        pytest.skip("Tempering runs on the CPU alone.")
     model = random_model([visible] * 3, ["bernoulli"] * 2, scale=0.7)
     rows, h = np.array([[1.0, 0, 1], [0, 1, 1], [1, 0, 1], [0, 0, 0]]), binary_rows(2)
     grid = np.linspace(-7, 7, 36) if visible == "gaussian" else [0.0, 1.0]
@@ -186,13 +214,22 @@ def test_gradient_is_that_of_the_enumerated_likelihood(visible, moves):
         return log_mass(rows).mean() - logsumexp(log_mass(states))
 
     n = 256 * 160
-    rule, make = make_rule(model, persistent=True, n_gibbs_steps=15), Learner
+    rule, ladder = make_rule(model, persistent=True, n_gibbs_steps=15), None
     if moves != "plain":
         rule = make_rule(model, n_gibbs_steps=4)
         ladder = Ladder(Independent(np.ones(3), -np.ones(2)), moves == "flips", 3)
-        make = partial(TemperedLearner, ladder=ladder)
     v, bounds = np.tile(rows, (n // 4, 1)), np.arange(0, n + 1, 256)
-    moved = train(model, rule, v, np.full(n, 1 / n), bounds, 160, 0.01, 1, make)
+    moved = train(
+        model,
+        rule,
+        v,
+        np.full(n, 1 / n),
+        bounds,
+        on._replace(n_threads=1),
+        160,
+        0.01,
+        ladder,
+    )
     for name in PARAMETERS[: 3 + (visible == "gaussian")]:
         values = getattr(model, name)
         for index in np.ndindex(values.shape):

@@ -2,8 +2,9 @@
 
 from ..._typing import Array
 from ..layout import Block, NetworkArrays
-from ..learner import FillerArrays, LearnerArrays, UpdateRule
+from ..learner import FillerArrays, LearnerArrays
 from ..tempered import TemperedArrays
+from ..updates import UpdateRule
 
 VECTOR_LANES: int
 USES_BLAS: bool

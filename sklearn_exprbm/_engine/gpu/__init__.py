@@ -1,0 +1,7 @@
+"""The engine in PyTorch, for a GPU. It is imported only when one is asked for."""
+
+from . import cuda
+from .engine import TorchEngine
+from .learner import TorchLearner
+
+__all__ = ["TorchEngine", "TorchLearner", "cuda"]

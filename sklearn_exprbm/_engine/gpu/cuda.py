@@ -1,0 +1,64 @@
+"""All that is particular to CUDA: finding a card, and replaying work on it."""
+
+import threading
+from collections.abc import Callable, Hashable
+
+import torch
+
+Step = Callable[[], object]
+_capture_lock = threading.Lock()  # a process captures one graph at a time
+
+
+def find(name: str) -> torch.device:
+    n_cards, device = torch.cuda.device_count(), torch.device(name)
+    if not torch.cuda.is_available():
+        reason = "finds no GPU" if torch.version.cuda else "was built without CUDA"
+    elif device.index is None:
+        return torch.device("cuda", torch.cuda.current_device())
+    elif device.index >= n_cards:
+        reason = f"finds only cuda:0 to cuda:{n_cards - 1}"
+    else:
+        return device
+    raise RuntimeError(
+        f"device={name!r} cannot be used: PyTorch {torch.__version__} {reason}. Set "
+        "device='cpu', which a fitted model allows too."
+    )
+
+
+def free_bytes(device: torch.device) -> int:
+    """Count what is free, with what PyTorch has cached from earlier work."""
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def run_and_capture(step: Step, generator: torch.Generator) -> Step:
+    """Take a step, and give a function that takes another with one launch.
+
+    The step must keep its state in tensors that it changes in place.
+    """
+    with _capture_lock, torch.cuda.device(generator.device):
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            step()  # libraries set themselves up, which they cannot do in a capture
+        torch.cuda.current_stream().wait_stream(stream)
+        graph.register_generator_state(generator)
+        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+            step()  # is recorded, and does not run
+    return graph.replay
+
+
+class Graphs:
+    """Runs steps, each kind from a graph that is captured the first time."""
+
+    def __init__(self, generator: torch.Generator) -> None:
+        self._generator = generator
+        self._replays: dict[Hashable, Step] = {}
+
+    def run(self, step: Callable[..., object], *shape: Hashable) -> None:
+        """Call ``step(*shape)``, whose arguments must fix all its launches."""
+        key = (step.__name__, *shape)
+        if key in self._replays:
+            self._replays[key]()
+        else:
+            self._replays[key] = run_and_capture(lambda: step(*shape), self._generator)

@@ -1,0 +1,142 @@
+"""A model's parameters as tensors, and the two halves of a Gibbs step."""
+
+from collections.abc import Callable
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._layer import Layer
+from ..._model import Model
+from ..._tractable import BINARY
+from ...units import Gaussian, Unit
+from ...units._builtin import BUILTIN_UNITS
+from ...units._groups import Group
+from .lifting import Draw, Lifted
+
+
+def upload(values: Any, device: torch.device) -> Tensor:
+    """Give a ``float32`` copy on the device, unless the values are there already."""
+    if isinstance(values, Tensor):
+        return values
+    if hasattr(values, "toarray"):
+        values = values.toarray()
+    return torch.from_numpy(np.array(values, np.float32, order="C")).to(device)
+
+
+def download(tensor: Tensor) -> Any:
+    return tensor.to("cpu", copy=True).numpy()
+
+
+class Units:
+    """The units of a layer."""
+
+    def __init__(self, layer: Layer, device: torch.device) -> None:
+        self.groups = layer.groups
+        self._masks = {}
+        for unit in layer.columns:
+            if not isinstance(unit, Group) and unit not in BUILTIN_UNITS.values():
+                raise ValueError(
+                    f"{unit!r} is not a built-in unit, so it cannot run on a GPU. Set "
+                    "device='cpu', which a fitted model allows too."
+                )
+            if not isinstance(unit, Group):
+                self._masks[unit] = upload(layer.mask(type(unit)), device).bool()
+        is_binary = layer.mask(*BINARY)
+        self._is_binary = upload(is_binary, device).bool()
+        self._lowest = upload(np.where(is_binary, layer.bounds[0], 0), device)
+
+    def means(self, x: Tensor) -> Tensor:
+        return self._apply(lambda unit, x: unit.activation(x), x)
+
+    def sample(self, x: Tensor, draw: Any, totals: Tensor | None = None) -> Tensor:
+        out = self._apply(lambda unit, x: unit._draw(x, draw), x)
+        for g, (unit, start, stop) in enumerate(self.groups):
+            assert totals is not None
+            marks = draw.random((len(x), unit.n_draws)).tensor
+            out[:, start:stop] = _count(x[:, start:stop], marks, totals[:, g, None])
+        return out
+
+    def settle_fractions(self, v: Tensor, draw: Draw) -> Tensor:
+        """Replace each binary unit's value with a sample that has it as its mean."""
+        bits = self._lowest + (draw.random(v.shape).tensor < v - self._lowest)
+        return bits.where(self._is_binary & ~v.isnan(), v)
+
+    def count_totals(self, v: Tensor) -> Tensor:
+        """Give each row's draws in each group: its own, or the most if it has gaps."""
+        totals = v.new_empty(len(v), len(self.groups))
+        for g, (unit, start, stop) in enumerate(self.groups):
+            sums = v[:, start:stop].sum(1).nan_to_num(unit.n_draws)
+            totals[:, g] = (sums + 0.5).floor().clamp(0, unit.n_draws)
+        return totals
+
+    def _apply(self, function: Callable[[Unit, Any], Any], x: Tensor) -> Tensor:
+        out = None
+        for unit, mask in self._masks.items():
+            limit = unit.input_limit
+            inputs = x if np.isinf(limit) else x.clamp(-limit, limit)
+            values = function(unit, Lifted(inputs)).tensor
+            out = values if out is None else values.where(mask, out)
+        return torch.empty_like(x) if out is None else out
+
+
+def _count(inputs: Tensor, marks: Tensor, totals: Tensor) -> Tensor:
+    """Count where each row's first uniform marks fall among its softmax's shares."""
+    levels = torch.searchsorted(inputs.softmax(1).cumsum(1), marks, right=True)
+    is_drawn = torch.arange(marks.shape[1], device=marks.device) < totals
+    counts = inputs.new_zeros(inputs.shape)
+    return counts.scatter_add_(
+        1, levels.clamp(max=inputs.shape[1] - 1), is_drawn.float()
+    )
+
+
+class Network:
+    """Visible states are held over their noise variance, as ``u``."""
+
+    def __init__(self, model: Model, generator: torch.Generator) -> None:
+        device = generator.device
+        self.visible, self.hidden = (
+            Units(model.visible, device),
+            Units(model.hidden, device),
+        )
+        self.weights = upload(model.weights, device)
+        self.visible_bias = upload(model.visible_bias, device)
+        self.hidden_bias = upload(model.hidden_bias, device)
+        self.noise_variance = upload(model.noise_variance, device)
+        self.low, self.high = upload(model.low, device), upload(model.high, device)
+        self._has_noise = bool(model.visible.mask(Gaussian).any())
+        self._generator = generator
+
+    def replace(self, **tensors: Tensor) -> Self:
+        twin = copy(self)
+        vars(twin).update(tensors)
+        return twin
+
+    def as_states(self, v: Tensor) -> Tensor:
+        u = v.clamp(self.low, self.high)
+        return u.div_(self.noise_variance) if self._has_noise else u
+
+    def hidden_inputs(self, u: Tensor) -> Tensor:
+        return torch.addmm(self.hidden_bias, u, self.weights)
+
+    def visible_inputs(self, h: Tensor) -> Tensor:
+        return torch.addmm(self.visible_bias, h, self.weights.T)
+
+    def sample_hidden(self, inputs: Tensor) -> Tensor:
+        return self.hidden.sample(inputs, Draw(self._generator, inputs))
+
+    def sample_visible(self, h: Tensor, totals: Tensor) -> Tensor:
+        inputs = self.visible_inputs(h)
+        deviation = self.noise_variance.sqrt() if self._has_noise else None
+        draw = Draw(self._generator, inputs, deviation)
+        return self.as_states(self.visible.sample(inputs, draw, totals))
+
+    def settle_fractions(self, v: Tensor) -> Tensor:
+        return self.visible.settle_fractions(v, Draw(self._generator, v))
+
+    def step(self, u: Tensor, totals: Tensor, given: Tensor | None = None) -> Tensor:
+        """Take a block Gibbs step, which keeps the states that are ``given``."""
+        u = self.sample_visible(self.sample_hidden(self.hidden_inputs(u)), totals)
+        return u if given is None else u.where(given.isnan(), given)

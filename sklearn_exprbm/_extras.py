@@ -1,0 +1,14 @@
+"""The optional dependencies, which are imported when they are used."""
+
+from importlib import import_module
+from typing import Any
+
+
+def require(module: str, *, extra: str, feature: str, otherwise: str = "") -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{feature} needs {module.partition('.')[0]}, which comes with the "
+            f"{extra!r} extra of sklearn-exprbm. Install it{otherwise}."
+        ) from error

@@ -1,0 +1,101 @@
+"""Tasks on Dask's scheduler, which moves their data and repeats them if it is lost."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
+from typing import Any
+from uuid import uuid4
+
+import dask
+from distributed import Client, Future, LocalCluster, get_client, get_worker
+
+from .._engine import allow_threads
+
+_FAN_IN = 8  # no worker receives more results than this at once
+# dashboard_address=None would still serve HTTP, on a fixed port of every interface.
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard": False},
+}
+
+
+@contextmanager
+def connect(client: Client | None) -> Iterator[Client]:
+    if not (client is None or isinstance(client, Client)):
+        raise TypeError(f"client must be None or a distributed.Client; got {client!r}.")
+    if client := client or _current_client():
+        yield client
+        return
+    with (
+        LocalCluster(**LOOPBACK) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def _current_client() -> Client | None:
+    try:
+        return get_client()
+    except ValueError:
+        return None
+
+
+class Cluster:
+    """A lane for each worker. Its tasks prefer that worker, but can run on any."""
+
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        client.wait_for_workers(1)
+        self._workers = sorted(client.nthreads())
+
+    @property
+    def n_lanes(self) -> int:
+        return len(self._workers)
+
+    def replace_lost_workers(self) -> None:
+        alive = self.client.nthreads().keys()
+        spare = iter(sorted(alive - set(self._workers)))
+        self._workers = [w if w in alive else next(spare, w) for w in self._workers]
+
+    def run(
+        self, function: Callable[..., Any], *inputs: Future, lane: int | None = None
+    ) -> Future:
+        """Call a function on the results of other tasks. Bind all else by `partial`."""
+        place = {}
+        if lane is not None:
+            place = {"workers": [self._workers[lane]], "allow_other_workers": True}
+        name = getattr(function, "func", function).__name__
+        return self.client.submit(
+            partial(_call, function), *inputs, key=f"{name}-{uuid4().hex}", **place
+        )
+
+    def share(self, value: Any) -> Future:
+        """Send a value as a task, since scattered data dies with its worker."""
+        with dask.config.set(
+            {"distributed.admin.large-graph-warning-threshold": "1TB"}
+        ):
+            return self.run(partial(_shared, value))
+
+    def fold(self, merge: Callable[[Any, Any], Any], parts: Sequence[Future]) -> Future:
+        """Merge in a tree, whose shape and so whose result are always the same."""
+        while len(parts) > 1:
+            parts = [
+                self.run(partial(_merged, merge), *parts[first : first + _FAN_IN])
+                for first in range(0, len(parts), _FAN_IN)
+            ]
+        return parts[0]
+
+
+def _call(function: Callable[..., Any], *inputs: Any) -> Any:
+    # Dask holds OpenMP to one thread, but a lane has its worker to itself.
+    with allow_threads(get_worker().state.nthreads):
+        return function(*inputs)
+
+
+def _shared(value: Any) -> Any:
+    return value
+
+
+def _merged(merge: Callable[[Any, Any], Any], *parts: Any) -> Any:
+    return reduce(merge, parts)

@@ -1,0 +1,76 @@
+"""Dask's arrays and DataFrames, and their blocks of rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array
+
+
+def is_frame(X: Any) -> bool:
+    return hasattr(X, "columns")
+
+
+def check_collection(X: Any) -> Any:
+    """Give a DataFrame, or an array whose blocks hold whole rows."""
+    if (
+        dask.is_dask_collection(X)
+        and not isinstance(X, da.Array)
+        and hasattr(X, "ndim")
+    ):
+        if X.ndim == 2:
+            return X
+    elif not isinstance(X, da.Array):
+        raise TypeError(
+            f"X must be a Dask array or DataFrame; got a {type(X).__name__}. For rows "
+            "in memory or in a mapped file, call the estimator's own method."
+        )
+    if X.ndim != 2:
+        raise ValueError(f"X must have rows and columns, but it has {X.ndim} axes.")
+    if np.isnan(X.shape[1]):
+        X = X.copy().compute_chunk_sizes()
+    return X.rechunk({1: -1})
+
+
+def stand_in(X: Any) -> Any:
+    """Make up a few rows with the columns and types of ``X``."""
+    if not is_frame(X):
+        return np.zeros((1, X.shape[1]), X.dtype)
+    from dask.dataframe.utils import make_meta, meta_nonempty  # these need pandas
+
+    return meta_nonempty(make_meta(X))
+
+
+def row_blocks(X: Any) -> list[Any]:
+    if not is_frame(X):
+        return list(X.to_delayed().ravel())
+    # Blocks whose categories differ would lose their dtype when they are joined.
+    unknown = [name for name in X.select_dtypes("category") if not X[name].cat.known]
+    return (X.categorize(unknown, index=False) if unknown else X).to_delayed()
+
+
+def count_rows(block: Any) -> int:
+    return block.shape[0]
+
+
+def take(block: Any, positions: Array) -> Any:
+    if is_frame(block):
+        return block.iloc[positions]
+    return (block.tocsr() if hasattr(block, "tocsr") else block)[positions]
+
+
+def join(*blocks: Any) -> Any:
+    first: Sequence[Any] = blocks[0]
+    if len(blocks) == 1:
+        return first
+    if is_frame(first):
+        import pandas as pd
+
+        return pd.concat(blocks, ignore_index=True)
+    if any(map(sparse.issparse, blocks)):
+        return sparse.vstack([sparse.csr_array(block) for block in blocks], "csr")
+    return (np.ma if any(map(np.ma.is_masked, blocks)) else np).concatenate(blocks)
