@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ import dask.array as da
 import numpy as np
 from data import load, run_parts
 from distributed import Client, LocalCluster
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -72,7 +73,7 @@ def quality(folder: Path | None, seeds: range = range(2)) -> None:
             fit(ExpRBM(random_state=0), awkward, client=client),
         )
         victim = min(client.run(os.getpid).values())
-        killer = threading.Timer(10, os.kill, (victim, signal.SIGKILL))
+        killer = threading.Timer(6, os.kill, (victim, signal.SIGKILL))
         killer.start()
         rbm = fit(ExpRBM(random_state=0), in_blocks(pixels), client=client)
         report(
@@ -81,28 +82,30 @@ def quality(folder: Path | None, seeds: range = range(2)) -> None:
         killer.cancel()
 
 
+def halves_apart(rbm: ExpRBM, halves: list[Any], client: Client) -> None:
+    """Fit a model on each worker's own half, never averaged: the machine's limit."""
+    client.gather(client.map(clone(rbm).fit, halves, pure=False))
+
+
 def speed(folder: Path | None) -> None:
     """Time the whole call, with its shuffle, on blocks that the workers hold."""
     pixels = load("mnist", folder).X_train
-    with ExitStack() as stack:
-        clients = {n: stack.enter_context(workers(n)) for n in (1, 2)}
-        data = {n: client.persist(in_blocks(pixels)) for n, client in clients.items()}
-        for n, client in clients.items():  # the workers' imports are left out
-            fit(ExpRBM(2, n_iter=1, batch_size=5000), data[n], client=client)
-        for rbm in (ExpRBM(n_iter=8), ExpRBM(1000, n_iter=3)):
+    X = pixels / np.float32(255)
+    with workers(1) as one, workers(2) as two:
+        data = {client: client.persist(in_blocks(pixels)) for client in (one, two)}
+        for client, blocks in data.items():  # the workers' imports are left out
+            fit(ExpRBM(2, n_iter=1, batch_size=5000), blocks, client=client)
+        places = zip(np.split(X, 2), two.nthreads(), strict=True)
+        halves = [two.scatter(half, workers=worker) for half, worker in places]
+        for rbm in (ExpRBM(n_iter=15), ExpRBM(1000, n_iter=4)):
             race = {
-                f"{n} workers": partial(fit, rbm, data[n], client=c)
-                for n, c in clients.items()
+                "1 worker": partial(fit, rbm, data[one], client=one),
+                "2 workers": partial(fit, rbm, data[two], client=two),
+                "halves apart": partial(halves_apart, rbm, halves, two),
+                "serial": partial(clone(rbm).set_params(n_threads=1).fit, X),
             }
-            race["serial"] = partial(
-                ExpRBM(**rbm.get_params() | {"n_threads": 1}).fit,
-                pixels / np.float32(255),
-            )
             for name, ratios in speeds(run(race, n_rounds=3)).items():
-                print(
-                    f"{rbm.n_components:5} hidden, {name:10} {ratios.round(2)}",
-                    flush=True,
-                )
+                print(f"{rbm.n_components:5} hidden, {name:13}", ratios.round(2))
 
 
 if __name__ == "__main__":

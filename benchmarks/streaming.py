@@ -1,4 +1,4 @@
-"""An epoch over a generated file of bytes, mapped and in memory. Needs Linux.
+"""Private memory and speed of an epoch, mapped and in memory. Needs Linux.
 
 The two fits run in turns of a few seconds, so that both meet the same machine. The
 mapped one starts with none of the file in the page cache.
@@ -78,7 +78,7 @@ def race(path: Path) -> None:
     for name in fits:
         speed = seconds["in memory"] / seconds[name]
         print(
-            f"{name:10} {peaks[name]:5.0f} MB private, {seconds[name]:.0f} s, speed {speed:.2f}"
+            f"{name:10} {peaks[name]:5.0f} MB, {seconds[name]:.0f} s, speed {speed:.2f}"
         )
 
 

@@ -40,5 +40,4 @@ for ax, (title, strip) in zip(axes, strips.items(), strict=True):
     ax.imshow(np.hstack(images), cmap="gray_r", vmin=0, vmax=16)
     ax.set(xticks=[], yticks=[])
     ax.set_ylabel(title, rotation=0, ha="right", va="center")
-figure.savefig("inpainting.png", dpi=100)
-print("The digits are in inpainting.png")
+plt.show()

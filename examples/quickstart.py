@@ -7,7 +7,6 @@ has learned. The pixels run from 0 to 16 and need no scaling.
 """
 
 import matplotlib.pyplot as plt
-import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, train_test_split
@@ -15,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_exprbm import ExpRBM
+from sklearn_exprbm.plotting import FilterDisplay, SampleDisplay
 
 X, y = load_digits(return_X_y=True)
 X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.5, random_state=0)
@@ -39,18 +39,8 @@ for name, steps in [("raw pixels", classifier), ("RBM features", [rbm, *classifi
 
 # %%
 # The fitted model also draws new digits, which a round trip smooths.
-samples = rbm.inverse_transform(rbm.transform(rbm.sample(36))) / 16
-filters = rbm.components_ * X_train.std(axis=0)
-filters = filters[np.argsort(-rbm.transform(X_train).mean(axis=0))[:36]]
-filters /= np.abs(filters).max(axis=1, keepdims=True)
-
 figure, axes = plt.subplots(1, 2, figsize=(8, 4.4), layout="constrained")
-pictures = [("Filters", filters, "RdBu", -1), ("Samples", samples, "gray_r", 0)]
-for ax, (title, rows, colours, lowest) in zip(axes, pictures, strict=True):
-    border = [(0, 0), (0, 0), (1, 1), (1, 1)]
-    images = np.pad(rows.reshape(6, 6, 8, 8), border, constant_values=np.nan)
-    ax.imshow(np.hstack(np.hstack(images)), cmap=colours, vmin=lowest, vmax=1)
-    ax.set_title(title)
-    ax.axis("off")
+FilterDisplay.from_estimator(rbm, ax=axes[0]).ax_.set_title("Filters")
+SampleDisplay.from_estimator(rbm, smooth=True, ax=axes[1]).ax_.set_title("Samples")
 figure.savefig("quickstart.png", dpi=100)
 print("Filters and samples are in quickstart.png")

@@ -5,6 +5,7 @@ from types import ModuleType as _ModuleType
 
 from . import metrics, units
 from ._classifier import DBNClassifier
+from ._conversion import from_bernoulli_rbm
 from ._dbn import DBN
 from ._imputer import RBMImputer
 from ._rbm import ExpRBM
@@ -19,6 +20,7 @@ __all__ = [
     "ExpRBM",
     "RBMImputer",
     "__version__",
+    "from_bernoulli_rbm",
     "metrics",
     "show_versions",
     "units",

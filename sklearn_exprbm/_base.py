@@ -1,14 +1,14 @@
 """What an RBM and a stack of them have in common."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.utils import Tags
+from sklearn.utils import Tags, metadata_routing
 from sklearn.utils.validation import check_is_fitted
 
 from . import _validation as valid
@@ -41,6 +41,8 @@ class GenerativeTransformer(
 
     _seed: int
     _n_draws: int
+    # scikit-learn takes any argument that is not called X or y for metadata.
+    __metadata_request__inverse_transform: ClassVar = {"H": metadata_routing.UNUSED}
 
     def transform(self, X: MatrixLike) -> Array:
         """Compute the means of the hidden units; in a ``DBN``, of ``output_layers``.
@@ -236,6 +238,9 @@ class GenerativeTransformer(
 
     def _decode(self, H: Matrix) -> Array:
         return pass_down(self._stack(), H)
+
+    def _reconstruct(self, X: MatrixLike) -> Any:
+        return self.inverse_transform(self._features(self._read(X)))
 
     def _lowest(self) -> "FittedRBM":
         """Give the fitted RBM that meets the data."""

@@ -281,10 +281,8 @@ class DBN(GenerativeTransformer):
         return rbms
 
     def _fit(self, X: MatrixLike, sample_weight: Any, call: Call) -> Self:
-        rbms, is_warm = (
-            self._make_layers(),
-            call.is_chunk and self.__sklearn_is_fitted__(),
-        )
+        rbms = self._make_layers()
+        is_warm = call.is_chunk and self.__sklearn_is_fitted__()
         with self._unchanged_on_error():
             if is_warm:
                 rbms = self._continue(rbms)
@@ -397,6 +395,7 @@ class DBN(GenerativeTransformer):
 
 
 RBM = valid.Rule("an ExpRBM", lambda value: isinstance(value, ExpRBM))
+MODEL = valid.Rule("an ExpRBM or a DBN", lambda value: isinstance(value, ExpRBM | DBN))
 _LAYERS = valid.Rule(
     "a list or tuple of one or more layers, each an integer >= 1 or an ExpRBM",
     lambda layers: (

@@ -48,12 +48,15 @@ class FittedRBM(GenerativeTransformer):
     _rates: dict[str, Array]
 
     def _set_parameters(self, model: Model, encoder: Encoder, dtype: DTypeLike) -> None:
+        self._set_attributes(to_attributes(model, encoder, dtype))
+
+    def _set_attributes(self, attributes: Attributes) -> None:
         (
             self.components_,
             self.intercept_hidden_,
             self.intercept_visible_,
             self.visible_noise_,
-        ) = to_attributes(model, encoder, dtype)
+        ) = attributes
 
     def _hardware(self) -> Hardware:
         valid.check("n_threads", self.n_threads, valid.NONE | valid.THREADS)

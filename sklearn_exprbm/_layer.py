@@ -11,6 +11,8 @@ from ._typing import Array
 from .units import Categorical, Multinomial, Unit
 from .units._groups import Group
 
+_FLAT = 0.05  # a gentler slope earns no higher rate
+
 
 class Segment(NamedTuple):
     unit: Unit
@@ -121,6 +123,17 @@ class Layer:
     def bounds(self) -> tuple[Array, Array]:
         low = self.describe(lambda unit: unit.bounds[0])
         return low, self.describe(lambda unit: unit.bounds[1])
+
+    def steepest(self, reach: float) -> float:
+        """Give the greatest slope of any activation, for inputs up to this size."""
+        inputs = np.linspace(-reach, reach, 25)
+        return float(max(_FLAT, *(u.variance(inputs).max() for u in self.columns)))
+
+    @property
+    def rate_tolerance(self) -> float:
+        """The learning rate that these hidden units bear, over that of linear ones."""
+        steepest = self.steepest(reach=3)
+        return steepest**-0.7 if steepest < 1 else steepest**-0.4
 
     def limit(self, x: Array) -> Array:
         """Clip inputs to the size at which their activations stay finite."""

@@ -434,10 +434,8 @@ class ExpRBM(FittedRBM):
         asked = place_visible_units(self.visible_units, names, source.header)
         if not is_warm:
             schema, form = source.learn_schema(asked, is_chunk), source.frame_form(None)
-            self._columns, self._frame_form = (
-                as_fields(schema),
-                as_fields(form) if form else None,
-            )
+            self._columns = as_fields(schema)
+            self._frame_form = as_fields(form) if form else None
             generic = [f"x{i}" for i in range(self.n_features_in_)]
             names = schema.expand_names(getattr(self, "feature_names_in_", generic))
             self.visible_names_ = np.array(names, dtype=object)

@@ -22,15 +22,21 @@ class Pair(Enum):
     GAUSSIAN = auto()
 
 
+def summable_layers(visible: Layer, hidden: Layer) -> list[Layer]:
+    """Give the finite layers over whose states the other can be summed out."""
+    layers = [visible] if visible.mask(*FINITE).all() else []
+    if visible.mask(*EXACT).all() and hidden.mask(*BINARY).all():
+        layers.append(hidden)
+    return layers
+
+
 def classify(visible: Layer, hidden: Layer, purpose: str) -> Pair:
     """Tell why the layers define a distribution, or refuse ``purpose``."""
-    if visible.mask(*FINITE).all():
-        return Pair.FINITE_VISIBLE
-    is_exact = visible.mask(*EXACT).all()
-    if is_exact and hidden.mask(*BINARY).all():
-        return Pair.FINITE_HIDDEN
+    if layers := summable_layers(visible, hidden):
+        return Pair.FINITE_VISIBLE if layers[0] is visible else Pair.FINITE_HIDDEN
     if visible.mask(Gaussian).all() and hidden.mask(Gaussian).all():
         return Pair.GAUSSIAN
+    is_exact = visible.mask(*EXACT).all()
     reason = (
         "the sum over their states need not converge. Try hidden_units='bernoulli'"
         if is_exact

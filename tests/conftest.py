@@ -1,3 +1,4 @@
+import os
 from random import Random
 
 import numpy as np
@@ -12,6 +13,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25
 )
 settings.load_profile("seeded")
+os.environ.setdefault("MPLBACKEND", "agg")
 
 
 @pytest.fixture(autouse=True)

@@ -96,8 +96,7 @@ def test_a_round_is_the_row_weighted_average_of_lanes_with_their_own_seeds(
 
     monkeypatch.setattr(_cluster.Cluster, "fold", spy)
     rbm = clone(QUICK).set_params(algorithm="pcd", batch_size=1)
-    bits = np.eye(5) * 1.0
-    fit(rbm, in_blocks(bits, (5,)))
+    fit(rbm, in_blocks(np.eye(5), (1, 1, 1, 2)))  # a round spans two shards of a lane
     assert [lane.n_rows for lane in lanes] in ([2, 3], [3, 2])
     assert lanes[0].memory.seed != lanes[1].memory.seed
     weights = [lane.n_rows * lane.model.weights.T / 5 for lane in lanes]
@@ -118,6 +117,7 @@ def test_a_killed_worker_changes_nothing(client, monkeypatch):
         return calls[-1]
 
     monkeypatch.setattr(_averaging.AveragedTraining, "_submit", submit_and_kill)
+    monkeypatch.setattr(_averaging, "_ROUNDS_PER_GRAPH", 12)  # nor does a new graph
     fit(rbm, in_blocks(X), batches_per_round=8)
     assert_array_equal(rbm.components_, expected.components_)
     client.wait_for_workers(2)
@@ -147,15 +147,13 @@ def test_warm_starts_early_stopping_and_the_bar(client, capsys):
 
 def test_ctrl_c_keeps_the_last_checkpoint(client, monkeypatch):
     rbm = clone(QUICK).set_params(learning_rate_schedule="constant", n_iter=1)
-    expected, submit = (
-        fit(clone(rbm), in_blocks(X)),
-        _averaging.AveragedTraining._submit,
-    )
+    expected = fit(clone(rbm), in_blocks(X))
+    submit = _averaging.AveragedTraining._submit
 
-    def submit_once(self, rounds):
+    def submit_once(self, *arguments):
         if self.errors:
             raise KeyboardInterrupt
-        return submit(self, rounds)
+        return submit(self, *arguments)
 
     monkeypatch.setattr(_averaging.AveragedTraining, "_submit", submit_once)
     with pytest.raises(KeyboardInterrupt):

@@ -1,41 +1,37 @@
+"""The manual's snippets. Its build runs the examples."""
+
 import re
-import runpy
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
+import sklearn_exprbm
+
 ROOT = Path(__file__).parents[1]
+SNIPPET = re.compile(r"```python\n(.*?)```", re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("doc/*.md"))]
 
 
 @pytest.mark.parametrize(
     "page",
-    [
-        "README.md",
-        "doc/user_guide.md",
-        "doc/generative.md",
-        "doc/tables.md",
-        "doc/deep.md",
-    ],
+    [page for page in PAGES if SNIPPET.search(page.read_text("utf-8"))],
+    ids=lambda page: page.name,
 )
-def test_snippets_run(page):
-    text = (ROOT / page).read_text(encoding="utf-8")
-    names = {}
-    for snippet in re.findall(r"```python\n(.*?)```", text, flags=re.DOTALL):
-        exec(snippet, names)
-    assert names["new_rows"].shape[1] == names["X"].shape[1]
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("own_unit", "Leaky(slope=0.2)"),
-        ("mixed_table", "third"),
-        ("topics", "cluster"),
-        ("inpainting", "inpainting.png"),
-        ("anomalies", "nearest neighbours"),
-    ],
-)
-def test_examples_run(name, expected, tmp_path, monkeypatch, capsys):
+def test_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
-    assert expected in capsys.readouterr().out
+    names = {"__name__": "__main__"}
+    for snippet in SNIPPET.findall(page.read_text("utf-8")):
+        exec(snippet, names)
+    plt.close("all")
+    if "new_rows" in names:
+        assert names["new_rows"].shape[1] == names["X"].shape[1]
+
+
+def test_the_reference_lists_every_public_name():
+    modules = [
+        getattr(sklearn_exprbm, n) for n in ("dask", "metrics", "plotting", "units")
+    ]
+    public = {name for module in (sklearn_exprbm, *modules) for name in module.__all__}
+    listed = re.findall(r"^   (\w+)$", (ROOT / "doc/reference.rst").read_text(), re.M)
+    assert set(listed) == public - {"__version__", "metrics", "units"}

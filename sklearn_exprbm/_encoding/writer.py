@@ -82,10 +82,8 @@ class Writer:
             if not self._is_gap(table, j).any():
                 columns.append(native)
                 continue
-            column, form = (
-                np.zeros(table.shape[0], some.dtype),
-                library.describe(native),
-            )
+            column = np.zeros(table.shape[0], some.dtype)
+            form = library.describe(native)
             column[rows] = some
             if (
                 self.form and self._is_gap(table, j).all()

@@ -49,15 +49,15 @@ class CompiledEngine(Engine):
     def start_chains(self, v: Matrix) -> None:
         self._load(v, visible=True)
 
-    def hold(self, given: Array, keys: Array | None = None) -> None:
-        """Hold each chain at those values of its row that are not NaN.
+    def hold(self, given: Array) -> None:
+        self._arrays.visible.hold(given)
+        self._machine.rebind(self._arrays)
 
-        With ``keys``, one for each chain, its random numbers from here on depend on its
-        key and on nothing that came before, and `take_sums` is kept up.
-        """
-        self._arrays.visible.hold(given, keys)
-        if keys is not None:
-            self._arrays.hidden.keys, self._machine.n_draws = keys, 0
+    def follow(self, keys: Array) -> None:
+        """Keep up `take_sums`, with random numbers that a chain's key alone fixes."""
+        visible, self._machine.n_draws = self._arrays.visible, 0
+        visible.keys = self._arrays.hidden.keys = keys
+        visible.sums = np.zeros_like(visible.states)
         self._machine.rebind(self._arrays)
 
     def take_sums(self, n_chains: int) -> Array:

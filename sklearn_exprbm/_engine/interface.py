@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from .._model import Model
 from .._rates import Rates
 from .._typing import Array, Matrix
@@ -52,6 +54,11 @@ class ChainEngine(ABC):
     @abstractmethod
     def hold(self, given: Array) -> None:
         """Hold each chain at those values of its row that are not NaN."""
+
+    def start_given(self, given: Array, guesses: Array) -> None:
+        """Start chains that are held, from ``guesses`` where they are free."""
+        self.start_chains(np.where(np.isnan(given), guesses, given))
+        self.hold(given)
 
     @abstractmethod
     def advance_chains(self, n_chains: int, n_steps: int) -> Array:

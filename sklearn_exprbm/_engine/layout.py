@@ -160,12 +160,10 @@ class LayerArrays:
         twin._allocate(capacity)
         return twin
 
-    def hold(self, given: Array, keys: Array | None = None) -> None:
-        """Hold the first rows at values other than NaN. With ``keys``, sum means."""
+    def hold(self, given: Array) -> None:
+        """Hold the first rows at those values that are not NaN."""
         self.given = np.full_like(self.states, np.nan)
         self.given[: len(given), : self.size] = given * self.precision[: self.size]
-        if keys is not None:
-            self.keys, self.sums = keys, np.zeros_like(self.states)
 
     def read(self, rows: slice | Array) -> Array:
         return self.states[rows, : self.size] * self.noise_variance[: self.size]

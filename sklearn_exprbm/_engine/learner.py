@@ -34,10 +34,8 @@ class CompiledLearner(CompiledEngine, Learner):
         self._machine.prepare_training(self._learning, rule)
         if rule.n_fill_steps:
             self._machine.prepare_filling(FillerArrays(self._arrays, rule))
-        self._machine.n_draws, self._machine.n_updates = (
-            memory.n_draws,
-            memory.n_updates,
-        )
+        self._machine.n_draws = memory.n_draws
+        self._machine.n_updates = memory.n_updates
         chains = np.zeros((self.n_rows * rule.persistent, self.n_hidden), np.float32)
         self._chains = resume_chains(memory.chains, chains)
 

@@ -79,7 +79,7 @@ class TemperedEngine(CompiledEngine):
         rows = np.repeat(np.arange(v.shape[0]), self._ladder.n_rungs)
         self._machine.load_tempered(as_block(v[rows]))
 
-    def hold(self, given: Array, keys: Array | None = None) -> None:
+    def hold(self, given: Array) -> None:
         self._tempered.visible.hold(np.repeat(given, self._ladder.n_rungs, axis=0))
         self._machine.prepare_tempering(self._tempered)
 

@@ -57,9 +57,7 @@ class Chains:
                 if self.given is None:
                     engine.start_chains(start)
                 else:
-                    given = self.given[group]
-                    engine.start_chains(np.where(np.isnan(given), start, given))
-                    engine.hold(given)
+                    engine.start_given(self.given[group], start)
                 advance(engine, n, plan.burn_in, progress)
                 for first in range(0, plan.n_samples, plan.n_chains):
                     rows = out[first:][group]

@@ -3,14 +3,12 @@
 from .._engine import Ladder, TemperedEngine
 from .._model import Model
 from .._tractable import (
-    BINARY,
-    EXACT,
-    FINITE,
     Pair,
     classify,
     count_states,
     gaussian_coupling,
     needs_flips,
+    summable_layers,
 )
 from .._typing import Array
 from .chains import Chains, Plan
@@ -36,9 +34,7 @@ def sample_exactly(chains: Chains, plan: Plan) -> Array:
 
 def has_few_states(model: Model) -> bool:
     """Tell whether a model has a likelihood, and a layer that chains soon cover."""
-    if model.visible.mask(*FINITE).all() and count_states(model.visible) <= _FEW_STATES:
-        return True
-    has_likelihood = (
-        model.visible.mask(*EXACT).all() and model.hidden.mask(*BINARY).all()
+    return any(
+        count_states(layer) <= _FEW_STATES
+        for layer in summable_layers(model.visible, model.hidden)
     )
-    return bool(has_likelihood and count_states(model.hidden) <= _FEW_STATES)

@@ -24,8 +24,8 @@ def average_chains(chains: Chains, given: Array, column_means: Array) -> Array:
     with show_progress(chains.verbose, total, "steps") as progress:
         for rows in engine.chain_groups(len(out)):
             cells, n = given[rows], rows.stop - rows.start
-            engine.start_chains(np.where(np.isnan(cells), column_means, cells))
-            engine.hold(cells, _keys(cells))
+            engine.start_given(cells, column_means)
+            engine.follow(_keys(cells))
             advance(engine, n, _BURN_IN, progress)
             engine.take_sums(n)
             advance(engine, n, _AVERAGED_STEPS, progress)

@@ -9,7 +9,6 @@ from .._engine import RatesEngine
 from .._model import Model
 from .._rates import Rates
 from .._tractable import BINARY
-from .._training.defaults import rate_tolerance
 from .._typing import Array
 from .chains import USUAL_CHAINS, Chains, Plan
 
@@ -58,7 +57,7 @@ def _fast_rates(
     if plan.fast_rate != "auto":
         return [plan.fast_rate]
     curvature = rates.curvature(encoder.variance, chains.model.noise_variance)
-    factor = min(rate_tolerance(chains.model.hidden), 1)
+    factor = min(chains.model.hidden.rate_tolerance, 1)
     factor *= np.sqrt(min(plan.n_chains / USUAL_CHAINS, 1))
     return [pull * factor / curvature for pull in _PULLS]
 

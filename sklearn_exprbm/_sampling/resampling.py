@@ -32,7 +32,6 @@ def condition(chains: Chains, pool: Array, given: Array, n_steps: int) -> Array:
             cells = given[rows]
             fits = np.nan_to_num(cells) @ slopes.T - ~np.isnan(cells) @ terms.T
             starts = pool[(fits + rng.gumbel(size=fits.shape)).argmax(axis=1)]
-            engine.start_chains(np.where(np.isnan(cells), starts, cells))
-            engine.hold(cells)
+            engine.start_given(cells, starts)
             out[rows] = advance(engine, len(cells), n_steps, progress)
     return out

@@ -7,7 +7,6 @@ from numpy.typing import DTypeLike
 from scipy.special import softmax
 
 from .._encoding import as_dense, block_slices, read_rows
-from .._gaps import complete
 from .._inference import Inference
 from .._progress import show_progress
 from .._randomness import Purpose, generator
@@ -25,6 +24,7 @@ class Sampler:
         self, fitted: Inference, rates: Rates, seed: int, verbose: int
     ) -> None:
         self.encoder, self._model, self._rates = fitted.encoder, fitted.model, rates
+        self._fitted = fitted
         base = fitted.encoder.independent_model(fitted.model.hidden, rates.hidden)
         self._chains = Chains(fitted.model, base, seed, fitted.hardware, verbose)
 
@@ -41,10 +41,8 @@ class Sampler:
             return self._by_rates(plan, v)
         # These chains are independent, so those that give no row need not run.
         n_chains = plan.n_chains if v is None or len(v) == 1 else len(v)
-        plan, chains = (
-            replace(plan, n_chains=min(n_chains, plan.n_samples)),
-            self._chains,
-        )
+        plan = replace(plan, n_chains=min(n_chains, plan.n_samples))
+        chains = self._chains
         if v is not None:
             chains = replace(
                 chains, given=np.broadcast_to(v, (plan.n_chains, v.shape[1]))
@@ -58,7 +56,9 @@ class Sampler:
         total = len(out) * n_steps
         with show_progress(self._chains.verbose, total, "steps") as progress:
             for rows in engine.chain_groups(len(out)):
-                engine.start_chains(self._complete(self._encode(X, rows)))
+                engine.start_chains(
+                    self._fitted.complete(read_rows(X, rows), np.float32)
+                )
                 out[rows] = advance(engine, rows.stop - rows.start, n_steps, progress)
         return out
 
@@ -117,9 +117,6 @@ class Sampler:
 
     def _encode(self, X: Matrix, rows: slice, dtype: DTypeLike = np.float32) -> Matrix:
         return self.encoder.encode(read_rows(X, rows), dtype)
-
-    def _complete(self, v: Matrix) -> Matrix:
-        return complete(v, self._model, self._model, self.encoder)
 
     def _confined(self) -> Chains:
         """Keep chains to the data's own range.

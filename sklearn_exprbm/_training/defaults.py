@@ -18,7 +18,6 @@ from .settings import Settings
 SPARSE_FAN_IN = 15  # Martens (2010)
 _ADAM_RATE, _SGD_RATE = 0.045, 1.5
 _PERSISTENT_SHARE = 0.3  # persistent chains must keep up with the model
-_FLAT = 0.05  # a gentler slope earns no higher rate
 _USUAL_BATCH, _USUAL_HIDDEN = 100, 256
 
 
@@ -47,7 +46,7 @@ def choose_init_scale(settings: Settings, encoder: Encoder, hidden: Layer) -> fl
     power = _column_power(settings, encoder)
     # A round trip through linear units then keeps at most a third of a row.
     scale = 1 / (1 + math.sqrt(power.sum()) + math.sqrt(hidden.size * power.max()))
-    scale /= math.sqrt(max(_steepest(hidden, reach=0.25) / 1.5, 1))
+    scale /= math.sqrt(max(hidden.steepest(reach=0.25) / 1.5, 1))
     if settings.init == "sparse":  # give the inputs the same variance
         scale *= math.sqrt(len(power) / min(SPARSE_FAN_IN, len(power)) / 3)
     return scale
@@ -58,7 +57,7 @@ def choose_learning_rate(
 ) -> float:
     if settings.learning_rate != "auto":
         return settings.learning_rate
-    factor = rate_tolerance(hidden)
+    factor = hidden.rate_tolerance
     if settings.algorithm != "cd":
         factor *= _PERSISTENT_SHARE
     factor *= math.sqrt(min(batch_rows / _USUAL_BATCH, 1))
@@ -92,14 +91,3 @@ def _column_power(settings: Settings, encoder: Encoder) -> Array:
     if not settings.center:
         power += encoder.mean**2
     return power / ceiling
-
-
-def rate_tolerance(hidden: Layer) -> float:
-    """Give the rate that a hidden layer bears, as a multiple of a linear one's."""
-    steepest = _steepest(hidden, reach=3)
-    return steepest**-0.7 if steepest < 1 else steepest**-0.4
-
-
-def _steepest(layer: Layer, reach: float) -> float:
-    inputs = np.linspace(-reach, reach, 25)
-    return float(max(_FLAT, *(unit.variance(inputs).max() for unit in layer.columns)))

@@ -25,11 +25,9 @@ class Trainer:
 
     def __init__(self, job: Job, rows: Rows, batches: Batches, rate: float) -> None:
         self.learner = learner_for(job, rate, batches)
-        self._rows, self._batches, self._statistics = (
-            rows,
-            batches,
-            job.encoder.statistics,
-        )
+        self._rows = rows
+        self._batches = batches
+        self._statistics = job.encoder.statistics
         self._read: Callable[[Rows], Matrix] = job.encoder.read
 
     def keep_rows(self) -> None:
@@ -39,10 +37,8 @@ class Trainer:
             return
         kept = self.learner.keep(len(rows), map(self._read, rows.blocks()))
         if kept is not None:
-            self._rows, self._read = (
-                Rows(kept, np.arange(len(rows)), rows.weights),
-                Rows.read,
-            )
+            self._rows = Rows(kept, np.arange(len(rows)), rows.weights)
+            self._read = Rows.read
 
     def run(
         self, rates: Array, rng: np.random.Generator | None, progress: Progress

@@ -74,10 +74,8 @@ class Monitor:
         v = self._encoder.read(rows)
         known, weights = as_dense(v), rows.weights[:, None] / self._total_weight
         if self._encoder.statistics.has_gaps:
-            known, weights = (
-                np.nan_to_num(known),
-                weights * cell_weights(known, self._encoder),
-            )
+            weights = weights * cell_weights(known, self._encoder)
+            known = np.nan_to_num(known)
         return _Block(
             v, self._model.visible.clip(known), np.broadcast_to(weights, v.shape)
         )

@@ -11,7 +11,6 @@ import numpy as np
 from .._encoding import as_dense
 from .._model import Model
 from .._typing import Matrix
-from .defaults import rate_tolerance
 
 _MIN_SIGNAL = 0.1  # a unit's variance over the rows, as a share of that of its noise
 _SPREAD = 2  # of its new input, which must stand out from that noise
@@ -26,7 +25,7 @@ def revive(model: Model, v: Matrix, rng: np.random.Generator) -> Model:
     is_weak = signal <= _MIN_SIGNAL * hidden.variance(inputs).mean(axis=0) + 1e-6
     if not is_weak.any() or not centred.any():
         return model
-    spread = _SPREAD * min(rate_tolerance(hidden), 1)
+    spread = _SPREAD * min(hidden.rate_tolerance, 1)
     fresh = rng.normal(size=(v.shape[1], is_weak.sum())) * centred.any(axis=0)[:, None]
     # A floor on the columns' power keeps the weights moderate if the rows barely vary.
     fresh *= spread / np.sqrt(max((centred**2).sum() / len(v), 0.01))

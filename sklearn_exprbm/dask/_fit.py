@@ -3,7 +3,7 @@
 from typing import Any, Literal, TypeVar
 
 from .. import _validation as valid
-from .._dbn import DBN
+from .._dbn import DBN, MODEL
 from .._randomness import to_seed
 from .._rbm import ExpRBM
 from ._cluster import Cluster, connect
@@ -44,8 +44,8 @@ def fit(
         suits only rows that are stored in random order.
     batches_per_round : "auto" or int, default="auto"
         The most updates that a worker makes between two averages. Fewer stay closer to
-        a serial fit, and cost more traffic. "auto" is 100, or down to 10 if that gives
-        a short fit 60 rounds.
+        a serial fit, and cost more traffic. "auto" gives the fit 8 rounds for each
+        worker, of 10 to 300 updates. An epoch always ends a round.
 
     Returns
     -------
@@ -70,8 +70,7 @@ def fit(
     >>> rbm.components_.shape
     (16, 64)
     """
-    if not isinstance(estimator, ExpRBM | DBN):
-        raise TypeError(f"estimator must be an ExpRBM or a DBN; got {estimator!r}.")
+    valid.check("estimator", estimator, MODEL)
     valid.check("shuffle", shuffle, valid.BOOLEAN)
     valid.check("batches_per_round", batches_per_round, valid.AUTO | valid.COUNT)
     X = check_collection(X)

@@ -36,7 +36,7 @@ class State(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """The rows of a shard that one round trains on."""
+    """The rows of a shard that one task trains on."""
 
     held_out: Sample
     order_seed: int | None  # of the epoch, if the shard is shuffled
@@ -63,18 +63,20 @@ def train(
     rates: Array,
     full_rate: float,
     job: Job,
-    average: State,
-    own: State,
     reader: Reader,
     shard: Any,
+    own: State,
+    average: State | None = None,
 ) -> State:
-    """Go on from the average's parameters, with the lane's own memory."""
+    """Go on with the lane's own memory, and in a new round the average's parameters."""
+    if average is not None:
+        own = State(0, average.model, own.memory)
     key = derive_seed(own.memory.seed, own.memory.n_draws)
     rows = reader.open(take(shard, piece.positions()), key).rows
-    job = replace(job, model=average.model, memory=own.memory)
+    job = replace(job, model=own.model, memory=own.memory)
     trainer = Trainer(job, rows, job.settings.batches(len(rows)), full_rate)
     trainer.run(rates, None, Progress())
-    return State(len(rows), *trainer.learner.results())
+    return State(own.n_rows + len(rows), *trainer.learner.results())
 
 
 def average_states(ours: State, theirs: State) -> State:
@@ -102,7 +104,7 @@ def average_states(ours: State, theirs: State) -> State:
 
 
 def watch(
-    question: Callable[..., Any], job: Job, state: State, reader: Reader, block: Any
+    question: Callable[..., Any], job: Job, reader: Reader, block: Any, state: State
 ) -> Any:
     """Put a question, one of `Monitor`'s methods, about some rows."""
     rows = reader.open(block).rows
@@ -111,7 +113,7 @@ def watch(
 
 
 def gather_rates(
-    sample: Sample, job: Job, state: State, reader: Reader, shard: Any
+    sample: Sample, job: Job, reader: Reader, shard: Any, state: State
 ) -> tuple[int, Rates]:
     rows = reader.open(sample.take(shard), sample.shard).rows
     job = replace(job, model=state.model, memory=state.memory)

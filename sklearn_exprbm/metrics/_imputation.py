@@ -1,12 +1,11 @@
 """The error on cells that the model is not shown."""
 
 from .. import _validation as valid
-from .._dbn import DBN
+from .._dbn import DBN, MODEL
 from .._randomness import generator, to_seed
 from .._rbm import ExpRBM
 from .._sampling.hidden_cells import hidden_cell_errors
 from .._typing import Array, MatrixLike, RandomState
-from ._reconstruction import MODEL
 
 
 def imputation_error(

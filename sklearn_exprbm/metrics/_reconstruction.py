@@ -1,13 +1,10 @@
 """The reconstruction error."""
 
 from .. import _validation as valid
-from .._base import GenerativeTransformer
-from .._dbn import DBN
+from .._dbn import DBN, MODEL
 from .._randomness import generator
 from .._rbm import ExpRBM
 from .._typing import Array, MatrixLike, RandomState
-
-MODEL = valid.Rule("an ExpRBM or a DBN", lambda m: isinstance(m, GenerativeTransformer))
 
 
 def reconstruction_error(

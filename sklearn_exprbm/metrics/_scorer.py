@@ -1,20 +1,23 @@
 """Scorers for a search."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from .. import _validation as valid
 from .._base import weighted_mean
+from .._dbn import MODEL
 from .._imputer import RBMImputer
 from .._typing import Array, MatrixLike
 from ._bound import variational_bound
 from ._imputation import imputation_error
 from ._likelihood import log_likelihood, pseudo_log_likelihood
-from ._reconstruction import MODEL, reconstruction_error
+from ._reconstruction import reconstruction_error
 
 _SCORES: dict[str, Callable[[Any, MatrixLike], Array]] = {
     "reconstruction_error": lambda model, X: -reconstruction_error(model, X),
@@ -50,7 +53,8 @@ def scorer(
     Returns
     -------
     scorer : callable
-        Takes ``(estimator, X, y=None, sample_weight=None)`` and gives a float.
+        Takes ``(estimator, X, y=None, sample_weight=None)`` and gives a float. Like
+        scikit-learn's scorers, it has ``set_score_request`` for metadata routing.
 
     Examples
     --------
@@ -70,10 +74,11 @@ def scorer(
     return _Scorer(metric, step)
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False)
 class _Scorer:
     metric: str
     step: str | int | None
+    weight_request: bool | str | None = None
 
     def __call__(
         self,
@@ -93,6 +98,22 @@ class _Scorer:
             estimator = estimator.rbm_
         valid.check("The estimator to score", estimator, MODEL)
         return weighted_mean(_SCORES[self.metric](estimator, X), sample_weight)
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Say whether, or under what name, routing is to pass ``sample_weight``."""
+        if not get_config()["enable_metadata_routing"]:
+            raise RuntimeError(
+                "set_score_request needs metadata routing. Turn it on with "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+        replace(self, weight_request=sample_weight).get_metadata_routing()  # checks it
+        self.weight_request = sample_weight
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=self.weight_request)
+        return request
 
     def _find(self, steps: list[tuple[str, Any]]) -> int:
         names = [name for name, _ in steps]

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import UNITS, Draws, hidden_inputs, random_model, sample_visible
 from scipy.special import expit
 
-from sklearn_exprbm._engine import Ladder, RatesEngine, TemperedEngine
+from sklearn_exprbm._engine import Hardware, Ladder, RatesEngine, TemperedEngine
 from sklearn_exprbm._model import Independent
 from sklearn_exprbm._rates import Rates
 
@@ -105,7 +105,13 @@ def test_rates_fpcd_equals_numpy():
     rng, draws, v = np.random.default_rng(0), Draws(SEED), some_rows(model, 13)
     rates = Rates(rng.random(69), rng.random(66), rng.random((69, 66)))
     engine = RatesEngine(
-        model, rates, fast_rate=0.002, period=2, n_chains=13, n_threads=2, seed=SEED
+        model,
+        rates,
+        fast_rate=0.002,
+        period=2,
+        n_chains=13,
+        hardware=Hardware(2),
+        seed=SEED,
     )
     engine.start_chains(v)
     precision, neutral = 1 / model.noise_variance, np.full(66, np.log(2))

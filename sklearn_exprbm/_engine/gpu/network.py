@@ -97,10 +97,8 @@ class Network:
 
     def __init__(self, model: Model, generator: torch.Generator) -> None:
         device = generator.device
-        self.visible, self.hidden = (
-            Units(model.visible, device),
-            Units(model.hidden, device),
-        )
+        self.visible = Units(model.visible, device)
+        self.hidden = Units(model.hidden, device)
         self.weights = upload(model.weights, device)
         self.visible_bias = upload(model.visible_bias, device)
         self.hidden_bias = upload(model.hidden_bias, device)

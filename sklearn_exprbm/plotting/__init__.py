@@ -1,0 +1,17 @@
+"""Displays in scikit-learn's manner: ``from_estimator`` computes, ``plot`` draws."""
+
+from ._activations import ActivationDisplay
+from ._conditional import ConditionalDisplay
+from ._filters import FilterDisplay
+from ._loss_curve import LossCurveDisplay
+from ._reconstructions import ReconstructionDisplay
+from ._samples import SampleDisplay
+
+__all__ = [
+    "ActivationDisplay",
+    "ConditionalDisplay",
+    "FilterDisplay",
+    "LossCurveDisplay",
+    "ReconstructionDisplay",
+    "SampleDisplay",
+]

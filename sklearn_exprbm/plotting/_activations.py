@@ -1,0 +1,126 @@
+"""Histograms of hidden activity."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from .. import _validation as valid
+from .._dbn import DBN, MODEL
+from .._rbm import ExpRBM
+from .._typing import Array, MatrixLike
+from ._canvas import given_or_new
+
+
+class ActivationDisplay:
+    """A histogram of the hidden means, over all rows and units.
+
+    Parameters
+    ----------
+    shares : ndarray of shape (n_bins,)
+        The share of the values in each bin.
+    edges : ndarray of shape (n_bins + 1,)
+        The edges of the bins.
+    name : str or None, default=None
+        The label in the legend.
+
+    Attributes
+    ----------
+    stairs_ : matplotlib.patches.StepPatch
+        The histogram.
+    ax_ : matplotlib.axes.Axes
+        The axes.
+    figure_ : matplotlib.figure.Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn_exprbm import ExpRBM
+    >>> from sklearn_exprbm.plotting import ActivationDisplay
+    >>> X, _ = load_digits(return_X_y=True)
+    >>> rbm = ExpRBM(16, n_iter=5).fit(X)
+    >>> ActivationDisplay.from_estimator(rbm, X, name="relu").ax_.get_yscale()
+    'log'
+    """
+
+    def __init__(self, shares: Array, edges: Array, *, name: str | None = None) -> None:
+        self.shares = shares
+        self.edges = edges
+        self.name = name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: ExpRBM | DBN,
+        X: MatrixLike,
+        *,
+        bins: Any = 50,
+        name: str | None = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Transform rows, and draw the histogram of their features.
+
+        Parameters
+        ----------
+        estimator : ExpRBM or DBN
+            A fitted model.
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The rows.
+        bins : int or array-like, default=50
+            As in ``numpy.histogram``.
+        name : str or None, default=None
+            The label in the legend.
+        ax : matplotlib.axes.Axes or None, default=None
+            Where to draw. None makes a new figure.
+        **kwargs : dict
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        display : ActivationDisplay
+            The display, with its artists as attributes.
+        """
+        valid.check("estimator", estimator, MODEL)
+        H = np.asarray(estimator.transform(X))
+        counts, edges = np.histogram(H, bins)
+        return cls(counts / H.size, edges, name=name).plot(ax, **kwargs)
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        name: str | None = None,
+        log: bool = True,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw the histogram.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes or None, default=None
+            Where to draw. None makes a new figure.
+        name : str or None, default=None
+            The label in the legend. None is the display's own.
+        log : bool, default=True
+            Put the shares on a logarithmic axis, which shows the tails.
+        **kwargs : dict
+            Passed to ``stairs``.
+
+        Returns
+        -------
+        display : ActivationDisplay
+            The display, with its artists as attributes.
+        """
+        self.ax_ = given_or_new(ax)
+        self.figure_ = self.ax_.figure
+        options = {"label": name or self.name} | kwargs
+        self.stairs_ = self.ax_.stairs(self.shares, self.edges, **options)
+        self.ax_.set(
+            xlabel="Hidden mean",
+            ylabel="Share of values",
+            yscale="log" if log else "linear",
+        )
+        if options["label"]:
+            self.ax_.legend()
+        return self

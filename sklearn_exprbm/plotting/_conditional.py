@@ -1,0 +1,205 @@
+"""A unit's conditional density, and Laplace's approximation of it."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.integrate import cumulative_trapezoid
+from scipy.special import ndtr
+
+from .. import _validation as valid
+from .._dbn import DBN, MODEL
+from .._rbm import ExpRBM
+from .._typing import Array
+from ..units import Unit
+from ..units._lookup import get_unit
+from ._canvas import pyplot
+
+_N_NODES, _N_CELLS = 4001, 200
+_REACH = 15  # deviations, beyond which the density is negligible
+
+
+class ConditionalDisplay:
+    """A unit's conditional density beside its Laplace approximation.
+
+    The first is ``exp(-divergence(x, h))``, normalised numerically over the range of
+    the activation ``f``: equation 11 of the paper. The second is what the unit is
+    sampled from, ``Normal(f(x), f'(x))``.
+
+    Parameters
+    ----------
+    inputs : ndarray of shape (n_inputs,)
+        The inputs ``x``.
+    edges : ndarray of shape (n_cells + 1,)
+        The edges of cells of values ``h``.
+    density, approximation : ndarray of shape (n_cells, n_inputs)
+        The mean of each density in each cell.
+    distances : ndarray of shape (n_inputs,)
+        The total variation distance between the two, from 0 to 1. It is 1 where ``f``
+        is flat, since the approximation is then a single point.
+    integrals : ndarray of shape (n_inputs,)
+        What the first was divided by. A constant base measure would make them equal.
+    name : str or None, default=None
+        The unit's name, for the titles.
+
+    Attributes
+    ----------
+    meshes_ : list of matplotlib.collections.QuadMesh
+        The two pictures.
+    axes_ : ndarray of matplotlib.axes.Axes
+        Their axes.
+    figure_ : matplotlib.figure.Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn_exprbm.plotting import ConditionalDisplay
+    >>> ConditionalDisplay.from_unit("softplus", inputs=[0, 4]).distances.round(2)
+    array([0.17, 0.01])
+    """
+
+    def __init__(
+        self,
+        inputs: Array,
+        edges: Array,
+        density: Array,
+        approximation: Array,
+        *,
+        distances: Array,
+        integrals: Array,
+        name: str | None = None,
+    ) -> None:
+        self.inputs = inputs
+        self.edges = edges
+        self.density = density
+        self.approximation = approximation
+        self.distances = distances
+        self.integrals = integrals
+        self.name = name
+
+    @classmethod
+    def from_unit(
+        cls, unit: str | Unit, *, inputs: Any = None, ax: Any = None, **kwargs: Any
+    ) -> Self:
+        """Work out both densities for a unit, and draw them.
+
+        Parameters
+        ----------
+        unit : str or Unit
+            One that is sampled by Laplace's approximation.
+        inputs : array-like or None, default=None
+            Two or more, rising. None runs from -4 to 4.
+        ax : pair of matplotlib.axes.Axes or None, default=None
+            Where to draw. None makes a new figure.
+        **kwargs : dict
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        display : ConditionalDisplay
+            The display, with its artists as attributes.
+        """
+        unit = get_unit(unit, "unit")
+        if type(unit)._draw is not Unit._draw:
+            raise ValueError(
+                f"{unit.name!r} units are not sampled by Laplace's approximation, so "
+                "there is nothing to compare."
+            )
+        x = np.linspace(-4, 4, 160) if inputs is None else np.asarray(inputs, float)
+        if (
+            x.ndim != 1
+            or len(x) < 2
+            or not (np.isfinite(x).all() and (np.diff(x) > 0).all())
+        ):
+            raise ValueError("inputs must be two or more finite numbers that rise.")
+        means, deviations = unit.activation(x), np.sqrt(unit.variance(x))
+        margins = np.maximum(2.5 * deviations, 0.5)
+        edges = np.linspace(
+            (means - margins).min(), (means + margins).max(), _N_CELLS + 1
+        )
+        columns = [_compare(unit, value, edges) for value in x]
+        density, approximation, distances, integrals = (
+            np.array(part).T for part in zip(*columns, strict=True)
+        )
+        return cls(
+            x,
+            edges,
+            density,
+            approximation,
+            distances=distances,
+            integrals=integrals,
+            name=unit.name,
+        ).plot(ax, **kwargs)
+
+    @classmethod
+    def from_estimator(cls, estimator: ExpRBM | DBN, **kwargs: Any) -> Self:
+        """Do the same for a model's first hidden unit.
+
+        Parameters
+        ----------
+        estimator : ExpRBM or DBN
+            A fitted model.
+        **kwargs : dict
+            Passed to :meth:`from_unit`.
+
+        Returns
+        -------
+        display : ConditionalDisplay
+            The display, with its artists as attributes.
+        """
+        valid.check("estimator", estimator, MODEL)
+        return cls.from_unit(estimator._stack()[0].model.hidden.unit_at(0), **kwargs)
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the densities, with each input's scaled to the same height.
+
+        Parameters
+        ----------
+        ax : pair of matplotlib.axes.Axes or None, default=None
+            Where to draw. None makes a new figure.
+        **kwargs : dict
+            Passed to ``pcolormesh``.
+
+        Returns
+        -------
+        display : ConditionalDisplay
+            The display, with its artists as attributes.
+        """
+        if ax is None:
+            ax = pyplot().subplots(
+                1, 2, sharey=True, figsize=(7, 3), layout="constrained"
+            )[1]
+        self.axes_ = np.ravel(ax)
+        if len(self.axes_) != 2:
+            raise ValueError(f"ax must be a pair of axes; got {len(self.axes_)}.")
+        self.figure_, self.meshes_ = self.axes_[0].figure, []
+        values = (self.edges[1:] + self.edges[:-1]) / 2
+        pictures = {"conditional": self.density, "Laplace": self.approximation}
+        for axes, (title, density) in zip(self.axes_, pictures.items(), strict=True):
+            heights = density / np.maximum(density.max(axis=0), 1e-300)
+            options = {"cmap": "gray_r", "rasterized": True} | kwargs
+            self.meshes_.append(
+                axes.pcolormesh(self.inputs, values, heights, **options)
+            )
+            axes.set(
+                title=", ".join(filter(None, [self.name, title])),
+                xlabel="Input",
+                ylabel="Value",
+            )
+        return self
+
+
+def _compare(unit: Unit, x: Array, edges: Array) -> tuple[Array, Array, float, float]:
+    """Give both densities in the cells, their distance, and the first's integral."""
+    mean, variance = unit.activation(x), unit.variance(x)
+    reach = _REACH * np.sqrt(1 + variance)
+    h = np.linspace(*unit.clip(mean + np.array([-reach, reach])), _N_NODES)
+    mass = cumulative_trapezoid(np.exp(-unit.divergence(x, h)), h, initial=0)
+    deviation = max(np.sqrt(variance), 1e-300)
+    exact, normal = mass / mass[-1], ndtr((h - mean) / deviation)
+    overlap = np.minimum(np.diff(exact), np.diff(normal)).sum() if variance else 0
+    return (
+        np.diff(np.interp(edges, h, exact)) / np.diff(edges),
+        np.diff(ndtr((edges - mean) / deviation)) / np.diff(edges),
+        1 - overlap,
+        mass[-1],
+    )

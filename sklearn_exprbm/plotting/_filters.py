@@ -1,0 +1,114 @@
+"""The weights of hidden units, as images."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from .. import _validation as valid
+from .._dbn import DBN, MODEL
+from .._rbm import ExpRBM
+from .._typing import Array
+from ._canvas import as_images, draw_grid, given_or_new
+
+
+class FilterDisplay:
+    """A grid of filters: the weights of hidden units, as images.
+
+    Each is scaled by itself, with zero as the middle grey.
+
+    Parameters
+    ----------
+    filters : ndarray of shape (n_filters, height, width) or (..., 3)
+        The images, in the order to draw them.
+
+    Attributes
+    ----------
+    image_ : matplotlib.image.AxesImage
+        The grid.
+    ax_ : matplotlib.axes.Axes
+        The axes.
+    figure_ : matplotlib.figure.Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn_exprbm import ExpRBM
+    >>> from sklearn_exprbm.plotting import FilterDisplay
+    >>> X, _ = load_digits(return_X_y=True)
+    >>> rbm = ExpRBM(16, n_iter=5).fit(X)
+    >>> FilterDisplay.from_estimator(rbm, n_filters=9).filters.shape
+    (9, 8, 8)
+    """
+
+    def __init__(self, filters: Array) -> None:
+        self.filters = filters
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: ExpRBM | DBN,
+        *,
+        image_shape: Sequence[int] | None = None,
+        n_filters: int = 36,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw the filters of the highest variance, the highest first.
+
+        A Gaussian column's weight is shown as the model holds it, for the scaled
+        column, so that pixels that barely vary do not stand out.
+
+        Parameters
+        ----------
+        estimator : ExpRBM or DBN
+            A fitted model. A ``DBN`` shows its lowest layer.
+        image_shape : tuple or None, default=None
+            ``(height, width)``, or ``(height, width, 3)`` for colour. None is a square.
+        n_filters : int, default=36
+            The most to draw.
+        ax : matplotlib.axes.Axes or None, default=None
+            Where to draw. None makes a new figure.
+        **kwargs : dict
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        display : FilterDisplay
+            The display, with its artists as attributes.
+        """
+        valid.check("estimator", estimator, MODEL)
+        valid.check("n_filters", n_filters, valid.COUNT)
+        weights = estimator._stack()[0].model.weights.T
+        order = np.argsort(-weights.var(axis=1), kind="stable")[:n_filters]
+        return cls(as_images(weights[order], image_shape)).plot(ax, **kwargs)
+
+    def plot(
+        self, ax: Any = None, *, n_columns: int | None = None, **kwargs: Any
+    ) -> Self:
+        """Draw the grid.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes or None, default=None
+            Where to draw. None makes a new figure.
+        n_columns : int or None, default=None
+            Images in a row of the grid. None makes it near square.
+        **kwargs : dict
+            Passed to ``imshow``.
+
+        Returns
+        -------
+        display : FilterDisplay
+            The display, with its artists as attributes.
+        """
+        filters = np.asarray(self.filters, np.float64)
+        sizes = np.abs(filters).max(tuple(range(1, filters.ndim)), keepdims=True)
+        images = 0.5 + 0.5 * filters / np.where(sizes > 0, sizes, 1)
+        self.ax_ = given_or_new(ax)
+        self.figure_ = self.ax_.figure
+        self.image_ = draw_grid(
+            self.ax_, images, n_columns, **{"cmap": "gray"} | kwargs
+        )
+        return self

@@ -1,0 +1,121 @@
+"""Samples, as images."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from .. import _validation as valid
+from .._dbn import DBN, MODEL
+from .._rbm import ExpRBM
+from .._typing import Array, RandomState
+from ._canvas import as_images, draw_grid, given_or_new, stretch
+
+
+class SampleDisplay:
+    """A grid of samples, on one scale.
+
+    Parameters
+    ----------
+    samples : ndarray of shape (n_samples, height, width) or (..., 3)
+        The images.
+
+    Attributes
+    ----------
+    image_ : matplotlib.image.AxesImage
+        The grid.
+    ax_ : matplotlib.axes.Axes
+        The axes.
+    figure_ : matplotlib.figure.Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn_exprbm import ExpRBM
+    >>> from sklearn_exprbm.plotting import SampleDisplay
+    >>> X, _ = load_digits(return_X_y=True)
+    >>> rbm = ExpRBM(16, n_iter=5).fit(X)
+    >>> SampleDisplay.from_estimator(rbm, n_samples=4).samples.shape
+    (4, 8, 8)
+    """
+
+    def __init__(self, samples: Array) -> None:
+        self.samples = samples
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: ExpRBM | DBN,
+        *,
+        image_shape: Sequence[int] | None = None,
+        n_samples: int = 36,
+        smooth: bool = False,
+        sample_params: dict[str, Any] | None = None,
+        random_state: RandomState = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Sample a model, and draw the rows.
+
+        Parameters
+        ----------
+        estimator : ExpRBM or DBN
+            A fitted model.
+        image_shape : tuple or None, default=None
+            ``(height, width)``, or ``(height, width, 3)`` for colour. None is a square.
+        n_samples : int, default=36
+            How many.
+        smooth : bool, default=False
+            Draw each sample's reconstruction, which lacks the visible units' noise.
+        sample_params : dict or None, default=None
+            Further arguments of the model's ``sample``.
+        random_state : int, RandomState, Generator or None, default=None
+            Fixes the samples.
+        ax : matplotlib.axes.Axes or None, default=None
+            Where to draw. None makes a new figure.
+        **kwargs : dict
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        display : SampleDisplay
+            The display, with its artists as attributes.
+        """
+        valid.check("estimator", estimator, MODEL)
+        rows = estimator.sample(
+            n_samples, **{"random_state": random_state} | (sample_params or {})
+        )
+        if smooth:
+            rows = estimator._reconstruct(rows)
+        return cls(as_images(rows, image_shape)).plot(ax, **kwargs)
+
+    def plot(
+        self, ax: Any = None, *, n_columns: int | None = None, **kwargs: Any
+    ) -> Self:
+        """Draw the grid.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes or None, default=None
+            Where to draw. None makes a new figure.
+        n_columns : int or None, default=None
+            Images in a row of the grid. None makes it near square.
+        **kwargs : dict
+            Passed to ``imshow``.
+
+        Returns
+        -------
+        display : SampleDisplay
+            The display, with its artists as attributes.
+        """
+        samples = np.asarray(self.samples, np.float64)
+        self.ax_ = given_or_new(ax)
+        self.figure_ = self.ax_.figure
+        self.image_ = draw_grid(
+            self.ax_,
+            stretch(samples, samples),
+            n_columns,
+            **{"cmap": "gray_r"} | kwargs,
+        )
+        return self
