@@ -75,10 +75,7 @@ def tuned_by_the_recipe(
         scoring=metrics.scorer("sampled_reconstruction_error"),
         cv=ShuffleSplit(1, test_size=0.1, random_state=0),
     )
-    with warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore"
-        )  # about the rates that diverge, which are counted
+    with warnings.catch_warnings(action="ignore"):  # failed fits are counted instead
         try:
             scores = search.fit(X).cv_results_["mean_test_score"]
         except ValueError:  # all of them did, or the best one did on all the rows

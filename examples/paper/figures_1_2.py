@@ -49,7 +49,6 @@ ax.plot(softplus.inputs, softplus.integrals)
 ax.axhline(np.sqrt(2 * np.pi), color="grey", linestyle=":", label="a Gaussian unit's")
 ax.set(xlabel="Input", ylabel="Integral of exp(-D)", title="softplus")
 ax.legend()
-print(
-    f"The integral runs from {softplus.integrals[0]:.2f} to {softplus.integrals[-1]:.2f}"
-)
+first, *_, last = softplus.integrals
+print(f"The integral runs from {first:.2f} to {last:.2f}")
 plt.show()

@@ -91,8 +91,6 @@ histograms.supylabel("Share of values")
 # The paper finds that faster growth gives heavier tails and longer strokes.
 growth = [GROWTH[unit] for unit in measures]
 _, tails, strokes = np.transpose(list(measures.values()))
-print(f"Rank correlation of growth with kurtosis: {spearmanr(growth, tails)[0]:.2f}")
-print(
-    f"Rank correlation of growth with stroke length: {spearmanr(growth, strokes)[0]:.2f}"
-)
+for name, values in {"kurtosis": tails, "stroke length": strokes}.items():
+    print(f"Rank correlation of growth with {name}: {spearmanr(growth, values)[0]:.2f}")
 show(options.save, figure_4=histograms, figure_5=filters)
