@@ -40,6 +40,10 @@ def in_blocks(pixels: np.ndarray, sizes: tuple[int, ...] = EVEN) -> Any:
     return da.from_array(pixels, chunks=(sizes, -1)) / np.float32(255)
 
 
+def model(seed: int) -> ExpRBM:
+    return ExpRBM(n_iter=15, random_state=seed)  # "auto" would give workers more epochs
+
+
 def quality(folder: Path | None, seeds: range = range(2)) -> None:
     pixels, test_pixels, y, y_test = load("mnist", folder)
     X, X_test = pixels / np.float32(255), test_pixels / np.float32(255)
@@ -57,25 +61,25 @@ def quality(folder: Path | None, seeds: range = range(2)) -> None:
         )
 
     for seed in seeds:
-        report(f"serial, seed {seed}", ExpRBM(random_state=seed).fit(X))
+        report(f"serial, seed {seed}", model(seed).fit(X))
     for n in (8, 2):
         with workers(n) as client:
             for seed in seeds:
                 report(
                     f"{n} workers, seed {seed}",
-                    fit(ExpRBM(random_state=seed), in_blocks(pixels), client=client),
+                    fit(model(seed), in_blocks(pixels), client=client),
                 )
     with workers(2) as client:
         awkward = in_blocks(pixels[np.argsort(y)], UNEVEN)
         awkward = awkward[awkward[:, 0] >= 0]  # the sizes are now unknown
         report(
             "sorted, uneven, empty, unknown",
-            fit(ExpRBM(random_state=0), awkward, client=client),
+            fit(model(0), awkward, client=client),
         )
         victim = min(client.run(os.getpid).values())
         killer = threading.Timer(6, os.kill, (victim, signal.SIGKILL))
         killer.start()
-        rbm = fit(ExpRBM(random_state=0), in_blocks(pixels), client=client)
+        rbm = fit(model(0), in_blocks(pixels), client=client)
         report(
             "a worker killed" if killer.finished.is_set() else "too quick to kill", rbm
         )

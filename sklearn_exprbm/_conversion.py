@@ -95,9 +95,9 @@ def _take_weights(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike | None) ->
     h = converted._inference().transform(v)
     converted._rates = vars(Rates(v.mean(axis=0), h.mean(axis=0), v.T @ h / len(v)))
     converted._take_columns_from(rbm)
-    converted.visible_names_ = getattr(
-        rbm, "feature_names_in_", converted.visible_names_
-    )
+    if hasattr(rbm, "feature_names_in_"):
+        converted.visible_names_ = rbm.feature_names_in_
+        converted._columns |= {"names": rbm.feature_names_in_.tolist()}
 
 
 def _dream(rbm: BernoulliRBM) -> Array:

@@ -49,7 +49,7 @@ def test_colour_filters_ignore_the_units_of_the_columns(digits):
     X, options = digits[:, 16:28], {"image_shape": (2, 2, 3), "n_columns": 4}
     plain, scaled = (
         FilterDisplay.from_estimator(
-            DBN([4, 2], rbm=ExpRBM(n_iter=3), random_state=0).fit(rows), **options
+            DBN([4, 2], rbm=ExpRBM(n_iter=10), random_state=0).fit(rows), **options
         )
         for rows in (X, X * np.geomspace(1, 1e6, 12))
     )

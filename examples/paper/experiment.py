@@ -2,14 +2,19 @@
 
 import argparse
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+from sklearn.base import clone
 from sklearn.datasets import fetch_openml
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
 
 from sklearn_exprbm import ExpRBM, metrics
+
+RATES = [1e-2, 1e-3, 1e-4]
 
 
 def parser(description: str, data_set: str, **sizes: int) -> argparse.ArgumentParser:
@@ -51,33 +56,53 @@ def show(folder: Path | None, **figures: plt.Figure) -> None:
 
 def tuned_by_the_recipe(
     X: np.ndarray, unit: str, n_hidden: int, n_epochs: int, momentum: float
-) -> tuple[ExpRBM | None, int]:
-    """Follow section 4.1. Give the best model, and how many of the rates diverged."""
-    recipe = ExpRBM(
+) -> tuple[ExpRBM, int]:
+    """Follow section 4.1. Give the best model, and at how many rates training failed.
+
+    If it fails at all of them, the model is trained by this package's defaults.
+    """
+    usual = ExpRBM(
         n_hidden,
         hidden_units=unit,
         visible_units="gaussian",
         visible_noise=1.0,
+        n_iter=n_epochs,
+        random_state=0,
+    )
+    recipe = clone(usual).set_params(
         solver="sgd",
         momentum=momentum,
         learning_rate_schedule="constant",
         center=False,
         init_scale=0.01,
-        n_iter=n_epochs,
         n_iter_no_change=5,
         validation_fraction=None,
-        random_state=0,
     )
-    rates = [1e-2, 1e-3, 1e-4]
     search = GridSearchCV(
         recipe,
-        {"learning_rate": rates},
+        {"learning_rate": RATES},
         scoring=metrics.scorer("sampled_reconstruction_error"),
         cv=ShuffleSplit(1, test_size=0.1, random_state=0),
     )
     with warnings.catch_warnings(action="ignore"):  # failed fits are counted instead
-        try:
+        warnings.simplefilter("error", ConvergenceWarning)  # dead units are a failure
+        with suppress(ValueError, ConvergenceWarning):
             scores = search.fit(X).cv_results_["mean_test_score"]
-        except ValueError:  # all of them did, or the best one did on all the rows
-            return None, len(rates)
-    return search.best_estimator_, np.isnan(scores).sum()
+            return search.best_estimator_, np.isnan(scores).sum()
+    return usual.fit(X), len(RATES)
+
+
+def label(rbm: ExpRBM) -> str:
+    """Name the units, with a star if the recipe could not train them."""
+    return rbm.hidden_units + "*" * (rbm.learning_rate == "auto")
+
+
+def strips(n_rows: int, height: float) -> tuple[plt.Figure, np.ndarray]:
+    """Make a figure of wide rows, with room on their left for `name_strip`."""
+    margins = {"left": 0.12, "right": 0.99, "bottom": 0.01, "top": 0.99, "hspace": 0.1}
+    return plt.subplots(n_rows, figsize=(9, height), gridspec_kw=margins)
+
+
+def name_strip(ax: plt.Axes, name: str) -> None:
+    """Write a name to the left of a row of images."""
+    ax.text(-0.01, 0.5, name, ha="right", va="center", transform=ax.transAxes)

@@ -9,7 +9,7 @@ Without ``--data`` the images are patches of scikit-learn's two photographs.
 
 import matplotlib.pyplot as plt
 import numpy as np
-from experiment import load, parser, show, tuned_by_the_recipe
+from experiment import label, load, parser, show, tuned_by_the_recipe
 from sklearn.datasets import load_sample_images
 from sklearn.feature_extraction.image import extract_patches_2d
 
@@ -35,11 +35,8 @@ X = images[: options.rows].reshape(-1, images[0].size).astype(np.float32)
 figure, axes = plt.subplots(2, figsize=(9, 5.2), layout="constrained")
 for unit, ax in zip(["bernoulli", "relu"], axes, strict=True):
     rbm, _ = tuned_by_the_recipe(X, unit, options.hidden, options.epochs, 0.95)
-    ax.set_title(
-        f"{unit}, at a rate of {rbm.learning_rate}" if rbm else f"{unit} diverges"
+    ax.set_title(f"{label(rbm)}, at a rate of {rbm.learning_rate}")
+    FilterDisplay.from_estimator(
+        rbm, image_shape=images.shape[1:], n_filters=36, n_columns=12, ax=ax
     )
-    if rbm:
-        FilterDisplay.from_estimator(
-            rbm, image_shape=images.shape[1:], n_filters=36, n_columns=12, ax=ax
-        )
 show(options.save, figure_6=figure)

@@ -9,7 +9,15 @@ The paper's data is MNIST.
 
 import matplotlib.pyplot as plt
 import numpy as np
-from experiment import load, parser, show, tuned_by_the_recipe
+from experiment import (
+    label,
+    load,
+    name_strip,
+    parser,
+    show,
+    strips,
+    tuned_by_the_recipe,
+)
 from scipy.stats import kurtosis, spearmanr
 from sklearn.base import clone
 from sklearn.datasets import load_digits
@@ -51,21 +59,19 @@ def stroke_length(filters: np.ndarray) -> float:
 
 
 # %%
-# The rate is chosen on the first seed. A rate at which training diverges ranks last.
-filters, filter_axes = plt.subplots(len(GROWTH), figsize=(9, 7), layout="constrained")
+# The rate is chosen on the first seed. A star marks units that diverge or die at every
+# rate, and are trained by this package's defaults instead.
+filters, filter_axes = strips(len(GROWTH), height=6.6)
 histograms, axes = plt.subplots(
     3, 4, figsize=(11, 6.5), sharey=True, layout="constrained"
 )
-print("unit         rate  diverged   error          kurtosis       stroke length")
+print("unit         rate  failed     error          kurtosis       stroke length")
 measures = {}
 for unit, strip, ax in zip(GROWTH, filter_axes, axes.flat, strict=True):
-    rbm, diverged = tuned_by_the_recipe(X, unit, options.hidden, options.epochs, 0.9)
-    if rbm is None:
-        print(f"{unit:11} every rate diverges")
-        continue
+    rbm, failed = tuned_by_the_recipe(X, unit, options.hidden, options.epochs, 0.9)
     FilterDisplay.from_estimator(rbm, n_filters=16, n_columns=16, ax=strip)
-    strip.text(-0.01, 0.5, unit, ha="right", va="center", transform=strip.transAxes)
-    ActivationDisplay.from_estimator(rbm, X_test, name=unit, ax=ax)
+    name_strip(strip, label(rbm))
+    ActivationDisplay.from_estimator(rbm, X_test, name=label(rbm), ax=ax)
     ax.set(xlabel="", ylabel="")
 
     results = []
@@ -83,7 +89,7 @@ for unit, strip, ax in zip(GROWTH, filter_axes, axes.flat, strict=True):
         f"{m:6.2f} ± {s:<5.2f}"
         for m, s in zip(measures[unit], np.std(results, axis=0), strict=True)
     )
-    print(f"{unit:11} {rbm.learning_rate:<7} {diverged}/3   ", *cells, flush=True)
+    print(f"{label(rbm):11} {rbm.learning_rate:<7} {failed}/3   ", *cells, flush=True)
 histograms.supxlabel("Hidden mean")
 histograms.supylabel("Share of values")
 

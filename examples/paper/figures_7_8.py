@@ -11,7 +11,7 @@ from copy import deepcopy
 
 import matplotlib.pyplot as plt
 import numpy as np
-from experiment import load, parser, show
+from experiment import load, name_strip, parser, show, strips
 from sklearn.datasets import load_digits
 
 from sklearn_exprbm import ExpRBM
@@ -70,7 +70,7 @@ def on_validation(rbm: ExpRBM, fast_rate: float) -> float:
 
 # %%
 # Both rates are chosen on the validation rows, for the first seed.
-strips, strip_axes = plt.subplots(len(UNITS), figsize=(9, 4.5), layout="constrained")
+pictures, strip_axes = strips(len(UNITS), height=3.6)
 curves, axes = plt.subplots(1, 2, figsize=(9, 3.4), layout="constrained")
 epochs = stride * np.arange(1, options.checks + 1)
 for unit, strip in zip(UNITS, strip_axes, strict=True):
@@ -99,7 +99,7 @@ for unit, strip in zip(UNITS, strip_axes, strict=True):
     )
     samples = draw(runs[rate][-1], fast_rate, 540)[-40:].reshape(-1, side, side)
     SampleDisplay(samples).plot(strip, n_columns=20)
-    strip.text(-0.01, 0.5, unit, ha="right", va="center", transform=strip.transAxes)
+    name_strip(strip, unit)
 
 # %%
 # The training rows themselves are the mark to reach.
@@ -111,4 +111,4 @@ for ax, value, label in zip(
     ax.axhline(value, color="grey", linestyle=":", label="training rows")
     ax.set(xlabel="Epoch", ylabel=label, xticks=epochs)
 axes[1].legend()
-show(options.save, figure_7=strips, figure_8=curves)
+show(options.save, figure_7=pictures, figure_8=curves)

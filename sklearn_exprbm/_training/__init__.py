@@ -8,7 +8,6 @@ from .backpropagation import (
     feed_forward,
     squared_error,
 )
-from .defaults import averaged_rate
 from .epochs import Job, Training
 from .local import LocalTraining, Trainer
 from .monitor import MONITORED_ROWS, Monitor, Reading
@@ -30,7 +29,6 @@ __all__ = [
     "Training",
     "TuningSettings",
     "UpDown",
-    "averaged_rate",
     "cross_entropy",
     "feed_forward",
     "follow_rates",

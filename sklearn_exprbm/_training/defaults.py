@@ -53,11 +53,12 @@ def choose_init_scale(settings: Settings, encoder: Encoder, hidden: Layer) -> fl
 
 
 def choose_learning_rate(
-    settings: Settings, encoder: Encoder, hidden: Layer, batch_rows: int
+    settings: Settings, encoder: Encoder, hidden: Layer, batch_rows: int, n_lanes: int
 ) -> float:
     if settings.learning_rate != "auto":
         return settings.learning_rate
-    factor = hidden.rate_tolerance
+    # An average of lanes takes fewer steps, and surer ones.
+    factor = hidden.rate_tolerance * math.sqrt(n_lanes)
     if settings.algorithm != "cd":
         factor *= _PERSISTENT_SHARE
     factor *= math.sqrt(min(batch_rows / _USUAL_BATCH, 1))
@@ -74,13 +75,6 @@ def choose_learning_rate(
     crowding = np.where(shrinks & np.isinf(hidden.bounds).any(), 4, 1 / 16)
     spread = 16 + power.sum() + n_hidden * (crowding * power).max()
     return _ADAM_RATE * factor / math.sqrt(spread)
-
-
-def averaged_rate(settings: Settings, serial_rate: float, n_lanes: int) -> float:
-    """Raise an automatic rate, since an average of lanes takes fewer, surer steps."""
-    if settings.learning_rate != "auto":
-        return serial_rate
-    return serial_rate * math.sqrt(n_lanes)
 
 
 def _column_power(settings: Settings, encoder: Encoder) -> Array:

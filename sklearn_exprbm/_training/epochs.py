@@ -38,15 +38,14 @@ class Job:
 class Training(ABC):
     """One call's training. It works on copies, and `results` gives them at any time."""
 
-    def __init__(self, job: Job, n_rows: int) -> None:
+    def __init__(self, job: Job, n_rows: int, n_lanes: int = 1) -> None:
         self._job = replace(job, model=relink(job.model, job.memory.unlinked))
         self.encoder, self._settings, self._n_rows = job.encoder, job.settings, n_rows
         self._batches = job.settings.batches(n_rows)
-        self.n_epochs = choose_n_iter(
-            job.settings.n_iter, self._batches.count, RBM_EPOCHS
-        )
+        n_steps = math.ceil(self._batches.count / n_lanes)  # lanes step side by side
+        self.n_epochs = choose_n_iter(job.settings.n_iter, n_steps, RBM_EPOCHS)
         self.learning_rate = choose_learning_rate(
-            job.settings, job.encoder, job.model.hidden, self._batches.size
+            job.settings, job.encoder, job.model.hidden, self._batches.size, n_lanes
         )
         self._rates: Rates | None = None
         self.errors: list[float] = []

@@ -17,7 +17,7 @@ from .._model import Model
 from .._progress import Progress
 from .._randomness import Purpose, derive_seed
 from .._rates import Rates
-from .._training import MONITORED_ROWS, Job, Monitor, Reading, Training, averaged_rate
+from .._training import MONITORED_ROWS, Job, Monitor, Reading, Training
 from .._typing import Array
 from . import _lane
 from ._lane import Piece, State
@@ -60,10 +60,7 @@ class AveragedTraining(Training):
             )
             self._n_held = np.minimum(wanted, np.subtract(shards.sizes, 1)).tolist()
         self._sizes = np.subtract(shards.sizes, self._n_held).tolist()
-        super().__init__(job, sum(self._sizes))
-        self.learning_rate = averaged_rate(
-            job.settings, self.learning_rate, shards.n_lanes
-        )
+        super().__init__(job, sum(self._sizes), shards.n_lanes)
         if batches_per_round == "auto":
             n_updates = self.n_epochs * self._batches.count // shards.n_lanes
             n_rounds = _ROUNDS_PER_LANE * shards.n_lanes

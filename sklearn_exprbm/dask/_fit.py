@@ -32,6 +32,7 @@ def fit(
     ----------
     estimator : ExpRBM or DBN
         It is fitted in place, and its parameters mean what they do in its own ``fit``.
+        An "auto" ``learning_rate`` and ``n_iter`` allow for the number of workers.
         A ``DBN`` is trained greedily: ``n_fine_tune_iter`` must be 0.
     X : dask.array.Array or dask.dataframe.DataFrame
         The training rows, in blocks that may be uneven, empty or of unknown size. The
