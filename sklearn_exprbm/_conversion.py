@@ -70,8 +70,12 @@ def from_bernoulli_rbm(rbm: BernoulliRBM, X: MatrixLike | None = None) -> ExpRBM
 
 
 def _take_weights(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike | None) -> None:
-    parameters = (rbm.components_, rbm.intercept_hidden_, rbm.intercept_visible_)
-    attributes = Attributes(*map(np.array, parameters), np.ones_like(parameters[2]))
+    attributes = Attributes(
+        rbm.components_.copy(),
+        rbm.intercept_hidden_.copy(),
+        rbm.intercept_visible_.copy(),
+        np.ones_like(rbm.intercept_visible_),
+    )
     converted.n_components = len(rbm.components_)
     if X is None:
         X = _dream(rbm)
@@ -87,11 +91,10 @@ def _take_weights(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike | None) ->
     converted._memory |= {"unlinked": {}, "chains": rbm.h_samples_.astype(np.float32)}
     converted._set_attributes(attributes)
 
-    rows = converted._read(X)
-    rows = Rows.weighted(rows, np.ones(rows.shape[0])).some(
-        _RATES_ROWS, np.random.default_rng(0)
-    )
-    v = as_dense(rows.read()).astype(np.float32)
+    matrix = converted._read(X)
+    rows = Rows.weighted(matrix, np.ones(matrix.shape[0]))
+    some = rows.some(_RATES_ROWS, np.random.default_rng(0))
+    v = as_dense(some.read()).astype(np.float32)
     h = converted._inference().transform(v)
     converted._rates = vars(Rates(v.mean(axis=0), h.mean(axis=0), v.T @ h / len(v)))
     converted._take_columns_from(rbm)

@@ -47,6 +47,7 @@ def test_an_unfitted_one_gives_its_algorithm(old, bits):
     assert rbm.fit(bits).score(bits) == pytest.approx(expected, rel=0.1)
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize("with_rows", [False, True])
 def test_names_and_float32_are_kept(bits, with_rows):
     frame = pd.DataFrame(bits[:, 20:24], columns=list("abcd"), dtype=np.float32)

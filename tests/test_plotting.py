@@ -46,11 +46,13 @@ def test_filters_are_ranked_by_variance_about_a_grey_zero(rbm):
 
 
 def test_colour_filters_ignore_the_units_of_the_columns(digits):
-    X, options = digits[:, 16:28], {"image_shape": (2, 2, 3), "n_columns": 4}
+    X, options = (
+        digits[:, np.r_[17:23, 25:31]],
+        {"image_shape": (2, 2, 3), "n_columns": 4},
+    )
+    dbn = DBN([4, 2], rbm=ExpRBM(n_iter=10), random_state=0)
     plain, scaled = (
-        FilterDisplay.from_estimator(
-            DBN([4, 2], rbm=ExpRBM(n_iter=10), random_state=0).fit(rows), **options
-        )
+        FilterDisplay.from_estimator(dbn.fit(rows), **options)
         for rows in (X, X * np.geomspace(1, 1e6, 12))
     )
     assert plain.image_.get_array().shape == (2, 11, 4)

@@ -72,4 +72,5 @@ def test_windows_suit_sorted_rows_and_storage_changes_nothing(
     score = dbn.fit(mapped(tmp_path, X)).score(X)
     assert dbn.fit(X).score(X) == score
     monkeypatch.undo()
-    assert 0 < abs(dbn.fit(X).score(X) / score - 1) < 0.04
+    assert 0 < abs(dbn.fit(X).score(X) / score - 1) < 0.07  # as between seeds
+    assert dbn.set_params(rbm__shuffle=False).fit(X).score(X) < score

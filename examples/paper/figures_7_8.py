@@ -31,12 +31,13 @@ train, valid, test = np.split(bits, [len(bits) * 90 // 100, len(bits) * 95 // 10
 stride, side = options.epochs // options.checks, round(np.sqrt(bits.shape[1]))
 
 
-def trained(unit: str, rate: float, seed: int) -> list[ExpRBM]:
+def trained(unit: str, rate: float, seed: int, algorithm: str = "cd") -> list[ExpRBM]:
     """Give the model at each check, or nothing if it diverges."""
     rbm = ExpRBM(
         options.hidden,
         hidden_units=unit,
         visible_units="tanh",
+        algorithm=algorithm,
         n_gibbs_steps=10,
         solver="sgd",
         momentum=0,
@@ -62,10 +63,14 @@ def draw(rbm: ExpRBM, fast_rate: float, n_samples: int = len(train)) -> np.ndarr
     return rbm.sample(n_samples, n_chains=1, fast_rate=fast_rate, random_state=0) > 0
 
 
-def on_validation(rbm: ExpRBM, fast_rate: float) -> float:
-    """Score a setting. The short protocol makes do with fewer samples."""
-    samples = draw(rbm, fast_rate, len(train) // (1 if options.full else 4))
-    return indirect_sampling_likelihood(samples, valid, valid).value
+def score(rbm: ExpRBM, fast_rate: float, is_final: bool = True) -> tuple[float, float]:
+    """Give the ISL and its bandwidth: on the test rows, or to choose a setting."""
+    n_samples = len(train) // (1 if is_final or options.full else 4)
+    try:
+        samples = draw(rbm, fast_rate, n_samples)
+    except ValueError:  # the fast weights diverged
+        return -np.inf, np.nan
+    return indirect_sampling_likelihood(samples, valid, test if is_final else valid)
 
 
 # %%
@@ -76,18 +81,10 @@ epochs = stride * np.arange(1, options.checks + 1)
 for unit, strip in zip(UNITS, strip_axes, strict=True):
     runs = {rate: run for rate in RATES if (run := trained(unit, rate, seed=0))}
     settings = [(rate, fast_rate) for rate in runs for fast_rate in FAST_RATES]
-    rate, fast_rate = max(settings, key=lambda s: on_validation(runs[s[0]][-1], s[1]))
+    rate, fast_rate = max(settings, key=lambda s: score(runs[s[0]][-1], s[1], False)[0])
     seeds = [runs[rate], *(trained(unit, rate, s) for s in range(1, options.seeds))]
-    results = np.array(
-        [
-            [
-                indirect_sampling_likelihood(draw(rbm, fast_rate), valid, test)
-                for rbm in run
-            ]
-            for run in seeds
-            if run
-        ]
-    )
+    results = np.array([[score(rbm, fast_rate) for rbm in run] for run in seeds if run])
+    results = results[np.isfinite(results).all(axis=(1, 2))]
     means, spreads = results.mean(axis=0), results.std(axis=0)
     for ax, mean, spread in zip(axes, means.T, spreads.T, strict=True):
         ax.errorbar(epochs, mean, spread, marker="o", label=unit)
@@ -96,6 +93,11 @@ for unit, strip in zip(UNITS, strip_axes, strict=True):
         f"{means[0, 0]:.1f} to {means[-1, 0]:.1f} ± {spreads[-1, 0]:.1f}, "
         f"bandwidth {means[0, 1]:.3f} to {means[-1, 1]:.3f}",
         flush=True,
+    )
+    persistent = trained(unit, rate, seed=0, algorithm="pcd")
+    print(
+        f"      CD diverges at {len(RATES) - len(runs)} rates. At this one PCD",
+        f"gives {score(persistent[-1], fast_rate)[0]:.1f}" if persistent else "does",
     )
     samples = draw(runs[rate][-1], fast_rate, 540)[-40:].reshape(-1, side, side)
     SampleDisplay(samples).plot(strip, n_columns=20)

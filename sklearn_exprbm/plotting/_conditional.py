@@ -53,8 +53,8 @@ class ConditionalDisplay:
     Examples
     --------
     >>> from sklearn_exprbm.plotting import ConditionalDisplay
-    >>> ConditionalDisplay.from_unit("softplus", inputs=[0, 4]).distances.round(2)
-    array([0.17, 0.01])
+    >>> ConditionalDisplay.from_unit("softplus", inputs=[0, 2]).distances.round(2)
+    array([0.17, 0.03])
     """
 
     def __init__(
@@ -192,7 +192,8 @@ def _compare(unit: Unit, x: Array, edges: Array) -> tuple[Array, Array, float, f
     """Give both densities in the cells, their distance, and the first's integral."""
     mean, variance = unit.activation(x), unit.variance(x)
     reach = _REACH * np.sqrt(1 + variance)
-    h = np.linspace(*unit.clip(mean + np.array([-reach, reach])), _N_NODES)
+    low, high = unit.clip(mean + np.array([-reach, reach]))
+    h = np.linspace(low, high, _N_NODES)
     mass = cumulative_trapezoid(np.exp(-unit.divergence(x, h)), h, initial=0)
     deviation = max(np.sqrt(variance), 1e-300)
     exact, normal = mass / mass[-1], ndtr((h - mean) / deviation)

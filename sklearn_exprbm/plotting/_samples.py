@@ -83,9 +83,8 @@ class SampleDisplay:
             The display, with its artists as attributes.
         """
         valid.check("estimator", estimator, MODEL)
-        rows = estimator.sample(
-            n_samples, **{"random_state": random_state} | (sample_params or {})
-        )
+        options: dict[str, Any] = {"random_state": random_state}
+        rows = estimator.sample(n_samples, **options | (sample_params or {}))
         if smooth:
             rows = estimator._reconstruct(rows)
         return cls(as_images(rows, image_shape)).plot(ax, **kwargs)
