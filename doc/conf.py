@@ -1,5 +1,8 @@
 """The manual's settings. Build it by ``sphinx-build -W doc build/html``."""
 
+from docutils.nodes import Node
+from sphinx.application import Sphinx
+
 import sklearn_exprbm
 
 project = "sklearn-exprbm"
@@ -33,3 +36,13 @@ sphinx_gallery_conf = {
 html_theme = "furo"
 html_title = project
 html_show_copyright = False
+
+
+def is_inherited(app: Sphinx, domain: object, node: Node) -> bool | None:
+    """Excuse scikit-learn's docstrings, whose references are to its own manual."""
+    return "docstring of sklearn." in str(node.source) or None
+
+
+def setup(app: Sphinx) -> None:
+    """Add the hooks."""
+    app.connect("warn-missing-reference", is_inherited)

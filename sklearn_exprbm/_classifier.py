@@ -82,7 +82,7 @@ class DBNClassifier(ClassifierMixin, FineTuned):
         Epochs of fine-tuning that were run.
     n_features_in_ : int
         Number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings.
 
     See Also

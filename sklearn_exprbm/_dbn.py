@@ -70,7 +70,7 @@ class DBN(GenerativeTransformer):
         ``components_`` and ``intercept_visible_`` lead down.
     n_features_in_ : int
         Number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings.
 
     See Also

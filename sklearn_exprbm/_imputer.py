@@ -28,7 +28,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         The fitted model.
     n_features_in_ : int
         Number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings.
 
     See Also

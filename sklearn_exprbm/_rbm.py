@@ -170,7 +170,7 @@ class ExpRBM(FittedRBM):
         fixed sample of 256 training rows.
     n_features_in_ : int
         Number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings.
 
     See Also
@@ -409,7 +409,6 @@ class ExpRBM(FittedRBM):
                 raise valid.no_weight()
             asked = self._learn_columns(source, is_warm, call.is_chunk)
             source = source.expand(self._schema())
-            check_size(len(self.visible_names_), int(self.n_components))
             job = self._prepare(
                 source.statistics(), asked, is_warm, call.is_chunk, first
             )
@@ -434,7 +433,9 @@ class ExpRBM(FittedRBM):
         asked = place_visible_units(self.visible_units, names, source.header)
         if not is_warm:
             schema, form = source.learn_schema(asked, is_chunk), source.frame_form(None)
-            self._columns = as_fields(schema)
+            check_size(int(schema.starts[-1]), int(self.n_components))
+            # The names may be a range, which skops cannot load.
+            self._columns = as_fields(schema) | {"names": list(schema.names)}
             self._frame_form = as_fields(form) if form else None
             generic = [f"x{i}" for i in range(self.n_features_in_)]
             names = schema.expand_names(getattr(self, "feature_names_in_", generic))

@@ -67,7 +67,7 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTuned):
         Epochs of fine-tuning that were run.
     n_features_in_ : int
         Number of columns seen in ``fit``.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings.
 
     See Also

@@ -45,18 +45,14 @@ def test_filters_are_ranked_by_variance_about_a_grey_zero(rbm):
     assert display.ax_ is not ax
 
 
-def test_colour_filters_ignore_the_units_of_the_columns(digits):
-    X, options = (
-        digits[:, np.r_[17:23, 25:31]],
-        {"image_shape": (2, 2, 3), "n_columns": 4},
-    )
-    dbn = DBN([4, 2], rbm=ExpRBM(n_iter=10), random_state=0)
-    plain, scaled = (
-        FilterDisplay.from_estimator(dbn.fit(rows), **options)
-        for rows in (X, X * np.geomspace(1, 1e6, 12))
-    )
-    assert plain.image_.get_array().shape == (2, 11, 4)
-    assert_allclose(plain.filters, scaled.filters, atol=1e-4)
+def test_colour_filters_are_what_a_unit_adds_to_the_image(digits):
+    dbn = DBN([4, 2], rbm=ExpRBM(n_iter=10), random_state=0).fit(digits[:, 25:37])
+    display = FilterDisplay.from_estimator(dbn, image_shape=(2, 2, 3), n_columns=4)
+    assert display.image_.get_array().shape == (2, 11, 4)
+    lowest = dbn.rbms_[0]
+    added = lowest.components_ * lowest.visible_noise_**2
+    ranked = added[np.argsort(-added.var(axis=1))]
+    assert_allclose(display.filters.reshape(4, 12), ranked, atol=1e-6)
 
 
 @pytest.mark.parametrize("smooth", [False, True])

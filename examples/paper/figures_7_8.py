@@ -21,7 +21,7 @@ from sklearn_exprbm.plotting import SampleDisplay
 UNITS = ["tanh", "relu", "requ", "sinh"]
 RATES, FAST_RATES = [0.05, 0.01, 0.001], [0.01, 0.001, 0.0001]
 
-options = parser(__doc__, "USPS", hidden=64, epochs=20, checks=4, seeds=1).parse_args()
+options = parser(__doc__, "USPS", hidden=64, epochs=100, checks=4, seeds=1).parse_args()
 if options.full:
     vars(options).update(hidden=500, epochs=10_000, checks=10)
 images = load(options.data, "usps", version=2) if options.data else load_digits().data
@@ -103,7 +103,6 @@ for unit, strip in zip(UNITS, strip_axes, strict=True):
     SampleDisplay(samples).plot(strip, n_columns=20)
     name_strip(strip, unit)
 
-# %%
 # The training rows themselves are the mark to reach.
 ceiling = indirect_sampling_likelihood(train, valid, test)
 print(f"The training rows: ISL {ceiling.value:.1f}, bandwidth {ceiling.beta:.3f}")

@@ -57,8 +57,8 @@ class FilterDisplay:
     ) -> Self:
         """Draw the filters of the highest variance, the highest first.
 
-        A Gaussian column's weight is shown as the model holds it, for the scaled
-        column, so that pixels that barely vary do not stand out.
+        For Gaussian pixels a filter is what the unit adds to the image, in the units of
+        ``X``. In ``components_`` the pixels that barely vary would drown the others.
 
         Parameters
         ----------
@@ -80,7 +80,8 @@ class FilterDisplay:
         """
         valid.check("estimator", estimator, MODEL)
         valid.check("n_filters", n_filters, valid.COUNT)
-        weights = estimator._stack()[0].model.weights.T
+        lowest = estimator._stack()[0]
+        weights = lowest.model.weights.T * lowest.encoder.scale
         order = np.argsort(-weights.var(axis=1), kind="stable")[:n_filters]
         return cls(as_images(weights[order], image_shape)).plot(ax, **kwargs)
 

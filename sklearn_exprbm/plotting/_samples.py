@@ -56,7 +56,7 @@ class SampleDisplay:
         ax: Any = None,
         **kwargs: Any,
     ) -> Self:
-        """Sample a model, and draw the rows.
+        """Sample a model, and draw the rows within the range of its training data.
 
         Parameters
         ----------
@@ -87,7 +87,11 @@ class SampleDisplay:
         rows = estimator.sample(n_samples, **options | (sample_params or {}))
         if smooth:
             rows = estimator._reconstruct(rows)
-        return cls(as_images(rows, image_shape)).plot(ax, **kwargs)
+        images, lowest = as_images(rows, image_shape), estimator._stack()[0]
+        if lowest.encoder.is_gaussian.any():  # their noise would grey the background
+            seen = lowest.encoder.statistics
+            images = images.clip(seen.minimum.min(), seen.maximum.max())
+        return cls(images).plot(ax, **kwargs)
 
     def plot(
         self, ax: Any = None, *, n_columns: int | None = None, **kwargs: Any
