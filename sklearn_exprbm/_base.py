@@ -1,9 +1,10 @@
 """What an RBM and a stack of them have in common."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
@@ -12,15 +13,13 @@ from sklearn.utils import Tags, metadata_routing
 from sklearn.utils.validation import check_is_fitted
 
 from . import _validation as valid
+from ._encoding import Schema, Table, Writer
 from ._estimator import Estimator
 from ._given import as_rows, match_given
 from ._inference import Inference, pass_down, pass_up
 from ._randomness import Purpose, derive_seed, to_seed
-from ._sampling import Plan
+from ._sampling import Plan, Sampler
 from ._typing import Array, Matrix, MatrixLike, RandomState
-
-if TYPE_CHECKING:
-    from ._fitted_rbm import FittedRBM
 
 _PLAN_RULES = {
     "n_samples": valid.COUNT,
@@ -32,6 +31,17 @@ _PLAN_RULES = {
     "n_temperatures": valid.TEMPERATURES,
     "total": valid.NONE | valid.WHOLE,
 }
+
+
+class Lowest(Protocol):
+    """The RBM that meets the columns of ``X``."""
+
+    @property
+    def _dtype(self) -> DTypeLike: ...
+    def _schema(self) -> Schema: ...
+    def _writer(self) -> Writer: ...
+    def _sampler(self, seed: int) -> Sampler: ...
+    def _impute(self, table: Table) -> Any: ...
 
 
 class GenerativeTransformer(
@@ -242,7 +252,7 @@ class GenerativeTransformer(
     def _reconstruct(self, X: MatrixLike) -> Any:
         return self.inverse_transform(self._features(self._read(X)))
 
-    def _lowest(self) -> "FittedRBM":
+    def _lowest(self) -> Lowest:
         """Give the fitted RBM that meets the data."""
         raise NotImplementedError
 
