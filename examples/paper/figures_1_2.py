@@ -36,9 +36,9 @@ displays = {
 for ax in axes.flat:
     ax.set(xlabel="", ylabel="")
 
-print(f"{'distance at':12}    x=-2     x=0     x=2     x=4    mean")
+print(f"{'distance at':12}    x=-2   x=0.5     x=2     x=4    mean")
 for unit, display in displays.items():
-    some = np.interp([-2, 0, 2, 4], display.inputs, display.distances)
+    some = np.interp([-2, 0.5, 2, 4], display.inputs, display.distances)
     print(f"{unit:12}", *(f"{d:7.3f}" for d in [*some, display.distances.mean()]))
 
 # %%
