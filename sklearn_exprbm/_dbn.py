@@ -50,8 +50,8 @@ class DBN(GenerativeTransformer):
     n_fine_tune_iter : int, default=0
         Epochs of the up-down algorithm, after the greedy training. It unties the
         weights that lead up from those that lead down, below the top RBM.
-    fine_tune_pace : float, default=0.3
-        Its learning rates, as a share of each layer's own.
+    fine_tune_rate_factor : float, default=0.3
+        Multiplies each layer's own learning rate in those epochs.
     output_layers : int, sequence of int or "all", default=-1
         The layers whose features ``transform`` gives, side by side with the lowest
         first. ``inverse_transform`` comes down from the highest of them.
@@ -102,7 +102,7 @@ class DBN(GenerativeTransformer):
         tied_init: bool = False,
         upper_input: str = "means",
         n_fine_tune_iter: int = 0,
-        fine_tune_pace: float = 0.3,
+        fine_tune_rate_factor: float = 0.3,
         output_layers: int | Sequence[int] | Literal["all"] = -1,
         verbose: int = 0,
         random_state: RandomState = None,
@@ -112,7 +112,7 @@ class DBN(GenerativeTransformer):
         self.tied_init = tied_init
         self.upper_input = upper_input
         self.n_fine_tune_iter = n_fine_tune_iter
-        self.fine_tune_pace = fine_tune_pace
+        self.fine_tune_rate_factor = fine_tune_rate_factor
         self.output_layers = output_layers
         self.verbose = verbose
         self.random_state = random_state
@@ -326,7 +326,7 @@ class DBN(GenerativeTransformer):
                 self._stack(),
                 self.rbms_,
                 rows,
-                self.fine_tune_pace,
+                self.fine_tune_rate_factor,
                 n_epochs,
                 self.verbose,
             )
@@ -396,6 +396,11 @@ class DBN(GenerativeTransformer):
 
 RBM = valid.Rule("an ExpRBM", lambda value: isinstance(value, ExpRBM))
 MODEL = valid.Rule("an ExpRBM or a DBN", lambda value: isinstance(value, ExpRBM | DBN))
+FITTED_MODEL = valid.Rule(
+    "an ExpRBM or a DBN (it may be a search's best_estimator_, a pipeline's step, an "
+    "imputer's rbm_ or a supervised net's dbn_)",
+    MODEL.accepts,
+)
 _LAYERS = valid.Rule(
     "a list or tuple of one or more layers, each an integer >= 1 or an ExpRBM",
     lambda layers: (
@@ -419,6 +424,6 @@ _RULES = {
     "tied_init": valid.BOOLEAN,
     "upper_input": valid.one_of("means", "samples"),
     "n_fine_tune_iter": valid.WHOLE,
-    "fine_tune_pace": valid.POSITIVE,
+    "fine_tune_rate_factor": valid.POSITIVE,
     "verbose": valid.WHOLE | valid.BOOLEAN,
 }

@@ -223,7 +223,7 @@ def test_up_down_that_diverges_or_cannot_go_on_is_refused(iris):
     )
     before = dbn.fit(iris).transform(iris)
     with pytest.raises(ValueError, match="Up-down fine-tuning diverged"):
-        dbn.set_params(fine_tune_pace=1e4).fit(iris)
+        dbn.set_params(fine_tune_rate_factor=1e4).fit(iris)
     with pytest.raises(ValueError, match="sizes or units have changed"):
         dbn.set_params(layers=[8, 5]).partial_fit(iris)
     assert_array_equal(dbn.transform(iris), before)

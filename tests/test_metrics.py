@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import kl_div
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.naive_bayes import GaussianNB
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from tiny import states, tiny_rbm
 
@@ -83,3 +84,9 @@ def test_the_sampled_error_averages_over_hidden_states():
     assert np.abs(sampled[:, None] - errors).min(axis=1).max() < 1e-9
     scorer = metrics.scorer("sampled_reconstruction_error")
     assert scorer(rbm, X) == pytest.approx(-sampled.mean(), rel=1e-12)
+
+
+def test_a_scorer_looks_inside_a_frozen_model(iris):
+    rbm = ExpRBM(2, n_iter=1).fit(iris)
+    for wrapped in (FrozenEstimator(rbm), make_pipeline(FrozenEstimator(rbm))):
+        assert metrics.scorer()(wrapped, iris) == pytest.approx(rbm.score(iris))

@@ -2,6 +2,7 @@ import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
@@ -37,7 +38,7 @@ def test_filters_are_ranked_by_variance_about_a_grey_zero(rbm):
     assert_allclose(display.filters.reshape(7, 64), ranked)
     grid = display.image_.get_array()
     assert grid.shape == (26, 26)
-    assert_allclose(grid[9:17, :8].ravel(), 0.5 + ranked[3] / 2 / abs(ranked[3]).max())
+    assert_allclose(grid[9:17, :8].ravel(), ranked[3] / abs(ranked[3]).max())
     assert grid.mask[18:, 9:].all()
     assert (display.ax_, display.figure_) == (ax, ax.figure)
     assert display.image_.get_cmap().name == "RdBu"
@@ -66,7 +67,20 @@ def test_samples(rbm, smooth):
     assert_array_equal(display.samples.reshape(4, 64), expected)
 
 
-@pytest.mark.parametrize("kind", [np.array, csr_array, np.ndarray.tolist])
+def test_flat_rows_are_folded_and_keep_their_units(digits):
+    image = SampleDisplay(digits[:2]).plot(vmin=4).image_
+    assert_array_equal(image.get_array()[:, 9:].ravel(), digits[1])
+    assert image.get_clim() == (4, digits[:2].max())
+    assert SampleDisplay(digits[:2]).plot(norm="symlog").image_.norm.vmin == 0
+    colours = SampleDisplay(np.full((1, 2, 2, 3), 51)).plot(vmin=0, vmax=255).image_
+    assert_allclose(colours.get_array()[0, 0], [0.2, 0.2, 0.2, 1])
+
+
+def nullable(X):
+    return pd.DataFrame(X).astype("Int64")
+
+
+@pytest.mark.parametrize("kind", [np.array, csr_array, np.ndarray.tolist, nullable])
 def test_each_row_is_above_its_reconstruction(rbm, bits, kind):
     X = bits[:5].copy()
     X[0, 3] = np.nan
@@ -74,7 +88,7 @@ def test_each_row_is_above_its_reconstruction(rbm, bits, kind):
         rbm, kind(X), n_samples=3
     ).image_.get_array()
     assert_array_equal(grid[:8, 9:17].ravel(), X[1])
-    assert_allclose(grid[8:, :8].ravel(), rbm.inverse_transform(rbm.transform(X))[0])
+    assert_allclose(grid[9:, :8].ravel(), rbm.inverse_transform(rbm.transform(X))[0])
     assert grid.mask[0, 3]
 
 
@@ -132,7 +146,12 @@ def test_distances_match_quadrature(unit):
         (lambda m: FilterDisplay.from_estimator(m, image_shape=(5, 5)), "64 values"),
         (lambda m: FilterDisplay.from_estimator(m, image_shape=(4, 4, 4)), "height"),
         (lambda m: FilterDisplay.from_estimator(m, n_filters=0), "n_filters"),
-        (lambda m: SampleDisplay.from_estimator("rbm"), "an ExpRBM or a DBN"),
+        (lambda m: SampleDisplay.from_estimator("rbm"), "best_estimator_"),
+        (lambda m: SampleDisplay([["a"]]).plot(), "Only numbers"),
+        (lambda m: SampleDisplay(np.ones(4)).plot(), "rows or images"),
+        (lambda m: SampleDisplay(np.eye(4)).plot(n_columns=0), "n_columns"),
+        (lambda m: ReconstructionDisplay(np.eye(4), np.eye(9)).plot(), "originals"),
+        (lambda m: ConditionalDisplay.from_unit("exp", inputs=[0, 40]), "smaller"),
         (lambda m: ConditionalDisplay.from_unit("poisson"), "not sampled by Laplace"),
         (lambda m: ConditionalDisplay.from_unit("relu", inputs=[1, 0]), "rise"),
     ],

@@ -95,3 +95,14 @@ def test_the_total_is_metadata_and_the_hidden_values_are_not(digits):
 def test_a_request_needs_routing():
     with pytest.raises(RuntimeError, match="enable_metadata_routing"):
         metrics.scorer().set_score_request(sample_weight=True)
+
+
+def test_several_scorers_take_weights_without_routing(iris):
+    search = GridSearchCV(
+        RBM, {}, scoring={"a": metrics.scorer()}, refit=False, cv=SPLIT
+    )
+    scores = search.fit(iris, sample_weight=WEIGHTS).cv_results_["mean_test_a"]
+    single = search.set_params(scoring=metrics.scorer())
+    assert (
+        scores == single.fit(iris, sample_weight=WEIGHTS).cv_results_["mean_test_score"]
+    )

@@ -166,7 +166,7 @@ class UpDown:
             return
         raise ValueError(
             f"Up-down fine-tuning diverged in epoch {epoch + 1}: {symptom}. Try a "
-            "lower fine_tune_pace."
+            "lower fine_tune_rate_factor."
         )
 
     def _is_far_off(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .. import _validation as valid
-from .._dbn import DBN, MODEL
+from .._dbn import DBN, FITTED_MODEL
 from .._inference import float_dtype
 from .._rbm import ExpRBM
 from ._collections import check_collection, is_frame, stand_in
@@ -40,7 +40,7 @@ def transform(estimator: ExpRBM | DBN, X: Any) -> Any:
     >>> sklearn_exprbm.dask.transform(rbm, da.from_array(X, chunks=(1000, -1))).chunks
     ((1000, 797), (16,))
     """
-    valid.check("estimator", estimator, MODEL)
+    valid.check("estimator", estimator, FITTED_MODEL)
     check_is_fitted(estimator)
     X = check_collection(X)
     sample = stand_in(X)

@@ -1,7 +1,7 @@
 """The error on cells that the model is not shown."""
 
 from .. import _validation as valid
-from .._dbn import DBN, MODEL
+from .._dbn import DBN, FITTED_MODEL
 from .._randomness import generator, to_seed
 from .._rbm import ExpRBM
 from .._sampling.hidden_cells import hidden_cell_errors
@@ -47,7 +47,7 @@ def imputation_error(
     >>> bool(hidden > metrics.reconstruction_error(rbm, X).mean())
     True
     """
-    valid.check("model", model, MODEL)
+    valid.check("model", model, FITTED_MODEL)
     valid.check("fraction", fraction, valid.FRACTION)
     rng = generator(to_seed(random_state))
     sampler = model._lowest()._sampler(model._seed_for_measure(None))

@@ -1,7 +1,7 @@
 """The reconstruction error."""
 
 from .. import _validation as valid
-from .._dbn import DBN, MODEL
+from .._dbn import DBN, FITTED_MODEL
 from .._randomness import generator
 from .._rbm import ExpRBM
 from .._typing import Array, MatrixLike, RandomState
@@ -51,7 +51,7 @@ def reconstruction_error(
     >>> metrics.reconstruction_error(rbm, X, per_cell=True).shape
     (150, 4)
     """
-    valid.check("model", model, MODEL)
+    valid.check("model", model, FITTED_MODEL)
     valid.check("per_cell", per_cell, valid.BOOLEAN)
     valid.check("sampled", sampled, valid.BOOLEAN)
     seed = model._seed_for_measure(random_state)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from sklearn import get_config
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
@@ -87,6 +88,7 @@ class _Scorer:
         y: Any = None,
         sample_weight: Any = None,
     ) -> float:
+        estimator = _thawed(estimator)
         if isinstance(estimator, Pipeline):
             steps = _flatten(estimator)
             position = self._find(steps)
@@ -115,6 +117,10 @@ class _Scorer:
         request.score.add_request(param="sample_weight", alias=self.weight_request)
         return request
 
+    def _accept_sample_weight(self) -> bool:
+        """Answer a search, which asks this of each of several scorers."""
+        return True
+
     def _find(self, steps: list[tuple[str, Any]]) -> int:
         names = [name for name, _ in steps]
         models = [name for name, step in steps if MODEL.accepts(step)]
@@ -135,9 +141,14 @@ class _Scorer:
         return f"scorer({self.metric!r}, step={self.step!r})"
 
 
+def _thawed(estimator: Any) -> Any:
+    return estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+
+
 def _flatten(pipeline: Pipeline, prefix: str = "") -> list[tuple[str, Any]]:
     steps = []
-    for name, step in pipeline.steps:
+    for name, wrapped in pipeline.steps:
+        step = _thawed(wrapped)
         if isinstance(step, Pipeline):
             steps += _flatten(step, f"{prefix}{name}__")
         else:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _validation as valid
-from .._dbn import DBN, MODEL
+from .._dbn import DBN, FITTED_MODEL
 from .._rbm import ExpRBM
 from .._typing import Array, MatrixLike
 from ._canvas import given_or_new
@@ -81,7 +81,7 @@ class ActivationDisplay:
         display : ActivationDisplay
             The display, with its artists as attributes.
         """
-        valid.check("estimator", estimator, MODEL)
+        valid.check("estimator", estimator, FITTED_MODEL)
         H = np.asarray(estimator.transform(X))
         counts, edges = np.histogram(H, bins)
         return cls(counts / H.size, edges, name=name).plot(ax, **kwargs)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _validation as valid
+from .._encoding.frames import library_of
 from .._extras import require
 from .._typing import Array
 
@@ -29,29 +30,40 @@ def given_or_new(ax: Any) -> Any:
     return pyplot().subplots()[1] if ax is None else ax
 
 
-def as_images(rows: Any, image_shape: Sequence[int] | None) -> Array:
+def as_images(rows: Any, image_shape: Sequence[int] | None = None) -> Array:
     """Fold rows into images, which are square and grey unless a shape is given."""
     valid.check("image_shape", image_shape, valid.NONE | _SHAPE)
-    rows = np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows, np.float64)
+    rows = _as_numbers(rows)
+    if rows.ndim > 2:
+        image_shape, rows = rows.shape[1:], rows.reshape(len(rows), -1)
+    if rows.ndim != 2 or not rows.size:
+        raise ValueError(f"Expected rows or images, but got the shape {rows.shape}.")
     shape = (
         (math.isqrt(rows.shape[1]),) * 2 if image_shape is None else tuple(image_shape)
     )
     if math.prod(shape) != rows.shape[1]:
         raise ValueError(
             f"Rows of {rows.shape[1]} values do not make images of shape {shape}. Give "
-            f"image_shape, such as (1, {rows.shape[1]})."
+            f"image_shape, such as (1, {rows.shape[1]}), or reshape the rows."
         )
     return rows.reshape(len(rows), *(shape[:2] if shape[2:] == (1,) else shape))
 
 
-def stretch(images: Array, like: Array) -> Array:
-    """Map the range of ``like`` to [0, 1]."""
-    low, high = np.nanmin(like), np.nanmax(like)
-    return ((images - low) / (high - low or 1)).clip(0, 1)
+def _as_numbers(rows: Any) -> Array:
+    try:
+        if library_of(rows) == "pandas":
+            return rows.to_numpy(np.float64, na_value=np.nan)
+        return np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows, float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Only numbers can be drawn as images: {error}") from error
+
+
+def range_of(images: Array) -> dict[str, float]:
+    return {"vmin": np.nanmin(images), "vmax": np.nanmax(images)}
 
 
 def draw_grid(ax: Any, images: Array, n_columns: int | None, **options: Any) -> Any:
-    """Draw images with values in [0, 1], row by row, with clear lines between them."""
+    """Draw images row by row, from ``vmin`` to ``vmax``, with clear lines between."""
     valid.check("n_columns", n_columns, valid.NONE | valid.COUNT)
     n_columns = min(n_columns or math.ceil(math.sqrt(len(images))), len(images))
     n_spare = -len(images) % n_columns
@@ -60,9 +72,12 @@ def draw_grid(ax: Any, images: Array, n_columns: int | None, **options: Any) -> 
     grid = np.vstack(
         [np.hstack(row) for row in padded.reshape(-1, n_columns, *padded.shape[1:])]
     )[:-1, :-1]
-    if grid.ndim == 3:
-        grid = np.dstack([np.nan_to_num(grid), ~np.isnan(grid).any(axis=2)])
+    if grid.ndim == 3:  # imshow does not scale colours
+        low, high = options["vmin"], options["vmax"]
+        colours = ((grid - low) / (high - low or 1)).clip(0, 1)
+        grid = np.dstack([np.nan_to_num(colours), ~np.isnan(grid).any(axis=2)])
+    if "norm" in options:
+        del options["vmin"], options["vmax"]
+    ax = given_or_new(ax)
     ax.set_axis_off()
-    return ax.imshow(
-        grid, **{"vmin": 0, "vmax": 1, "interpolation": "nearest"} | options
-    )
+    return ax.imshow(grid, **{"interpolation": "nearest"} | options)

@@ -7,7 +7,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.special import ndtr
 
 from .. import _validation as valid
-from .._dbn import DBN, MODEL
+from .._dbn import DBN, FITTED_MODEL
 from .._rbm import ExpRBM
 from .._typing import Array
 from ..units import Unit
@@ -15,6 +15,7 @@ from ..units._lookup import get_unit
 from ._canvas import pyplot
 
 _N_NODES, _N_CELLS = 4001, 200
+_LARGEST_MEAN = 1e6
 _REACH = 15  # deviations, beyond which the density is negligible
 
 
@@ -112,6 +113,11 @@ class ConditionalDisplay:
         ):
             raise ValueError("inputs must be two or more finite numbers that rise.")
         means, deviations = unit.activation(x), np.sqrt(unit.variance(x))
+        if not (np.abs(means) < _LARGEST_MEAN).all():
+            raise ValueError(
+                f"{unit.name!r} units pass {_LARGEST_MEAN:g} at these inputs, where "
+                "rounding spoils the density. Give smaller inputs."
+            )
         margins = np.maximum(2.5 * deviations, 0.5)
         edges = np.linspace(
             (means - margins).min(), (means + margins).max(), _N_CELLS + 1
@@ -146,7 +152,7 @@ class ConditionalDisplay:
         display : ConditionalDisplay
             The display, with its artists as attributes.
         """
-        valid.check("estimator", estimator, MODEL)
+        valid.check("estimator", estimator, FITTED_MODEL)
         return cls.from_unit(estimator._stack()[0].model.hidden.unit_at(0), **kwargs)
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:

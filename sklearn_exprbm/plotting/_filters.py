@@ -6,21 +6,21 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _validation as valid
-from .._dbn import DBN, MODEL
+from .._dbn import DBN, FITTED_MODEL
 from .._rbm import ExpRBM
 from .._typing import Array
-from ._canvas import as_images, draw_grid, given_or_new
+from ._canvas import as_images, draw_grid
 
 
 class FilterDisplay:
     """A grid of filters: the weights of hidden units, as images.
 
-    Each is scaled by itself, with zero as the middle grey.
+    Each is divided by its own largest weight, so zero is the middle grey.
 
     Parameters
     ----------
     filters : ndarray of shape (n_filters, height, width) or (..., 3)
-        The images, in the order to draw them.
+        The images, in the order to draw them. Flat rows are folded into squares.
 
     Attributes
     ----------
@@ -78,7 +78,7 @@ class FilterDisplay:
         display : FilterDisplay
             The display, with its artists as attributes.
         """
-        valid.check("estimator", estimator, MODEL)
+        valid.check("estimator", estimator, FITTED_MODEL)
         valid.check("n_filters", n_filters, valid.COUNT)
         lowest = estimator._stack()[0]
         weights = lowest.model.weights.T * lowest.encoder.scale
@@ -104,12 +104,10 @@ class FilterDisplay:
         display : FilterDisplay
             The display, with its artists as attributes.
         """
-        filters = np.asarray(self.filters, np.float64)
+        filters = as_images(self.filters)
         sizes = np.abs(filters).max(tuple(range(1, filters.ndim)), keepdims=True)
-        images = 0.5 + 0.5 * filters / np.where(sizes > 0, sizes, 1)
-        self.ax_ = given_or_new(ax)
-        self.figure_ = self.ax_.figure
-        self.image_ = draw_grid(
-            self.ax_, images, n_columns, **{"cmap": "gray"} | kwargs
-        )
+        images = filters / np.where(sizes > 0, sizes, 1)
+        options = {"cmap": "gray", "vmin": -1, "vmax": 1} | kwargs
+        self.image_ = draw_grid(ax, images, n_columns, **options)
+        self.ax_, self.figure_ = self.image_.axes, self.image_.figure
         return self

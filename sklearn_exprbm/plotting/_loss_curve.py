@@ -102,6 +102,10 @@ class LossCurveDisplay:
                 curves["validation"] = estimator.validation_loss_curve_
         else:
             curves = {"": estimator.loss_curve_}
+        if not any(map(len, curves.values())):
+            raise ValueError(
+                "The model has not trained for an epoch, so it has no curve."
+            )
         return cls(curves, loss_name=loss_name, name=name).plot(ax, **kwargs)
 
     def plot(self, ax: Any = None, *, name: str | None = None, **kwargs: Any) -> Self:

@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from .. import _validation as valid
-from .._dbn import DBN, MODEL
+from .._dbn import DBN, FITTED_MODEL
 from .._rbm import ExpRBM
 from .._typing import Array, MatrixLike
-from ._canvas import as_images, draw_grid, given_or_new, stretch
+from ._canvas import as_images, draw_grid, range_of
 
 
 class ReconstructionDisplay:
@@ -18,7 +18,7 @@ class ReconstructionDisplay:
     Parameters
     ----------
     originals, reconstructions : ndarray of shape (n, height, width) or (..., 3)
-        The images. NaN is left clear.
+        The images. Flat rows are folded into squares, and NaN is left clear.
 
     Attributes
     ----------
@@ -77,7 +77,7 @@ class ReconstructionDisplay:
         display : ReconstructionDisplay
             The display, with its artists as attributes.
         """
-        valid.check("estimator", estimator, MODEL)
+        valid.check("estimator", estimator, FITTED_MODEL)
         valid.check("n_samples", n_samples, valid.COUNT)
         rows = (X.tocsr() if hasattr(X, "tocsr") else X)[:n_samples]
         images = (
@@ -85,15 +85,17 @@ class ReconstructionDisplay:
         )
         return cls(*images).plot(ax, **kwargs)
 
-    def plot(self, ax: Any = None, *, n_columns: int = 10, **kwargs: Any) -> Self:
+    def plot(
+        self, ax: Any = None, *, n_columns: int | None = None, **kwargs: Any
+    ) -> Self:
         """Draw the grid.
 
         Parameters
         ----------
         ax : matplotlib.axes.Axes or None, default=None
             Where to draw. None makes a new figure.
-        n_columns : int, default=10
-            Images in a row of the grid.
+        n_columns : int or None, default=None
+            Pairs in a row of the grid. None is ten.
         **kwargs : dict
             Passed to ``imshow``.
 
@@ -102,16 +104,15 @@ class ReconstructionDisplay:
         display : ReconstructionDisplay
             The display, with its artists as attributes.
         """
-        valid.check("n_columns", n_columns, valid.COUNT)
-        pairs = np.concatenate(
-            [self.originals, self.reconstructions], 1, dtype=np.float64
-        )
-        self.ax_ = given_or_new(ax)
-        self.figure_ = self.ax_.figure
-        self.image_ = draw_grid(
-            self.ax_,
-            stretch(pairs, self.originals),
-            n_columns,
-            **{"cmap": "gray_r"} | kwargs,
-        )
+        above, below = as_images(self.originals), as_images(self.reconstructions)
+        if above.shape != below.shape:
+            raise ValueError(
+                f"The originals have the shape {above.shape}, but the reconstructions "
+                f"have {below.shape}."
+            )
+        pairs = np.concatenate([above, np.nan * above[:, :1], below], axis=1)
+        options = {"cmap": "gray_r"} | range_of(above) | kwargs
+        n_columns = 10 if n_columns is None else n_columns
+        self.image_ = draw_grid(ax, pairs, n_columns, **options)
+        self.ax_, self.figure_ = self.image_.axes, self.image_.figure
         return self

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
-
 from .. import _validation as valid
-from .._dbn import DBN, MODEL
+from .._dbn import DBN, FITTED_MODEL
 from .._rbm import ExpRBM
 from .._typing import Array, RandomState
-from ._canvas import as_images, draw_grid, given_or_new, stretch
+from ._canvas import as_images, draw_grid, range_of
 
 
 class SampleDisplay:
@@ -18,7 +16,7 @@ class SampleDisplay:
     Parameters
     ----------
     samples : ndarray of shape (n_samples, height, width) or (..., 3)
-        The images.
+        The images. Flat rows are folded into squares.
 
     Attributes
     ----------
@@ -82,7 +80,7 @@ class SampleDisplay:
         display : SampleDisplay
             The display, with its artists as attributes.
         """
-        valid.check("estimator", estimator, MODEL)
+        valid.check("estimator", estimator, FITTED_MODEL)
         options: dict[str, Any] = {"random_state": random_state}
         rows = estimator.sample(n_samples, **options | (sample_params or {}))
         if smooth:
@@ -112,13 +110,8 @@ class SampleDisplay:
         display : SampleDisplay
             The display, with its artists as attributes.
         """
-        samples = np.asarray(self.samples, np.float64)
-        self.ax_ = given_or_new(ax)
-        self.figure_ = self.ax_.figure
-        self.image_ = draw_grid(
-            self.ax_,
-            stretch(samples, samples),
-            n_columns,
-            **{"cmap": "gray_r"} | kwargs,
-        )
+        samples = as_images(self.samples)
+        options = {"cmap": "gray_r"} | range_of(samples) | kwargs
+        self.image_ = draw_grid(ax, samples, n_columns, **options)
+        self.ax_, self.figure_ = self.image_.axes, self.image_.figure
         return self
