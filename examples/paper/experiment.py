@@ -40,6 +40,10 @@ def load(data: str, openml_name: str, version: int = 1) -> np.ndarray:
     """Give all the images of a data set, those for training first."""
     if data == "download":
         return fetch_openml(openml_name, version=version, as_frame=False).data
+    if not Path(data).is_file():
+        raise SystemExit(
+            f"There is no file {data}. '--data download' fetches the data."
+        )
     with np.load(data, allow_pickle=False) as file:
         return np.concatenate([file["X_train"], file["X_test"]])
 
@@ -83,12 +87,18 @@ def tuned_by_the_recipe(
         {"learning_rate": RATES},
         scoring=metrics.scorer("sampled_reconstruction_error"),
         cv=ShuffleSplit(1, test_size=0.1, random_state=0),
+        refit=False,
     )
     with warnings.catch_warnings(action="ignore"):  # failed fits are counted instead
         warnings.simplefilter("error", ConvergenceWarning)  # dead units are a failure
-        with suppress(ValueError, ConvergenceWarning):
+        scores = np.full(len(RATES), np.nan)
+        with suppress(ValueError):  # every rate failed
             scores = search.fit(X).cv_results_["mean_test_score"]
-            return search.best_estimator_, np.isnan(scores).sum()
+        ranked = [RATES[i] for i in np.argsort(-scores) if not np.isnan(scores[i])]
+        for n_late_failures, rate in enumerate(ranked):
+            with suppress(ValueError, ConvergenceWarning):  # it fails on all the rows
+                rbm = recipe.set_params(learning_rate=rate).fit(X)
+                return rbm, len(RATES) - len(ranked) + n_late_failures
     return usual.fit(X), len(RATES)
 
 

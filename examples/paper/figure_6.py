@@ -22,6 +22,8 @@ if options.data:
     images = load(options.data, "CIFAR_10")
     if options.data == "download":  # OpenML keeps the channels apart
         images = images.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+    if images.shape[3:] != (3,):
+        raise SystemExit(f"Expected (n, height, width, 3), but got {images.shape}.")
 else:
     photos = load_sample_images().images
     images = np.vstack(

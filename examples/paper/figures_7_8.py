@@ -24,6 +24,8 @@ RATES, FAST_RATES = [0.05, 0.01, 0.001], [0.01, 0.001, 0.0001]
 options = parser(__doc__, "USPS", hidden=64, epochs=100, checks=4, seeds=1).parse_args()
 if options.full:
     vars(options).update(hidden=500, epochs=10_000, checks=10)
+if options.epochs % options.checks or options.epochs < 1:
+    raise SystemExit("--epochs must be a multiple of --checks.")
 images = load(options.data, "usps", version=2) if options.data else load_digits().data
 bits = images.reshape(len(images), -1) > (float(images.min()) + float(images.max())) / 2
 bits = np.random.default_rng(0).permutation(bits)
@@ -54,7 +56,9 @@ def trained(unit: str, rate: float, seed: int, algorithm: str = "cd") -> list[Ex
         return [
             deepcopy(rbm.fit(train - np.float32(0.5))) for _ in range(options.checks)
         ]
-    except ValueError:
+    except ValueError as error:
+        if "diverged" not in str(error):
+            raise
         return []
 
 
@@ -111,5 +115,5 @@ for ax, value, label in zip(
 ):
     ax.axhline(value, color="grey", linestyle=":", label="training rows")
     ax.set(xlabel="Epoch", ylabel=label, xticks=epochs)
-axes[1].legend()
+curves.legend(*axes[1].get_legend_handles_labels(), loc="outside right center")
 show(options.save, figure_7=pictures, figure_8=curves)
