@@ -1,14 +1,17 @@
 """From scikit-learn's ``BernoulliRBM``."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
 from sklearn.neural_network import BernoulliRBM
+from sklearn.utils.validation import validate_data
 
 from . import _validation as valid
 from ._attributes import Attributes, Start
 from ._encoding import Rows, as_dense
+from ._encoding.column_units import ROUNDING
 from ._fitting import Call
 from ._rates import Rates
 from ._rbm import ExpRBM
@@ -22,8 +25,9 @@ _BERNOULLI_RBM = valid.Rule("a BernoulliRBM", lambda x: isinstance(x, BernoulliR
 def from_bernoulli_rbm(rbm: BernoulliRBM, X: MatrixLike | None = None) -> ExpRBM:
     """Make an ``ExpRBM`` with the algorithm and the weights of a ``BernoulliRBM``.
 
-    On values from 0 to 1, ``transform`` gives the same features. ``score_samples``
-    differs: here it is minus the reconstruction error, and the pseudo-likelihood is
+    On values from 0 to 1, ``transform`` gives the same features. It clips others, so a
+    model that was trained on them cannot be converted. ``score_samples`` differs: here
+    it is minus the reconstruction error, and the pseudo-likelihood is
     :func:`~sklearn_exprbm.metrics.pseudo_log_likelihood`.
 
     Parameters
@@ -53,7 +57,7 @@ def from_bernoulli_rbm(rbm: BernoulliRBM, X: MatrixLike | None = None) -> ExpRBM
     """
     valid.check("rbm", rbm, _BERNOULLI_RBM)
     converted = ExpRBM(
-        **rbm.get_params(),
+        **deepcopy(rbm.get_params()),  # a generator must not be shared
         hidden_units="bernoulli",
         visible_units="bernoulli",
         sample_fractions=False,
@@ -64,6 +68,8 @@ def from_bernoulli_rbm(rbm: BernoulliRBM, X: MatrixLike | None = None) -> ExpRBM
         center=False,
         init_scale=0.0173,  # the deviation of its first weights is 0.01
     )
+    if container := getattr(rbm, "_sklearn_output_config", {}).get("transform"):
+        converted.set_output(transform=container)
     if hasattr(rbm, "components_"):
         _take_weights(converted, rbm, X)
     return converted
@@ -80,7 +86,7 @@ def _take_weights(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike | None) ->
     if X is None:
         X = _dream(rbm)
     else:
-        valid.check_table(rbm, X, reset=False)
+        _check_rows(rbm, X)
     converted._fit(
         X, None, Call(trains=False), Start(attributes, rbm.h_samples_.mean(axis=0))
     )
@@ -101,6 +107,17 @@ def _take_weights(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike | None) ->
     if hasattr(rbm, "feature_names_in_"):
         converted.visible_names_ = rbm.feature_names_in_
         converted._columns |= {"names": rbm.feature_names_in_.tolist()}
+
+
+def _check_rows(rbm: BernoulliRBM, X: MatrixLike) -> None:
+    rows = validate_data(rbm, X, reset=False, accept_sparse="csr")
+    low, high = rows.min(), rows.max()
+    if low < -ROUNDING or high > 1 + ROUNDING:
+        raise ValueError(
+            f"X runs from {low:g} to {high:g}, but Bernoulli units take values from 0 "
+            "to 1, so the converted model would give other features. Fit a new ExpRBM, "
+            "which takes any numbers."
+        )
 
 
 def _dream(rbm: BernoulliRBM) -> Array:

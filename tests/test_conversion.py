@@ -64,3 +64,13 @@ def test_bad_arguments(old, bits):
         from_bernoulli_rbm(ExpRBM())
     with pytest.raises(ValueError, match="64 features"):
         from_bernoulli_rbm(old, bits[:, 1:])
+    with pytest.raises(ValueError, match="other features"):
+        from_bernoulli_rbm(old, bits - 0.5)
+
+
+def test_it_keeps_the_container_and_has_its_own_generator(bits):
+    rng = np.random.RandomState(0)
+    old = BernoulliRBM(2, n_iter=1, random_state=rng).set_output(transform="pandas")
+    before = pickle.dumps(old.fit(bits))
+    assert isinstance(from_bernoulli_rbm(old).transform(bits), pd.DataFrame)
+    assert pickle.dumps(old) == before

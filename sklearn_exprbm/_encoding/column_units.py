@@ -10,7 +10,7 @@ from ..units import Bernoulli, Gaussian
 from .statistics import ColumnStatistics
 
 _MAX_INPUT = 1e7  # beyond it, float32 cannot take a step of size 1
-_ROUNDING = 1e-6  # as a scaler may leave it
+ROUNDING = 1e-6  # as a scaler may leave it
 
 
 def choose_units(
@@ -20,7 +20,7 @@ def choose_units(
     is_auto = _is_left(len(statistics.mean), asked)
     low, high = statistics.minimum, statistics.maximum
     top = high[is_auto].max(initial=0)
-    is_within = low[is_auto].min(initial=0) >= -_ROUNDING and 0.5 < top <= 1 + _ROUNDING
+    is_within = low[is_auto].min(initial=0) >= -ROUNDING and 0.5 < top <= 1 + ROUNDING
     if is_within and not is_table:
         is_flag = is_auto
     else:  # a constant column may yet be anything, which a Gaussian unit allows
@@ -56,7 +56,7 @@ def find_misfit(
     with np.errstate(over="ignore"):
         inputs = layer.inverse(layer.clip(np.stack([low, high])))
     is_scaled = layer.mask(Gaussian)
-    is_outside = (low < lowest - _ROUNDING) | (high > highest + _ROUNDING)
+    is_outside = (low < lowest - ROUNDING) | (high > highest + ROUNDING)
     is_remote = (np.isinf(lowest) & (inputs[0] < -_MAX_INPUT)) | (
         np.isinf(highest) & ((inputs[1] > _MAX_INPUT) | (high > _MAX_INPUT**1.5))
     )
