@@ -49,10 +49,11 @@ def run_and_capture(step: Step, generator: torch.Generator) -> Step:
 
 
 class Graphs:
-    """Runs steps, each kind from a graph that is captured the first time."""
+    """Runs steps, from a graph once their kind has come twice, as capturing is slow."""
 
     def __init__(self, generator: torch.Generator) -> None:
         self._generator = generator
+        self._seen: set[Hashable] = set()
         self._replays: dict[Hashable, Step] = {}
 
     def run(self, step: Callable[..., object], *shape: Hashable) -> None:
@@ -60,5 +61,8 @@ class Graphs:
         key = (step.__name__, *shape)
         if key in self._replays:
             self._replays[key]()
-        else:
+        elif key in self._seen:
             self._replays[key] = run_and_capture(lambda: step(*shape), self._generator)
+        else:
+            self._seen.add(key)
+            step(*shape)
