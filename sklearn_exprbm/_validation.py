@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -99,6 +100,12 @@ def plain(value: Any) -> Any:
 
 def check_table(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Table:
     """Validate ``X`` and its columns. An array keeps its type, and is not copied."""
+    if type(X).__module__.partition(".")[0] == "dask":
+        warnings.warn(
+            "X is a Dask collection, which this method loads whole, as numbers. "
+            "sklearn_exprbm.dask.fit and transform leave it on the workers.",
+            stacklevel=2,
+        )
     library = library_of(X)
     if library and not adapter(library).is_plain(X):
         validate_data(estimator, X, reset=reset, skip_check_array=True)

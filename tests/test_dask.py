@@ -3,6 +3,7 @@
 import os
 import pickle
 import signal
+import warnings
 from functools import partial
 
 import dask.array as da
@@ -125,6 +126,36 @@ def test_a_killed_worker_changes_nothing(client, monkeypatch):
     assert_array_equal(rbm.components_, expected.components_)
     client.wait_for_workers(2)
     assert client.run(os.getpid) != pids
+
+
+def test_it_warns_while_there_is_no_worker_and_goes_on(monkeypatch):
+    options = {"n_workers": 0, "processes": False, "protocol": "tcp://"}
+    monkeypatch.setattr(_cluster, "_PATIENCE", 0.2)
+    with (
+        LocalCluster(**options, **_cluster.LOOPBACK) as local,
+        Client(local, set_as_default=False) as client,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        heard = []
+
+        def add_a_worker(message, *_):
+            heard.append(str(message))
+            local.scale(1)
+
+        warnings.filterwarnings("always", "The Dask cluster has no workers")
+        warnings.showwarning = add_a_worker
+        cluster = _cluster.Cluster(client)
+        assert heard
+        local.scale(0)
+        local.sync(local._correct_state)
+        heard.clear()
+        assert cluster.fetch(cluster.share(7)) == 7
+        assert heard
+
+
+def test_the_estimators_own_fit_points_here():
+    with pytest.warns(UserWarning, match="sklearn_exprbm.dask.fit"):
+        clone(QUICK).fit(in_blocks(X))
 
 
 def test_divergence_is_the_serial_error_and_loses_nothing(client, serial):

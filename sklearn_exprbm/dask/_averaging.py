@@ -86,16 +86,17 @@ class AveragedTraining(Training):
             super().run()
 
     def stuck_share(self) -> float:
-        return self._watch(Monitor.stuck_share, self._share_checkpoint()).result()
+        share = self._watch(Monitor.stuck_share, self._share_checkpoint())
+        return self._cluster.fetch(share)
 
     def _run_epoch(self, epoch: int, progress: Progress) -> Reading:
         while True:
             stretch = next(self._stretches)
             state = [stretch.average, *stretch.chains]
-            self._checkpoint, *self._chains = self._cluster.client.gather(state)
+            self._checkpoint, *self._chains = self._cluster.fetch_all(state)
             progress.advance(stretch.n_rows)
             if stretch.reading is not None:
-                return stretch.reading.result()
+                return self._cluster.fetch(stretch.reading)
 
     def _keep_ahead(self) -> Generator[Stretch, None, None]:
         """Submit each stretch while the one before it runs, so that no lane waits.
@@ -182,7 +183,7 @@ class AveragedTraining(Training):
             self._on_shard(partial(_lane.gather_rates, shards.sampled(i, n)), i, state)
             for i, n in enumerate(shards.shares(n_rows))
         ]
-        return self._cluster.fold(_lane.average_rates, parts).result()[1]
+        return self._cluster.fetch(self._cluster.fold(_lane.average_rates, parts))[1]
 
     def _on_shard(
         self, task: Callable[..., Any], shard: int, *states: Future

@@ -1,7 +1,8 @@
 """Tasks on Dask's scheduler, which moves their data and repeats them if it is lost."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial, reduce
 from typing import Any
 from uuid import uuid4
@@ -12,6 +13,7 @@ from distributed import Client, Future, LocalCluster, get_client, get_worker
 from .._engine import allow_threads
 
 _FAN_IN = 8  # no worker receives more results than this at once
+_PATIENCE = 30.0  # seconds without a result, after which the workers are counted
 # dashboard_address=None would still serve HTTP, on a fixed port of every interface.
 LOOPBACK = {
     "host": "127.0.0.1",
@@ -28,6 +30,8 @@ def connect(client: Client | None) -> Iterator[Client]:
         yield client
         return
     with (
+        # Or it gives up for good on a worker that is slow to restart.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(**LOOPBACK) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
@@ -46,8 +50,9 @@ class Cluster:
 
     def __init__(self, client: Client) -> None:
         self.client = client
-        client.wait_for_workers(1)
-        self._workers = sorted(client.nthreads())
+        while not (workers := client.nthreads()):
+            self._wait(partial(client.wait_for_workers, 1))
+        self._workers = sorted(workers)
 
     @property
     def n_lanes(self) -> int:
@@ -85,6 +90,26 @@ class Cluster:
                 for first in range(0, len(parts), _FAN_IN)
             ]
         return parts[0]
+
+    def fetch(self, future: Future) -> Any:
+        return self.fetch_all([future])[0]
+
+    def fetch_all(self, futures: list[Future]) -> list[Any]:
+        for future in futures:
+            self._wait(future.exception)
+        return self.client.gather(futures)
+
+    def _wait(self, until: Callable[..., Any]) -> None:
+        """Wait as long as Dask does, since workers may come, but not in silence."""
+        while True:
+            with suppress(TimeoutError):
+                until(timeout=_PATIENCE)
+                return
+            if not self.client.nthreads():
+                warnings.warn(
+                    "The Dask cluster has no workers. The fit goes on when one joins.",
+                    stacklevel=1,
+                )
 
 
 def _call(function: Callable[..., Any], *inputs: Any) -> Any:

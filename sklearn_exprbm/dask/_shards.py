@@ -63,7 +63,7 @@ class Shards:
     ) -> None:
         self.cluster, self._seed = cluster, seed
         blocks = cluster.client.compute(row_blocks(X))
-        sizes = cluster.client.gather([cluster.run(count_rows, b) for b in blocks])
+        sizes = cluster.fetch_all([cluster.run(count_rows, b) for b in blocks])
         if not (n_rows := sum(sizes)):
             raise ValueError("X has no rows, but at least one is required.")
         # A lane without one whole batch would only add noise.

@@ -43,26 +43,26 @@ class ShardedSource(Source):
 
     @property
     def dtype(self) -> np.dtype[np.floating]:
-        return self._ask(attrgetter("dtype"), self.shards.pool([1])).result()
+        return self._fetch(self._ask(attrgetter("dtype"), self.shards.pool([1])))
 
     def learn_schema(self, asked: Sequence[Placement], is_chunk: bool) -> Schema:
         census = self._ask_all(methodcaller("census", asked), Census.merge)
         learn = partial(Schema.learn, placements=asked, is_chunk=is_chunk)
-        return self.shards.cluster.run(learn, census).result()
+        return self._fetch(self.shards.cluster.run(learn, census))
 
     def frame_form(self, earlier: FrameForm | None) -> FrameForm | None:
         if not is_frame(self.header):
             return earlier and self._revise(earlier)
         sample = self.shards.pool(self.shards.shares(_FORM_ROWS))
         return self._revise(
-            earlier or self._ask(methodcaller("frame_form", None), sample).result()
+            earlier or self._fetch(self._ask(methodcaller("frame_form", None), sample))
         )
 
     def expand(self, schema: Schema) -> Self:
         return replace(self, reader=self.reader.then(partial(_expand, schema)))
 
     def statistics(self) -> ColumnStatistics:
-        return self._ask_all(methodcaller("statistics"), _merge_statistics).result()
+        return self._fetch(self._ask_all(methodcaller("statistics"), _merge_statistics))
 
     def training(self, job: Job) -> Training:
         return AveragedTraining(job, self.shards, self._reader, self.batches_per_round)
@@ -72,7 +72,11 @@ class ShardedSource(Source):
         return replace(self, header=header_above(layer), reader=reader)
 
     def _revise(self, form: FrameForm) -> FrameForm:
-        return self._ask_all(methodcaller("frame_form", form), FrameForm.merge).result()
+        question = methodcaller("frame_form", form)
+        return self._fetch(self._ask_all(question, FrameForm.merge))
+
+    def _fetch(self, answer: Future) -> Any:
+        return self.shards.cluster.fetch(answer)
 
     @cached_property
     def _reader(self) -> Future:

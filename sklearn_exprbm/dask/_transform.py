@@ -27,7 +27,8 @@ def transform(estimator: ExpRBM | DBN, X: Any) -> Any:
     Returns
     -------
     H : dask.array.Array or dask.dataframe.DataFrame
-        Of the same kind as ``X``, with its row blocks, and a frame's index.
+        Of the same kind as ``X``, with its row blocks, and a frame's index, whatever
+        ``set_output`` says.
 
     Examples
     --------
