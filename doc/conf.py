@@ -2,6 +2,7 @@
 
 from docutils.nodes import Node
 from sphinx.application import Sphinx
+from sphinx.util.logging import get_node_location
 
 import sklearn_exprbm
 
@@ -38,11 +39,11 @@ html_title = project
 html_show_copyright = False
 
 
-def is_inherited(app: Sphinx, domain: object, node: Node) -> bool | None:
-    """Excuse scikit-learn's docstrings, whose references are to its own manual."""
-    return "docstring of sklearn." in str(node.source) or None
+def unlink_inherited(app: Sphinx, env: object, link: Node, text: Node) -> Node | None:
+    """Keep only the text of scikit-learn's references, which are to its own manual."""
+    return text if "docstring of sklearn." in str(get_node_location(link)) else None
 
 
 def setup(app: Sphinx) -> None:
     """Add the hooks."""
-    app.connect("warn-missing-reference", is_inherited)
+    app.connect("missing-reference", unlink_inherited)
