@@ -3,6 +3,7 @@
 from docutils.nodes import Node
 from sphinx.application import Sphinx
 from sphinx.util.logging import get_node_location
+from sphinx_gallery.sorting import ExplicitOrder
 
 import sklearn_exprbm
 
@@ -27,7 +28,17 @@ sphinx_gallery_conf = {
     "gallery_dirs": "gallery",
     "filename_pattern": r"\.py",
     "ignore_pattern": r"experiment\.py",
-    "within_subsection_order": "FileNameSortKey",
+    "within_subsection_order": ExplicitOrder(
+        [
+            "quickstart.py",
+            "*",
+            "figures_1_2.py",
+            "figure_3.py",
+            "figures_4_5.py",
+            "figure_6.py",
+            "figures_7_8.py",
+        ]
+    ),
     "abort_on_example_error": True,
     "download_all_examples": False,
     "write_computation_times": False,
