@@ -127,6 +127,12 @@ def test_any_shape_equals_numpy(
     assert_equals_numpy(same_numbers, model, options, [0, n_rows], density=density)
 
 
+@pytest.mark.parametrize("n_hidden", [512, 513, 1200])
+def test_a_layer_of_several_sweeps_equals_numpy(same_numbers, n_hidden):
+    model = random_model(["gaussian"] * 129, ["softplus"] * n_hidden, scale=0.01)
+    assert_equals_numpy(same_numbers, model, EVERYTHING, [0, 5])
+
+
 @pytest.mark.parametrize("n_threads", [2, 3, 7])
 @pytest.mark.usefixtures("instruction_set")
 def test_threads_change_nothing(n_threads):

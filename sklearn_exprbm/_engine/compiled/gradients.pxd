@@ -24,6 +24,10 @@ from .products cimport is_zero_row, multiply, transpose_bits
 from .team cimport Worker, share_start, share_stop
 
 
+cdef enum:
+    SWEEP_PANELS = 8  # whose hidden means fit in the second cache together
+
+
 cdef struct Side:
     # What learning keeps for each unit of a layer.
     Parameter bias
@@ -153,7 +157,7 @@ cdef inline void learn_weights(
     cdef Factor columns
     cdef int j
     for index in range(share_start(worker, n_tiles), share_stop(worker, n_tiles)):
-        h, v = index // visible.n_panels, index % visible.n_panels
+        h, v = nth_tile(net, index)
         columns = Factor(
             values=visible.states + v * PANEL,
             row_step=1,
@@ -173,6 +177,18 @@ cdef inline void learn_weights(
         elif optimizer:
             apply_tile(net, learner, optimizer[0], h, v, tile)
     barrier()
+
+
+cdef inline (Py_ssize_t, Py_ssize_t) nth_tile(
+    const Network* net, Py_ssize_t index
+) noexcept nogil:
+    """A tile's hidden and visible panel. Columns of the visible states are slow to
+    fetch, so each sweep over them serves several hidden panels."""
+    cdef Py_ssize_t n_visible = net.visible.n_panels
+    cdef Py_ssize_t first = index // (SWEEP_PANELS * n_visible) * SWEEP_PANELS
+    cdef Py_ssize_t width = min(<Py_ssize_t>SWEEP_PANELS, net.hidden.n_panels - first)
+    index -= first * n_visible
+    return first + index % width, index // width
 
 
 cdef inline bint is_plain(const Learner* learner) noexcept nogil:
