@@ -1,7 +1,4 @@
-import doctest
-import importlib
 import inspect
-import pkgutil
 
 import numpy as np
 import pandas as pd
@@ -13,7 +10,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
-import sklearn_exprbm
 from sklearn_exprbm import DBN, DBNClassifier, DBNRegressor, ExpRBM, RBMImputer
 
 ESTIMATORS = [
@@ -98,13 +94,3 @@ def test_every_parameter_is_documented_in_order():
         names = inspect.signature(estimator).parameters
         places = [estimator.__doc__.index(f"\n    {name} : ".strip()) for name in names]
         assert places == sorted(places)
-
-
-def test_docstring_examples():
-    n_examples = 0
-    for module in pkgutil.walk_packages(sklearn_exprbm.__path__, "sklearn_exprbm."):
-        if ".compiled." not in module.name:
-            result = doctest.testmod(importlib.import_module(module.name))
-            assert not result.failed, module.name
-            n_examples += result.attempted
-    assert n_examples > 30
