@@ -13,6 +13,7 @@ from data import load, parser
 from peers import ais_numpy
 
 from sklearn_exprbm import ExpRBM
+from sklearn_exprbm._base.state import FittedRBM
 from sklearn_exprbm._likelihood.annealing import Annealing
 
 TARGET, N_CHAINS, N_ROUNDS = 0.2, 128, 3
@@ -25,8 +26,9 @@ def fit(X: np.ndarray, unit: str) -> ExpRBM:
 
 def compiled(rbm: ExpRBM, n_steps: int, seed: int) -> tuple[float, float]:
     """Anneal without the search for missed modes, which the peer does not make."""
-    fitted = rbm._inference()
-    base = fitted.encoder.independent_model(fitted.model.hidden, rbm._rates["hidden"])
+    whole = FittedRBM.of(rbm)
+    fitted, means = whole.inference, whole.state.statistics.hidden
+    base = fitted.encoder.independent_model(fitted.model.hidden, means)
     return Annealing(fitted.model, base, n_steps, seed, None, 0).forward(N_CHAINS)[:2]
 
 

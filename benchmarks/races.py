@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import BernoulliRBM
 
 from sklearn_exprbm import ExpRBM
-from sklearn_exprbm._engine.instruction_sets import available
+from sklearn_exprbm._engine.cpu.runtime import available
 from sklearn_exprbm.units import from_function
 
 Race = dict[str, Work]

@@ -23,6 +23,12 @@ myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 autodoc_typehints = "none"  # the docstrings give the types
 numpydoc_show_class_members = False
+# Every parameter is documented, in order. scikit-learn's own methods are not checked.
+numpydoc_validation_checks = {"GL06", "GL07", "GL08", "PR01", "PR02", "PR03", "PR07"}
+numpydoc_validation_exclude = {
+    r"\.(set_\w+_request|set_output|set_callbacks|fit_transform|get_metadata_routing)$",
+    r"\.units\.\w+\.\w+$",  # their one argument is described on `Unit`
+}
 sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "gallery",

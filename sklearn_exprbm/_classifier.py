@@ -1,7 +1,7 @@
 """A deep belief net fine-tuned as a classifier."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import log_softmax
@@ -9,11 +9,11 @@ from sklearn.base import ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.multiclass import check_classification_targets
 
-from . import _validation as valid
+from ._base import validation as valid
 from ._dbn import DBN
-from ._fine_tuned import FineTuned
-from ._training import cross_entropy
-from ._typing import Array, MatrixLike, RandomState
+from ._supervised import FineTuned, Objective
+from ._training.backpropagation import cross_entropy
+from ._utils.typing import Array, MatrixLike, RandomState
 
 _CLASS_WEIGHT = (
     valid.NONE
@@ -55,7 +55,7 @@ class DBNClassifier(ClassifierMixin, FineTuned):
         Hold rows out of fine-tuning, stop when their loss has stalled, and keep the
         weights of its best epoch.
     validation_fraction : float, default=0.1
-        The share of rows to hold out.
+        The share of rows to hold out, unless ``fit`` has ``X_val``.
     n_iter_no_change : int, default=10
         Epochs to wait for an improvement.
     tol : float, default=1e-4
@@ -76,8 +76,11 @@ class DBNClassifier(ClassifierMixin, FineTuned):
         its missing cells.
     loss_curve_ : list of float
         The mean training loss of each epoch, with the noise.
+    validation_curve_ : list of float
+        That of ``X_val``, or of the rows that ``early_stopping`` holds out, without the
+        noise. Empty if there are none.
     validation_loss_curve_ : list of float
-        That of the held-out rows, without it. Empty unless ``early_stopping``.
+        The same as ``validation_curve_``.
     n_iter_ : int
         Epochs of fine-tuning that were run.
     n_features_in_ : int
@@ -138,43 +141,6 @@ class DBNClassifier(ClassifierMixin, FineTuned):
         )
         self.class_weight = class_weight
 
-    def fit(self, X: MatrixLike, y: Any, sample_weight: Any = None) -> Self:
-        """Pre-train the net, and fine-tune it on the targets.
-
-        After an error or Ctrl-C the estimator is as it was before the call.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
-            The rows.
-        y : array-like of shape (n_samples,)
-            Their labels, of any type.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each row. Rows of zero weight are ignored.
-
-        Returns
-        -------
-        self : DBNClassifier
-            The fitted estimator.
-        """
-        self._check_parameters()
-        valid.check("class_weight", self.class_weight, _CLASS_WEIGHT)
-        with self._unchanged_on_error():
-            y = valid.check_targets(self, X, y)
-            check_classification_targets(y)
-            self.classes_, codes = np.unique(y, return_inverse=True)
-            weights = valid.check_weights(sample_weight, len(y))
-            valid.check_some_weight(weights)
-            if len(np.unique(codes[weights > 0])) < 2:
-                raise ValueError(
-                    "y must hold two or more classes, but has only one class."
-                )
-            tuned = weights * self._class_factors(np.bincount(codes, weights))[codes]
-            valid.check_some_weight(tuned)
-            priors = np.bincount(codes, tuned / tuned.sum()) + 1e-6
-            self._fit(X, codes, cross_entropy, np.log(priors), (weights, tuned))
-        return self
-
     def predict(self, X: MatrixLike) -> Array:
         """Give the likeliest class of each row.
 
@@ -221,11 +187,28 @@ class DBNClassifier(ClassifierMixin, FineTuned):
         """
         return log_softmax(self._outputs(X), axis=1)
 
-    def _class_factors(self, totals: Array) -> Array:
+    def _objective(self, y: Array, weights: Array) -> Objective:
+        valid.check("class_weight", self.class_weight, _CLASS_WEIGHT)
+        check_classification_targets(y)
+        classes, codes = np.unique(y, return_inverse=True)
+        if len(np.unique(codes[weights > 0])) < 2:
+            raise ValueError("y must hold two or more classes, but has only one class.")
+        factors = self._class_factors(classes.tolist(), np.bincount(codes, weights))
+
+        def encode(labels: Array, weights: Array) -> tuple[Array, Array]:
+            for label in set(np.unique(labels).tolist()) - set(classes.tolist()):
+                raise ValueError(f"y_val has the label {label!r}, but y does not.")
+            codes = classes.searchsorted(labels)
+            return codes, weights * factors[codes]
+
+        valid.check_some_weight(tuned := weights * factors[codes])
+        priors = np.bincount(codes, tuned / tuned.sum()) + 1e-6
+        return Objective(cross_entropy, np.log(priors), encode, {"classes_": classes})
+
+    def _class_factors(self, classes: list[Any], totals: Array) -> Array:
         if self.class_weight == "balanced":
             return totals.mean() / np.where(totals > 0, totals, 1)
         factors = self.class_weight if isinstance(self.class_weight, Mapping) else {}
-        classes = self.classes_.tolist()
         if factors.keys() - set(classes) and set(classes) - factors.keys():
             raise ValueError(
                 f"class_weight has {list(factors)}, but the classes are {classes}."

@@ -2,22 +2,26 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
+from sklearn import config_context
+from sklearn.base import clone
 from sklearn.neural_network import BernoulliRBM
 from sklearn.utils.validation import validate_data
 
-from . import _validation as valid
-from ._attributes import Attributes, Start
-from ._encoding import Rows, as_dense
-from ._encoding.column_units import ROUNDING
-from ._fitting import Call
-from ._rates import Rates
+from ._base import validation as valid
+from ._base.estimator import Attributes, assign, column_attributes
+from ._base.fitting import RBMFit, first_attributes
+from ._base.layers import ROUNDING
+from ._base.state import Parameters, State
+from ._encoding.encoder import Encoder
+from ._encoding.table import as_dense, library_of
 from ._rbm import ExpRBM
-from ._typing import Array, MatrixLike
+from ._utils.typing import Array, MatrixLike
 
-_RATES_ROWS = 5000
+_STATISTICS_ROWS = 5000
 _DREAMED_ROWS, _DREAM_STEPS = 1000, 20
 _BERNOULLI_RBM = valid.Rule("a BernoulliRBM", lambda x: isinstance(x, BernoulliRBM))
 
@@ -68,45 +72,42 @@ def from_bernoulli_rbm(rbm: BernoulliRBM, X: MatrixLike | None = None) -> ExpRBM
         center=False,
         init_scale=0.0173,  # the deviation of its first weights is 0.01
     )
-    if container := getattr(rbm, "_sklearn_output_config", {}).get("transform"):
+    if container := _container_of(rbm):
         converted.set_output(transform=container)
     if hasattr(rbm, "components_"):
-        _take_weights(converted, rbm, X)
+        converted.n_components = len(rbm.components_)
+        if X is not None:
+            _check_rows(rbm, X)
+        assign(converted, _attributes(converted, rbm, _dream(rbm) if X is None else X))
     return converted
 
 
-def _take_weights(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike | None) -> None:
-    attributes = Attributes(
-        rbm.components_.copy(),
-        rbm.intercept_hidden_.copy(),
-        rbm.intercept_visible_.copy(),
-        np.ones_like(rbm.intercept_visible_),
-    )
-    converted.n_components = len(rbm.components_)
-    if X is None:
-        X = _dream(rbm)
-    else:
-        _check_rows(rbm, X)
-    converted._fit(
-        X, None, Call(trains=False), Start(attributes, rbm.h_samples_.mean(axis=0))
-    )
+def _container_of(rbm: BernoulliRBM) -> str | None:
+    """Find what ``set_output`` chose, which only a transform shows."""
+    probe = clone(rbm).set_params(n_components=1, n_iter=0, verbose=0, random_state=0)
+    with config_context(transform_output="default"):
+        return library_of(probe.fit_transform(np.zeros((1, 1))))
 
-    # The rows may never light a column, but its weights must stay all the same.
-    statistics, ones = converted._encoder().statistics, np.ones(rbm.n_features_in_)
-    converted._statistics = vars(replace(statistics, minimum=0 * ones, maximum=ones))
-    converted._memory |= {"unlinked": {}, "chains": rbm.h_samples_.astype(np.float32)}
-    converted._set_attributes(attributes)
 
-    matrix = converted._read(X)
-    rows = Rows.weighted(matrix, np.ones(matrix.shape[0]))
-    some = rows.some(_RATES_ROWS, np.random.default_rng(0))
-    v = as_dense(some.read()).astype(np.float32)
-    h = converted._inference().transform(v)
-    converted._rates = vars(Rates(v.mean(axis=0), h.mean(axis=0), v.T @ h / len(v)))
-    converted._take_columns_from(rbm)
+def _attributes(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike) -> Attributes:
+    """Prepare a fit on the rows, and put the old model in the place of its result."""
+    fit: Any = RBMFit(converted, valid.open_source(converted, X, None, reset=True))
+    schema, job, ones = fit.schema, fit.job, np.ones(rbm.n_features_in_)
     if hasattr(rbm, "feature_names_in_"):
-        converted.visible_names_ = rbm.feature_names_in_
-        converted._columns |= {"names": rbm.feature_names_in_.tolist()}
+        schema = replace(schema, names=rbm.feature_names_in_.tolist())
+    # The rows may never light a column, but its weights must stay all the same.
+    seen = replace(job.encoder.statistics, minimum=0 * ones, maximum=ones)
+    encoder, hidden = Encoder(job.encoder.layer, seen), job.model.hidden
+    old = (rbm.components_, rbm.intercept_hidden_, rbm.intercept_visible_)
+    parameters = Parameters._make([*map(np.copy, old), np.ones_like(old[-1])])
+    rows = fit.source.rows.some(_STATISTICS_ROWS, np.random.default_rng(0))
+    v, model = as_dense(encoder.read(rows)), parameters.model(encoder, hidden)
+    chains = {"hidden": rbm.h_samples_.astype(np.float32)}
+    optimizer = replace(job.state, hidden_offset=rbm.h_samples_.mean(0), chains=chains)
+    statistics = model.statistics(v, rows.weights)
+    state = State(schema, encoder, hidden, optimizer, statistics, {})
+    columns = first_attributes(schema, column_attributes(rbm))
+    return fit.attributes() | state.attributes(parameters) | columns
 
 
 def _check_rows(rbm: BernoulliRBM, X: MatrixLike) -> None:

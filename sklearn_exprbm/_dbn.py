@@ -2,28 +2,21 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
-from itertools import pairwise
-from numbers import Integral
 from typing import Any, Literal, Self
 
-import numpy as np
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
-from . import _validation as valid
-from ._base import GenerativeTransformer
-from ._engine import check_size
-from ._estimator import with_template
-from ._fitting import Call
-from ._inference import Inference, pass_down
-from ._layer_choice import as_visible_units, asked_units
-from ._randomness import Purpose, derive_seed, to_seed
+from ._base import validation as valid
+from ._base.estimator import assign, set_nested_params
+from ._base.fitting import RBMFit, check_rbm
+from ._base.generative import GenerativeTransformer
+from ._base.layers import as_visible_units, asked_units
+from ._base.stack import choose_outputs
+from ._base.stacking import DBNFit, partial_fit_of
+from ._engine.cpu.layout import check_size
 from ._rbm import ExpRBM
-from ._sampling import Plan
-from ._source import LocalSource, Source, open_source
-from ._stacking import Greedy, check_ties, fine_tune
-from ._typing import Array, Matrix, MatrixLike, RandomState
+from ._utils.randomness import Purpose, derive_seed, to_seed
+from ._utils.typing import MatrixLike, RandomState
 from .units._groups import Group
 
 
@@ -49,7 +42,8 @@ class DBN(GenerativeTransformer):
         What the upper layers train on. Means suit features, and samples a likelihood.
     n_fine_tune_iter : int, default=0
         Epochs of the up-down algorithm, after the greedy training. It unties the
-        weights that lead up from those that lead down, below the top RBM.
+        weights that lead up from those that lead down, below the top RBM. That
+        RBM's ``batch_size`` and early stopping apply.
     fine_tune_rate_factor : float, default=0.3
         Multiplies each layer's own learning rate in those epochs.
     output_layers : int, sequence of int or "all", default=-1
@@ -68,6 +62,9 @@ class DBN(GenerativeTransformer):
         Empty, or after fine-tuning an entry for each layer below the top. The first's
         ``components_`` and ``intercept_hidden_`` lead up, and the second's
         ``components_`` and ``intercept_visible_`` lead down.
+    loss_curve_, validation_curve_ : list of float
+        As in ``ExpRBM``, for the epochs of fine-tuning and through the whole net. The
+        greedy epochs are in the curves of ``rbms_``.
     n_features_in_ : int
         Number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -117,10 +114,19 @@ class DBN(GenerativeTransformer):
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: MatrixLike, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        X_val: MatrixLike = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
         """Train each layer in turn, and then fine-tune them together.
 
-        After Ctrl-C the estimator is as it was before the call.
+        After Ctrl-C it keeps its last whole update, and can go on by ``partial_fit``.
+        A layer that it had not reached has its first weights.
 
         Parameters
         ----------
@@ -130,13 +136,21 @@ class DBN(GenerativeTransformer):
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row. Rows of zero weight are ignored.
+        X_val : {array-like, sparse matrix, DataFrame} or None, default=None
+            Rows to score after each epoch, for the ``validation_curve_`` of each layer
+            and of fine-tuning. Early stopping watches them.
+        sample_weight_val : array-like of shape (n_val_samples,), default=None
+            The weight of each of those rows.
 
         Returns
         -------
         self : DBN
             The fitted estimator.
         """
-        return self._fit(X, sample_weight, Call())
+        rbms, data = plan_layers(self), (X, sample_weight, X_val, sample_weight_val)
+        source = valid.open_source(self, *data, reset=True)
+        DBNFit(self, rbms, source, RBMFit).run(X, y, sample_weight)
+        return self
 
     def partial_fit(
         self, X: MatrixLike, y: Any = None, sample_weight: Any = None
@@ -160,7 +174,11 @@ class DBN(GenerativeTransformer):
         self : DBN
             The estimator.
         """
-        return self._fit(X, sample_weight, Call(is_chunk=True))
+        rbms, is_warm = plan_layers(self), self.__sklearn_is_fitted__()
+        source = valid.open_source(self, X, sample_weight, reset=not is_warm)
+        if not (is_warm and source.is_weightless):
+            partial_fit_of(self, rbms, source).run(X, y, sample_weight)
+        return self
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Get the parameters.
@@ -200,198 +218,78 @@ class DBN(GenerativeTransformer):
         self : DBN
             The estimator.
         """
-        of_layers = {
-            k: params.pop(k) for k in sorted(params) if k.startswith("layers__")
-        }
-        with self._unchanged_on_error():
-            super().set_params(**with_template(params, "rbm", self.rbm, ExpRBM))
-            for key, value in of_layers.items():
-                self._set_layer_param(key, value)
-            if self.__sklearn_is_fitted__():
-                self._move_layers()
-        return self
-
-    def _move_layers(self) -> None:
-        """Let the fitted layers follow ``device`` and ``n_threads``."""
-        if not _LAYERS.accepts(self.layers) or not (valid.NONE | RBM).accepts(self.rbm):
-            return  # the next fit says so
-        asked = [self._as_rbm(layer, i) for i, layer in enumerate(self.layers)]
-        for name in ("rbms_", "recognition_", "generative_"):
-            moved = [copy(rbm) for rbm in getattr(self, name)]
-            for rbm, like in zip(moved, asked, strict=False):
-                rbm.device, rbm.n_threads = like.device, like.n_threads
-            setattr(self, name, moved)
-
-    def _set_layer_param(self, key: str, value: Any) -> None:
-        index, _, name = key.removeprefix("layers__").partition("__")
-        layers = self._checked_layers()
-        if not index.isdecimal() or int(index) >= len(layers):
-            raise ValueError(
-                f"Invalid parameter {key!r}: the layers are numbered 0 to "
-                f"{len(layers) - 1}, as in 'layers__0__hidden_units'."
-            )
-        i = int(index)
-        layers[i] = (
-            self._as_rbm(layers[i], i).set_params(**{name: value}) if name else value
-        )
-        self.layers = layers if isinstance(self.layers, list) else tuple(layers)
-
-    def _checked_layers(self) -> list[int | ExpRBM]:
-        valid.check("rbm", self.rbm, valid.NONE | RBM)
-        valid.check("layers", self.layers, _LAYERS)
-        return list(self.layers)
-
-    def _as_rbm(self, layer: int | ExpRBM, index: int) -> ExpRBM:
-        if isinstance(layer, ExpRBM):
-            return clone(layer)
-        rbm = ExpRBM() if self.rbm is None else clone(self.rbm)
-        rbm.n_components = layer
-        if index > 0:
-            rbm.visible_units = "auto"
-        return rbm
-
-    def _make_layers(self) -> list[ExpRBM]:
-        """Give the unfitted RBMs, all checked before the first one trains."""
-        valid.check_parameters(self, _RULES)
-        seed = to_seed(self.random_state)
-        rbms = [
-            self._as_rbm(layer, i) for i, layer in enumerate(self._checked_layers())
-        ]
-        self._chosen_layers(len(rbms))
-        if self.n_fine_tune_iter and len(rbms) == 1:
-            raise ValueError(
-                "n_fine_tune_iter must be 0 for one layer, which is an RBM."
-            )
-        for i, rbm in enumerate(rbms):
-            rbm._check_parameters()
-            if self.n_fine_tune_iter:
-                rbm._hardware().require_cpu("Up-down fine-tuning")
-            if self.random_state is not None:
-                rbm.random_state = derive_seed(seed, Purpose.LAYERS, i)
-            rbm.verbose = self.verbose or rbm.verbose
-            if i > 0:
-                check_size(int(rbms[i - 1].n_components), int(rbm.n_components))
-                if valid.AUTO.accepts(rbm.visible_units):
-                    rbm.visible_units = as_visible_units(rbms[i - 1].hidden_units)
-                if any(isinstance(u, Group) for u, _ in asked_units(rbm.visible_units)):
-                    raise ValueError(
-                        f"layers[{i}] cannot have categorical or multinomial visible "
-                        "units, which suit the lowest layer alone."
-                    )
-        return rbms
-
-    def _fit(self, X: MatrixLike, sample_weight: Any, call: Call) -> Self:
-        rbms = self._make_layers()
-        is_warm = call.is_chunk and self.__sklearn_is_fitted__()
-        with self._unchanged_on_error():
-            if is_warm:
-                rbms = self._continue(rbms)
-            source = open_source(self, X, sample_weight, reset=not is_warm)
-            if is_warm and self.generative_:
-                self.rbms_ = rbms
-                self._fine_tune(source, n_epochs=None)
-                return self
-            if self.tied_init and not is_warm:
-                probe = clone(rbms[0])._fit(source, None, call._replace(trains=False))
-                check_ties(probe._encoder().layer, rbms)
-            Greedy(bool(self.tied_init), self.upper_input, call).run(rbms, source)
-            self.rbms_, self.recognition_, self.generative_ = rbms, [], []
-            if not is_warm:
-                self._seed, self._n_draws = rbms[-1]._seed, 0
-            if self.n_fine_tune_iter and call.trains and not call.is_chunk:
-                self._fine_tune(source, int(self.n_fine_tune_iter))
-        return self
-
-    def _continue(self, unfitted: list[ExpRBM]) -> list[ExpRBM]:
-        """Give copies of the fitted layers, with the parameters as they are now."""
-        layers = [
-            [rbm._asked_hidden_layer() for rbm in rbms]
-            for rbms in (unfitted, self.rbms_)
-        ]
-        if layers[0] != layers[1]:
-            raise ValueError(
-                "The layers' sizes or units have changed since the model was fitted, "
-                "so training cannot go on from it. Restore them, or call fit."
-            )
-        return [
-            copy(old).set_params(**new.get_params())
-            for old, new in zip(self.rbms_, unfitted, strict=True)
-        ]
-
-    def _fine_tune(self, source: Source, n_epochs: int | None) -> None:
-        assert isinstance(source, LocalSource)
-        if len(rows := source.expand(self.rbms_[0]._schema()).rows):
-            self.rbms_[0]._warn_of_misfits(rows)
-            self.recognition_, self.generative_, top = fine_tune(
-                self._stack(),
-                self.rbms_,
-                rows,
-                self.fine_tune_rate_factor,
-                n_epochs,
-                self.verbose,
-            )
-            self.rbms_ = [*self.rbms_[:-1], top]
-
-    def _draw(self, plan: Plan, seed: int) -> Array:
-        samplers = [
-            rbm._sampler(derive_seed(seed, Purpose.LAYERS, i))
-            for i, rbm in enumerate(
-                [*(self.generative_ or self.rbms_[:-1]), self.rbms_[-1]]
-            )
-        ]
-        try:
-            v = samplers[-1].from_scratch(plan)
-        except ValueError as error:
-            raise ValueError(
-                f"In the top RBM, where the chains run: {error}"
-            ) from error
-        for above, below in pairwise(reversed(samplers)):
-            v = below.from_hidden(above.decode(v, np.float32))
-        return v
-
-    def _features(self, rows: Matrix) -> Array:
-        stack, chosen, features = self._stack(), self._chosen_layers(), []
-        for i, layer in enumerate(stack[: chosen[-1] + 1]):
-            rows = layer.transform(rows)
-            if i in chosen:
-                features.append(rows)
-        return features[0] if len(features) == 1 else np.hstack(features)
-
-    def _decode(self, H: Matrix) -> Array:
-        stack = self._stack()[: self._chosen_layers()[-1] + 1]
-        return pass_down(stack, H[:, -stack[-1].model.hidden.size :])
-
-    def _chosen_layers(self, n_layers: int | None = None) -> list[int]:
-        valid.check("output_layers", self.output_layers, _OUTPUTS)
-        n_layers = n_layers or len(self.rbms_)
-        if isinstance(self.output_layers, str):
-            return list(range(n_layers))
-        chosen = np.atleast_1d(self.output_layers)
-        if not ((-n_layers <= chosen) & (chosen < n_layers)).all():
-            raise ValueError(
-                f"output_layers is {self.output_layers!r}, but the layers are numbered "
-                f"0 to {n_layers - 1}."
-            )
-        return np.unique(chosen % n_layers).tolist()
-
-    def _lowest(self) -> ExpRBM:
-        check_is_fitted(self)
-        return self.rbms_[0]
-
-    def _stack(self) -> list[Inference]:
-        check_is_fitted(self)
-        untied = [
-            replace(up._inference(), generative=down._inference().model)
-            for up, down in zip(self.recognition_, self.generative_, strict=True)
-        ]
-        return untied + [rbm._inference() for rbm in self.rbms_[len(untied) :]]
-
-    @property
-    def _n_features_out(self) -> int:
-        return sum(self.rbms_[i]._n_features_out for i in self._chosen_layers())
+        own = {k: x for k, x in params.items() if not k.startswith("layers__")}
+        draft = set_nested_params(self, own, "rbm", ExpRBM)
+        for key in sorted(params.keys() - own.keys()):
+            draft.layers = _with_layer_param(draft, key, params[key])
+        if self.__sklearn_is_fitted__():
+            assign(draft, _moved_layers(draft))
+        return assign(self, vars(draft))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "rbms_")
+
+
+def plan_layers(dbn: DBN) -> list[ExpRBM]:
+    """Give the unfitted RBMs, all checked before the first one trains."""
+    valid.check_parameters(dbn, _RULES)
+    seed, rbms = to_seed(dbn.random_state), _as_rbms(dbn)
+    choose_outputs(dbn.output_layers, len(rbms))
+    if dbn.n_fine_tune_iter and len(rbms) == 1:
+        raise ValueError("n_fine_tune_iter must be 0 for one layer, which is an RBM.")
+    for i, rbm in enumerate(rbms):
+        check_rbm(rbm)
+        if dbn.n_fine_tune_iter:
+            valid.hardware_of(rbm).require_cpu("Up-down fine-tuning")
+        if dbn.random_state is not None:
+            rbm.random_state = derive_seed(seed, Purpose.LAYERS, i)
+        rbm.verbose = dbn.verbose or rbm.verbose
+        if i > 0:
+            check_size(int(rbms[i - 1].n_components), int(rbm.n_components))
+            if valid.AUTO.accepts(rbm.visible_units):
+                rbm.visible_units = as_visible_units(rbms[i - 1].hidden_units)
+            if any(isinstance(u, Group) for u, _ in asked_units(rbm.visible_units)):
+                raise ValueError(
+                    f"layers[{i}] cannot have categorical or multinomial visible "
+                    "units, which suit the lowest layer alone."
+                )
+    return rbms
+
+
+def _as_rbms(dbn: DBN) -> list[ExpRBM]:
+    valid.check("rbm", dbn.rbm, valid.NONE | RBM)
+    valid.check("layers", dbn.layers, _LAYERS)
+    template, rbms = ExpRBM() if dbn.rbm is None else dbn.rbm, []
+    for i, layer in enumerate(dbn.layers):
+        rbms.append(rbm := clone(layer if isinstance(layer, ExpRBM) else template))
+        if not isinstance(layer, ExpRBM):
+            rbm.n_components = layer
+            rbm.visible_units = "auto" if i else rbm.visible_units
+    return rbms
+
+
+def _with_layer_param(dbn: DBN, key: str, value: Any) -> Sequence[int | ExpRBM]:
+    index, _, name = key.removeprefix("layers__").partition("__")
+    rbms, layers = _as_rbms(dbn), list(dbn.layers)
+    if not index.isdecimal() or (i := int(index)) >= len(layers):
+        raise ValueError(
+            f"Invalid parameter {key!r}: the layers are numbered 0 to "
+            f"{len(layers) - 1}, as in 'layers__0__hidden_units'."
+        )
+    layers[i] = rbms[i].set_params(**{name: value}) if name else value
+    return layers if isinstance(dbn.layers, list) else tuple(layers)
+
+
+def _moved_layers(dbn: DBN) -> dict[str, list[ExpRBM]]:
+    """Give copies of the fitted layers that follow ``device`` and ``n_threads``."""
+    if not (_LAYERS.accepts(dbn.layers) and (valid.NONE | RBM).accepts(dbn.rbm)):
+        return {}  # the next fit says so
+    names, asked = ("rbms_", "recognition_", "generative_"), _as_rbms(dbn)
+    moved = {name: list(map(copy, getattr(dbn, name))) for name in names}
+    for rbms in moved.values():
+        for rbm, like in zip(rbms, asked, strict=False):
+            rbm.device, rbm.n_threads = like.device, like.n_threads
+    return moved
 
 
 RBM = valid.Rule("an ExpRBM", lambda value: isinstance(value, ExpRBM))
@@ -401,24 +299,9 @@ FITTED_MODEL = valid.Rule(
     "imputer's rbm_ or a supervised net's dbn_)",
     MODEL.accepts,
 )
-_LAYERS = valid.Rule(
+_LAYERS = valid.list_of(
+    valid.COUNT | RBM,
     "a list or tuple of one or more layers, each an integer >= 1 or an ExpRBM",
-    lambda layers: (
-        isinstance(layers, list | tuple)
-        and len(layers) > 0
-        and all(map((valid.COUNT | RBM).accepts, layers))
-    ),
-)
-_OUTPUTS = valid.one_of("all") | valid.Rule(
-    "a layer's number or a list of them",
-    lambda x: (
-        isinstance(x, Integral)
-        or (
-            isinstance(x, list | tuple)
-            and bool(x)
-            and all(isinstance(i, Integral) for i in x)
-        )
-    ),
 )
 _RULES = {
     "tied_init": valid.BOOLEAN,

@@ -6,11 +6,21 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from . import _validation as valid
+from ._base import validation as valid
+from ._base.estimator import (
+    Attributes,
+    Estimator,
+    Fit,
+    assign,
+    column_attributes,
+    set_nested_params,
+)
+from ._base.fitting import RBMFit, check_rbm
+from ._base.stack import Stack
 from ._dbn import RBM
-from ._estimator import Estimator, with_template
 from ._rbm import ExpRBM
-from ._typing import MatrixLike
+from ._utils.progress import Task
+from ._utils.typing import MatrixLike
 
 
 class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -49,7 +59,15 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     def __init__(self, rbm: ExpRBM | None = None) -> None:
         self.rbm = rbm
 
-    def fit(self, X: MatrixLike, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        X_val: MatrixLike = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
         """Train the model.
 
         Parameters
@@ -60,6 +78,10 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row.
+        X_val : {array-like, sparse matrix, DataFrame} or None, default=None
+            Rows to score after each epoch, for ``rbm_.validation_curve_``.
+        sample_weight_val : array-like of shape (n_val_samples,), default=None
+            The weight of each of those rows.
 
         Returns
         -------
@@ -68,9 +90,11 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         """
         valid.check("rbm", self.rbm, valid.NONE | RBM)
         rbm = ExpRBM() if self.rbm is None else clone(self.rbm)
-        rbm._hardware().require_cpu("Imputation")
-        self.rbm_ = rbm.fit(X, sample_weight=sample_weight)
-        self._take_columns_from(rbm)
+        valid.hardware_of(rbm).require_cpu("Imputation")
+        check_rbm(rbm)
+        data = (X, sample_weight, X_val, sample_weight_val)
+        source = valid.open_source(self, *data, reset=True)
+        _ImputerFit(self, RBMFit(rbm, source)).run(X, y, sample_weight)
         return self
 
     def transform(self, X: MatrixLike) -> Any:
@@ -87,7 +111,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             Of the same kind as ``X``, with its other cells as they were.
         """
         check_is_fitted(self)
-        return self.rbm_._impute(valid.check_table(self, X, reset=False))
+        return Stack(self.rbm_).impute(valid.check_table(self, X, reset=False))
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, those of ``rbm`` too.
@@ -102,10 +126,25 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self : RBMImputer
             The estimator.
         """
-        with self._unchanged_on_error():
-            return super().set_params(**with_template(params, "rbm", self.rbm, ExpRBM))
+        return assign(self, vars(set_nested_params(self, params, "rbm", ExpRBM)))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+class _ImputerFit(Fit):
+    """Runs the fit of an imputer's own RBM."""
+
+    n_subtasks = 1
+
+    def __init__(self, imputer: RBMImputer, inner: RBMFit) -> None:
+        self.estimator, self._inner = imputer, inner
+
+    def train(self, task: Task) -> None:
+        task.delegate("rbm", self._inner.estimator, self._inner.run)
+
+    def attributes(self) -> Attributes:
+        rbm = self._inner.fitted()
+        return column_attributes(rbm) | {"rbm_": rbm}

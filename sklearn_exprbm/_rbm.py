@@ -1,58 +1,17 @@
 """The exponential-family restricted Boltzmann machine."""
 
-from dataclasses import replace
 from typing import Any, Literal, Self
 
-import numpy as np
-from numpy.typing import DTypeLike
-
-from . import _validation as valid
-from ._attributes import Start, as_fields, describe_units, save_layer, to_model
-from ._encoding import ColumnStatistics, Encoder, FrameForm, check_measurable
-from ._engine import Memory, check_hardware, check_size
-from ._fitted_rbm import FittedRBM
-from ._fitting import Call, cannot_continue, settle_visible_layer, warn_if_stuck
-from ._inference import float_dtype
-from ._layer import Layer, Placement
-from ._layer_choice import Units, asked_units, hidden_layer, place_visible_units
-from ._randomness import to_seed
-from ._rates import Rates
-from ._source import Source, is_weightless, open_source
-from ._training import Job, Settings, Training, follow_rates, follow_statistics, start
-from ._typing import Array, MatrixLike, RandomState
-
-_RULES = {
-    "n_components": valid.COUNT,
-    "visible_noise": valid.AUTO | valid.SHARE,
-    "sample_fractions": valid.AUTO | valid.BOOLEAN,
-    "algorithm": valid.one_of("cd", "pcd", "fpcd", "pt"),
-    "n_gibbs_steps": valid.SMALL_COUNT,
-    "n_temperatures": valid.TEMPERATURES,
-    "solver": valid.one_of("adam", "sgd"),
-    "learning_rate": valid.AUTO | valid.POSITIVE,
-    "learning_rate_schedule": valid.one_of("decay", "constant"),
-    "momentum": valid.BELOW_ONE,
-    "batch_size": valid.NONE | valid.COUNT,
-    "n_iter": valid.AUTO | valid.COUNT,
-    "n_iter_no_change": valid.NONE | valid.COUNT,
-    "validation_fraction": valid.NONE | valid.FRACTION,
-    "tol": valid.NOT_NEGATIVE,
-    "center": valid.BOOLEAN,
-    "alpha": valid.NOT_NEGATIVE,
-    "gradient_clip": valid.NONE | valid.POSITIVE,
-    "sparsity_target": valid.NONE | valid.FINITE,
-    "sparsity_cost": valid.NOT_NEGATIVE,
-    "init": valid.one_of("uniform", "sparse"),
-    "init_scale": valid.AUTO | valid.POSITIVE,
-    "shuffle": valid.BOOLEAN,
-    "warm_start": valid.BOOLEAN,
-    "n_threads": valid.NONE | valid.THREADS,
-    "device": valid.DEVICE,
-    "verbose": valid.WHOLE | valid.BOOLEAN,
-}
+from ._base import validation as valid
+from ._base.fitting import PartialFit, RBMFit, check_rbm
+from ._base.generative import GenerativeTransformer
+from ._base.layers import Units
+from ._base.stack import Stack
+from ._encoding.table import float_dtype
+from ._utils.typing import Array, MatrixLike, RandomState
 
 
-class ExpRBM(FittedRBM):
+class ExpRBM(GenerativeTransformer):
     """Restricted Boltzmann machine whose units may have any monotonic activation.
 
     It learns features, and a distribution to sample from, by contrastive divergence.
@@ -107,8 +66,8 @@ class ExpRBM(FittedRBM):
         Stop when the reconstruction error has not improved for this many epochs.
         An epoch of a small data set is only a few updates: allow it many.
     validation_fraction : float or None, default=0.1
-        The share of rows held out for ``n_iter_no_change``, if that is set. None
-        watches training rows instead.
+        The share of rows held out for ``n_iter_no_change``, if that is set and ``fit``
+        has no ``X_val``. None watches training rows instead.
     tol : float, default=1e-4
         The least fall in the error, as a share of it, that counts as an improvement.
     center : bool, default=True
@@ -166,8 +125,11 @@ class ExpRBM(FittedRBM):
     n_iter_ : int
         Epochs so far, counting one for each ``partial_fit``.
     loss_curve_ : list of float
-        The reconstruction error after each epoch, on the validation rows or else on a
-        fixed sample of 256 training rows.
+        The reconstruction error after each epoch, on the rows held out by
+        ``validation_fraction``, or else on a fixed sample of 256 training rows.
+    validation_curve_ : list of float
+        The same on ``X_val`` or on the held-out rows; empty if there were none, and NaN
+        for the epochs of a call that had none.
     n_features_in_ : int
         Number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -259,7 +221,15 @@ class ExpRBM(FittedRBM):
         self.verbose = verbose
         self.random_state = random_state
 
-    def fit(self, X: MatrixLike, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self,
+        X: MatrixLike,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        X_val: MatrixLike = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
         """Train the model.
 
         After Ctrl-C it keeps its last whole update, and can go on with ``warm_start``.
@@ -272,6 +242,11 @@ class ExpRBM(FittedRBM):
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row. Rows of zero weight are ignored.
+        X_val : {array-like, sparse matrix, DataFrame} or None, default=None
+            Rows to score after each epoch, for ``validation_curve_``. Early stopping
+            watches them, and then holds out no training rows.
+        sample_weight_val : array-like of shape (n_val_samples,), default=None
+            The weight of each of those rows.
 
         Returns
         -------
@@ -283,7 +258,11 @@ class ExpRBM(FittedRBM):
         ValueError
             If training diverges. The estimator is then left as it was.
         """
-        return self._fit(X, sample_weight, Call())
+        check_rbm(self)
+        data = (X, sample_weight, X_val, sample_weight_val)
+        source = valid.open_source(self, *data, reset=not RBMFit.is_warm(self))
+        RBMFit(self, source).run(X, y, sample_weight)
+        return self
 
     def partial_fit(
         self, X: MatrixLike, y: Any = None, sample_weight: Any = None
@@ -304,7 +283,12 @@ class ExpRBM(FittedRBM):
         self : ExpRBM
             The estimator.
         """
-        return self._fit(X, sample_weight, Call(is_chunk=True))
+        check_rbm(self)
+        is_warm = PartialFit.is_warm(self)
+        source = valid.open_source(self, X, sample_weight, reset=not is_warm)
+        if not (is_warm and source.is_weightless):
+            PartialFit(self, source).run(X, y, sample_weight)
+        return self
 
     def gibbs(
         self, X: MatrixLike, n_steps: int = 1, *, random_state: RandomState = None
@@ -325,15 +309,15 @@ class ExpRBM(FittedRBM):
         X_new : {ndarray, DataFrame} of shape (n_samples, n_features)
             Where the chains end. Multinomial counts keep each row's total.
         """
-        writer = self._lowest()._writer()
+        stack = Stack(self)
         valid.check("n_steps", n_steps, valid.COUNT)
-        table = valid.check_table(self, X, reset=False)
-        rows = writer.schema.expand(table)
-        seed = self._seed_for_call(random_state)
-        sampler = self._sampler(seed)
-        v = sampler.from_rows(rows, int(n_steps))
-        values = sampler.decode(v, float_dtype(rows), writer.schema.totals(table))
-        return writer.samples(values, seed, like=X)
+        table, writer = stack.table(X), stack.lowest.writer
+        rows = writer.schema.read(table)
+        with self._seed_for_call(stack, random_state) as seed:
+            sampler = stack.lowest.sampler(seed)
+            v = sampler.from_rows(rows, int(n_steps))
+            values = sampler.decode(v, float_dtype(rows), writer.schema.totals(table))
+            return writer.samples(values, seed, like=X)
 
     def free_energy(self, X: MatrixLike) -> Array:
         """Compute the free energy: minus the log-probability, up to a constant.
@@ -351,7 +335,8 @@ class ExpRBM(FittedRBM):
         free_energy : ndarray of shape (n_samples,), dtype float64
             Lower for a row that the model finds more likely.
         """
-        return self._inference().energies(self._read(X))
+        stack = Stack(self)
+        return stack.lowest.inference.energies(stack.read(X))
 
     def energy(self, X: MatrixLike, H: MatrixLike) -> Array:
         """Compute the joint energy of visible and hidden values.
@@ -368,144 +353,11 @@ class ExpRBM(FittedRBM):
         energy : ndarray of shape (n_samples,), dtype float64
             The energy of each pair of rows.
         """
-        inference = self._inference()
-        X = self._read(X)
-        H = valid.check_hidden(H, self._n_features_out)
+        stack = Stack(self)
+        X, H = stack.read(X), valid.check_hidden(H, stack.n_outputs)
         if X.shape[0] != H.shape[0]:
             raise ValueError(f"X has {X.shape[0]} rows, but H has {H.shape[0]}.")
-        return inference.energies(X, H)
+        return stack.lowest.inference.energies(X, H)
 
-    def _check_parameters(self) -> None:
-        valid.check_parameters(self, _RULES)
-        check_hardware(self._hardware())
-        if self.algorithm == "pt":
-            self._hardware().require_cpu("algorithm='pt'")
-        asked_units(self.visible_units)
-        target = self.sparsity_target
-        for unit, _, _ in self._asked_hidden_layer().segments:
-            if target is not None and not unit.bounds[0] < target < unit.bounds[1]:
-                raise ValueError(
-                    f"sparsity_target must be within {unit.bounds}, the range of "
-                    f"{unit.name!r} units; got {target!r}."
-                )
-
-    def _asked_hidden_layer(self) -> Layer:
-        return hidden_layer(self.hidden_units, int(self.n_components))
-
-    def _is_warm(self, call: Call) -> bool:
-        return self.__sklearn_is_fitted__() and (call.is_chunk or self.warm_start)
-
-    def _fit(
-        self, X: MatrixLike, sample_weight: Any, call: Call, first: Start | None = None
-    ) -> Self:
-        """Train on an ``X`` or a `Source`, from the ``first`` parameters if given."""
-        self._check_parameters()
-        is_warm = self._is_warm(call)
-        with self._unchanged_on_error():
-            source = open_source(self, X, sample_weight, reset=not is_warm)
-            if is_weightless(source):
-                if is_warm and call.is_chunk:
-                    return self
-                raise valid.no_weight()
-            asked = self._learn_columns(source, is_warm, call.is_chunk)
-            source = source.expand(self._schema())
-            job = self._prepare(
-                source.statistics(), asked, is_warm, call.is_chunk, first
-            )
-            training, interrupt = source.training(job), None
-            try:
-                if call.trains:
-                    training.run()
-            except KeyboardInterrupt as error:
-                interrupt = error
-            self._keep(training, source.dtype, is_warm, call.is_chunk)
-        if interrupt:
-            raise interrupt
-        if call.trains and call.warns_if_stuck and not call.is_chunk:
-            warn_if_stuck(training.stuck_share())
-        return self
-
-    def _learn_columns(
-        self, source: Source, is_warm: bool, is_chunk: bool
-    ) -> list[Placement]:
-        """Note what the columns hold, and place the units that are asked for."""
-        names = self._schema().names if is_warm else source.names
-        asked = place_visible_units(self.visible_units, names, source.header)
-        if not is_warm:
-            schema, form = source.learn_schema(asked, is_chunk), source.frame_form(None)
-            check_size(int(schema.starts[-1]), int(self.n_components))
-            # The names may be a range, which skops cannot load.
-            self._columns = as_fields(schema) | {"names": list(schema.names)}
-            self._frame_form = as_fields(form) if form else None
-            generic = [f"x{i}" for i in range(self.n_features_in_)]
-            names = schema.expand_names(getattr(self, "feature_names_in_", generic))
-            self.visible_names_ = np.array(names, dtype=object)
-        elif self._frame_form:
-            self._frame_form = as_fields(
-                source.frame_form(FrameForm(**self._frame_form))
-            )
-        return self._schema().expand_placements(asked)
-
-    def _settings(self) -> Settings:
-        return valid.gather(Settings, self)
-
-    def _prepare(
-        self,
-        statistics: ColumnStatistics,
-        asked: list[Placement],
-        is_warm: bool,
-        is_chunk: bool,
-        first: Start | None,
-    ) -> Job:
-        settings = self._settings()
-        if is_chunk:
-            settings = replace(
-                settings,
-                n_iter=1,
-                n_iter_no_change=None,
-                learning_rate_schedule="constant",
-            )
-        hidden, names = self._asked_hidden_layer(), self._column_names()
-        check_measurable(statistics, names)
-        old = self._inference() if is_warm else None
-        fitted = old.model.visible if old else None
-        is_auto = valid.AUTO.accepts(self.visible_units)
-        is_table = is_auto and bool(self._schema().levels)
-        layer = settle_visible_layer(
-            asked, fitted, statistics, names, is_chunk, is_table
-        )
-        if old is None:
-            encoder = Encoder(layer, statistics)
-            model, memory = start(encoder, hidden, settings, to_seed(self.random_state))
-            if first is not None:
-                model = to_model(first.attributes, encoder, hidden)
-                memory.hidden_offset = first.hidden_means
-            return Job(model, memory, encoder, settings)
-        if hidden != old.model.hidden:
-            raise cannot_continue("n_components or hidden_units")
-        encoder = Encoder(layer, old.encoder.statistics.merge(statistics))
-        memory = Memory(**self._memory)
-        model = follow_statistics(old.model, memory, old.encoder, encoder, settings)
-        return Job(model, memory, encoder, settings, self.n_iter_)
-
-    def _keep(
-        self, training: Training, dtype: DTypeLike, is_warm: bool, is_chunk: bool
-    ) -> None:
-        """Set the fitted state, which is all plain arrays, numbers and names."""
-        model, memory, rates = training.results()
-        if is_warm and is_chunk:
-            earlier = Rates(**self._rates)
-            rates = follow_rates(earlier, rates, self._encoder(), training.encoder)
-        if is_warm:
-            dtype = np.result_type(dtype, self.components_.dtype)
-        else:
-            self._seed, self._n_draws = memory.seed, 0
-            self.loss_curve_: list[float] = []
-        self._set_parameters(model, training.encoder, dtype)
-        self.visible_units_ = describe_units(model.visible, self._schema())
-        self.learning_rate_ = float(training.learning_rate)
-        self.loss_curve_ = self.loss_curve_ + training.errors
-        self.n_iter_: int = len(self.loss_curve_)
-        self._layers = save_layer(model.visible), save_layer(model.hidden)
-        self._statistics = vars(training.encoder.statistics)
-        self._memory, self._rates = vars(memory), vars(rates)
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_state")

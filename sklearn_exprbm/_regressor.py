@@ -1,14 +1,13 @@
 """A deep belief net fine-tuned as a regressor."""
 
-from typing import Any, Self
+from typing import ClassVar
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from . import _validation as valid
-from ._fine_tuned import FineTuned
-from ._training import squared_error
-from ._typing import Array, MatrixLike
+from ._supervised import FineTuned, Objective
+from ._training.backpropagation import squared_error
+from ._utils.typing import Array, MatrixLike
 
 
 class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTuned):
@@ -42,7 +41,7 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTuned):
         Hold rows out of fine-tuning, stop when their loss has stalled, and keep the
         weights of its best epoch.
     validation_fraction : float, default=0.1
-        The share of rows to hold out.
+        The share of rows to hold out, unless ``fit`` has ``X_val``.
     n_iter_no_change : int, default=10
         Epochs to wait for an improvement.
     tol : float, default=1e-4
@@ -61,8 +60,11 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTuned):
         its missing cells.
     loss_curve_ : list of float
         The mean training loss of each epoch, with the noise.
+    validation_curve_ : list of float
+        That of ``X_val``, or of the rows that ``early_stopping`` holds out, without the
+        noise. Empty if there are none.
     validation_loss_curve_ : list of float
-        That of the held-out rows, without it. Empty unless ``early_stopping``.
+        The same as ``validation_curve_``.
     n_iter_ : int
         Epochs of fine-tuning that were run.
     n_features_in_ : int
@@ -84,49 +86,7 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTuned):
     True
     """
 
-    def fit(self, X: MatrixLike, y: Any, sample_weight: Any = None) -> Self:
-        """Pre-train the net, and fine-tune it on the targets.
-
-        After an error or Ctrl-C the estimator is as it was before the call.
-
-        Parameters
-        ----------
-        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
-            The rows.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            Their targets, on any scale.
-        sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each row. Rows of zero weight are ignored.
-
-        Returns
-        -------
-        self : DBNRegressor
-            The fitted estimator.
-        """
-        self._check_parameters()
-        with self._unchanged_on_error():
-            y = valid.check_targets(
-                self, X, y, multi_output=True, y_numeric=True
-            ).astype(np.float64)
-            weights = valid.check_weights(sample_weight, len(y))
-            valid.check_some_weight(weights)
-            counted, shares = y[weights > 0], weights[weights > 0]
-            self._offset = np.average(counted, 0, shares)
-            reach = np.abs(counted - self._offset).max(
-                axis=0
-            )  # keeps the squares finite
-            spreads = (counted - self._offset) / np.where(reach > 0, reach, 1)
-            self._scale = reach * np.sqrt(np.average(spreads**2, 0, shares))
-            targets = (y - self._offset) / np.where(self._scale > 0, self._scale, 1)
-            targets = targets.reshape(len(y), -1)
-            self._fit(
-                X,
-                targets,
-                squared_error,
-                np.zeros(targets.shape[1]),
-                (weights, weights),
-            )
-        return self
+    _target_options: ClassVar = {"multi_output": True, "y_numeric": True}
 
     def predict(self, X: MatrixLike) -> Array:
         """Predict the targets.
@@ -144,3 +104,19 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTuned):
         outputs = self._outputs(X)
         outputs = (outputs * self._scale + self._offset).astype(outputs.dtype)
         return outputs.reshape(len(outputs), *np.shape(self._offset))
+
+    def _objective(self, y: Array, weights: Array) -> Objective:
+        counted, shares = y[weights > 0].astype(np.float64), weights[weights > 0]
+        offset = np.average(counted, 0, shares)
+        reach = np.abs(counted - offset).max(axis=0)  # keeps the squares finite
+        spreads = (counted - offset) / np.where(reach > 0, reach, 1)
+        scale = reach * np.sqrt(np.average(spreads**2, 0, shares))
+
+        def encode(y: Array, weights: Array) -> tuple[Array, Array]:
+            if (n := y[0].size) != offset.size:
+                raise ValueError(f"y_val has {n} targets, but y has {offset.size}.")
+            targets = y.reshape(len(y), n).astype(np.float64) - offset
+            return targets / np.where(scale > 0, scale, 1), weights
+
+        attributes = {"_offset": offset, "_scale": scale}
+        return Objective(squared_error, np.zeros(offset.size), encode, attributes)

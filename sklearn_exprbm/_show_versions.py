@@ -5,8 +5,7 @@ from importlib.metadata import version
 
 from threadpoolctl import threadpool_info
 
-from ._engine.instruction_sets import available, chosen, kernels
-from ._engine.threads import count_threads
+from ._engine.cpu.runtime import available, chosen, count_threads, kernels
 from ._version import __version__
 
 

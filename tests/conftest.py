@@ -7,7 +7,8 @@ from engines import ENGINES, use_cpu_tensors, use_oracle_numbers
 from hypothesis import settings
 from sklearn.datasets import load_digits, load_iris
 
-from sklearn_exprbm._engine import Hardware, instruction_sets
+from sklearn_exprbm._engine.cpu import runtime
+from sklearn_exprbm._engine.interface import Hardware
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=25
@@ -19,10 +20,12 @@ os.environ.setdefault("MPLBACKEND", "agg")
 @pytest.fixture(autouse=True)
 def seeded_entropy(monkeypatch):
     """Make ``random_state=None`` differ between calls, but not between runs."""
-    monkeypatch.setattr("sklearn_exprbm._randomness.randbits", Random(0).getrandbits)
+    monkeypatch.setattr(
+        "sklearn_exprbm._utils.randomness.randbits", Random(0).getrandbits
+    )
 
 
-@pytest.fixture(params=instruction_sets.available())
+@pytest.fixture(params=runtime.available())
 def instruction_set(request, monkeypatch):
     """Force each instruction set that this machine can run."""
     monkeypatch.setenv("SKLEARN_EXPRBM_ISA", request.param)

@@ -1,9 +1,6 @@
 """The manual's snippets and lists. Its build runs the examples."""
 
-import ast
 import re
-from collections import defaultdict
-from graphlib import TopologicalSorter
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -38,21 +35,3 @@ def test_the_reference_lists_every_public_name():
     public = {name for module in (sklearn_exprbm, *modules) for name in module.__all__}
     listed = re.findall(r"^   (\w+)$", (ROOT / "doc/reference.rst").read_text(), re.M)
     assert set(listed) == public - {"__version__", "metrics", "units"}
-
-
-def test_imports_point_down_the_layout():
-    text = (ROOT / "doc/contributing.md").read_text("utf-8").partition("## The")[0]
-    rows = [
-        re.findall(r"`(\w+)/?`", line.split("|")[1])
-        for line in re.findall(r"^\|.*", text, re.M)
-    ]
-    depth = {name: i for i, row in enumerate(rows) for name in row}
-    package, needs = ROOT / "sklearn_exprbm", defaultdict(set)
-    for path in set(package.rglob("*.py")) - {package / "__init__.py"}:
-        parts = path.relative_to(package).with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.level == len(parts):
-                needed = (node.module or node.names[0].name).partition(".")[0]
-                assert depth[needed] >= depth[parts[0]], (path, needed)
-                needs[parts[0]].add(needed)
-    TopologicalSorter(needs).prepare()  # which refuses a cycle

@@ -23,7 +23,7 @@ def small(kind=DBNClassifier, **options):
 
 
 @pytest.mark.parametrize("pretrain", [True, False])
-def test_a_table_with_gaps_and_text_labels(iris, pretrain):
+def test_a_table_with_missing_values_and_text_labels(iris, pretrain):
     frame = pd.DataFrame(iris * 1e6, columns=list("abcd")).assign(
         c=np.where(iris[:, 2] > 4.8, "long", "short")
     )
@@ -62,7 +62,7 @@ def test_targets_are_learnt_where_pretraining_finds_nothing():
 
 
 def test_the_net_starts_as_the_pretrained_one(iris, monkeypatch):
-    monkeypatch.setattr("sklearn_exprbm._training.revival._MIN_SIGNAL", -1)
+    monkeypatch.setattr("sklearn_exprbm._training.backpropagation._MIN_SIGNAL", -1)
     regressor = small(DBNRegressor, learning_rate=1e-30, n_iter=1)
     regressor.set_params(dbn__rbm__hidden_units="gaussian").fit(iris, iris[:, 0])
     regressor._parameters[-1] = (np.eye(16)[:, :1], np.zeros(1))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._typing import Array
+from .._utils.typing import Array
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _TIMES = {
@@ -26,7 +26,7 @@ class ColumnType(NamedTuple):
     """A column's dtype in plain terms, which any version of its library can read."""
 
     kind: str  # "real", "integer", "boolean", "text", "category", "time" or "other"
-    dtype: str
+    name: str
     categories: tuple[Any, ...] = ()
     ordered: bool = False
 
@@ -35,20 +35,13 @@ class ColumnType(NamedTuple):
         return self.kind in ("text", "category")
 
 
-def library_of(X: object) -> str | None:
-    """Name the library if ``X`` is one of its DataFrames."""
-    for cls in type(X).__mro__:
-        library = cls.__module__.partition(".")[0]
-        if cls.__name__ == "DataFrame" and library in ("pandas", "polars"):
-            return library
-    return None
-
-
 def adapter(library: str | None) -> "Pandas | Polars":
     return Pandas() if library == "pandas" else Polars()
 
 
 class Pandas:
+    """Reads and makes pandas columns."""
+
     real = ColumnType("real", "float64")
     text = ColumnType("text", "object")
 
@@ -97,7 +90,7 @@ class Pandas:
     def make_column(self, values: Array, form: ColumnType) -> Any:
         if form.kind == "category":
             return self._pd.Categorical(values, form.categories, form.ordered)
-        return self._pd.Series(values, dtype=values.dtype).astype(form.dtype)
+        return self._pd.Series(values, dtype=values.dtype).astype(form.name)
 
     def infer_column(self, values: Array) -> Any:
         return self._pd.Series(values, dtype=object)
@@ -106,7 +99,7 @@ class Pandas:
         series = (self._pd.Series(column).reset_index(drop=True) for column in columns)
         frame = self._pd.DataFrame(dict(enumerate(series)))
         frame.columns = names
-        if library_of(like) == "pandas":
+        if isinstance(like, self._pd.DataFrame):
             frame.index = like.index
         return frame
 
@@ -115,6 +108,8 @@ class Pandas:
 
 
 class Polars:
+    """Reads and makes polars columns."""
+
     real = ColumnType("real", "Float64")
     text = ColumnType("text", "String")
 
@@ -152,9 +147,7 @@ class Polars:
     def make_column(self, values: Array, form: ColumnType) -> Any:
         pl = self._pl
         dtype = (
-            pl.Enum(form.categories)
-            if form.dtype == "Enum"
-            else getattr(pl, form.dtype)
+            pl.Enum(form.categories) if form.name == "Enum" else getattr(pl, form.name)
         )
         items = values.tolist() if values.dtype == object else values
         return pl.Series(values=items, strict=False).cast(dtype)

@@ -1,240 +1,193 @@
-"""From the columns of ``X`` to the model's, where each level of a category has one."""
+"""The codecs of all the columns of ``X``, and reading ``X`` through them."""
 
-import warnings
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy import sparse
 
-from .._layer import Placement
-from .._typing import Array, Matrix
-from ..units import Categorical, Multinomial
-from .blocks import as_dense, read_rows
-from .census import Census
-from .table import Table, check_text_is_categories
+from .._model.layer import Placement
+from .._utils.typing import Array, Matrix
+from .._utils.warnings import warn
+from .codecs import CODECS
+from .codecs.base import Candidate, Codec, Summary
+from .codecs.numbers import Numbers
+from .frames import ColumnType
+from .table import Table, as_dense, read_rows
 
-_MAX_AUTO_TOTAL = 1000
+
+def summarize(table: Table, asked: Sequence[Placement], rows: Array) -> Summary:
+    """Let each codec summarise, among some ``rows``, the columns that it is offered."""
+    parts = {
+        candidate: candidate.codec.summarize(table, candidate.columns, rows)
+        for candidate in _candidates(table, asked)
+    }
+    return Summary(table.names, table.library, table.types, parts)
+
+
+def _candidates(table: Table, asked: Sequence[Placement]) -> Iterator[Candidate]:
+    kinds = {j: column_type.kind for j, column_type in enumerate(table.types)}
+    for unit, placed in asked:
+        columns = tuple(placed.tolist())
+        kinds |= dict.fromkeys(columns, "named")
+        for codec in (codec for codec in CODECS if codec.unit_type is type(unit)):
+            groups = [columns] if codec.is_group else zip(columns)
+            yield from (Candidate(codec, group, unit) for group in groups)
+    for j, kind in kinds.items():
+        yield from (Candidate(c, (j,), None) for c in CODECS if kind in c.dtype_kinds)
+    if table.library:
+        yield Candidate(Numbers, (), None)
 
 
 @dataclass(frozen=True)
 class Schema:
-    names: Sequence[Any]  # of the columns of X: a frame's own, or their numbers
-    levels: dict[int, list[Any]]  # of each column of categories
-    # For each group of counts: its first column in X and the one after its last, the
-    # total that longer rows are scaled down to, and the median total.
-    counts: list[tuple[int, int, int, int]]
-    one_hot: list[tuple[int, int]]  # the spans of categories that X has as levels
-    empty: list[int]  # columns with no values, which may prove to be text
+    """How the columns of ``X`` map to the model's. The codecs cover them in order."""
+
+    names: Sequence[Any]  # a frame's own, or the columns' positions
+    codecs: Sequence[Codec]
+    library: str | None = None  # of a frame
+    types: Sequence[ColumnType] = ()  # of a frame's columns
 
     @classmethod
-    def learn(
-        cls, census: Census, placements: Sequence[Placement], is_chunk: bool
-    ) -> Self:
-        """Find the levels and totals, given the units asked for."""
-        levels, counts, one_hot, asked = {}, [], [], set()
-        tallies = dict(census.tallies)
-        for unit, columns in placements:
-            start, stop = int(columns[0]), int(columns[-1]) + 1
-            asked |= set(columns.tolist())
-            if census.n_hot.get(start, 0) > census.n_rows / 2:
-                one_hot.append((start, stop))
-                tallies = {j: t for j, t in tallies.items() if not start <= j < stop}
-            elif isinstance(unit, Multinomial):
-                median = census.median_total(start)
-                total = (
-                    min(median, _MAX_AUTO_TOTAL)
-                    if unit.total == "auto"
-                    else unit.n_draws
-                )
-                counts.append((start, stop, total, median))
-        for j, tally in sorted(tallies.items()):
-            form = census.label_types.get(j)
-            if form and form.kind == "text" and j not in asked:
-                check_text_is_categories(tally, census.names[j])
-            if found := _find_levels(tally, form.categories if form else (), is_chunk):
-                levels[j] = found
-        empty = [j for j in census.label_types.keys() - asked if j not in levels]
-        empty += np.flatnonzero(census.is_empty).tolist()
-        return cls(census.names, levels, counts, one_hot, empty)
+    def learn(cls, summary: Summary) -> Self:
+        n_columns, codecs = len(summary.names), []
+        is_free = np.ones(n_columns, bool)
+        offered = (x for kind in CODECS for x in summary.parts if x.codec is kind)
+        for candidate in offered:
+            is_open = is_free[candidate.columns[0]]
+            if is_open and (codec := candidate.codec.learn(candidate, summary)):
+                codecs.append(codec)
+                is_free[codec.start : codec.stop] = False
+        rest = Numbers.unknown(n_columns)
+        if summary.library:
+            rest = Numbers.learn(Candidate(Numbers, (), None), summary)
+        return cls(summary.names, cover(codecs, rest), summary.library, summary.types)
+
+    def after(self, counts: Array) -> Self:
+        """Take in the `count_values` of later rows."""
+        codecs = [c.after(counts) if isinstance(c, Numbers) else c for c in self.codecs]
+        return replace(self, codecs=codecs)
 
     @cached_property
-    def starts(self) -> Array:
-        """Where each column of ``X`` starts among the model's, and then the end."""
-        widths = np.ones(len(self.names) + 1, np.intp)
-        widths[0] = 0
-        for j, levels in self.levels.items():
-            widths[j + 1] = len(levels)
-        return widths.cumsum()
+    def spans(self) -> list[tuple[Codec, slice]]:
+        """Each codec, with its columns among the model's."""
+        stops = np.cumsum([codec.width for codec in self.codecs]).tolist()
+        return list(zip(self.codecs, map(slice, [0, *stops], stops), strict=True))
 
-    def expand_names(self, names: Sequence[Any]) -> Sequence[Any]:
-        if not self.levels:
-            return names
-        expanded = []
-        for j, name in enumerate(names):
-            levels = self.levels.get(j)
-            expanded += [f"{name}={level}" for level in levels] if levels else [name]
-        return expanded
+    @property
+    def width(self) -> int:
+        return self.spans[-1][1].stop
 
-    def expand_placements(self, placements: Sequence[Placement]) -> list[Placement]:
-        """Place the units among the model's columns, each group by itself."""
-        starts, totals = self.starts, {start: n for start, _, n, _ in self.counts}
-        placed = [
-            Placement(Categorical(), np.arange(starts[j], starts[j + 1]))
-            for j in self.levels
-        ]
-        for unit, columns in placements:
-            first = int(columns[0])
-            if unit == Multinomial():
-                unit = Multinomial(totals.get(first, 1))
-            if first in dict(self.one_hot) or not isinstance(unit, Categorical):
-                placed.append(Placement(unit, starts[columns]))
-        return placed
-
-    def expand(self, table: Table, is_strict: bool = False) -> Matrix:
-        """Give ``X`` in the model's columns, which are worked out as rows are read.
-
-        Unseen categories are missing cells, or an error if ``is_strict``.
-        """
-        numbers, codes, unseen = table.numbers, {}, []
-        for j in table.labels.keys() - self.levels.keys():
-            numbers = numbers.copy() if numbers is table.numbers else numbers
-            texts = [x for x in table.values(j) if isinstance(x, str)]
-            if texts and j in self.empty:
-                numbers[:, j] = np.nan
-                unseen.append(f"{texts[0]!r} in column {self.names[j]!r}")
-            else:
-                numbers[:, j] = _as_numbers(table.labels[j], self.names[j])
-        for j, levels in self.levels.items():
-            index = {level: code for code, level in enumerate(levels)} | {None: -1}
-            values = table.values(j)
-            codes[j] = np.array([index.get(value, -2) for value in values], np.int32)
-            unseen += [
-                f"{values[row]!r} in column {self.names[j]!r}"
-                for row in np.flatnonzero(codes[j] == -2)[:1]
-            ]
-        if unseen and is_strict:
-            raise ValueError(
-                f"These categories were not seen in fit: {', '.join(unseen)}."
-            )
-        if unseen:
-            warnings.warn(
-                "Categories that were not seen in fit are treated as missing: "
-                f"{', '.join(unseen)}.",
-                stacklevel=5,
-            )
-        if not (self.levels or self.counts or self.one_hot):
-            return numbers
-        expanded: Any = Expanded(self, numbers, codes)
-        return expanded
-
-    def collapse(self, cells: Array) -> Array:
-        """Add up the cells of each category's levels."""
-        return (
-            np.add.reduceat(cells, self.starts[:-1], axis=1) if self.levels else cells
+    @cached_property
+    def sources(self) -> Array:
+        """The column of ``X`` that each of the model's comes from."""
+        return np.concatenate(
+            [np.resize(np.arange(c.start, c.stop), c.width) for c in self.codecs]
         )
 
-    def totals(self, source: Table | int, total: int | None = None) -> Array:
-        """Give each row's total in each multinomial group, for a table or so many rows.
+    @property
+    def has_labels(self) -> bool:
+        return any(codec.dtype_kinds for codec in self.codecs)
 
-        Where there is none, it is ``total`` or else the median.
+    def codec_at(self, column: int) -> Codec:
+        return self.codecs[bisect_right(self.codecs, column, key=lambda c: c.stop)]
+
+    def visible_names(self, names: Sequence[Any] | None = None) -> list[Any]:
+        names = self.names if names is None else names
+        return [name for codec in self.codecs for name in codec.visible_names(names)]
+
+    def place(self, asked: Sequence[Placement]) -> list[Placement]:
+        """Place the codecs' units and the user's among the model's columns."""
+        return [
+            Placement(codec.unit, np.arange(span.start, span.stop))
+            for codec, span in self.spans
+            if codec.unit
+        ] + [
+            Placement(unit, self.sources.searchsorted(columns))
+            for unit, columns in asked
+            if not self.codec_at(columns[0]).serves(unit)
+        ]
+
+    def read(self, table: Table, is_strict: bool = False) -> Matrix:
+        """Give ``X`` in the model's columns, which are worked out as rows are read.
+
+        Unseen categories are missing values, or an error if ``is_strict``.
         """
-        n_rows = source if isinstance(source, int) else source.shape[0]
-        totals = np.full((n_rows, len(self.counts)), np.nan)
-        for column, (start, stop, _, median) in zip(totals.T, self.counts, strict=True):
-            if isinstance(source, Table):
-                column[:] = np.rint(source.row_sums(start, stop))
-            column[np.isnan(column)] = median if total is None else total
-        return totals
+        cells: dict[int, Array] = {}
+        unseen: list[str] = []
+        for codec in self.codecs:
+            cells |= codec.read(table, unseen)
+        found = ", ".join(unseen)
+        if unseen and is_strict:
+            raise ValueError(f"These categories were not seen in fit: {found}.")
+        if unseen:
+            warn(
+                f"Categories that were not seen in fit are treated as missing: {found}."
+            )
+        is_plain = not cells and all(codec.unit is None for codec in self.codecs)
+        expanded: Any = Expanded(self, table.numbers, cells)
+        return table.numbers if is_plain else expanded
+
+    def collapse(self, values: Array) -> Array:
+        """Add up the model's columns that come from each one of ``X``."""
+        starts = self.sources.searchsorted(np.arange(len(self.names)))
+        return np.add.reduceat(values, starts, axis=1)
+
+    def totals(self, rows: Table | int, total: int | None = None) -> list[Array]:
+        return [sums for codec in self.codecs for sums in codec.totals(rows, total)]
+
+
+def cover(codecs: Sequence[Codec], rest: Numbers) -> list[Codec]:
+    """Put codecs in order, with runs of the ``rest`` between them."""
+    ordered = sorted(codecs, key=lambda codec: codec.start)
+    starts = [0, *(codec.stop for codec in ordered)]
+    stops = [*(codec.start for codec in ordered), rest.stop]
+    runs = [rest.between(a, b) for a, b in zip(starts, stops, strict=True) if a < b]
+    return sorted([*ordered, *runs], key=lambda codec: codec.start)
 
 
 @dataclass(frozen=True)
 class Expanded:
-    """A matrix of the model's columns, as far as reading its rows goes."""
+    """Acts as a matrix of the model's columns, as far as reading its rows goes."""
 
     schema: Schema
     numbers: Matrix
-    codes: dict[int, Array]  # negative where missing
+    cells: dict[int, Array]  # the columns that the codecs have replaced
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.numbers.shape[0], int(self.schema.starts[-1])
+        return self.numbers.shape[0], self.schema.width
 
     @property
     def dtype(self) -> np.dtype[Any]:
         return self.numbers.dtype
 
-    def __getitem__(self, rows: slice | Array) -> Matrix:
+    def coded(self, rows: slice | Array) -> Matrix:
+        """Give a copy of rows, with one number for each cell of ``X``."""
         block: Any = read_rows(self.numbers, rows)
         block = block.astype(np.float32 if block.dtype == np.float32 else np.float64)
-        has_gaps = issparse(self.numbers) and np.isnan(block.data).any()
-        if self.codes or self.schema.one_hot or has_gaps:
+        if self.cells:
             block = as_dense(block)
-        for start, stop, total, _ in self.schema.counts:
-            self._scale(block, start, stop, total)
-        for start, stop in self.schema.one_hot:
-            _settle_one_hot(block[:, start:stop], self.schema.names[start])
-        if not self.codes:
-            return block
-        starts = self.schema.starts
-        out = np.repeat(block, np.diff(starts), axis=1)
-        for j, codes in self.codes.items():
-            some = codes[rows][:, None]
-            one_hot = some == np.arange(starts[j + 1] - starts[j])
-            out[:, starts[j] : starts[j + 1]] = np.where(some < 0, np.nan, one_hot)
-        return out
+        for j, cells in self.cells.items():
+            block[:, j] = cells[rows]
+        return block
 
-    def _scale(self, block: Any, start: int, stop: int, total: int) -> None:
-        counts = block[:, start:stop]
-        sums = np.asarray(abs(counts).sum(axis=1, dtype=np.float64)).ravel()
-        factors = total / np.maximum(sums, total)
-        if not isinstance(block, np.ndarray):
-            is_inside = (start <= block.indices) & (block.indices < stop)
-            block.data[is_inside] *= np.repeat(factors, np.diff(block.indptr))[
-                is_inside
-            ]
-            return
-        if not np.isnan(counts[np.isnan(sums)]).all():
-            names = self.schema.names
-            raise ValueError(
-                f"Columns {names[start]!r} to {names[stop - 1]!r} share one total, so "
-                "in a row they must be all missing or all known. For counts with "
-                "single cells missing, use 'poisson' units."
-            )
-        counts *= factors[:, None]
+    def __getitem__(self, rows: slice | Array) -> Matrix:
+        block, names = self.coded(rows), self.schema.names
+        parts: list[Any] = [
+            c.expand(block[:, c.start : c.stop], names) for c in self.schema.codecs
+        ]
+        if len(parts) == 1:
+            return parts[0]
+        if all(map(sparse.issparse, parts)):
+            return sparse.csr_array(sparse.hstack(parts, "csr"))
+        return np.hstack(list(map(as_dense, parts)))
 
 
-def _settle_one_hot(levels: Array, name: object) -> None:
-    """Complete each row that shows its level. One of nothing but zeros is missing."""
-    is_on, is_gap = levels == 1, np.isnan(levels)
-    is_on |= is_gap & ((levels != 0).sum(axis=1, keepdims=True) == 1)
-    is_shown = is_on.sum(axis=1) == 1
-    if (~is_shown & is_gap.any(axis=1) & ~is_gap.all(axis=1)).any():
-        raise ValueError(
-            f"The one-hot columns from {name!r} are one category, so a row must show "
-            "its level, or have them all missing."
-        )
-    levels[:] = np.where(is_shown[:, None], is_on, np.nan)
-
-
-def _find_levels(
-    seen: Collection[Any], declared: Sequence[Any], is_chunk: bool
-) -> list[Any]:
-    if declared:  # a later chunk may bring those that the first one lacks
-        return [level for level in declared if is_chunk or level in seen]
-    levels = sorted(
-        seen, key=lambda x: (0, x) if isinstance(x, int | float) else (1, str(x))
-    )
-    return [int(x) if isinstance(x, float) and x.is_integer() else x for x in levels]
-
-
-def _as_numbers(labels: Array, name: object) -> Array:
-    try:
-        numbers = labels.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"Column {name!r} must hold numbers: {error}.") from error
-    if np.isinf(numbers).any():
-        raise ValueError(f"Column {name!r} contains infinity.")
-    return numbers
+def find_missing(X: Matrix, rows: slice | Array) -> Array:
+    """Mark the missing cells of ``X``, in some rows of what `Schema.read` gave."""
+    block = X.coded(rows) if isinstance(X, Expanded) else read_rows(X, rows)
+    return np.isnan(as_dense(block))

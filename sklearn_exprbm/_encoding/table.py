@@ -1,65 +1,74 @@
-"""The user's ``X``, taken apart into numbers and labels."""
+"""The user's ``X``, read a few rows at a time: never copied or made dense whole."""
 
-import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 
-from .._typing import Array, Matrix
-from .blocks import as_dense, block_slices, read_rows
-from .frames import adapter, library_of
+from .._utils.typing import Array, Matrix
+from .frames import ColumnType, adapter
 
-_SPELT_NUMBER = re.compile(r"\s*[-+]?[$€£]?\s*\d[\d.,' ]*(e[-+]?\d+)?\s*%?\s*", re.I)
-_SPELT_DATE = re.compile(r"\s*\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?")
-_FEW_LEVELS, _MANY_LEVELS = 10, 40
+BLOCK_CELLS = 2**21
+# Beyond this size, rows are shuffled by runs and within windows. See `Rows.shuffled`.
+_LARGE_CELLS, _WINDOW_CELLS, _RUNS_IN_WINDOW = 2**28, 2**26, 1024
 
 
 @dataclass(frozen=True)
 class Table:
+    """Validated rows, which no codec has read yet."""
+
     numbers: Matrix  # with NaN where a cell is missing, and zeros in columns of labels
     labels: dict[int, Array] = field(default_factory=dict)  # with None where missing
     frame: Any = None  # the DataFrame that it came from
+    library: str | None = None
 
     @classmethod
-    def of_mixed_frame(cls, frame: Any) -> Self:
-        library = adapter(library_of(frame))
-        numbers, labels = np.zeros(frame.shape, order="F"), {}
-        dtypes = set()
+    def of_mixed_frame(cls, frame: Any, name: str) -> Self:
+        library, labels, dtypes = adapter(name), {}, set()
+        numbers = np.zeros(frame.shape, order="F")
         for j, column in enumerate(library.columns(frame)):
-            form = library.describe(column)
-            if form.kind in ("time", "other"):
+            dtype = library.describe(column)
+            if dtype.kind in ("time", "other"):
                 held = (
-                    "dates or times" if form.kind == "time" else f"{form.dtype} values"
+                    "dates or times" if dtype.kind == "time" else f"{dtype.name} values"
                 )
                 raise ValueError(
                     f"Column {column.name!r} holds {held}. Turn them into numbers or "
                     "categories, or drop it."
                 )
-            if form.holds_labels:
+            if dtype.holds_labels:
                 labels[j] = library.objects(column)
             else:
                 numbers[:, j] = library.numbers(column)
-                dtypes.add(form.dtype.lower())
-        dtype = (
-            np.float32 if dtypes - {"bool", "boolean"} == {"float32"} else np.float64
-        )
-        return cls(np.ascontiguousarray(numbers, dtype), labels, frame)
+                dtypes.add(dtype.name.lower())
+        is_single = dtypes - {"bool", "boolean"} == {"float32"}
+        numbers = np.ascontiguousarray(numbers, np.float32 if is_single else np.float64)
+        return cls(numbers, labels, frame, name)
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.numbers.shape
 
-    @property
+    @cached_property
     def names(self) -> Sequence[Any]:
-        return range(self.shape[1]) if self.frame is None else list(self.frame.columns)
+        return list(self.frame.columns) if self.library else range(self.shape[1])
 
-    def row_sums(self, start: int, stop: int) -> Array:
-        blocks = (read_rows(self.numbers, rows) for rows in block_slices(*self.shape))
-        sums = (block[:, start:stop].astype(np.float64).sum(axis=1) for block in blocks)
-        return np.maximum(np.concatenate(list(sums)), 0)
+    @cached_property
+    def columns(self) -> list[Any]:
+        """A frame's own columns."""
+        return adapter(self.library).columns(self.frame) if self.library else []
+
+    @cached_property
+    def types(self) -> list[ColumnType]:
+        return [adapter(self.library).describe(column) for column in self.columns]
+
+    def labels_in(self, start: int, stop: int) -> list[int]:
+        return (
+            [j for j in range(start, stop) if j in self.labels] if self.labels else []
+        )
 
     def values(self, column: int) -> list[Any]:
         """List a column's cells, with None for those that are missing."""
@@ -68,46 +77,115 @@ class Table:
         numbers = as_dense(self.numbers[:, [column]]).ravel().tolist()
         return [x if x == x else None for x in numbers]
 
-    def repeat(self, n: int) -> Self:
-        """Make ``n`` copies of a single row."""
-        library = library_of(self.frame)
-        return type(self)(
-            self.numbers[np.zeros(n, np.intp)],
-            {j: np.repeat(values, n) for j, values in self.labels.items()},
-            adapter(library).repeat(self.frame, n) if library else None,
-        )
+    def parse(self, column: int) -> Array:
+        """Read a column of labels as numbers, or refuse it."""
+        name = self.names[column]
+        try:
+            numbers = self.labels[column].astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"Column {name!r} must hold numbers: {error}.") from error
+        if np.isinf(numbers).any():
+            raise ValueError(f"Column {name!r} contains infinity.")
+        return numbers
+
+    def take(self, rows: Array) -> Self:
+        """Take all the rows as they are, or repeat a single one."""
+        if len(rows) == self.shape[0] > 1:
+            return self
+        frame = self.library and adapter(self.library).repeat(self.frame, len(rows))
+        labels = {j: values[rows] for j, values in self.labels.items()}
+        return type(self)(self.numbers[rows], labels, frame, self.library)
 
 
-def check_text_is_categories(tally: Counter[Any], name: object) -> None:
-    """Refuse names, ids, and numbers or dates that were read as text."""
-    texts = [str(value) for value in tally]
-    levels = set(texts)
+def block_slices(n_rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
+    step = max(cells // width, 1)
+    return (slice(start, start + step) for start in range(0, n_rows, step))
 
-    def most_are(pattern: re.Pattern[str]) -> bool:
-        n_matches = sum(bool(pattern.fullmatch(level)) for level in levels)
-        return len(levels) > _FEW_LEVELS and n_matches > 0.8 * len(levels)
 
-    has_decimal_commas = any("," in level for level in levels) and all(
-        map(_SPELT_NUMBER.fullmatch, levels)
-    )
-    share = len(levels) / max(tally.total(), 1)
-    if most_are(_SPELT_DATE):
-        problem = "dates written as text. Turn them into numbers"
-    elif most_are(_SPELT_NUMBER) or has_decimal_commas:
-        problem = (
-            "numbers written as text. Convert them, as with read_csv's options for "
-            "decimal marks and missing values"
-        )
-    elif (len(levels) >= _FEW_LEVELS and share > 0.9) or (
-        len(levels) > _MANY_LEVELS and share > 0.5
-    ):
-        problem = (
-            f"{len(levels)} different texts in {tally.total()} cells, like names or "
-            "ids. Drop it"
-        )
-    else:
-        return
-    raise ValueError(
-        f"Column {name!r} holds {problem}, or give it a category dtype if values such "
-        f"as {texts[0]!r} really are categories."
-    )
+def read_rows(X: Matrix, rows: slice | Array) -> Matrix:
+    """Take rows of ``X``. Sparse ones come as a copy, sorted and without duplicates."""
+    block = X[rows]
+    if issparse(block) and not block.has_canonical_format:
+        block = block.copy()
+        block.sum_duplicates()
+    return block
+
+
+def as_dense(block: Matrix) -> Array:
+    return block.toarray() if issparse(block) else block
+
+
+def has_missing(block: Matrix) -> bool:
+    return bool(np.isnan(block.data if issparse(block) else block).any())
+
+
+def float_dtype(X: Matrix) -> np.dtype[np.floating]:
+    """Give the type in which ``X`` is computed and its results are returned."""
+    is_single = X.dtype.kind == "f" and X.dtype.itemsize == 4
+    return np.dtype(np.float32 if is_single else np.float64)
+
+
+def stored_width(X: Matrix) -> int:
+    """Count the cells that a row is read from, if it is worked out from others."""
+    width: Any = getattr(X, "stored_width", X.shape[1])
+    return width
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of ``X``, each with a positive weight."""
+
+    X: Matrix
+    indices: Array
+    weights: Array
+
+    @classmethod
+    def weighted(cls, X: Matrix, weights: Array) -> Self:
+        """Take the rows whose weight is not zero."""
+        indices = np.flatnonzero(weights)
+        return cls(X, indices, weights[indices])
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, positions: slice | Array) -> Self:
+        return type(self)(self.X, self.indices[positions], self.weights[positions])
+
+    def some(self, n_rows: int, rng: np.random.Generator) -> Self:
+        """Choose up to so many at random, and keep their order."""
+        if n_rows >= len(self):
+            return self
+        return self[np.sort(rng.permutation(len(self))[:n_rows])]
+
+    def shuffled(self, rng: np.random.Generator) -> Self:
+        """Give the rows in a random order, which suits a disk if there are many.
+
+        Runs of neighbouring rows are dealt into windows, and each window is shuffled.
+        A mapped file is then read once an epoch, if the page cache holds one window.
+        The order depends on the size alone, so storage changes no result.
+        """
+        n_rows, width = len(self), stored_width(self.X)
+        if n_rows * width <= _LARGE_CELLS:
+            return self[rng.permutation(n_rows)]
+        run = max(_WINDOW_CELLS // _RUNS_IN_WINDOW // width, 1)
+        order = run * rng.permutation(-(-n_rows // run))[:, None] + np.arange(run)
+        order = order[order < n_rows]
+        for window in np.array_split(order, -(-n_rows // (run * _RUNS_IN_WINDOW))):
+            rng.shuffle(window)
+        return self[order]
+
+    def read(self) -> Matrix:
+        return read_rows(self.X, self.indices)
+
+    def blocks(self, cells: int = BLOCK_CELLS) -> Iterator[Self]:
+        """Cut into pieces of about ``cells`` values."""
+        return (self[rows] for rows in block_slices(len(self), self.X.shape[1], cells))
+
+
+def library_of(X: object) -> str | None:
+    """Name the library if ``X`` is one of its DataFrames."""
+    for cls in type(X).__mro__:
+        library = cls.__module__.partition(".")[0]
+        if cls.__name__ == "DataFrame" and library in ("pandas", "polars"):
+            return library
+    return None

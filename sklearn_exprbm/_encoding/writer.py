@@ -1,169 +1,162 @@
-"""From the model's columns back to an array or a DataFrame like the user's."""
+"""From the model's columns, through the codecs, to the user's kind of table."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from .._randomness import Purpose, generator
-from .._typing import Array, Matrix
-from .blocks import as_dense, read_rows
+from .._utils.randomness import Purpose, generator
+from .._utils.typing import Array, Matrix
+from .codecs.base import Likeness
 from .encoder import Encoder
-from .frame_form import FrameForm
-from .frames import ColumnType, adapter, library_of
-from .schema import Schema
-from .table import Table
+from .frames import ColumnType, adapter
+from .schema import Schema, find_missing
+from .table import Table, as_dense, library_of
 
 
 @dataclass(frozen=True)
 class Writer:
+    """Puts together the cells that the codecs give. It is the only way out."""
+
     schema: Schema
-    form: FrameForm | None
     encoder: Encoder
 
-    def with_total(self, means: Array, total: int | None = None) -> Array:
-        """Scale multinomial means from the model's total to this one, or the median."""
-        starts = self.schema.starts
-        for start, stop, own, median in self.schema.counts:
-            means[:, starts[start] : starts[stop]] *= (
-                median if total is None else total
-            ) / own
-        return means
-
-    def means(self, values: Array, like: Any = None) -> Any:
+    def means(self, values: Array, total: int | None, like: Any = None) -> Any:
         """Write means as floats, and each category as its likeliest level."""
-        if self.form is None:
-            return self._array(values)
-        library = adapter(self.form.library)
+        parts = [c.means(values[:, span], total) for c, span in self.schema.spans]
+        if not self.schema.library:
+            return _matrix(parts, values.dtype)
+        library = adapter(self.schema.library)
         columns = [
-            library.make_column(column, ColumnType(*self.form.types[j]))
-            if j in self.schema.levels
-            else column
-            for j, column in enumerate(self._columns(values))
+            library.make_column(cells, dtype) if cells.dtype == object else cells
+            for cells, dtype in zip(_columns(parts), self.schema.types, strict=True)
         ]
         return library.make_frame(list(self.schema.names), columns, like)
 
     def samples(
-        self, values: Array, seed: int, given: Table | None = None, like: Any = None
+        self,
+        values: Array,
+        seed: int,
+        like: Any = None,
+        given: tuple[Table, Matrix] | None = None,
+        is_exact: bool = False,
     ) -> Any:
-        """Write drawn rows. A frame gets its dtypes, ranges and whole numbers back."""
-        if self.form is None:
-            out = self._array(values)
-            if given is None:
-                return out
-            return np.where(self._gaps(given), out, as_dense(given.numbers)).astype(
-                out.dtype
-            )
-        library, columns = adapter(self.form.library), []
-        rng = generator(seed, Purpose.ROUNDING)
-        values = self.form.tidy(values, self.schema, self.encoder, rng)
-        for j, column in enumerate(self._columns(values)):
-            form = ColumnType(*self.form.types[j])
-            if form.kind == "integer" and j not in self.schema.levels:
-                form = form if _holds(form, column) else library.real
-            if given is not None:
-                column, form = self._merge(given, j, column, form)
-            columns.append(library.make_column(_cast(column, form), form))
-        like = like if given is None else given.frame
-        return library.make_frame(list(self.schema.names), columns, like)
+        """Write drawn rows, and put back the cells of a table that was ``given``."""
+        schema, rng = self.schema, generator(seed, Purpose.ROUNDING)
+        options = (bool(schema.library), is_exact, rng)
+        parts = [
+            codec.samples(values[:, span], Likeness(self.encoder, span, *options))
+            for codec, span in schema.spans
+        ]
+        if given:
+            rows = np.arange(len(values)) % given[0].shape[0]
+            table, is_missing = given[0].take(rows), find_missing(given[1], rows)
+        if not schema.library:
+            out = _matrix(parts, values.dtype)
+            if given:
+                np.copyto(out, as_dense(table.numbers), "unsafe", ~is_missing)
+            return out
+        library, columns = adapter(schema.library), []
+        for j, cells in enumerate(_columns(parts)):
+            dtype = schema.types[j]
+            if dtype.kind == "integer" and not _fits(cells, dtype):
+                dtype = library.real
+            if given:
+                cells, dtype = _merge(table, j, is_missing[:, j], cells, dtype)
+            columns.append(library.make_column(_cast(cells, dtype), dtype))
+        like = table.frame if given else like
+        return library.make_frame(list(schema.names), columns, like)
 
-    def fill(self, table: Table, rows: Array, means: Array) -> Any:
-        """Fill the missing cells of ``table``, which all lie in ``rows``."""
-        name = library_of(table.frame)
-        for start, stop in self.schema.one_hot:
-            levels = means[:, self.schema.starts[start] : self.schema.starts[stop]]
-            levels[:] = np.arange(stop - start) == levels.argmax(axis=1)[:, None]
-        if not name or not (self.form or table.labels):
-            return self._fill_matrix(table, rows, means)
-        library, columns = adapter(name), []
-        for j, (native, some) in enumerate(
-            zip(library.columns(table.frame), self._columns(means), strict=True)
-        ):
-            if not self._is_gap(table, j).any():
-                columns.append(native)
+    def fill(self, table: Table, X: Matrix, rows: Array, means: Array) -> Any:
+        """Fill the missing cells of a table, which was read as ``X``, in ``rows``."""
+        schema, is_missing = self.schema, find_missing(X, rows)
+        parts = [codec.fills(means[:, span]) for codec, span in schema.spans]
+        if not table.library or not (schema.library or table.labels):
+            out: Any = table.numbers.astype(means.dtype, copy=True)
+            if not isinstance(out, np.ndarray):
+                out.sum_duplicates()
+            if is_missing.any():
+                i, j = np.nonzero(is_missing)
+                out[rows[i], j] = _matrix(parts, means.dtype)[i, j]
+            return out
+        library, columns = adapter(table.library), list(table.columns)
+        for k, fills in enumerate(_columns(parts)):
+            if not is_missing[:, k].any():
                 continue
-            column = np.zeros(table.shape[0], some.dtype)
-            form = library.describe(native)
-            column[rows] = some
-            if (
-                self.form and self._is_gap(table, j).all()
-            ):  # its dtype then says nothing
-                fitted = ColumnType(*self.form.types[j])
-                if self.form.library == name and fitted.kind not in ("real", "integer"):
-                    form = fitted
-                elif isinstance(some[0], str):
-                    form = library.text
-            column, form = self._merge(table, j, column, form)
-            columns.append(library.make_column(_cast(column, form), form))
-        return library.make_frame(list(table.frame.columns), columns, table.frame)
+            cells = np.zeros(table.shape[0], fills.dtype)
+            is_filled, dtype = np.zeros(len(cells), bool), table.types[k]
+            cells[rows], is_filled[rows] = fills, is_missing[:, k]
+            if schema.library and is_filled.all():  # its dtype then says nothing
+                fitted = schema.types[k]
+                is_numeric = fitted.kind in ("real", "integer")
+                if schema.library == table.library and not is_numeric:
+                    dtype = fitted
+                elif isinstance(fills[0], str):
+                    dtype = library.text
+            cells, dtype = _merge(table, k, is_filled, cells, dtype)
+            columns[k] = library.make_column(_cast(cells, dtype), dtype)
+        return library.make_frame(list(table.names), columns, table.frame)
 
-    def _fill_matrix(self, table: Table, rows: Array, means: Array) -> Matrix:
-        out: Any = table.numbers.astype(means.dtype, copy=True)
-        i, j = np.nonzero(self._gaps(Table(read_rows(table.numbers, rows))))
-        if not isinstance(out, np.ndarray):
-            out.sum_duplicates()
-        if len(i):
-            out[rows[i], j] = self._array(means)[i, j]
-        return out
-
-    def _merge(
-        self, table: Table, j: int, column: Array, form: ColumnType
-    ) -> tuple[Array, ColumnType]:
-        """Put the table's own cells into a column, with a dtype that holds them."""
-        library = adapter(library_of(table.frame))
-        is_gap = self._is_gap(table, j)
-        merged = library.objects(library.columns(table.frame)[j])
-        merged[is_gap] = _cast(column[is_gap], form).tolist()
-        if form.kind in ("integer", "boolean") and not _holds(
-            form, merged.astype(float)
-        ):
-            form = library.real
-        if form.categories:
-            extra = [
-                x for x in dict.fromkeys(merged.tolist()) if x not in form.categories
-            ]
-            form = form._replace(categories=(*form.categories, *extra))
-        return merged, form
-
-    def _is_gap(self, table: Table, j: int) -> Array:
-        if j in self.schema.levels:
-            levels = set(self.schema.levels[j])
-            return np.array([value not in levels for value in table.values(j)], bool)
-        return np.array([value is None for value in table.values(j)], bool)
-
-    def _gaps(self, table: Table) -> Array:
-        gaps = np.isnan(as_dense(table.numbers))
-        for j in self.schema.levels:
-            gaps[:, j] = self._is_gap(table, j)
-        return gaps
-
-    def _columns(self, values: Array) -> list[Array]:
-        starts = self.schema.starts
-        columns = list(values[:, starts[:-1]].T)
-        for j, levels in self.schema.levels.items():
-            codes = values[:, starts[j] : starts[j + 1]].argmax(axis=1)
-            columns[j] = np.fromiter(levels, object)[codes]
-        return columns
-
-    def _array(self, values: Array) -> Array:
-        if not self.schema.levels:
-            return values
-        return np.column_stack(self._columns(values)).astype(values.dtype)
+    def as_rows(self, given: Any) -> Any:
+        """Make the ``given`` of ``sample`` into rows like the training data's."""
+        names, fitted = list(self.schema.names), self.schema.library
+        if source := library_of(given):
+            if not fitted or (source == fitted and list(given.columns) == names):
+                return given
+            columns = map(adapter(source).objects, adapter(source).columns(given))
+            given = dict(zip(given.columns, columns, strict=True))
+        if isinstance(given, Mapping) or hasattr(given, "to_dict"):
+            cells = dict(given)
+            for name in cells.keys() - set(names):
+                raise ValueError(
+                    f"given names the column {name!r}, which X did not have."
+                )
+            values = (np.array(cells.get(name), object, ndmin=1) for name in names)
+            given = np.column_stack(np.broadcast_arrays(*values))
+        rows = np.array(as_dense(given), object, ndmin=2)
+        if not fitted or rows.shape[1:] != (len(names),):
+            return rows
+        library = adapter(fitted)
+        return library.make_frame(names, list(map(library.infer_column, rows.T)))
 
 
-def _holds(form: ColumnType, numbers: Array) -> bool:
-    """Tell whether a boolean or integer dtype can hold these numbers."""
-    low, high = 0, 1
-    if form.kind == "integer":
-        limits = np.iinfo(form.dtype.lower().partition("[")[0])
+def _matrix(parts: list[Array], dtype: np.dtype[Any]) -> Array:
+    return (parts[0] if len(parts) == 1 else np.hstack(parts)).astype(dtype, copy=False)
+
+
+def _columns(parts: list[Array]) -> Iterable[Array]:
+    return (column for part in parts for column in part.T)
+
+
+def _merge(
+    table: Table, j: int, is_new: Array, cells: Array, dtype: ColumnType
+) -> tuple[Array, ColumnType]:
+    """Put a table's own cells among the new ones, with a dtype that can take all."""
+    library = adapter(table.library)
+    merged = library.objects(table.columns[j])
+    merged[is_new] = _cast(cells[is_new], dtype).tolist()
+    if dtype.kind in ("integer", "boolean") and not _fits(merged, dtype):
+        dtype = library.real
+    if dtype.categories:
+        categories = dict.fromkeys([*dtype.categories, *merged.tolist()])
+        dtype = dtype._replace(categories=tuple(categories))
+    return merged, dtype
+
+
+def _fits(cells: Array, dtype: ColumnType) -> bool:
+    """Tell whether a boolean or integer dtype can take these numbers."""
+    numbers, low, high = cells.astype(float), 0, 1
+    if dtype.kind == "integer":
+        limits = np.iinfo(dtype.name.lower().partition("[")[0])
         low, high = limits.min, limits.max
     return bool((numbers == np.clip(np.rint(numbers), float(low), float(high))).all())
 
 
-def _cast(column: Array, form: ColumnType) -> Array:
-    """Round numbers that a column of this type could not hold."""
-    if column.dtype == object:
-        return column
-    if form.kind == "boolean":
-        return column > 0.5
-    return np.rint(column).astype(np.int64) if form.kind == "integer" else column
+def _cast(cells: Array, dtype: ColumnType) -> Array:
+    """Round numbers that a column of this type could not take."""
+    if cells.dtype == object:
+        return cells
+    if dtype.kind == "boolean":
+        return cells > 0.5
+    return np.rint(cells).astype(np.int64) if dtype.kind == "integer" else cells

@@ -3,12 +3,10 @@
 from importlib import import_module
 from types import ModuleType
 
-from .._extras import require
-from .._model import Model
-from .engine import CompiledEngine
-from .interface import Engine, Hardware, Learner
-from .learner import CompiledLearner
-from .updates import Memory, UpdateRule
+from .._model.rbm import Model
+from .._utils.extras import require
+from .cpu.engine import CompiledEngine, CompiledLearner
+from .interface import BatchSize, Engine, Hardware, Learner, OptimizerState, UpdateRule
 
 
 def make_engine(model: Model, n_rows: int, hardware: Hardware, seed: int = 0) -> Engine:
@@ -19,18 +17,15 @@ def make_engine(model: Model, n_rows: int, hardware: Hardware, seed: int = 0) ->
 
 def make_learner(
     model: Model,
-    memory: Memory,
+    state: OptimizerState,
     rule: UpdateRule,
+    size: BatchSize,
     hardware: Hardware,
-    *,
-    n_rows: int,
-    splits_batches: bool,
 ) -> Learner:
     if hardware.is_gpu:
-        return _gpu(hardware).TorchLearner(model, memory, rule, n_rows, hardware.device)
-    return CompiledLearner(
-        model, memory, rule, n_rows, splits_batches, hardware.n_threads
-    )
+        device = hardware.device
+        return _gpu(hardware).TorchLearner(model, state, rule, size.n_rows, device)
+    return CompiledLearner(model, state, rule, size, hardware.n_threads)
 
 
 def check_hardware(hardware: Hardware) -> None:

@@ -2,23 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._model import Model
-from .._rates import Rates
-from .._typing import Array, Matrix
-from .layout import padded_size
-from .updates import Memory, Turns, UpdateRule
+from .._model.rbm import Model, SufficientStatistics
+from .._utils.typing import Array, Matrix
 
+PANEL = 64
+"""The compiled engine takes units in panels of so many."""
 MAX_ROWS = 256
 """The most rows, or chains, that the compiled engine holds at once."""
 MAX_GPU_ROWS = 4096
 BLOCK_WORK = 2**31
-"""The work between two looks at Ctrl-C: a fraction of a second on one core."""
+"""The work between two checks for Ctrl-C: a fraction of a second on one core."""
 _WORK_PER_UNIT = 200  # sampling a unit, in multiplications
 _ROWS_PER_PASS = 8  # reading all the weights, in rows
+
+WeightedBlocks = Iterable[tuple[Matrix, Array]]
 
 
 class Hardware(NamedTuple):
@@ -43,6 +45,104 @@ class Hardware(NamedTuple):
             )
 
 
+@dataclass(frozen=True)
+class UpdateRule:
+    """How a minibatch becomes an update. ``tests/helpers/oracle.py`` spells it out."""
+
+    visible_offset: Array  # what the visible layer is centred on
+    # The floor and ceiling of each of the units' own parameters that is learned.
+    bounds: dict[str, tuple[Array, Array]] = field(default_factory=dict)
+    unit_rate_factor: float = 1.0  # their learning rate, over that of the weights
+    n_gibbs_steps: int = 1
+    persistent: bool = False  # the chains go on from update to update
+    fast_rate: float = 0.0  # of the fast weights that the chains run on; 0 for none
+    fast_decay: float = 0.0
+    samples_data: bool = False  # fractions under binary units are probabilities
+    adam: bool = False
+    momentum: float = 0.0
+    center: bool = False
+    offset_rate: float = 0.05  # at which the hidden offsets follow the activity
+    alpha: float = 0.0
+    gradient_clip: float = 0.0  # 0 for none
+    sparsity_target: float = 0.0
+    sparsity_cost: float = 0.0  # 0 for none
+    n_imputation_steps: int = 0  # of the chain that draws missing values, if any
+    imputation_range: tuple[Array, Array] | None = None
+
+    @property
+    def moments(self) -> tuple[str, ...]:
+        """The running averages that the solver keeps of each gradient."""
+        if self.adam:
+            return ("velocity", "square")
+        return ("velocity",) if self.momentum else ()
+
+
+@dataclass
+class OptimizerState:
+    """What training carries from one update to the next, beside the model.
+
+    ``slots`` holds arrays of a parameter's shape, first by their role and then by the
+    parameter's name: the solver's moments, and any fast weights. ``chains`` holds the
+    states of persistent or tempered chains.
+    """
+
+    seed: int
+    hidden_offset: Array  # the running mean that the hidden layer is centred on
+    slots: dict[str, dict[str, Array]] = field(default_factory=dict)
+    chains: dict[str, Array] = field(default_factory=dict)
+    n_updates: int = 0  # since the moments were zero
+    n_draws: int = 0
+
+    def under(self, rule: UpdateRule) -> Self:
+        """Forget the moments of another solver."""
+        others = {"fast": self.slots["fast"]} if "fast" in self.slots else {}
+        if self.slots.keys() - others.keys() == set(rule.moments):
+            return self
+        return replace(self, slots=others, n_updates=0)
+
+    def resume_chains(self, name: str, fresh: Array) -> Array:
+        """Keep all the saved chains, and add fresh ones if more are needed."""
+        saved = self.chains.get(name)
+        if saved is None or saved.shape[1:] != fresh.shape[1:]:
+            return fresh
+        return np.concatenate([saved, fresh[len(saved) :]])
+
+
+class BatchSize(NamedTuple):
+    """What a learner must have room for."""
+
+    n_rows: int  # the most in a micro-batch
+    accumulates: bool = False  # whether a batch may have several micro-batches
+
+
+class MicroBatches(NamedTuple):
+    """A block's rows, cut into batches or into pieces of batches that are too large.
+
+    The gradient is accumulated over the pieces, and applied where ``ends_batch``.
+    """
+
+    bounds: Array
+    ends_batch: Array
+    learning_rates: Array
+    batch_weights: Array
+    row_weights: Array
+
+    def each(self) -> Iterator[tuple[slice, "MicroBatches"]]:
+        """Give each micro-batch by itself, with its rows in the block."""
+        for i, rows in enumerate(map(slice, self.bounds, self.bounds[1:])):
+            bounds = np.array([0, rows.stop - rows.start], np.int64)
+            own = (values[i : i + 1] for values in self[1:-1])
+            yield rows, MicroBatches._make([bounds, *own, self.row_weights[rows]])
+
+    def scaled(self, factor: float) -> "MicroBatches":
+        return self._replace(learning_rates=factor * self.learning_rates)
+
+    @property
+    def last_rate(self) -> float | None:
+        """The learning rate of the last one, or None if it does not end a batch."""
+        return float(self.learning_rates[-1]) if self.ends_batch[-1] else None
+
+
 class ChainEngine(ABC):
     """Runs up to ``n_rows`` Markov chains."""
 
@@ -52,13 +152,13 @@ class ChainEngine(ABC):
     def start_chains(self, v: Matrix) -> None: ...
 
     @abstractmethod
-    def hold(self, given: Array) -> None:
-        """Hold each chain at those values of its row that are not NaN."""
+    def clamp(self, given: Array) -> None:
+        """Clamp each chain at those values of its row that are not NaN."""
 
     def start_given(self, given: Array, guesses: Array) -> None:
-        """Start chains that are held, from ``guesses`` where they are free."""
+        """Start clamped chains, from ``guesses`` where they are free."""
         self.start_chains(np.where(np.isnan(given), guesses, given))
-        self.hold(given)
+        self.clamp(given)
 
     @abstractmethod
     def advance_chains(self, n_chains: int, n_steps: int) -> Array:
@@ -67,8 +167,8 @@ class ChainEngine(ABC):
     @abstractmethod
     def step_work(self, n_chains: int) -> int: ...
 
-    def stretches(self, n_chains: int, n_steps: int) -> Iterator[slice]:
-        """Cut steps into one or more runs, short enough to keep Ctrl-C live."""
+    def step_blocks(self, n_chains: int, n_steps: int) -> Iterator[slice]:
+        """Cut steps into one or more blocks, short enough for Ctrl-C to act soon."""
         return _runs(n_steps, max(BLOCK_WORK // self.step_work(n_chains), 1))
 
     def chain_groups(self, n_chains: int) -> Iterator[slice]:
@@ -116,37 +216,44 @@ class Learner(Engine):
     _rule: UpdateRule
 
     @abstractmethod
-    def train(self, v: Matrix, turns: Turns) -> None: ...
+    def train(self, v: Matrix, batches: MicroBatches) -> None: ...
 
     @abstractmethod
-    def gather_rates(self, blocks: Iterable[tuple[Matrix, Array]]) -> Rates:
-        """Average over blocks of rows, given with weights that add up to one."""
+    def statistics(self, blocks: WeightedBlocks) -> SufficientStatistics:
+        """Average over blocks of rows, given with weights that add up to one.
+
+        It uses the gradient's sums, so no update may follow it.
+        """
 
     @abstractmethod
-    def aim_at(self, rates: Rates) -> None:
-        """Say where `pull` leads, with each visible value over its noise variance."""
+    def set_target(self, target: SufficientStatistics) -> None:
+        """Give the statistics to `match`, with visible values over their dispersion."""
 
     @abstractmethod
-    def pull(self, n_chains: int, rate: float) -> None:
-        """Update by those rates less the chains' statistics."""
+    def match(self, n_chains: int, rate: float) -> None:
+        """Update by the target less the chains' statistics."""
 
     @abstractmethod
     def is_finite(self) -> bool: ...
 
     @abstractmethod
-    def results(self) -> tuple[Model, Memory]:
-        """Copy out the model and the memory, as of the last whole update."""
+    def results(self) -> tuple[Model, OptimizerState]:
+        """Copy out the model and the optimiser's state, as of the last whole update."""
 
-    def keep(self, n_rows: int, blocks: Iterable[Matrix]) -> Matrix | None:
-        """Copy rows to a memory of its own, if it has one with room for them."""
+    def cache_rows(self, n_rows: int, blocks: Iterable[Matrix]) -> Matrix | None:
+        """Copy rows to the device's own memory, if it has one with room for them."""
         return None
 
     def begin_epoch(self) -> None:
-        """Nothing here; a tempered learner renews its base."""
+        """Do nothing, unless the learner is a tempered one."""
 
-    def turn_work(self) -> int:
+    def micro_batch_work(self) -> int:
         steps = self._rule.n_gibbs_steps * self.step_work(self.n_rows)
-        return steps + self.work(self.n_rows, 3 + 2 * self._rule.n_fill_steps)
+        return steps + self.work(self.n_rows, 3 + 2 * self._rule.n_imputation_steps)
+
+
+def padded_size(size: int) -> int:
+    return -(-size // PANEL) * PANEL
 
 
 def _runs(n: int, size: int) -> Iterator[slice]:

@@ -6,19 +6,23 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from .._engine import Ladder, TemperedEngine
-from .._model import Independent, Model
-from .._progress import show_progress
-from .._randomness import generator
-from .._tractable import needs_flips
-from .._typing import Array
-from ..units import Gaussian
+from .._engine.cpu.tempered import Ladder, TemperedEngine
+from .._model.layer import Layer
+from .._model.rbm import Independent, Model
+from .._model.tractable import needs_flips
+from .._utils.progress import show_progress
+from .._utils.randomness import generator
+from .._utils.typing import Array
 
 _MIN_STEPS, _MAX_STEPS = 1000, 10_000
 _FLIP_BUDGET = 2**29  # evaluations of F for each chain
+_MAX_STARTS = 128
+_MAX_ROUNDS = 10
 
 
 class Estimate(NamedTuple):
+    """Of the log partition function, with the effective number of chains."""
+
     value: float
     stderr: float
     effective_chains: float
@@ -36,9 +40,8 @@ class Annealing:
     verbose: int
 
     def forward(self, n_chains: int) -> Estimate:
-        start = self.model.visible.sample(
-            np.tile(self.base.visible, (n_chains, 1)), generator(self.seed)
-        )
+        inputs = np.tile(self.base.visible, (n_chains, 1))
+        start = self.model.visible.sample(inputs, generator(self.seed))
         log_weights = self._log_weights(start, self._betas())
         shares = softmax(log_weights)
         return Estimate(
@@ -49,7 +52,7 @@ class Annealing:
         )
 
     def reverse(self, start: Array) -> Estimate:
-        """Melt rows of the data.
+        """Anneal from rows of the data back to independent units.
 
         A weight estimates, without bias, the chance that annealing ends at its row. The
         mean of their logarithms therefore errs towards a lower likelihood.
@@ -71,10 +74,8 @@ class Annealing:
     def _log_base(self) -> float:
         model = self.model
         visible, hidden = (x.astype(np.float32).astype(np.float64) for x in self.base)
-        # A Gaussian unit's energy also holds the square of its own bias.
-        squares = model.visible.mask(Gaussian) * model.visible_bias**2 / 2
-        terms = (model.visible.antiderivative(visible) - squares) / model.noise_variance
-        return terms.sum() + model.hidden.antiderivative(hidden).sum()
+        hidden_terms = model.hidden.antiderivative(hidden).sum()
+        return model.visible.log_partition(visible) + hidden_terms
 
     def _log_weights(self, start: Array, betas: Array) -> Array:
         ladder = Ladder(self.base, needs_flips(self.model.hidden))
@@ -84,7 +85,7 @@ class Annealing:
             for chains in engine.chain_groups(n_chains):
                 n = chains.stop - chains.start
                 engine.start_annealing(start[chains], betas[0])
-                for steps in engine.stretches(n, len(betas)):
+                for steps in engine.step_blocks(n, len(betas)):
                     log_weights[chains] = engine.anneal(n, betas[steps])
                     progress.advance(n * (steps.stop - steps.start))
         return log_weights
@@ -93,3 +94,31 @@ class Annealing:
 def _count_effective(log_weights: Array) -> float:
     """Give the number of equal weights that would be worth as much."""
     return float(1 / (softmax(log_weights) ** 2).sum())
+
+
+def log_mass_of_modes(model: Model) -> float:
+    """Give a lower bound on the log partition function, for a finite visible layer.
+
+    Hidden units that grow fast can give nearly all the mass to a few states far from
+    any data. No chain gets there, so AIS is wrong while its weights look healthy.
+
+    The search starts from the states that drive a hidden unit hardest, either way. As
+    ``F`` is convex, setting each visible unit to suit its input loses no mass.
+    """
+    weights, layer = model.weights.T, model.visible
+    extremes = _likeliest(layer, np.vstack([weights, -weights]))
+    inputs = np.einsum("ji,ji->j", extremes, np.tile(weights, (2, 1))).reshape(2, -1)
+    peaks = model.hidden.antiderivative(inputs + model.hidden.bias).ravel()
+    v = extremes[np.argsort(-peaks, kind="stable")[:_MAX_STARTS]]
+    for _ in range(_MAX_ROUNDS):
+        v = _likeliest(layer, model.visible_inputs(model.hidden_means(v)))
+        v = np.unique(v, axis=0)
+    return float(logsumexp(-model.free_energy(v)))
+
+
+def _likeliest(layer: Layer, inputs: Array) -> Array:
+    v = layer.bounds[0] + (inputs > 0)
+    for _, start, stop in layer.groups:
+        best = inputs[:, start:stop].argmax(axis=1)[:, None]
+        v[:, start:stop] = np.arange(stop - start) == best
+    return v

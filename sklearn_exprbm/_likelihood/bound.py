@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._encoding import as_dense, block_slices, read_rows
-from .._inference import Inference
-from .._progress import show_progress
-from .._tractable import BINARY
-from .._typing import Array, Matrix
+from .._encoding.table import as_dense, block_slices, read_rows
+from .._inference.passes import Inference
+from .._model.tractable import BINARY
+from .._utils.progress import show_progress
+from .._utils.typing import Array, Matrix
 
 
 def check_binary(stack: Sequence[Inference]) -> None:
@@ -41,10 +41,10 @@ def draw_bounds(
                 for layer in below:
                     hidden, inputs = layer.model.hidden, layer.model.hidden_inputs(v)
                     h = hidden.sample(inputs, rng)
-                    total += hidden.misfit(inputs, h).sum(axis=1)
-                    total += layer.downward.log_conditionals(v, h)[
-                        :, ~layer.encoder.is_constant
-                    ].sum(axis=1)
+                    total += hidden.input_terms(inputs, h).sum(axis=1)
+                    down = layer.downward
+                    cells = down.visible.log_probability(down.visible_inputs(h), v)
+                    total += cells[:, ~layer.encoder.is_constant].sum(axis=1)
                     v = h
                 total -= top.model.free_energy(v)
                 progress.advance(len(v))

@@ -5,12 +5,12 @@ import math
 import numpy as np
 from scipy.special import logsumexp
 
-from .._encoding import block_slices
-from .._layer import Layer
-from .._model import Model
-from .._progress import show_progress
-from .._tractable import BINARY, count_levels, count_states, gaussian_coupling
-from .._typing import Array
+from .._encoding.table import block_slices
+from .._model.layer import Layer
+from .._model.rbm import Model
+from .._model.tractable import BINARY, count_levels, count_states, gaussian_coupling
+from .._utils.progress import show_progress
+from .._utils.typing import Array
 
 MAX_ENUMERATED_UNITS = 25
 _CACHED_CELLS = 2**16
@@ -47,8 +47,8 @@ def integrate_gaussians(model: Model) -> float:
     standard normal ``z``, where ``x`` is the hidden input at ``z = 0``.
     """
     coupling = gaussian_coupling(model)
-    x = model.hidden_inputs(model.visible_bias.astype(np.float64))
+    x = model.hidden_inputs(model.visible.bias.astype(np.float64))
     _, gains, directions = np.linalg.svd(coupling, full_matrices=False)
     slack = 1 - gains**2
-    pulls = gains * (directions @ x)
-    return float(x @ x + (pulls**2 / slack - np.log(slack)).sum()) / 2
+    shifts = gains * (directions @ x)
+    return float(x @ x + (shifts**2 / slack - np.log(slack)).sum()) / 2

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
-from .._encoding import as_dense, block_slices, read_rows
-from .._typing import Array, Matrix
+from .._encoding.table import as_dense, block_slices, read_rows
+from .._utils.typing import Array, Matrix
 
 _BETAS = np.linspace(0.5 + 1e-6, 1 - 1e-6, 51)
 

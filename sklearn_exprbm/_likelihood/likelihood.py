@@ -1,21 +1,18 @@
 """A fitted model's likelihoods, in the units of ``X``."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.special import log_expit
 from sklearn.exceptions import ConvergenceWarning
 
-from .._encoding import as_dense, block_slices, read_rows
-from .._engine import MAX_ROWS, Ladder, TemperedEngine
-from .._gaps import refuse_gaps
-from .._inference import Inference
-from .._model import Model
-from .._progress import show_progress
-from .._randomness import Purpose, generator
-from .._rates import Rates
-from .._tractable import (
+from .._encoding.table import as_dense, block_slices, read_rows
+from .._engine.cpu.tempered import Ladder, TemperedEngine
+from .._engine.interface import MAX_ROWS
+from .._inference.missing import refuse_missing
+from .._inference.passes import Inference
+from .._model.rbm import Model
+from .._model.tractable import (
     BINARY,
     FINITE,
     Pair,
@@ -24,10 +21,12 @@ from .._tractable import (
     gaussian_coupling,
     transpose,
 )
-from .._typing import Array, Matrix
-from .annealing import Annealing, Estimate
+from .._utils.progress import show_progress
+from .._utils.randomness import Purpose, generator
+from .._utils.typing import Array, Matrix
+from .._utils.warnings import warn
+from .annealing import Annealing, Estimate, log_mass_of_modes
 from .exact import enumerate_visible, integrate_gaussians
-from .modes import log_mass_of_modes
 from .pseudo import gaussian_log_conditionals, log_conditionals
 
 _QUICK_ENUMERATION = 2**26  # evaluations of F: a few seconds
@@ -36,31 +35,31 @@ _CACHED_CELLS = 2**14
 
 
 class Likelihood:
-    """Refuses, when it is made, a model that has none."""
+    """The measures of a model that has a likelihood. The constructor refuses others."""
 
     def __init__(
         self,
         inference: Inference,
-        rates: Rates,
+        hidden_means: Array,
         names: Sequence[object],
         verbose: int,
     ) -> None:
         self._inference, self._names, self._verbose = inference, names, verbose
-        self._model, self._encoder = inference.model.unguarded(), inference.encoder
-        self._base = self._encoder.independent_model(self._model.hidden, rates.hidden)
+        self._model, self._encoder = inference.model.unclipped(), inference.encoder
+        self._base = self._encoder.independent_model(self._model.hidden, hidden_means)
         self._pair = classify(self._model.visible, self._model.hidden, "This measure")
         if self._pair is Pair.GAUSSIAN:
             gaussian_coupling(self._model)
         # A constant column is left out, though the free energy has its Gaussian term.
         self._ignored = self._encoder.is_constant.sum() * np.log(2 * np.pi) / 2
 
-    def check_rows(self, X: Matrix) -> None:
+    def check_rows(self, X: Matrix) -> Matrix:
         """Refuse values to which the visible units give no probability."""
         layer = self._model.visible
         is_discrete, is_binary = ~self._encoder.is_gaussian, layer.mask(*FINITE)
         for rows in block_slices(X.shape[0], layer.size):
             values = as_dense(read_rows(X, rows))
-            refuse_gaps(values, "A likelihood")
+            refuse_missing(values, "A likelihood")
             steps = values - np.where(is_discrete, layer.bounds[0], 0)
             is_valid = np.where(is_binary, steps <= 1, True) & (steps >= 0)
             is_valid &= steps == np.round(steps)
@@ -73,14 +72,14 @@ class Likelihood:
                     f"{allowed if is_binary[i] else 'whole numbers from 0'}. Round, "
                     "threshold or sample the values first."
                 )
+        return X
 
     def can_enumerate_quickly(self) -> bool:
         if self._pair is Pair.GAUSSIAN:
             return True
         model = self._finite()[0]
-        return (
-            count_states(model.visible) * max(model.weights.shape) <= _QUICK_ENUMERATION
-        )
+        work = count_states(model.visible) * max(model.weights.shape)
+        return work <= _QUICK_ENUMERATION
 
     def exact(self) -> float:
         if self._pair is Pair.GAUSSIAN:
@@ -96,14 +95,8 @@ class Likelihood:
         """Estimate the log partition function: in reverse, if there are rows."""
         if self._pair is Pair.GAUSSIAN:
             return self.exact(), 0.0
-        annealing = Annealing(
-            self._model,
-            self._base,
-            n_steps,
-            seed,
-            self._inference.hardware.n_threads,
-            self._verbose,
-        )
+        options = (n_steps, seed, self._inference.hardware.n_threads, self._verbose)
+        annealing = Annealing(self._model, self._base, *options)
         is_swapped = self._pair is Pair.FINITE_HIDDEN
         finite, constant = transpose(self._model) if is_swapped else (self._model, 0.0)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -112,11 +105,10 @@ class Likelihood:
                 estimate = annealing.forward(n_chains)
             else:
                 order = generator(seed, Purpose.CHAINS).permutation(X.shape[0])
-                estimate = annealing.reverse(
-                    self._encode(X, np.resize(order, n_chains))
-                )
+                start = self._encode(X, np.resize(order, n_chains))
+                estimate = annealing.reverse(start)
         estimate = estimate._replace(value=estimate.value - self._ignored)
-        return _vet(estimate, floor, n_chains)
+        return _check_estimate(estimate, floor, n_chains)
 
     def pseudo(self, X: Matrix) -> Array:
         out = np.empty(X.shape[0])
@@ -131,9 +123,8 @@ class Likelihood:
         step = min(max(_CACHED_CELLS // model.hidden.size, 1), MAX_ROWS)
         if model.visible.mask(*BINARY).all() and self._inference.suits_engine(X):
             ladder = Ladder(self._base, flips=True)
-            engine = TemperedEngine(
-                model, ladder, step, self._inference.hardware.n_threads
-            )
+            n_threads = self._inference.hardware.n_threads
+            engine = TemperedEngine(model, ladder, step, n_threads)
         for rows in block_slices(X.shape[0], 1, step):
             v = self._encode(X, rows)
             if engine:
@@ -158,26 +149,28 @@ class Likelihood:
         return as_dense(self._encoder.encode(read_rows(X, rows), np.float64))
 
 
-def _vet(estimate: Estimate, floor: float, n_chains: int) -> tuple[float, float]:
+def _check_estimate(
+    estimate: Estimate, floor: float, n_chains: int
+) -> tuple[float, float]:
     """Warn of an estimate that cannot be trusted, and mend one that is surely wrong."""
     value, stderr, n_effective = estimate
     if not _finite_value(floor) <= value + 5 * stderr + 0.1:
-        _warn(
+        warn(
             "Annealing missed modes that hold most of the model's mass. It gave "
             f"{value:.6g} for the log partition function, and they alone "
             f"give {floor:.6g}, which is returned as a lower bound. The "
             "likelihood is poor. Persistent chains, a lower learning_rate, a positive "
-            "alpha or binary hidden units may mend it."
+            "alpha or binary hidden units may mend it.",
+            ConvergenceWarning,
         )
         return floor, np.inf
-    if n_effective < max(
-        min(_MIN_EFFECTIVE_CHAINS, 0.75 * n_chains), _MIN_EFFECTIVE_SHARE * n_chains
-    ):
-        _warn(
+    least = min(_MIN_EFFECTIVE_CHAINS, 0.75 * n_chains)
+    if n_effective < max(least, _MIN_EFFECTIVE_SHARE * n_chains):
+        warn(
             f"The importance weights are too spread to trust: {n_chains} chains are "
             f"worth {n_effective:.1f}, and the error may be well beyond the standard "
-            "error. Raise n_steps or n_chains, and compare "
-            " 'ais' with 'reverse_ais'."
+            "error. Raise n_steps or n_chains, and compare 'ais' with 'reverse_ais'.",
+            ConvergenceWarning,
         )
     return _finite_value(value), float(stderr)
 
@@ -189,7 +182,3 @@ def _finite_value(value: float) -> float:
             "units. Train with a lower learning_rate or a positive alpha."
         )
     return float(value)
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, ConvergenceWarning, stacklevel=6)

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import log_softmax, ndtr
 
-from .._model import Model
-from .._tractable import BINARY
-from .._typing import Array
+from .._model.rbm import Model
+from .._model.tractable import BINARY
+from .._utils.typing import Array
 from ..units import Categorical, Gaussian, Unit
 
 _MAX_NODES = 20_000
@@ -14,7 +14,7 @@ _COUNTED = 60  # counts up to this are summed, and higher ones integrated
 
 
 def log_conditionals(model: Model, v: Array) -> Array:
-    """Sum or integrate over each column's values, with the others held."""
+    """Sum or integrate over each column's values, with the others fixed."""
     inputs, cells = model.hidden_inputs(v), np.empty(v.shape)
     own_terms = model.hidden.antiderivative(inputs)
     for unit, start, stop in model.visible.segments:
@@ -22,7 +22,7 @@ def log_conditionals(model: Model, v: Array) -> Array:
             cells[:, start:stop] = _of_levels(model, v, inputs, slice(start, stop))
             continue
         for i in range(start, stop):
-            weights = model.weights[i].astype(np.float64) / model.noise_variance[i]
+            weights = model.upward_weights[i].astype(np.float64)
             own_mass = _own_log_mass(model, unit, i, v[:, i])
             if type(unit) in BINARY:  # the row's own value needs no working out
                 total, others = np.zeros(len(v)), [(sum(unit.bounds) - v[:, i], 0.0)]
@@ -42,19 +42,19 @@ def _of_levels(model: Model, v: Array, inputs: Array, group: slice) -> Array:
     weights = model.weights[group].astype(np.float64)
     rest = inputs - v[:, group] @ weights
     odds = [model.hidden.antiderivative(rest + row).sum(axis=1) for row in weights]
-    return v[:, group] * log_softmax(np.transpose(odds) + model.visible_bias[group], 1)
+    return v[:, group] * log_softmax(np.transpose(odds) + model.visible.bias[group], 1)
 
 
 def gaussian_log_conditionals(model: Model, v: Array) -> Array:
     """Use the closed form for two Gaussian layers."""
-    variance = model.noise_variance.astype(np.float64)
+    variance = model.visible.dispersion.astype(np.float64)
     precision = (1 - (model.weights**2).sum(axis=1) / variance) / variance
     slopes = (model.visible_inputs(model.hidden_inputs(v)) - v) / variance
     return (np.log(precision / (2 * np.pi)) - slopes**2 / precision) / 2
 
 
 def _own_log_mass(model: Model, unit: Unit, i: int, value: Array) -> Array:
-    bias, variance = float(model.visible_bias[i]), float(model.noise_variance[i])
+    bias, variance = float(model.visible.bias[i]), float(model.visible.dispersion[i])
     if isinstance(unit, Gaussian):
         return -((value - bias) ** 2) / (2 * variance)
     return bias * value - unit.base_energy(value)
@@ -62,11 +62,11 @@ def _own_log_mass(model: Model, unit: Unit, i: int, value: Array) -> Array:
 
 def _quadrature(model: Model, unit: Unit, i: int) -> tuple[Array, Array]:
     """Give values that cover a column under any binary hidden state, and log widths."""
-    pulls = model.weights[i].astype(np.float64) * np.stack(model.hidden.bounds)
-    lowest = model.visible_bias[i] + pulls.min(axis=0).sum()
-    highest = model.visible_bias[i] + pulls.max(axis=0).sum()
+    terms = model.weights[i].astype(np.float64) * np.stack(model.hidden.bounds)
+    lowest = model.visible.bias[i] + terms.min(axis=0).sum()
+    highest = model.visible.bias[i] + terms.max(axis=0).sum()
     if isinstance(unit, Gaussian):
-        noise = np.sqrt(float(model.noise_variance[i]))
+        noise = np.sqrt(float(model.visible.dispersion[i]))
         values = noise * _grid(lowest / noise - _TAIL, highest / noise + _TAIL, i)
         return values, np.full(len(values), np.log(_STEP * noise))
     # Twice the root of a count has unit variance. The sum gives way to the integral

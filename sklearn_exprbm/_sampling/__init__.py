@@ -1,6 +1,1 @@
-"""Sampling: Markov chains, and the methods that run them."""
-
-from .chains import Plan
-from .sampler import Sampler
-
-__all__ = ["Plan", "Sampler"]
+"""Markov chains, and the sampling methods that run them."""

@@ -1,15 +1,16 @@
-"""Running chains a stretch at a time, so that Ctrl-C and the bar stay live."""
+"""Running chains a block of steps at a time, so that Ctrl-C and the bar act soon."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from .._engine import ChainEngine, Engine, Hardware, make_engine
-from .._model import Independent, Model
-from .._progress import Progress, show_progress
-from .._randomness import Purpose, generator
-from .._typing import Array
+from .._engine.devices import make_engine
+from .._engine.interface import ChainEngine, Engine, Hardware
+from .._model.rbm import Independent, Model
+from .._utils.progress import Progress, show_progress
+from .._utils.randomness import Purpose, generator
+from .._utils.typing import Array
 
 USUAL_CHAINS = 100
 
@@ -51,9 +52,8 @@ class Chains:
         with show_progress(self.verbose, total, "steps") as progress:
             for group in engine.chain_groups(plan.n_chains):
                 n = group.stop - group.start
-                start = self.model.visible.sample(
-                    np.tile(self.base.visible, (n, 1)), rng
-                )
+                inputs = np.tile(self.base.visible, (n, 1))
+                start = self.model.visible.sample(inputs, rng)
                 if self.given is None:
                     engine.start_chains(start)
                 else:
@@ -68,7 +68,7 @@ class Chains:
 def advance(
     engine: ChainEngine, n_chains: int, n_steps: int, progress: Progress
 ) -> Array:
-    for steps in engine.stretches(n_chains, n_steps):
+    for steps in engine.step_blocks(n_chains, n_steps):
         states = engine.advance_chains(n_chains, steps.stop - steps.start)
         progress.advance(n_chains * (steps.stop - steps.start))
     return states

@@ -1,8 +1,8 @@
 """The samplers whose chains tend to the model's own distribution."""
 
-from .._engine import Ladder, TemperedEngine
-from .._model import Model
-from .._tractable import (
+from .._engine.cpu.tempered import Ladder, TemperedEngine
+from .._model.rbm import Model
+from .._model.tractable import (
     Pair,
     classify,
     count_states,
@@ -10,7 +10,7 @@ from .._tractable import (
     needs_flips,
     summable_layers,
 )
-from .._typing import Array
+from .._utils.typing import Array
 from .chains import Chains, Plan
 
 _FEW_STATES = 2**12
@@ -26,15 +26,12 @@ def sample_exactly(chains: Chains, plan: Plan) -> Array:
         ladder = Ladder(chains.base, needs_flips(model.hidden), plan.n_temperatures)
     else:  # in the other pairs a block step is exact, and draws each unit by itself
         ladder = Ladder(chains.base, flips=pair is Pair.FINITE_VISIBLE)
-    engine = TemperedEngine(
-        model, ladder, plan.n_chains, chains.hardware.n_threads, chains.seed
-    )
+    n_threads = chains.hardware.n_threads
+    engine = TemperedEngine(model, ladder, plan.n_chains, n_threads, chains.seed)
     return chains.run(engine, plan)
 
 
 def has_few_states(model: Model) -> bool:
     """Tell whether a model has a likelihood, and a layer that chains soon cover."""
-    return any(
-        count_states(layer) <= _FEW_STATES
-        for layer in summable_layers(model.visible, model.hidden)
-    )
+    layers = summable_layers(model.visible, model.hidden)
+    return any(count_states(layer) <= _FEW_STATES for layer in layers)

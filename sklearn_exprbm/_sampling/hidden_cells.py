@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import kl_div
 
-from .._encoding import as_dense, block_slices, read_rows
-from .._typing import Array, Matrix
+from .._encoding.table import as_dense, block_slices, read_rows
+from .._utils.typing import Array, Matrix
 from ..units import Multinomial
 from .sampler import Sampler
 
@@ -19,9 +19,8 @@ def hidden_cell_errors(
     for rows in block_slices(*X.shape):
         v = as_dense(encoder.encode(read_rows(X, rows), np.float64))
         is_known = ~np.isnan(v)
-        chosen = _choose(
-            (is_known & ~layer.mask(Multinomial))[:, firsts], fraction, 1, rng
-        )
+        is_single = (is_known & ~layer.mask(Multinomial))[:, firsts]
+        chosen = _choose(is_single, fraction, 1, rng)
         is_hidden = np.repeat(chosen, np.diff(np.r_[firsts, layer.size]), axis=1)
         for group in layer.counts:  # a single count would follow from the hidden total
             is_hidden[:, group] = _choose(is_known[:, group], fraction, 2, rng)
@@ -37,9 +36,8 @@ def hidden_cell_errors(
             guess = is_hidden[:, group] * np.maximum(means[:, group], _MARGIN)
             cells[:, group] = kl_div(truth, _scaled_like(guess, truth))
         errors = np.where(is_hidden, cells, 0).sum(axis=1)
-        out[rows] = (
-            errors * len(firsts) / np.maximum(is_hidden[:, firsts].sum(axis=1), 1)
-        )
+        n_hidden = np.maximum(is_hidden[:, firsts].sum(axis=1), 1)
+        out[rows] = errors * len(firsts) / n_hidden
     return out
 
 

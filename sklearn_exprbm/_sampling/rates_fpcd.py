@@ -4,42 +4,82 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._encoding import Encoder
-from .._engine import RatesEngine
-from .._model import Model
-from .._rates import Rates
-from .._tractable import BINARY
-from .._typing import Array
+from .._encoding.encoder import Encoder
+from .._engine.devices import make_learner
+from .._engine.interface import BatchSize, ChainEngine, OptimizerState, UpdateRule
+from .._model.rbm import Model, SufficientStatistics
+from .._model.tractable import BINARY
+from .._utils.typing import Array, Matrix
 from .chains import USUAL_CHAINS, Chains, Plan
 
-_MAX_STEPS_PER_PULL = 10
-# Fast rates times the curvature. Above 1 they suit chains that follow a pull only part
-# of the way; chains that follow it at once overshoot, and need the later ones.
-_PULLS = (5, 1.5, 0.5, 0.1)
+_MAX_PERIOD = 10
+# Fast rates to try, times the curvature. Above 1 they suit chains that lag behind an
+# update. Chains that follow it at once overshoot, and need the later ones.
+_RELATIVE_RATES = (5, 1.5, 0.5, 0.1)
 _USUAL_MISMATCH = 0.03
+_POWER_STEPS = 8
 
 
-def sample_by_rates(
-    chains: Chains, plan: Plan, rates: Rates, encoder: Encoder
-) -> tuple[Array, Model]:
-    """Give visible states, and the copy of the model as the pulls have left it."""
-    whole = replace(plan, n_samples=max(plan.n_samples, plan.n_chains))
-    best, least = None, np.inf
-    for fast_rate in _fast_rates(chains, plan, rates, encoder):
-        engine = RatesEngine(
-            chains.model,
-            rates,
-            fast_rate=fast_rate,
-            period=min(plan.thinning, _MAX_STEPS_PER_PULL),
-            n_chains=plan.n_chains,
-            hardware=chains.hardware,
-            seed=chains.seed,
+class RatesFPCDEngine(ChainEngine):
+    """Gibbs chains on a copy of the model that is steered towards the data.
+
+    After every ``period`` steps the copy moves by ``fast_rate`` times the data's
+    statistics less the chains' own, with both layers centred.
+    """
+
+    def __init__(
+        self,
+        chains: Chains,
+        data: SufficientStatistics,
+        fast_rate: float,
+        period: int,
+        n_chains: int,
+    ) -> None:
+        model, dispersion = chains.model, chains.model.visible.dispersion
+        visible, products = (
+            data.visible / dispersion,
+            data.products / dispersion[:, None],
         )
+        # The hidden layer is centred on its value at zero input. Centred on its mean,
+        # units that all switch off would drag the visible biases away from the data.
+        offset = model.hidden.activation(np.zeros(model.hidden.size))
+        state = OptimizerState(chains.seed, offset)
+        rule = UpdateRule(visible, center=True, offset_rate=0)
+        size = BatchSize(n_chains, accumulates=True)
+        self.copy = make_learner(model, state, rule, size, chains.hardware)
+        self.copy.set_target(SufficientStatistics(visible, data.hidden, products))
+        self.n_rows = self.copy.n_rows
+        self._fast_rate, self._period, self._steps_left = fast_rate, period, period
+
+    def step_work(self, n_chains: int) -> int:
+        return self.copy.work(n_chains, n_products=2 + 3 // self._period)
+
+    def start_chains(self, v: Matrix) -> None:
+        self.copy.start_chains(v)
+
+    def clamp(self, given: Array) -> None:
+        self.copy.clamp(given)
+
+    def advance_chains(self, n_chains: int, n_steps: int) -> Array:
+        while n_steps >= self._steps_left:
+            self.copy.sweep(n_chains, self._steps_left)
+            self.copy.match(n_chains, self._fast_rate)
+            n_steps, self._steps_left = n_steps - self._steps_left, self._period
+        self._steps_left -= n_steps
+        return self.copy.advance_chains(n_chains, n_steps)
+
+
+def sample_by_rates_fpcd(
+    chains: Chains, plan: Plan, data: SufficientStatistics, encoder: Encoder
+) -> tuple[Array, Model]:
+    """Give visible states, and the copy of the model as the updates have left it."""
+    whole = replace(plan, n_samples=max(plan.n_samples, plan.n_chains))
+    best, least, period = None, np.inf, min(plan.thinning, _MAX_PERIOD)
+    for fast_rate in _fast_rates(chains.model, plan, data, encoder):
+        engine = RatesFPCDEngine(chains, data, fast_rate, period, plan.n_chains)
         v = chains.run(engine, whole)
-        if (
-            engine.copy.is_finite()
-            and (mismatch := _mismatch(v, rates, encoder)) < least
-        ):
+        mismatch = _mismatch(v, data, encoder) if engine.copy.is_finite() else np.inf
+        if mismatch < least:
             best, least = (v[: plan.n_samples], engine.copy.results()[0]), mismatch
         if least < _USUAL_MISMATCH + 4 / plan.n_chains:
             break
@@ -52,22 +92,40 @@ def sample_by_rates(
 
 
 def _fast_rates(
-    chains: Chains, plan: Plan, rates: Rates, encoder: Encoder
+    model: Model, plan: Plan, data: SufficientStatistics, encoder: Encoder
 ) -> list[float]:
     if plan.fast_rate != "auto":
         return [plan.fast_rate]
-    curvature = rates.curvature(encoder.variance, chains.model.noise_variance)
-    factor = min(chains.model.hidden.rate_tolerance, 1)
+    # The curvature is how fast the model's statistics respond to its parameters. It is
+    # about the product of the layers' largest variances in any direction.
+    dispersion = model.visible.dispersion
+    covariance = data.products - np.outer(data.visible, data.hidden)
+    covariance /= dispersion[:, None].astype(np.float32)
+    spread = max((encoder.variance / dispersion**2).sum(), 1e-12)
+    curvature = (1 + spread) * (1 + _largest_square(covariance) / spread)
+    factor = min(model.hidden.rate_tolerance, 1)
     factor *= np.sqrt(min(plan.n_chains / USUAL_CHAINS, 1))
-    return [pull * factor / curvature for pull in _PULLS]
+    return [rate * factor / curvature for rate in _RELATIVE_RATES]
 
 
-def _mismatch(v: Array, rates: Rates, encoder: Encoder) -> float:
+def _largest_square(matrix: Array) -> float:
+    """Find the largest singular value's square by power iteration.
+
+    einsum, unlike @, gives the same bits on any number of threads.
+    """
+    right = matrix[np.einsum("ij,ij->i", matrix, matrix).argmax()].astype(np.float64)
+    for _ in range(_POWER_STEPS):
+        right /= max(np.sqrt((right**2).sum()), 1e-300)
+        right = np.einsum("i,ij->j", np.einsum("ij,j->i", matrix, right), matrix)
+    return float(np.sqrt((right**2).sum()))
+
+
+def _mismatch(v: Array, data: SufficientStatistics, encoder: Encoder) -> float:
     """Compare each column's mean and deviation with the data's, in their variance."""
     is_binary = encoder.layer.mask(*BINARY)
     chances = np.where(is_binary, encoder.mean - encoder.layer.bounds[0], 0)
     variance = np.where(is_binary, chances * (1 - chances), encoder.variance)
     with np.errstate(all="ignore"):
-        gaps = (v.mean(axis=0, dtype=float) - rates.visible) ** 2
-        gaps += (v.std(axis=0) - np.sqrt(variance)) ** 2
-    return gaps.sum() / max(variance.sum(), 1)
+        squares = (v.mean(axis=0, dtype=float) - data.visible) ** 2
+        squares += (v.std(axis=0) - np.sqrt(variance)) ** 2
+    return squares.sum() / max(variance.sum(), 1)

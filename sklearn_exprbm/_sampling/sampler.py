@@ -1,53 +1,59 @@
 """A fitted model's samples, in the units of ``X``."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.special import softmax
 
-from .._encoding import as_dense, block_slices, read_rows
-from .._inference import Inference
-from .._progress import show_progress
-from .._randomness import Purpose, generator
-from .._rates import Rates
-from .._typing import Array, Matrix
+from .._encoding.table import as_dense, block_slices, read_rows
+from .._inference.passes import Inference
+from .._model.rbm import SufficientStatistics
+from .._utils.progress import show_progress
+from .._utils.randomness import Purpose, generator
+from .._utils.typing import Array, Matrix
 from .chains import Chains, Plan, advance
+from .clamped import average_chains, condition
 from .exact import has_few_states, sample_exactly
-from .imputation import average_chains
-from .rates_fpcd import sample_by_rates
-from .resampling import condition, pool_size
+from .rates_fpcd import sample_by_rates_fpcd
+
+EXACT_METHODS = ("exact", "tempering")
 
 
 class Sampler:
+    """Runs chains on a fitted RBM, for one call with one seed."""
+
     def __init__(
-        self, fitted: Inference, rates: Rates, seed: int, verbose: int
+        self, fitted: Inference, data: SufficientStatistics, seed: int, verbose: int
     ) -> None:
-        self.encoder, self._model, self._rates = fitted.encoder, fitted.model, rates
-        self._fitted = fitted
-        base = fitted.encoder.independent_model(fitted.model.hidden, rates.hidden)
+        self._fitted, self._data = fitted, data
+        self.encoder, self._model = fitted.encoder, fitted.model
+        base = fitted.encoder.independent_model(fitted.model.hidden, data.hidden)
         self._chains = Chains(fitted.model, base, seed, fitted.hardware, verbose)
+
+    def resolve(self, plan: Plan, is_conditional: bool) -> Plan:
+        """Choose the method for "auto"."""
+        if plan.method != "auto":
+            return plan
+        is_exact = is_conditional and has_few_states(self._model)
+        return replace(plan, method="exact" if is_exact else "rates_fpcd")
 
     def from_scratch(self, plan: Plan, given: Matrix | None = None) -> Array:
         """Draw encoded rows, given one row for them all or one for each."""
         v = None
         if given is not None:
-            v = self._guarded(as_dense(self._encode(given, slice(None))))
-        method = plan.method
-        if method == "auto":
-            is_exact = v is not None and has_few_states(self._model)
-            method = "exact" if is_exact else "rates_fpcd"
-        if method == "rates_fpcd":
-            return self._by_rates(plan, v)
+            v = self._clip(as_dense(self._encode(given, slice(None))))
+        if plan.method == "rates_fpcd":
+            return self._by_rates_fpcd(plan, v)
         # These chains are independent, so those that give no row need not run.
         n_chains = plan.n_chains if v is None or len(v) == 1 else len(v)
         plan = replace(plan, n_chains=min(n_chains, plan.n_samples))
         chains = self._chains
         if v is not None:
-            chains = replace(
-                chains, given=np.broadcast_to(v, (plan.n_chains, v.shape[1]))
-            )
-        if method == "gibbs":
+            v = np.broadcast_to(v, (plan.n_chains, v.shape[1]))
+            chains = replace(chains, given=v)
+        if plan.method == "gibbs":
             return chains.run(chains.engine(plan.n_chains), plan)
         return sample_exactly(chains, plan)
 
@@ -56,61 +62,58 @@ class Sampler:
         total = len(out) * n_steps
         with show_progress(self._chains.verbose, total, "steps") as progress:
             for rows in engine.chain_groups(len(out)):
-                engine.start_chains(
-                    self._fitted.complete(read_rows(X, rows), np.float32)
-                )
+                start = self._fitted.complete(read_rows(X, rows), np.float32)
+                engine.start_chains(start)
                 out[rows] = advance(engine, rows.stop - rows.start, n_steps, progress)
         return out
 
     def from_hidden(self, H: Array) -> Array:
         engine = self._chains.engine(len(H))
-        return np.vstack(
-            [engine.sample_visible(H[rows]) for rows in engine.chain_groups(len(H))]
-        )
+        groups = engine.chain_groups(len(H))
+        return np.vstack([engine.sample_visible(H[rows]) for rows in groups])
 
-    def decode(self, v: Array, dtype: DTypeLike, totals: Array | None = None) -> Array:
+    def decode(self, v: Array, dtype: DTypeLike, totals: Sequence[Array] = ()) -> Array:
         """Put rows in the units of ``X``, with these ``totals`` for their counts."""
         out = np.empty(v.shape, dtype)
         rng = generator(self._chains.seed, Purpose.COUNTS)
         for rows in block_slices(len(v), max(self._model.weights.shape)):
             out[rows] = self.encoder.decode(v[rows])
-            if totals is not None and totals.size:
-                self._recount(v[rows], totals[rows], out[rows], rng)
+            if totals:
+                self._recount(v[rows], [sums[rows] for sums in totals], out[rows], rng)
         return out
 
     def impute(self, X: Matrix, dtype: DTypeLike) -> tuple[Array, Array]:
-        """Find the rows that have gaps, and give their conditional means."""
+        """Find the rows with missing values, and give their conditional means."""
         numbers, means = [], []
         for rows in block_slices(X.shape[0], max(self._model.weights.shape)):
             v = as_dense(self._encode(X, rows, np.float64))
             some = np.flatnonzero(np.isnan(v).any(axis=1))
             numbers.append(rows.start + some)
-            means.append(
-                self.encoder.decode(self.conditional_means(v[some])).astype(dtype)
-            )
-        return np.concatenate(numbers), np.vstack(means)
+            means.append(self.encoder.decode(self.conditional_means(v[some])))
+        return np.concatenate(numbers), np.vstack(means, dtype=dtype)
 
     def conditional_means(self, v: Array) -> Array:
         """Give every unit's mean, given the encoded cells that are not NaN."""
         if not len(v):
             return v
-        return average_chains(self._confined(), self._guarded(v), self.encoder.mean)
+        chains = self._within_data_range()
+        return average_chains(chains, self._clip(v), self.encoder.mean)
 
-    def _by_rates(self, plan: Plan, given: Array | None) -> Array:
-        chains = self._confined()
+    def _by_rates_fpcd(self, plan: Plan, given: Array | None) -> Array:
+        chains = self._within_data_range()
         if given is None:
-            return sample_by_rates(chains, plan, self._rates, self.encoder)[0]
-        free = replace(plan, n_samples=pool_size(plan.n_samples))
-        pool, model = sample_by_rates(chains, free, self._rates, self.encoder)
+            return sample_by_rates_fpcd(chains, plan, self._data, self.encoder)[0]
+        free = replace(plan, n_samples=min(max(1000, 2 * plan.n_samples), 5000))
+        pool, model = sample_by_rates_fpcd(chains, free, self._data, self.encoder)
         given = np.broadcast_to(given, (plan.n_samples, given.shape[1]))
         return condition(replace(chains, model=model), pool, given, 3 * plan.thinning)
 
     def _recount(
-        self, v: Array, totals: Array, out: Array, rng: np.random.Generator
+        self, v: Array, totals: list[Array], out: Array, rng: np.random.Generator
     ) -> None:
         """Draw counts anew, by one more Gibbs step, where their total is another."""
         inputs = self._model.visible_inputs(self._model.sample_hidden(v, rng))
-        for group, wanted in zip(self._model.visible.counts, totals.T, strict=True):
+        for group, wanted in zip(self._model.visible.counts, totals, strict=True):
             rows = v[:, group].sum(axis=1) != wanted
             chances = softmax(inputs[rows, group].astype(np.float64), axis=1)
             out[rows, group] = rng.multinomial(wanted[rows].astype(np.int64), chances)
@@ -118,13 +121,14 @@ class Sampler:
     def _encode(self, X: Matrix, rows: slice, dtype: DTypeLike = np.float32) -> Matrix:
         return self.encoder.encode(read_rows(X, rows), dtype)
 
-    def _confined(self) -> Chains:
+    def _within_data_range(self) -> Chains:
         """Keep chains to the data's own range.
 
-        They then cannot trade a few rows that have run off against many too tame ones.
+        Or a few that run far away could match the data's variance, while the rest
+        stayed too near the mean.
         """
-        low, high = self.encoder.confines
+        low, high = self.encoder.data_range
         return replace(self._chains, model=replace(self._model, low=low, high=high))
 
-    def _guarded(self, v: Array) -> Array:
+    def _clip(self, v: Array) -> Array:
         return np.clip(self._model.visible.clip(v), self._model.low, self._model.high)

@@ -2,40 +2,51 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax
 
-from .._encoding import Rows
-from .._engine import DirectedLayer, Hardware, Memory, UpdateRule
-from .._gaps import Products
-from .._inference import Inference
-from .._model import Model
-from .._progress import Progress, show_progress
-from .._randomness import Purpose, derive_seed, generator
-from .._typing import Array, Matrix
-from .batches import Batches, each_turn
-from .defaults import AutoEpochs, choose_n_iter
-from .monitor import DIVERGED
-from .revival import revive
-from .schedule import epoch_rates, has_stalled, hold_out
+from .._encoding.table import Rows, as_dense
+from .._engine.cpu.directed import DirectedLayer
+from .._engine.interface import Hardware, OptimizerState, UpdateRule
+from .._inference.missing import Products
+from .._inference.passes import Inference
+from .._model.layer import Layer
+from .._model.rbm import Model
+from .._utils.progress import Progress
+from .._utils.randomness import Purpose, derive_seed, generator
+from .._utils.typing import Array, Matrix
+from ..units import Gaussian
+from .loop import (
+    DIVERGED,
+    AutoEpochs,
+    Batches,
+    Evaluation,
+    Schedule,
+    Training,
+    hold_out,
+)
 
 _AUTO_EPOCHS = AutoEpochs(least=30, most=100, n_updates=1000)
 _PRIOR_PRECISION = 3  # of a weight: the penalty then fades as the rows grow
 _FEW_COLUMNS = 20
 _OFFSET_ROWS = 1000
+_MIN_SIGNAL = 0.1  # a unit's variance over the rows, as a share of that of its noise
+_SPREAD = 2  # of a weak unit's new input, which must stand out from that noise
 
+Parameters = list[tuple[Array, Array]]
+"""The weights and the biases of each layer of a feed-forward net."""
 Loss = Callable[[Array, Array], tuple[Array, Array]]
 """From outputs and targets to each row's loss, and minus its gradient."""
 
 
 def cross_entropy(outputs: Array, classes: Array) -> tuple[Array, Array]:
     rows, log_chances = np.arange(len(classes)), log_softmax(outputs, axis=1)
-    pull = -np.exp(log_chances)
-    pull[rows, classes] += 1
-    return -log_chances[rows, classes], pull
+    residuals = -np.exp(log_chances)
+    residuals[rows, classes] += 1
+    return -log_chances[rows, classes], residuals
 
 
 def squared_error(outputs: Array, targets: Array) -> tuple[Array, Array]:
@@ -81,125 +92,119 @@ def propagate(
         outputs, slope = layer.forward(v, 0 if layer is layers[-1] else noise)
         v = outputs
         slopes.append(slope)
-    losses, pull = loss(outputs, targets)
-    pull = (pull * weights[:, None]).astype(np.float32)
+    losses, delta = loss(outputs, targets)
+    delta = (delta * weights[:, None]).astype(np.float32)
     for layer, slope in zip(layers[::-1], slopes[::-1], strict=True):
-        gradient = pull * slope
+        gradient = delta * slope
         if layer is not layers[0]:
-            pull = layer.pass_back(gradient)
+            delta = layer.pass_back(gradient)
         layer.learn_upward(gradient, rate)
     return float((losses * weights).sum())
 
 
-class Backpropagation:
-    """Trains copies of the models, of which the last gives the outputs."""
+class Labelled(NamedTuple):
+    """Rows, and a target for every row of the matrix that they are from."""
+
+    rows: Rows
+    targets: Array
+
+
+class Backpropagation(Training):
+    """Fine-tunes a pre-trained stack, with a linear output layer on top, by Adam."""
+
+    name, loss_name = "Fine-tuning", "loss"
 
     def __init__(
         self,
-        lowest: Inference,
-        models: Sequence[Model],
-        rows: Rows,
-        targets: Array,
+        stack: Sequence[Inference],
+        output_bias: Array,
+        data: Labelled,
+        validation: Labelled | None,
         loss: Loss,
         settings: TuningSettings,
         seed: int,
     ) -> None:
-        self._lowest, self._targets, self._loss = lowest, targets, loss
-        self._settings, self._seed = settings, seed
-        self._rows, self._held_out = rows, None
-        if settings.early_stopping:
-            strata = targets[rows.indices] if loss is cross_entropy else None
-            self._rows, self._held_out = hold_out(
+        self._lowest, self._loss, self._validation = stack[0], loss, validation
+        (self._rows, self._targets), self._settings, self._seed = data, settings, seed
+        rows, targets = data.rows, data.targets[data.rows.indices]
+        guesses = np.tile(output_bias, (len(rows), 1))
+        self._baseline = float(np.average(loss(guesses, targets)[0], 0, rows.weights))
+        if settings.early_stopping and validation is None:
+            strata = targets if loss is cross_entropy else None
+            self._rows, held = hold_out(
                 rows, settings.validation_fraction, seed, strata
             )
-        guesses = np.tile(models[-1].hidden_bias, (len(rows), 1))
-        self._baseline = np.average(
-            loss(guesses, targets[rows.indices])[0], 0, rows.weights
-        )
+            self._validation = data._replace(rows=held)
         self._batches = Batches(len(self._rows), settings.batch_size, Hardware())
+        n_epochs = _AUTO_EPOCHS.resolve(settings.n_iter, self._batches.count)
+        patience = settings.n_iter_no_change if settings.early_stopping else None
+        schedule = Schedule(n_epochs, True, patience, settings.tol)
+        super().__init__(schedule, len(self._rows), settings.verbose)
+        models = feed_forward_net(stack, _pretrained_parameters(stack, output_bias))
         self._layers = self._make_layers(models)
         self._rng = generator(seed, Purpose.DRAWS)
         self._best: list[Model] | None = None
-        self.losses: list[float] = []
-        self.validation_losses: list[float] = []
 
-    def run(self) -> None:
-        settings = self._settings
-        n_epochs = choose_n_iter(settings.n_iter, self._batches.count, _AUTO_EPOCHS)
-        with show_progress(
-            settings.verbose, n_epochs * len(self._rows), "rows"
-        ) as progress:
-            for epoch in range(n_epochs):
-                rates = epoch_rates(
-                    settings.learning_rate, epoch, n_epochs, self._batches.count
-                )
-                self.losses.append(self._run_epoch(epoch, rates, progress))
-                progress.describe(f"epoch {epoch + 1}/{n_epochs}", loss=self.losses[-1])
-                self._check(is_last=epoch + 1 == n_epochs and self._held_out is None)
-                if self._held_out is not None and self._validate(self._held_out):
-                    break
+    def _run_epoch(self, epoch: int, progress: Progress) -> Evaluation:
+        rows = self._rows.shuffled(generator(self._seed, Purpose.SHUFFLE, epoch))
+        settings, count, total = self._settings, self._batches.count, 0.0
+        rates = self.schedule.learning_rates(settings.learning_rate, epoch, count)
+        blocks = self._batches.blocks(rows, rates, rows.weights.mean())
+        with np.errstate(all="ignore"):  # a diverged net gives NaN, which is reported
+            for block, batches in blocks:
+                v, targets = self._drop(self._read(block)), self._targets[block.indices]
+                for some, batch in batches.each():
+                    data = (v[some], targets[some], batch.row_weights)
+                    options = (self._loss, settings.noise, batch.last_rate)
+                    total += propagate(self._layers, *data, *options)
+                    progress.advance(len(batch.row_weights))
+            return self._evaluate(total / count)
 
-    def results(self) -> list[Model]:
-        """Give the models, those of the best epoch if rows were held out."""
-        return self._best or [layer.results()[0] for layer in self._layers]
+    def _evaluate(self, loss: float) -> Evaluation:
+        """Score the validation rows; under early stopping, keep the best models."""
+        limit, total = DIVERGED * self._baseline + 1, 0.0
+        if self._validation is None:
+            return Evaluation(loss, self._baseline, limit)
+        rows, targets = self._validation
+        for block in rows.blocks():
+            outputs = feed_forward(self._layers, self._read(block))
+            losses = self._loss(outputs, targets[block.indices])[0]
+            total += (losses * block.weights).sum()
+        latest = float(total / rows.weights.sum())
+        if self._settings.early_stopping:
+            least = min([latest, *self.validation_losses])
+            if latest == least:
+                self._best = [layer.results()[0] for layer in self._layers]
+            if least < limit:  # a good epoch is kept, whatever follows it
+                limit = math.inf
+        return Evaluation(loss, self._baseline, limit, latest)
+
+    def results(self) -> Parameters:
+        models = self._best or [layer.results()[0] for layer in self._layers]
+        self._check_finite(models)
+        return [(model.weights, model.hidden.bias) for model in models]
 
     def _make_layers(self, models: Sequence[Model]) -> list[DirectedLayer]:
-        rows = self._rows.some(_OFFSET_ROWS, generator(self._seed, Purpose.RATES))
-        v, layers = self._read(rows), []
-        alpha = self._settings.alpha
+        rows = self._rows.some(_OFFSET_ROWS, generator(self._seed, Purpose.STATISTICS))
+        v, layers, alpha = self._read(rows), [], self._settings.alpha
         if alpha == "auto":
             # On many columns pre-training learns much, which a penalty would undo.
-            alpha = (
-                _PRIOR_PRECISION / len(self._rows) * min(_FEW_COLUMNS / v.shape[1], 1)
-            )
+            share = min(_FEW_COLUMNS / v.shape[1], 1)
+            alpha = _PRIOR_PRECISION / len(self._rows) * share
         for i, model in enumerate(models):
             if model is not models[-1]:
-                model = revive(model, v, generator(self._seed, Purpose.WEIGHTS, i))
-            ones, means = np.ones(model.visible.size), np.asarray(v.mean(axis=0))
+                rng = generator(self._seed, Purpose.WEIGHTS, i)
+                model = reinitialize_weak_units(model, v, rng)
+            means = np.asarray(v.mean(axis=0))
             rule = UpdateRule(
-                means,
-                (ones, ones),
-                adam=True,
-                momentum=0.9,
-                center=True,
-                alpha=alpha,
-                offset_rate=0,
+                means, adam=True, momentum=0.9, center=True, offset_rate=0, alpha=alpha
             )
-            memory = Memory(
-                derive_seed(self._seed, Purpose.LAYERS, i), np.zeros(model.hidden.size)
-            )
-            layer = DirectedLayer(
-                model,
-                memory,
-                rule,
-                n_rows=self._batches.turn_size,
-                splits_batches=self._batches.turns_each > 1,
-                n_threads=self._settings.n_threads,
-            )
-            layers.append(layer)
-            v = layer.hidden_means(v)
+            seed = derive_seed(self._seed, Purpose.LAYERS, i)
+            state = OptimizerState(seed, np.zeros(model.hidden.size))
+            size, n_threads = self._batches.size, self._settings.n_threads
+            layers.append(DirectedLayer(model, state, rule, size, n_threads))
+            v = layers[-1].hidden_means(v)
         return layers
-
-    def _run_epoch(self, epoch: int, rates: Array, progress: Progress) -> float:
-        rows = self._rows.shuffled(generator(self._seed, Purpose.SHUFFLE, epoch))
-        total = 0.0
-        with np.errstate(all="ignore"):  # a diverged net gives NaN, which is reported
-            for block, turns in self._batches.blocks(
-                rows, rates, rows.weights.mean(), 1
-            ):
-                v, targets = self._drop(self._read(block)), self._targets[block.indices]
-                for some, weights, rate in each_turn(turns):
-                    total += propagate(
-                        self._layers,
-                        v[some],
-                        targets[some],
-                        weights,
-                        self._loss,
-                        self._settings.noise,
-                        rate,
-                    )
-                    progress.advance(len(weights))
-        return total / self._batches.count
 
     def _read(self, rows: Rows) -> Matrix:
         return self._lowest.complete(rows.read(), np.float32)
@@ -214,34 +219,64 @@ class Backpropagation:
         cells /= np.float32(1 - share)
         return v
 
-    def _check(self, is_last: bool) -> None:
-        """Raise if training has diverged. A spike that passes is forgiven."""
-        loss, limit = self.losses[-1], DIVERGED * self._baseline + 1
-        if not (
-            math.isfinite(loss) and all(layer.is_finite() for layer in self._layers)
-        ):
-            symptom = "the loss or the weights are not finite"
-        elif is_last and loss > limit:
-            symptom = (
-                f"the loss is {loss:.4g}, against {self._baseline:.4g} for a constant"
-            )
-        else:
-            return
-        raise ValueError(
-            f"Fine-tuning diverged in epoch {len(self.losses)}: {symptom}. Try a "
-            f"learning_rate below {self._settings.learning_rate:.3g}."
-        )
+    def _cures(self) -> list[str]:
+        return [f"a learning_rate below {self._settings.learning_rate:.3g}"]
 
-    def _validate(self, rows: Rows) -> bool:
-        """Score the held-out rows, keep the best models, and tell whether to stop."""
-        total = 0.0
-        for block in rows.blocks():
-            outputs = feed_forward(self._layers, self._read(block))
-            losses = self._loss(outputs, self._targets[block.indices])[0]
-            total += (losses * block.weights).sum()
-        self.validation_losses.append(float(total / rows.weights.sum()))
-        if self.validation_losses[-1] <= min(self.validation_losses):
-            self._best = [layer.results()[0] for layer in self._layers]
-        return has_stalled(
-            self.validation_losses, self._settings.n_iter_no_change, self._settings.tol
+
+def feed_forward_net(stack: Sequence[Inference], parameters: Parameters) -> list[Model]:
+    """Give a stack's layers these parameters, with a linear layer for the last pair."""
+    top, n_outputs = stack[-1].model.hidden, len(parameters[-1][1])
+    inputs = [layer.model.visible for layer in stack]
+    inputs.append(top.with_parameters(bias=np.zeros(top.size)))
+    outputs = [layer.model.hidden for layer in stack]
+    outputs.append(Layer.uniform(Gaussian(), n_outputs))
+    models = [
+        Model.of(
+            Layer(v.segments, {"bias": v.bias}), h.with_parameters(bias=b), weights
         )
+        for v, h, (weights, b) in zip(inputs, outputs, parameters, strict=True)
+    ]
+    lowest = stack[0].model
+    return [replace(models[0], low=lowest.low, high=lowest.high), *models[1:]]
+
+
+def _pretrained_parameters(
+    stack: Sequence[Inference], output_bias: Array
+) -> Parameters:
+    """Take the recognition weights. Above the lowest, they take in the scaling too."""
+    parameters = []
+    for layer in stack:
+        weights, bias = (
+            layer.model.upward_weights.astype(float),
+            layer.model.hidden.bias,
+        )
+        if layer is not stack[0]:
+            weights = weights * layer.encoder.gain[:, None]
+            bias = bias - np.einsum("ij,i->j", weights, layer.encoder.offset)
+        parameters.append((weights, bias))
+    return [*parameters, (np.zeros((len(bias), len(output_bias))), output_bias)]
+
+
+def reinitialize_weak_units(model: Model, v: Matrix, rng: np.random.Generator) -> Model:
+    """Add random weights to the hidden units that barely vary over these rows.
+
+    An RBM drops whatever the columns do not share, though the targets may depend on it.
+    A unit that is dead, or weaker than its own noise, gets no useful gradient.
+    """
+    v = np.clip(as_dense(v).astype(np.float64), model.low, model.high)
+    hidden, centred = model.hidden, v - v.mean(axis=0)
+    inputs = hidden.limit(model.hidden_inputs(v))
+    signal = hidden.activation(inputs).var(axis=0)
+    is_weak = signal <= _MIN_SIGNAL * hidden.variance(inputs).mean(axis=0) + 1e-6
+    if not is_weak.any() or not centred.any():
+        return model
+    spread = _SPREAD * min(hidden.rate_tolerance, 1)
+    fresh = rng.normal(size=(v.shape[1], is_weak.sum())) * centred.any(axis=0)[:, None]
+    # A floor on the columns' power keeps the weights moderate if the rows barely vary.
+    fresh *= spread / np.sqrt(max((centred**2).sum() / len(v), 0.01))
+    weights, bias = model.weights.copy(), model.hidden.bias.copy()
+    weights[:, is_weak] += fresh
+    thresholds = rng.normal(0, spread / 2, is_weak.sum())
+    mean_inputs = np.einsum("i,ij->j", v.mean(axis=0), weights[:, is_weak])
+    bias[is_weak] = thresholds - mean_inputs
+    return model.with_parameters(weights=weights, hidden_bias=bias)

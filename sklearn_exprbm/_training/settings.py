@@ -1,19 +1,38 @@
-"""The choices that govern one call of training."""
+"""The choices that govern one call of training, and what "auto" means for them.
 
+A step of one size on every weight moves a unit's input in proportion to the spread of
+the layer opposite, so learning rates and first weights are divided by that spread. The
+constants were chosen on rows held out from the training splits of images and tables.
+"""
+
+import math
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from .._encoding import Encoder
-from .._engine import Hardware, UpdateRule
-from .._tractable import BINARY
-from .._typing import Array
-from .batches import Batches
+from .._encoding.encoder import Encoder
+from .._engine.interface import (
+    BatchSize,
+    Hardware,
+    Learner,
+    OptimizerState,
+    UpdateRule,
+)
+from .._model.layer import Layer
+from .._model.rbm import Model
+from .._model.tractable import BINARY
+from .._utils.typing import Array
+from .algorithms import ALGORITHMS
+from .algorithms.cd import ContrastiveDivergence
+from .loop import AutoEpochs, Batches, Schedule
 
-MIN_NOISE_VARIANCE = 0.02
-"""The floor of a learned variance, as a share of the column's squared scale."""
-_FILL_STEPS = 3  # more cost time, and impute no better
+SPARSE_FAN_IN = 15  # Martens (2010)
+_AUTO_EPOCHS = AutoEpochs(least=15, most=500, n_updates=2000)
+_ADAM_RATE, _SGD_RATE = 0.045, 1.5
+_USUAL_BATCH, _USUAL_HIDDEN = 100, 256
+_MIN_NOISE_VARIANCE = 0.02  # as a share of the column's squared scale
+_IMPUTATION_STEPS = 3  # more cost time, and impute no better
 _MIN_VARIANCE_KEPT = 2 / 3
 
 
@@ -58,49 +77,115 @@ class Settings:
     def batches(self, n_rows: int) -> Batches:
         return Batches(n_rows, self.batch_size, self.hardware)
 
+    @property
+    def negative_phase(self) -> ContrastiveDivergence:
+        return ALGORITHMS[self.algorithm]
+
+    def schedule(self, n_batches: int) -> Schedule:
+        n_epochs = _AUTO_EPOCHS.resolve(self.n_iter, n_batches)
+        decays = self.learning_rate_schedule == "decay"
+        return Schedule(n_epochs, decays, self.n_iter_no_change, self.tol)
+
     def variance_range(self, encoder: Encoder) -> tuple[Array, Array]:
         """Give the least and the greatest noise variance of each encoded column."""
         if self.visible_noise == "auto":
-            floor, ceiling = MIN_NOISE_VARIANCE, 1.0
+            floor, ceiling = _MIN_NOISE_VARIANCE, 1.0
         else:
             floor = ceiling = self.visible_noise**2
         is_noisy = encoder.is_gaussian & ~encoder.is_constant
         return np.where(is_noisy, floor, 1), np.where(is_noisy, ceiling, 1)
 
-    def update_rule(self, encoder: Encoder, learning_rate: float) -> UpdateRule:
-        return UpdateRule(
-            persistent=self.algorithm in ("pcd", "fpcd"),
-            fast_rate=learning_rate * (self.algorithm == "fpcd"),
-            n_gibbs_steps=self.n_gibbs_steps,
-            samples_data=self._samples_data(encoder),
-            adam=self.solver == "adam",
-            momentum=self.momentum,
-            center=bool(self.center),
-            alpha=self.alpha,
-            gradient_clip=self.gradient_clip or 0.0,
-            sparsity_target=self.sparsity_target or 0.0,
-            sparsity_cost=0.0 if self.sparsity_target is None else self.sparsity_cost,
-            n_fill_steps=_FILL_STEPS * encoder.statistics.has_gaps,
-            fill_range=encoder.confines,
-            visible_offset=encoder.mean,
-            variance_range=self.variance_range(encoder),
-            # Adam's steps are of one size, and a log variance has further to go.
-            noise_pace=4.0 if self.solver == "adam" else 1.0,
-        )
+    def weight_scale(self, encoder: Encoder, hidden: Layer) -> float:
+        """Give the size of the first weights."""
+        if self.init_scale != "auto":
+            return self.init_scale
+        power = self.column_power(encoder)
+        # A round trip through linear units then keeps at most a third of a row.
+        scale = 1 / (1 + math.sqrt(power.sum()) + math.sqrt(hidden.size * power.max()))
+        scale /= math.sqrt(max(hidden.steepest(reach=0.25) / 1.5, 1))
+        if self.init == "sparse":  # give the inputs the same variance
+            scale *= math.sqrt(len(power) / min(SPARSE_FAN_IN, len(power)) / 3)
+        return scale
 
-    def _samples_data(self, encoder: Encoder) -> bool:
+    def column_power(self, encoder: Encoder) -> Array:
+        """Give each column's mean square about its offset, in data or samples."""
+        noise = encoder.layer.variance(encoder.independent_inputs())
+        ceiling = self.variance_range(encoder)[1]
+        power = np.maximum(encoder.variance, noise * ~encoder.is_constant * ceiling)
+        if not self.center:
+            power += encoder.mean**2
+        return power / ceiling
+
+
+@dataclass(frozen=True)
+class Job:
+    """Where one call's training of an RBM starts, and how it goes."""
+
+    model: Model
+    state: OptimizerState
+    encoder: Encoder
+    settings: Settings
+    n_earlier_epochs: int = 0
+
+    def learner(self, learning_rate: float, size: BatchSize) -> Learner:
+        settings, encoder = self.settings, self.encoder
+        has_target = settings.sparsity_target is not None
+        rule = UpdateRule(
+            visible_offset=encoder.mean,
+            bounds={"visible_noise_variance": settings.variance_range(encoder)},
+            # Adam's steps are of one size, and a log variance has further to go.
+            unit_rate_factor=4.0 if settings.solver == "adam" else 1.0,
+            n_gibbs_steps=settings.n_gibbs_steps,
+            samples_data=self._samples_data(),
+            adam=settings.solver == "adam",
+            momentum=settings.momentum,
+            center=bool(settings.center),
+            alpha=settings.alpha,
+            gradient_clip=settings.gradient_clip or 0.0,
+            sparsity_target=settings.sparsity_target or 0.0,
+            sparsity_cost=settings.sparsity_cost if has_target else 0.0,
+            n_imputation_steps=_IMPUTATION_STEPS * encoder.statistics.has_missing,
+            imputation_range=encoder.data_range,
+        )
+        algorithm = settings.negative_phase
+        return algorithm.learner(self, algorithm.adapt(rule, learning_rate), size)
+
+    def learning_rate(self, batch_rows: int, n_workers: int) -> float:
+        settings, hidden = self.settings, self.model.hidden
+        if settings.learning_rate != "auto":
+            return settings.learning_rate
+        # Averaging over workers gives fewer steps, each with less noise.
+        factor = hidden.rate_tolerance * math.sqrt(n_workers)
+        factor *= settings.negative_phase.rate_factor
+        factor *= math.sqrt(min(batch_rows / _USUAL_BATCH, 1))
+        factor *= math.sqrt(min(_USUAL_HIDDEN / hidden.size, 1))
+        n_hidden = min(hidden.size, _USUAL_HIDDEN)
+        power = settings.column_power(self.encoder)
+        # A Gaussian column weighs more on the hidden units as its noise shrinks.
+        shrinks = self.encoder.is_gaussian & (settings.visible_noise == "auto")
+        if settings.solver == "sgd":
+            power = power * np.where(shrinks, 5, 1)
+            spread = 16 + power.sum() + n_hidden * power.max() / 16
+            return _SGD_RATE * factor * (1 - settings.momentum) / spread
+        # Many unbounded hidden units on a few such columns overshoot the reconstruction
+        # together, and large steps then switch them off for good. So they count more.
+        weights = np.where(shrinks & np.isinf(hidden.bounds).any(), 4, 1 / 16)
+        spread = 16 + power.sum() + n_hidden * (weights * power).max()
+        return _ADAM_RATE * factor / math.sqrt(spread)
+
+    def _samples_data(self) -> bool:
         """Decide whether fractions under binary units are sampled.
 
-        Fractions vary less than the model's binary samples, and training drops every
-        direction that this gap hides. A small gap is a useful regulariser; a large one
-        hides everything.
+        Fractions vary less than the model's binary samples, and training ignores any
+        direction whose variance is below that difference. A small difference is a
+        useful regulariser. With a large one, nothing is learned.
         """
-        layer = encoder.layer
+        encoder, layer = self.encoder, self.encoder.layer
         is_binary = layer.mask(*BINARY)
         if not (is_binary & ~encoder.statistics.is_binary).any():
             return False
-        if self.sample_fractions != "auto":
-            return bool(self.sample_fractions)
+        if self.settings.sample_fractions != "auto":
+            return bool(self.settings.sample_fractions)
         chances = (encoder.mean - layer.bounds[0])[is_binary]
         if_sampled = (chances * (1 - chances)).sum()
         return bool(encoder.variance[is_binary].sum() < _MIN_VARIANCE_KEPT * if_sampled)

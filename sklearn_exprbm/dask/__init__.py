@@ -1,6 +1,6 @@
 """Training and ``transform`` over the row blocks of a Dask array or DataFrame."""
 
-from .._extras import require
+from .._utils.extras import require
 
 require("distributed", extra="dask", feature="sklearn_exprbm.dask")
 

@@ -1,6 +1,5 @@
 """Tasks on Dask's scheduler, which moves their data and repeats them if it is lost."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial, reduce
@@ -10,7 +9,8 @@ from uuid import uuid4
 import dask
 from distributed import Client, Future, LocalCluster, get_client, get_worker
 
-from .._engine import allow_threads
+from .._engine.cpu.runtime import allow_threads
+from .._utils.warnings import warn
 
 _FAN_IN = 8  # no worker receives more results than this at once
 _PATIENCE = 30.0  # seconds without a result, after which the workers are counted
@@ -46,7 +46,7 @@ def _current_client() -> Client | None:
 
 
 class Cluster:
-    """A lane for each worker. Its tasks prefer that worker, but can run on any."""
+    """Numbers the workers. A task prefers the one that it names, but can run on any."""
 
     def __init__(self, client: Client) -> None:
         self.client = client
@@ -55,7 +55,7 @@ class Cluster:
         self._workers = sorted(workers)
 
     @property
-    def n_lanes(self) -> int:
+    def n_workers(self) -> int:
         return len(self._workers)
 
     def replace_lost_workers(self) -> None:
@@ -64,12 +64,12 @@ class Cluster:
         self._workers = [w if w in alive else next(spare, w) for w in self._workers]
 
     def run(
-        self, function: Callable[..., Any], *inputs: Future, lane: int | None = None
+        self, function: Callable[..., Any], *inputs: Future, worker: int | None = None
     ) -> Future:
         """Call a function on the results of other tasks. Bind all else by `partial`."""
         place = {}
-        if lane is not None:
-            place = {"workers": [self._workers[lane]], "allow_other_workers": True}
+        if worker is not None:
+            place = {"workers": [self._workers[worker]], "allow_other_workers": True}
         name = getattr(function, "func", function).__name__
         return self.client.submit(
             partial(_call, function), *inputs, key=f"{name}-{uuid4().hex}", **place
@@ -106,14 +106,11 @@ class Cluster:
                 until(timeout=_PATIENCE)
                 return
             if not self.client.nthreads():
-                warnings.warn(
-                    "The Dask cluster has no workers. The fit goes on when one joins.",
-                    stacklevel=1,
-                )
+                warn("The Dask cluster has no workers. The fit goes on when one joins.")
 
 
 def _call(function: Callable[..., Any], *inputs: Any) -> Any:
-    # Dask holds OpenMP to one thread, but a lane has its worker to itself.
+    # Dask holds OpenMP to one thread, but these tasks have a worker to themselves.
     with allow_threads(get_worker().state.nthreads):
         return function(*inputs)
 

@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 from scipy import sparse
 
-from .._typing import Array
+from .._utils.typing import Array
 
 
 def is_frame(X: Any) -> bool:

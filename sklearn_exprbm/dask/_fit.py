@@ -2,14 +2,16 @@
 
 from typing import Any, Literal, TypeVar
 
-from .. import _validation as valid
-from .._dbn import DBN, MODEL
-from .._randomness import to_seed
+from .._base import validation as valid
+from .._base.fitting import check_rbm
+from .._dbn import DBN, MODEL, plan_layers
 from .._rbm import ExpRBM
+from .._utils.randomness import to_seed
 from ._cluster import Cluster, connect
-from ._collections import check_collection
+from ._collections import check_collection, stand_in
 from ._shards import Shards
 from ._source import ShardedSource
+from ._tasks import Reader
 
 _Estimator = TypeVar("_Estimator", ExpRBM, DBN)
 
@@ -41,7 +43,7 @@ def fit(
         None is the current client, or else a ``LocalCluster`` for this call alone. A
         script that starts one needs the ``if __name__ == "__main__":`` guard.
     shuffle : bool, default=True
-        Deal the rows among the workers at random, once. False saves that traffic, and
+        Spread the rows among the workers at random, once. False saves that traffic, and
         suits only rows that are stored in random order.
     batches_per_round : "auto" or int, default="auto"
         The most updates that a worker makes between two averages. Fewer stay closer to
@@ -80,9 +82,8 @@ def fit(
     with connect(client) as connected:
         shards = Shards(Cluster(connected), X, bool(shuffle), seed, lowest.batch_size)
         try:
-            return estimator.fit(
-                ShardedSource.of(shards, X, valid.plain(batches_per_round))
-            )
+            rounds = valid.plain(batches_per_round)
+            return estimator.fit(ShardedSource(stand_in(X), shards, Reader(), rounds))
         finally:
             shards.release()  # a traceback that is kept would keep them
 
@@ -90,9 +91,9 @@ def fit(
 def _check_parameters(estimator: ExpRBM | DBN) -> ExpRBM:
     """Refuse bad parameters before any row moves, and give the lowest layer."""
     if isinstance(estimator, ExpRBM):
-        estimator._check_parameters()
+        check_rbm(estimator)
         return estimator
-    lowest = estimator._make_layers()[0]
+    lowest = plan_layers(estimator)[0]
     if estimator.n_fine_tune_iter:
         raise ValueError(
             "Up-down fine-tuning cannot run on a cluster. Set n_fine_tune_iter=0."

@@ -7,9 +7,10 @@ import dask
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .. import _validation as valid
+from .._base import validation as valid
+from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
-from .._inference import float_dtype
+from .._encoding.table import float_dtype
 from .._rbm import ExpRBM
 from ._collections import check_collection, is_frame, stand_in
 
@@ -55,9 +56,10 @@ def transform(estimator: ExpRBM | DBN, X: Any) -> Any:
 
 
 def _transform_block(block: Any, estimator: ExpRBM | DBN, dtype: Any) -> Any:
-    H = np.empty((0, estimator._n_features_out), dtype)
+    stack = Stack(estimator)
+    H = np.empty((0, stack.n_outputs), dtype)
     if block.shape[0]:
-        H = estimator._features(estimator._read(block)).astype(dtype, copy=False)
+        H = stack.transform(block).astype(dtype, copy=False)
     if not hasattr(block, "index"):
         return H
     return type(block)(H, index=block.index, columns=estimator.get_feature_names_out())

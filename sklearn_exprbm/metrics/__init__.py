@@ -1,9 +1,12 @@
 """Measures of a fitted model, and scorers for a search."""
 
-from ._bound import variational_bound
-from ._imputation import imputation_error
-from ._likelihood import log_likelihood, log_partition, pseudo_log_likelihood
-from ._reconstruction import reconstruction_error
+from ._errors import imputation_error, reconstruction_error
+from ._likelihood import (
+    log_likelihood,
+    log_partition,
+    pseudo_log_likelihood,
+    variational_bound,
+)
 from ._samples import indirect_sampling_likelihood
 from ._scorer import scorer
 

@@ -1,15 +1,23 @@
-"""Likelihoods, and the partition function."""
+"""Likelihoods, the partition function, and a deep belief net's bound."""
 
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from .. import _validation as valid
+import numpy as np
+
+from .._base import validation as valid
+from .._base.stack import Stack
 from .._dbn import DBN
-from .._likelihood import Likelihood
+from .._inference.passes import pass_up
+from .._likelihood.bound import check_binary, draw_bounds
+from .._likelihood.likelihood import Likelihood
 from .._rbm import ExpRBM
-from .._typing import Array, Matrix, MatrixLike, RandomState
+from .._utils.randomness import Purpose, generator
+from .._utils.typing import Array, Matrix, MatrixLike, RandomState
 
 _RBM = valid.Rule("an ExpRBM", lambda model: isinstance(model, ExpRBM))
 _METHOD = valid.one_of("auto", "exact", "ais", "reverse_ais")
+_DBN = valid.Rule("a DBN", lambda model: isinstance(model, DBN))
 
 
 class LogPartition(NamedTuple):
@@ -83,10 +91,10 @@ def log_partition(
     >>> abs(estimate.value - exact.value) < 4 * estimate.stderr < 0.1
     True
     """
-    likelihood = _likelihood_of(model)
-    rows = None if X is None else checked_rows(model, likelihood, X)
-    seed = model._seed_for_measure(random_state)
-    return estimate_log_partition(likelihood, rows, method, n_chains, n_steps, seed)
+    stack, likelihood = _open(model)
+    rows = None if X is None else likelihood.check_rows(stack.read(X))
+    seed = stack.seed_for_measure(random_state)
+    return _estimate(likelihood, rows, method, n_chains, n_steps, seed)
 
 
 def log_likelihood(
@@ -127,11 +135,11 @@ def log_likelihood(
     >>> np.exp(metrics.log_likelihood(rbm, np.unique(X, axis=0))).round(1)
     array([0.4, 0.1, 0.1, 0.4])
     """
-    likelihood = _likelihood_of(model)
-    rows = checked_rows(model, likelihood, X)
-    seed = model._seed_for_measure(random_state)
-    log_z = estimate_log_partition(likelihood, rows, method, n_chains, n_steps, seed)
-    return -model._inference().energies(rows) - log_z.value
+    stack, likelihood = _open(model)
+    rows = likelihood.check_rows(stack.read(X))
+    seed = stack.seed_for_measure(random_state)
+    log_z = _estimate(likelihood, rows, method, n_chains, n_steps, seed)
+    return -stack.lowest.inference.energies(rows) - log_z.value
 
 
 def pseudo_log_likelihood(model: ExpRBM, X: MatrixLike) -> Array:
@@ -163,27 +171,22 @@ def pseudo_log_likelihood(model: ExpRBM, X: MatrixLike) -> Array:
     >>> bool(digit > negative)
     True
     """
-    likelihood = _likelihood_of(model)
-    return likelihood.pseudo(checked_rows(model, likelihood, X))
+    stack, likelihood = _open(model)
+    return likelihood.pseudo(likelihood.check_rows(stack.read(X)))
 
 
-def _likelihood_of(model: ExpRBM) -> Likelihood:
+def _open(model: ExpRBM) -> tuple[Stack, Likelihood]:
     if isinstance(model, DBN):
         raise ValueError(
             "A DBN's likelihood is a sum over all its hidden layers, so the model must "
             "be an ExpRBM. For a DBN there is metrics.variational_bound."
         )
     valid.check("model", model, _RBM)
-    return model._likelihood()
+    stack = Stack(model)
+    return stack, stack.lowest.likelihood()
 
 
-def checked_rows(model: ExpRBM | DBN, likelihood: Likelihood, X: MatrixLike) -> Matrix:
-    rows = model._read(X)
-    likelihood.check_rows(rows)
-    return rows
-
-
-def estimate_log_partition(
+def _estimate(
     likelihood: Likelihood,
     rows: Matrix | None,
     method: str,
@@ -205,3 +208,74 @@ def estimate_log_partition(
         rows if method == "reverse_ais" else None,
     )
     return LogPartition(float(value), stderr)
+
+
+class Bound(NamedTuple):
+    """The result of :func:`variational_bound`."""
+
+    value: float
+    stderr: float
+    per_row: Array
+
+
+def variational_bound(
+    model: DBN,
+    X: MatrixLike,
+    *,
+    n_draws: int = 10,
+    method: str = "auto",
+    n_chains: int = 128,
+    n_steps: Literal["auto"] | int = "auto",
+    random_state: RandomState = None,
+) -> Bound:
+    """Estimate a lower bound on the mean log-likelihood of rows under a DBN.
+
+    It is the mean of ``log p(x, h) - log Q(h | x)``, where ``Q`` samples each layer
+    from the one below by the recognition weights.
+
+    Parameters
+    ----------
+    model : DBN
+        A fitted model, whose hidden layers below the top one are binary.
+    X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+        The rows, as for :func:`log_likelihood`.
+    n_draws : int, default=10
+        Samples of the hidden layers for each row.
+    method, n_chains, n_steps
+        How the top RBM's partition function is found, as in :func:`log_partition`.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the draws. With None a fitted model gives the same result every time.
+
+    Returns
+    -------
+    result : named tuple
+        ``value``, in nats; ``stderr``, its standard error from the draws and the
+        partition function, for these very rows; and ``per_row``, whose mean it is.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn_exprbm import DBN, ExpRBM, metrics
+    >>> X = load_digits().data[:500] > 7
+    >>> rbm = ExpRBM(hidden_units="bernoulli", algorithm="pcd")
+    >>> dbn = DBN([12, 12], rbm=rbm, upper_input="samples", random_state=0).fit(X)
+    >>> bound = metrics.variational_bound(dbn, X)
+    >>> -25 < bound.value < -15 and bound.stderr < 0.1
+    True
+    """
+    valid.check("model", model, _DBN)
+    valid.check("n_draws", n_draws, valid.SEVERAL)
+    stack = Stack(model)
+    layers, seed = stack.layers, stack.seed_for_measure(random_state)
+    check_binary(layers)
+    rows = stack.lowest.likelihood().check_rows(stack.read(X))
+    rng, starts = generator(seed, Purpose.DRAWS), rows
+    if method == "reverse_ais" and len(layers) > 1:
+        starts = pass_up([replace(layer, rng=rng) for layer in layers[:-1]], rows)
+    top = stack.rbms[-1].likelihood()
+    log_z = _estimate(top, starts, method, n_chains, n_steps, seed)
+    draws = draw_bounds(layers, rows, int(n_draws), rng, model.verbose) - log_z.value
+    spread = np.sqrt(draws.var(axis=0, ddof=1).mean() / draws.size)
+    return Bound(
+        float(draws.mean()), float(np.hypot(spread, log_z.stderr)), draws.mean(axis=0)
+    )

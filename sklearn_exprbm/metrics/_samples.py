@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from .. import _validation as valid
-from .._likelihood import indirect_likelihood
-from .._typing import MatrixLike
+from .._base import validation as valid
+from .._likelihood.indirect import indirect_likelihood
+from .._utils.typing import MatrixLike
 
 
 class IndirectLikelihood(NamedTuple):

@@ -10,15 +10,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .. import _validation as valid
-from .._base import weighted_mean
+from .._base import validation as valid
+from .._base.generative import weighted_mean
 from .._dbn import MODEL
 from .._imputer import RBMImputer
-from .._typing import Array, MatrixLike
-from ._bound import variational_bound
-from ._imputation import imputation_error
-from ._likelihood import log_likelihood, pseudo_log_likelihood
-from ._reconstruction import reconstruction_error
+from .._utils.typing import Array, MatrixLike
+from ._errors import imputation_error, reconstruction_error
+from ._likelihood import log_likelihood, pseudo_log_likelihood, variational_bound
 
 _SCORES: dict[str, Callable[[Any, MatrixLike], Array]] = {
     "reconstruction_error": lambda model, X: -reconstruction_error(model, X),
@@ -88,7 +86,7 @@ class _Scorer:
         y: Any = None,
         sample_weight: Any = None,
     ) -> float:
-        estimator = _thawed(estimator)
+        estimator = _unfrozen(estimator)
         if isinstance(estimator, Pipeline):
             steps = _flatten(estimator)
             position = self._find(steps)
@@ -141,14 +139,14 @@ class _Scorer:
         return f"scorer({self.metric!r}, step={self.step!r})"
 
 
-def _thawed(estimator: Any) -> Any:
+def _unfrozen(estimator: Any) -> Any:
     return estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
 
 
 def _flatten(pipeline: Pipeline, prefix: str = "") -> list[tuple[str, Any]]:
     steps = []
     for name, wrapped in pipeline.steps:
-        step = _thawed(wrapped)
+        step = _unfrozen(wrapped)
         if isinstance(step, Pipeline):
             steps += _flatten(step, f"{prefix}{name}__")
         else:

@@ -4,10 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .. import _validation as valid
+from .._base import validation as valid
 from .._dbn import DBN, FITTED_MODEL
 from .._rbm import ExpRBM
-from .._typing import Array, MatrixLike
+from .._utils.typing import Array, MatrixLike
 from ._canvas import given_or_new
 
 

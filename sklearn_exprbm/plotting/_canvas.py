@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .. import _validation as valid
-from .._encoding.frames import library_of
-from .._extras import require
-from .._typing import Array
+from .._base import validation as valid
+from .._encoding.table import library_of
+from .._utils.extras import require
+from .._utils.typing import Array
 
 _SHAPE = valid.Rule(
     "(height, width) or (height, width, 3)",

@@ -6,12 +6,13 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.special import ndtr
 
-from .. import _validation as valid
+from .._base import validation as valid
+from .._base.layers import get_unit
+from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
 from .._rbm import ExpRBM
-from .._typing import Array
+from .._utils.typing import Array
 from ..units import Unit
-from ..units._lookup import get_unit
 from ._canvas import pyplot
 
 _N_NODES, _N_CELLS = 4001, 200
@@ -153,7 +154,7 @@ class ConditionalDisplay:
             The display, with its artists as attributes.
         """
         valid.check("estimator", estimator, FITTED_MODEL)
-        return cls.from_unit(estimator._stack()[0].model.hidden.unit_at(0), **kwargs)
+        return cls.from_unit(Stack(estimator).lowest.state.hidden.unit_at(0), **kwargs)
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:
         """Draw the densities, with each input's scaled to the same height.

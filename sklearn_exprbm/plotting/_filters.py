@@ -5,10 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .. import _validation as valid
+from .._base import validation as valid
+from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
 from .._rbm import ExpRBM
-from .._typing import Array
+from .._utils.typing import Array
 from ._canvas import as_images, draw_grid
 
 
@@ -80,7 +81,7 @@ class FilterDisplay:
         """
         valid.check("estimator", estimator, FITTED_MODEL)
         valid.check("n_filters", n_filters, valid.COUNT)
-        lowest = estimator._stack()[0]
+        lowest = Stack(estimator).layers[0]
         weights = lowest.model.weights.T * lowest.encoder.scale
         order = np.argsort(-weights.var(axis=1), kind="stable")[:n_filters]
         return cls(as_images(weights[order], image_shape)).plot(ax, **kwargs)

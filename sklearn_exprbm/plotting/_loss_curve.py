@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .. import _validation as valid
+from .._base import validation as valid
 from .._dbn import DBN, MODEL
-from .._fine_tuned import FineTuned
 from .._rbm import ExpRBM
+from .._supervised import FineTuned
 from ._canvas import given_or_new
 
 _RECONSTRUCTION = "Reconstruction error"
@@ -70,13 +70,12 @@ class LossCurveDisplay:
         ax: Any = None,
         **kwargs: Any,
     ) -> Self:
-        """Draw a model's ``loss_curve_``.
+        """Draw a model's ``loss_curve_``, and any ``validation_curve_``.
 
         Parameters
         ----------
         estimator : ExpRBM, DBN, DBNClassifier or DBNRegressor
-            A fitted model. A ``DBN`` has a curve for each layer, and the last two have
-            one for their held-out rows too, if they stopped early.
+            A fitted model. A ``DBN`` has curves for each layer, and for up-down.
         name : str or None, default=None
             The label in the legend.
         ax : matplotlib.axes.Axes or None, default=None
@@ -91,17 +90,18 @@ class LossCurveDisplay:
         """
         valid.check("estimator", estimator, MODEL | _SUPERVISED)
         check_is_fitted(estimator)
-        loss_name = _RECONSTRUCTION
+        loss_name, parts = _RECONSTRUCTION, {"": estimator}
         if isinstance(estimator, DBN):
-            curves = {
-                f"layer {i}": r.loss_curve_ for i, r in enumerate(estimator.rbms_)
-            }
+            parts = {f"layer {i}": rbm for i, rbm in enumerate(estimator.rbms_)}
+            parts |= {"up-down": estimator} if estimator.loss_curve_ else {}
         elif isinstance(estimator, FineTuned):
-            loss_name, curves = "Loss", {"training": estimator.loss_curve_}
-            if estimator.validation_loss_curve_:
-                curves["validation"] = estimator.validation_loss_curve_
-        else:
-            curves = {"": estimator.loss_curve_}
+            loss_name, parts = "Loss", {"training": estimator}
+        curves = {}
+        for label, part in parts.items():
+            curves[label] = part.loss_curve_
+            if part.validation_curve_ not in ([], part.loss_curve_):
+                prefix = f"{label}, " if isinstance(estimator, DBN) else ""
+                curves[f"{prefix}validation"] = part.validation_curve_
         if not any(map(len, curves.values())):
             raise ValueError(
                 "The model has not trained for an epoch, so it has no curve."

@@ -5,10 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .. import _validation as valid
+from .._base import validation as valid
+from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
 from .._rbm import ExpRBM
-from .._typing import Array, MatrixLike
+from .._utils.typing import Array, MatrixLike
 from ._canvas import as_images, draw_grid, range_of
 
 
@@ -80,9 +81,9 @@ class ReconstructionDisplay:
         valid.check("estimator", estimator, FITTED_MODEL)
         valid.check("n_samples", n_samples, valid.COUNT)
         rows = (X.tocsr() if hasattr(X, "tocsr") else X)[:n_samples]
-        images = (
-            as_images(r, image_shape) for r in (rows, estimator._reconstruct(rows))
-        )
+        stack = Stack(estimator)
+        pair = (rows, stack.inverse_transform(stack.transform(rows)))
+        images = (as_images(some, image_shape) for some in pair)
         return cls(*images).plot(ax, **kwargs)
 
     def plot(

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from .. import _validation as valid
+from .._base import validation as valid
+from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
 from .._rbm import ExpRBM
-from .._typing import Array, RandomState
+from .._utils.typing import Array, RandomState
 from ._canvas import as_images, draw_grid, range_of
 
 
@@ -83,11 +84,12 @@ class SampleDisplay:
         valid.check("estimator", estimator, FITTED_MODEL)
         options: dict[str, Any] = {"random_state": random_state}
         rows = estimator.sample(n_samples, **options | (sample_params or {}))
+        stack = Stack(estimator)
         if smooth:
-            rows = estimator._reconstruct(rows)
-        images, lowest = as_images(rows, image_shape), estimator._stack()[0]
-        if lowest.encoder.is_gaussian.any():  # their noise would grey the background
-            seen = lowest.encoder.statistics
+            rows = stack.inverse_transform(stack.transform(rows))
+        images, encoder = as_images(rows, image_shape), stack.lowest.state.encoder
+        if encoder.is_gaussian.any():  # an overshoot would grey the background
+            seen = encoder.statistics
             images = images.clip(seen.minimum.min(), seen.maximum.max())
         return cls(images).plot(ax, **kwargs)
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._randomness import to_seed
-from .._typing import Array, RandomState
+from .._utils.randomness import to_seed
+from .._utils.typing import Array, RandomState
 from ._curve import Curve
 
 
@@ -82,7 +82,7 @@ class Unit(ABC):
         It is never negative, and is zero at ``h = f(x)``.
         """
         h = self.clip(h)
-        return np.maximum(self._misfit(x, h) + self.conjugate(h), 0)
+        return np.maximum(self._input_terms(x, h) + self.conjugate(h), 0)
 
     def clip(self, h: Array) -> Array:
         """Move values into ``bounds``, which an approximate sample can leave."""
@@ -98,7 +98,7 @@ class Unit(ABC):
     def _draw(self, x: Array, rng: np.random.Generator) -> Array:
         return rng.normal(self.activation(x), np.sqrt(self.variance(x)))
 
-    def _misfit(self, x: Array, h: Array) -> Array:
+    def _input_terms(self, x: Array, h: Array) -> Array:
         """Compute the part of the divergence that depends on the input."""
         return self.antiderivative(x) - x * h
 

@@ -1,6 +1,6 @@
 """The built-in units.
 
-The compiled engine has a ``float32`` form of each, under its name. The GPU engine runs
+The compiled engine has a ``float32`` form of each, found by name. The GPU engine runs
 the activations and samplers here as they are, so they keep to elementwise functions.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 from scipy.special import gammaln, logit, spence, xlogy
 
-from .._typing import Array
+from .._utils.typing import Array
 from ._base import Unit
 
 _MAX_EXPONENT = 30.0  # the square of e^30 still fits in a float32
@@ -456,3 +456,8 @@ BUILTIN_UNITS: dict[str, Unit] = {
         NReLU(),
     )
 }
+
+
+def is_builtin(unit: Unit) -> bool:
+    """Tell whether it is one of `BUILTIN_UNITS` itself, and not a subclass."""
+    return type(BUILTIN_UNITS.get(unit.name)) is type(unit)

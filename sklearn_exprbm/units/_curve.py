@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.interpolate import PchipInterpolator, PPoly
 
-from .._typing import Array
+from .._utils.typing import Array
 
 # 256 knots for each power of two from 2^-16 to 2^12, so round numbers are among them.
 _POSITIVE = np.r_[

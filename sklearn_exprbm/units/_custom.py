@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._typing import Array
+from .._utils.typing import Array
 from ._base import Unit
 from ._curve import Curve
 

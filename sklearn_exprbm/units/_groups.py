@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import gammaln, log_softmax, logsumexp, softmax, xlogy
 
-from .._typing import Array
+from .._utils.typing import Array
 from ._builtin import Builtin
 
 MAX_TOTAL = 10**6
@@ -47,9 +47,9 @@ class Group(Builtin):
         """Compute the Kullback-Leibler divergence, given the total of ``h``."""
         h = self.clip(h)
         means = h.sum(axis=-1, keepdims=True) * softmax(x, axis=-1)
-        return np.maximum(self._misfit(x, h) + self.conjugate(h) - h + means, 0)
+        return np.maximum(self._input_terms(x, h) + self.conjugate(h) - h + means, 0)
 
-    def _misfit(self, x: Array, h: Array) -> Array:
+    def _input_terms(self, x: Array, h: Array) -> Array:
         return -h * log_softmax(x, axis=-1)
 
     def _draw(self, x: Array, rng: np.random.Generator) -> Array:

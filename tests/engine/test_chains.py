@@ -15,7 +15,7 @@ from oracle import (
 )
 from scipy import stats
 
-from sklearn_exprbm._engine import make_engine
+from sklearn_exprbm._engine.devices import make_engine
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 
 UNLIKELY = 1e-4
@@ -23,7 +23,7 @@ UNLIKELY = 1e-4
 
 def draw(on, unit, x, shape=(256, 400)):
     model = random_model([unit] * shape[1], ["bernoulli"], scale=0)
-    model.visible_bias[:], model.noise_variance[:] = x, 1
+    model.visible.bias[:], model.visible.dispersion[:] = x, 1
     engine = make_engine(model, shape[0], on, SEED)
     return engine.sample_visible(np.zeros((shape[0], 1))).astype(np.float64)
 
@@ -85,7 +85,7 @@ def test_gibbs_step_equals_numpy(same_numbers, unit):
 def test_chain_frequencies_match_enumeration(on):
     model = random_model(["bernoulli"] * 4, ["bernoulli"] * 3, scale=1.2)
     v, h = binary_rows(4), binary_rows(3)
-    joint = np.exp(hidden_inputs(model, v) @ h.T + (v @ model.visible_bias)[:, None])
+    joint = np.exp(hidden_inputs(model, v) @ h.T + (v @ model.visible.bias)[:, None])
     engine = make_engine(model, 256, on, SEED)
     engine.start_chains(np.zeros((256, 4)))
     rows = np.vstack([engine.advance_chains(256, 20) for _ in range(150)])

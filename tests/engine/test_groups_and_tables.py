@@ -1,4 +1,4 @@
-"""Softmax groups, lookup tables and held units, on every engine."""
+"""Softmax groups, lookup tables and clamped units, on every engine."""
 
 import numpy as np
 import pytest
@@ -8,16 +8,11 @@ from scipy import stats
 from scipy.special import softmax
 
 from sklearn_exprbm import units
-from sklearn_exprbm._engine import (
-    CompiledEngine,
-    Ladder,
-    Memory,
-    TemperedEngine,
-    UpdateRule,
-    make_engine,
-    make_learner,
-)
-from sklearn_exprbm._model import Independent
+from sklearn_exprbm._engine.cpu.engine import CompiledEngine
+from sklearn_exprbm._engine.cpu.tempered import Ladder, TemperedEngine
+from sklearn_exprbm._engine.devices import make_engine, make_learner
+from sklearn_exprbm._engine.interface import BatchSize, OptimizerState, UpdateRule
+from sklearn_exprbm._model.rbm import Independent
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 
 TABLES = [units.from_function(BUILTIN_UNITS[name].activation) for name in UNITS]
@@ -27,8 +22,10 @@ TABLES = [units.from_function(BUILTIN_UNITS[name].activation) for name in UNITS]
 def test_tables_agree_with_their_units():
     x = np.r_[np.linspace(-12, 12, 126), -1e5, 1e5].astype(np.float32)
     model = random_model(["bernoulli"], [(unit, len(x)) for unit in TABLES], scale=0)
-    model.hidden_bias = np.tile(x, len(TABLES)).astype(np.float64)
-    expected = model.hidden.activation(model.hidden.limit(model.hidden_bias))
+    model = model.with_parameters(
+        hidden_bias=np.tile(x, len(TABLES)).astype(np.float64)
+    )
+    expected = model.hidden.activation(model.hidden.limit(model.hidden.bias))
     means = CompiledEngine(model, 1, None).hidden_means(np.zeros((1, 1)))
     assert_allclose(means[0], expected, rtol=1e-4, atol=1e-6)
 
@@ -87,7 +84,7 @@ def test_groups_are_drawn_from_their_softmax(on, group):
 
 
 @pytest.mark.usefixtures("instruction_set")
-def test_held_units_stay_and_sums_hold_the_means():
+def test_clamped_units_stay_and_sums_hold_the_means():
     model = grouped_model()
     model.weights[:] = 0
     start = model.visible.sample(np.zeros((2, 155)), np.random.default_rng(0))
@@ -95,46 +92,45 @@ def test_held_units_stay_and_sums_hold_the_means():
     given = np.where([np.arange(155) < 4, np.zeros(155, bool)], start, np.nan)
     engine = CompiledEngine(model, 2, 2, SEED)
     engine.start_chains(start)
-    engine.hold(given)
-    engine.follow(np.array([7, 7], np.uint32))
+    engine.clamp(given)
+    engine.start_sums(np.array([7, 7], np.uint32))
     v = engine.advance_chains(2, 5)
     assert_allclose(v[0, :4], start[0, :4], rtol=1e-6)
     assert_array_equal(v[:, 4:154].sum(axis=1), [25, 10])
-    means = model.visible.activation(model.visible_bias)
+    means = model.visible.activation(model.visible.bias)
     assert_allclose(engine.take_sums(2)[0] / 5, means, atol=1e-5)
 
 
-def test_held_chains_keep_their_cells_and_their_totals(on):
+def test_clamped_chains_keep_their_cells_and_their_totals(on):
     model = grouped_model()
     start = model.visible.sample(np.zeros((2, 155)), np.random.default_rng(0))
     start[1, 4:154] *= 0.4
     engine = make_engine(model, 2, on, SEED)
     engine.start_chains(start)
-    engine.hold(np.where([np.arange(155) < 4, np.zeros(155, bool)], start, np.nan))
+    engine.clamp(np.where([np.arange(155) < 4, np.zeros(155, bool)], start, np.nan))
     v = engine.advance_chains(2, 5)
     assert_allclose(v[0, :4], start[0, :4], rtol=1e-6)
     assert v[1, 0] != pytest.approx(start[1, 0])
     assert_array_equal(v[:, 4:154].sum(axis=1), [25, 10])
 
 
-def test_gaps_in_training_are_drawn_as_in_numpy(same_numbers):
+def test_missing_values_in_training_are_drawn_as_in_numpy(same_numbers):
     model = random_model(["bernoulli"] * 60 + ["gaussian"] * 9, ["softplus"] * 66)
     rng, draws, means = np.random.default_rng(0), Draws(SEED), np.full(69, 0.3)
     v = np.where(rng.random((20, 69)) < 0.3, np.nan, rng.random((20, 69)) < 0.5)
-    rule = UpdateRule(means, (model.noise_variance,) * 2, n_fill_steps=2)
+    rule = UpdateRule(means, n_imputation_steps=2)
     learner = make_learner(
         model,
-        Memory(SEED, np.zeros(66)),
+        OptimizerState(SEED, np.zeros(66)),
         rule,
+        BatchSize(20),
         same_numbers,
-        n_rows=20,
-        splits_batches=False,
     )
     filled = np.where(np.isnan(v), means, v)
     for _ in range(2):
         h = draws.sample(model.hidden, hidden_inputs(model, filled))
         filled = np.where(np.isnan(v), sample_visible(model, h, draws), v)
-    rates = learner.gather_rates([(v, np.full(20, 0.05))])
+    statistics = learner.statistics([(v, np.full(20, 0.05))])
     assert_allclose(
-        rates.products, filled.T @ model.hidden_means(filled) / 20, atol=1e-3
+        statistics.products, filled.T @ model.hidden_means(filled) / 20, atol=1e-3
     )

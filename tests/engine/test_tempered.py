@@ -1,6 +1,4 @@
-"""Flips, annealing, tempering and rates, on every instruction set."""
-
-from dataclasses import replace
+"""Flips, annealing, tempering and rates-FPCD, on every instruction set."""
 
 import numpy as np
 import pytest
@@ -10,9 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import UNITS, Draws, hidden_inputs, random_model, sample_visible
 from scipy.special import expit
 
-from sklearn_exprbm._engine import Hardware, Ladder, RatesEngine, TemperedEngine
-from sklearn_exprbm._model import Independent
-from sklearn_exprbm._rates import Rates
+from sklearn_exprbm._engine.cpu.tempered import Ladder, TemperedEngine
+from sklearn_exprbm._engine.interface import Hardware
+from sklearn_exprbm._model.rbm import Independent, SufficientStatistics
+from sklearn_exprbm._sampling.chains import Chains
+from sklearn_exprbm._sampling.rates_fpcd import RatesFPCDEngine
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 SEED = 2**41 + 9
@@ -40,7 +40,7 @@ def test_antiderivatives_agree_with_float64(unit):
     x = np.r_[-grid, 0, grid].astype(np.float32)
     # With no other unit on, a unit's odds are F(its weight) - F(0).
     model = random_model(["bernoulli"] * len(x), [unit])
-    model.weights[:, 0], model.visible_bias[:], model.hidden_bias[:] = x, 0, 0
+    model.weights[:, 0], model.visible.bias[:], model.hidden.bias[:] = x, 0, 0
     engine = TemperedEngine(model, Ladder(base_of(model), True), 1, None)
     F = model.hidden.antiderivative
     expected = F(model.weights[:, 0]) - F(np.zeros(1))
@@ -77,7 +77,7 @@ def test_annealing_weights_equal_numpy(flips):
     F, x = model.hidden.antiderivative, hidden_inputs(model, v)
 
     def log_mass(beta):
-        own = v @ (base.visible + beta * (model.visible_bias - base.visible))
+        own = v @ (base.visible + beta * (model.visible.bias - base.visible))
         if flips:
             return own + beta * (F(x) - F(base.hidden)).sum(axis=1)
         return own + F(base.hidden + beta * (x - base.hidden)).sum(axis=1)
@@ -103,36 +103,28 @@ def test_threads_change_nothing(hidden):
 def test_rates_fpcd_equals_numpy():
     model = random_model(["bernoulli"] * 60 + ["gaussian"] * 9, ["softplus"] * 66, 0.05)
     rng, draws, v = np.random.default_rng(0), Draws(SEED), some_rows(model, 13)
-    rates = Rates(rng.random(69), rng.random(66), rng.random((69, 66)))
-    engine = RatesEngine(
-        model,
-        rates,
-        fast_rate=0.002,
-        period=2,
-        n_chains=13,
-        hardware=Hardware(2),
-        seed=SEED,
-    )
+    data = SufficientStatistics(rng.random(69), rng.random(66), rng.random((69, 66)))
+    chains = Chains(model, base_of(model), SEED, Hardware(2), verbose=0)
+    engine = RatesFPCDEngine(chains, data, fast_rate=0.002, period=2, n_chains=13)
     engine.start_chains(v)
-    precision, neutral = 1 / model.noise_variance, np.full(66, np.log(2))
+    precision, neutral = 1 / model.visible.dispersion, np.full(66, np.log(2))
     for step in range(1, 6):
         h = draws.sample(model.hidden, hidden_inputs(model, v))
         v = sample_visible(model, h, draws)
         if step % 2:
             continue
         h = model.hidden.activation(hidden_inputs(model, v))
-        covariance = rates.products - np.outer(rates.visible, rates.hidden)
-        gap = covariance - (v - rates.visible).T @ (h - neutral) / 13
-        change = 0.002 * precision[:, None] * gap
-        visible_change = 0.002 * precision * (rates.visible - v.mean(axis=0))
-        hidden_change = 0.002 * (rates.hidden - h.mean(axis=0))
-        model = replace(
-            model,
+        covariance = data.products - np.outer(data.visible, data.hidden)
+        difference = covariance - (v - data.visible).T @ (h - neutral) / 13
+        change = 0.002 * precision[:, None] * difference
+        visible_change = 0.002 * precision * (data.visible - v.mean(axis=0))
+        hidden_change = 0.002 * (data.hidden - h.mean(axis=0))
+        model = model.with_parameters(
             weights=model.weights + change,
-            visible_bias=model.visible_bias + visible_change - change @ neutral,
-            hidden_bias=model.hidden_bias
+            visible_bias=model.visible.bias + visible_change - change @ neutral,
+            hidden_bias=model.hidden.bias
             + hidden_change
-            - (precision * rates.visible) @ change,
+            - (precision * data.visible) @ change,
         )
     engine.advance_chains(13, 3)
     assert_allclose(engine.advance_chains(13, 2), v, atol=1e-3)

@@ -11,20 +11,19 @@ from oracle import SEED, UNITS, PlainLearner, binary_rows, hidden_inputs, random
 from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
-from sklearn_exprbm._engine import (
+from sklearn_exprbm._engine.cpu.tempered import Ladder, TemperedLearner
+from sklearn_exprbm._engine.devices import make_learner
+from sklearn_exprbm._engine.interface import (
+    BatchSize,
     Hardware,
-    Ladder,
-    Memory,
-    TemperedLearner,
-    Turns,
+    MicroBatches,
+    OptimizerState,
     UpdateRule,
-    make_learner,
 )
-from sklearn_exprbm._model import Independent
-from sklearn_exprbm._rates import Rates
+from sklearn_exprbm._model.rbm import Independent, SufficientStatistics
 from sklearn_exprbm.units import Gaussian
 
-PARAMETERS = ["weights", "visible_bias", "hidden_bias", "noise_variance"]
+PARAMETERS = ["weights", "visible_bias", "hidden_bias", "visible_noise_variance"]
 EVERYTHING = {
     "center": True,
     "momentum": 0.8,
@@ -39,48 +38,57 @@ def make_rule(model, **options):
     plain = UpdateRule(
         sparsity_target=0.1,
         visible_offset=np.where(is_gaussian, 0, 0.3),
-        variance_range=(np.where(is_gaussian, 0.5, 1), np.ones(model.visible.size)),
+        bounds={
+            "visible_noise_variance": (
+                np.where(is_gaussian, 0.5, 1),
+                np.ones(model.visible.size),
+            )
+        },
+        fast_decay=0.95,
     )
     return replace(plain, **options)
 
 
-def train(model, rule, v, weights, bounds, on, turns_each=1, rate=0.02, ladder=None):
-    n_turns = len(bounds) - 1
-    start = (model, Memory(SEED, np.full(model.hidden.size, 0.4)), rule)
-    sizes = {"n_rows": int(np.diff(bounds).max()), "splits_batches": turns_each > 1}
+def train(model, rule, v, weights, bounds, on, n_pieces=1, rate=0.02, ladder=None):
+    n_micro = len(bounds) - 1
+    start = (model, OptimizerState(SEED, np.full(model.hidden.size, 0.4)), rule)
+    size = BatchSize(int(np.diff(bounds).max()), n_pieces > 1)
     if ladder:
-        learner = TemperedLearner(*start, ladder, **sizes, n_threads=1)
+        learner = TemperedLearner(*start, size, 1, ladder)
     else:
-        learner = make_learner(*start, on, **sizes)
-    totals = np.add.reduceat(weights, bounds[:-1:turns_each])
-    turns = Turns(
+        learner = make_learner(*start, size, on)
+    totals = np.add.reduceat(weights, bounds[:-1:n_pieces])
+    batches = MicroBatches(
         np.array(bounds, np.int64),
-        (np.arange(1, n_turns + 1) % turns_each == 0).view(np.uint8),
-        np.full(n_turns, rate),
-        np.repeat(totals, turns_each),
+        (np.arange(1, n_micro + 1) % n_pieces == 0).view(np.uint8),
+        np.full(n_micro, rate),
+        np.repeat(totals, n_pieces),
         weights.astype(np.float32),
     )
-    learner.train(v, turns)
+    learner.train(v, batches)
     return learner.results()[0]
 
 
-def assert_equals_numpy(on, model, options, bounds, turns_each=1, density=0.2):
+def assert_equals_numpy(on, model, options, bounds, n_pieces=1, density=0.2):
     rng, rule = np.random.default_rng(1), make_rule(model, **options)
     shape = (bounds[-1], model.visible.size)
     v = rng.uniform(0.1, 0.5, shape) * (rng.random(shape) < density)
-    weights = rng.uniform(0.5, 1.5, len(v)) / bounds[turns_each]
+    weights = rng.uniform(0.5, 1.5, len(v)) / bounds[n_pieces]
     offset = np.full(model.hidden.size, 0.4)
     plain = PlainLearner(model, rule, SEED, offset, np.diff(bounds).max())
     pieces = np.split(v, bounds[1:-1])
-    for i in range(0, len(pieces), turns_each):
-        batch = slice(bounds[i], bounds[i + turns_each])
-        plain.update(pieces[i : i + turns_each], weights[batch], rate=0.02)
-    compiled = train(model, rule, csr_array(v), weights, bounds, on, turns_each)
+    for i in range(0, len(pieces), n_pieces):
+        batch = slice(bounds[i], bounds[i + n_pieces])
+        plain.update(pieces[i : i + n_pieces], weights[batch], rate=0.02)
+    compiled = train(model, rule, csr_array(v), weights, bounds, on, n_pieces)
     for name in PARAMETERS:
         assert_allclose(
-            getattr(compiled, name), getattr(plain.model, name), atol=4e-5, err_msg=name
+            compiled.parameters[name],
+            plain.model.parameters[name],
+            atol=4e-5,
+            err_msg=name,
         )
-    assert np.abs(compiled.visible_bias - model.visible_bias).max() > 1e-4
+    assert np.abs(compiled.visible.bias - model.visible.bias).max() > 1e-4
 
 
 @pytest.mark.parametrize(
@@ -98,10 +106,10 @@ def assert_equals_numpy(on, model, options, bounds, turns_each=1, density=0.2):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("turns_each", [1, 2])
-def test_each_option_equals_numpy(same_numbers, options, turns_each):
+@pytest.mark.parametrize("n_pieces", [1, 2])
+def test_each_option_equals_numpy(same_numbers, options, n_pieces):
     model = random_model(["bernoulli"] * 60 + ["gaussian"] * 11, ["bernoulli"] * 67)
-    assert_equals_numpy(same_numbers, model, options, [0, 37, 73, 110, 146], turns_each)
+    assert_equals_numpy(same_numbers, model, options, [0, 37, 73, 110, 146], n_pieces)
 
 
 @pytest.mark.parametrize("unit", UNITS)
@@ -144,52 +152,53 @@ def test_threads_change_nothing(n_threads):
         for n in (1, n_threads)
     )
     for name in PARAMETERS:
-        assert_array_equal(getattr(one, name), getattr(many, name))
+        assert_array_equal(one.parameters[name], many.parameters[name])
 
 
-def test_a_pull_towards_rates_equals_numpy(on):
+def test_an_update_towards_a_target_equals_numpy(on):
     model = random_model(["bernoulli"] * 5 + ["gaussian"] * 2, ["softplus"] * 4)
     rng = np.random.default_rng(0)
-    v, rates = (
+    v, statistics = (
         rng.random((6, 7)),
-        Rates(rng.random(7), rng.random(4), rng.random((7, 4))),
+        SufficientStatistics(rng.random(7), rng.random(4), rng.random((7, 4))),
     )
-    rule = UpdateRule(np.zeros(7), (model.noise_variance,) * 2, offset_rate=0)
+    rule = UpdateRule(np.zeros(7), offset_rate=0)
     learner = make_learner(
-        model, Memory(SEED, np.zeros(4)), rule, on, n_rows=6, splits_batches=True
+        model, OptimizerState(SEED, np.zeros(4)), rule, BatchSize(6, True), on
     )
-    learner.aim_at(rates)
+    learner.set_target(statistics)
     learner.start_chains(v)
-    learner.pull(6, 0.1)
-    u, h = v / model.noise_variance, model.hidden_means(v)
-    pulled = learner.results()[0]
+    learner.match(6, 0.1)
+    u, h = v / model.visible.dispersion, model.hidden_means(v)
+    moved = learner.results()[0]
     assert_allclose(
-        pulled.weights - model.weights, 0.1 * (rates.products - u.T @ h / 6), atol=1e-6
+        moved.weights - model.weights,
+        0.1 * (statistics.products - u.T @ h / 6),
+        atol=1e-6,
     )
     assert_allclose(
-        pulled.hidden_bias - model.hidden_bias,
-        0.1 * (rates.hidden - h.mean(axis=0)),
+        moved.hidden.bias - model.hidden.bias,
+        0.1 * (statistics.hidden - h.mean(axis=0)),
         atol=1e-6,
     )
 
 
-def test_rates_equal_numpy(on):
+def test_statistics_equal_numpy(on):
     model = random_model(["bernoulli"] * 60 + ["gaussian"] * 11, ["relu"] * 67)
     rng = np.random.default_rng(0)
     v, weights = rng.random((50, 71)), rng.dirichlet(np.ones(50))
     learner = make_learner(
         model,
-        Memory(SEED, np.zeros(67)),
+        OptimizerState(SEED, np.zeros(67)),
         make_rule(model),
+        BatchSize(8),
         on,
-        n_rows=8,
-        splits_batches=False,
     )
-    rates = learner.gather_rates([(v[:30], weights[:30]), (v[30:], weights[30:])])
+    statistics = learner.statistics([(v[:30], weights[:30]), (v[30:], weights[30:])])
     h = model.hidden.activation(hidden_inputs(model, v))
-    assert_allclose(rates.visible, weights @ v, atol=1e-5)
-    assert_allclose(rates.hidden, weights @ h, atol=1e-5)
-    assert_allclose(rates.products, v.T * weights @ h, atol=1e-5)
+    assert_allclose(statistics.visible, weights @ v, atol=1e-5)
+    assert_allclose(statistics.hidden, weights @ h, atol=1e-5)
+    assert_allclose(statistics.products, v.T * weights @ h, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -212,9 +221,11 @@ def test_gradient_is_that_of_the_enumerated_likelihood(on, visible, moves):
 
     def log_likelihood(m):
         def log_mass(v):
-            own = v @ m.visible_bias
+            own = v @ m.visible.bias
             if visible == "gaussian":
-                own = -((v - m.visible_bias) ** 2 / 2 / m.noise_variance).sum(axis=1)
+                own = -((v - m.visible.bias) ** 2 / 2 / m.visible.dispersion).sum(
+                    axis=1
+                )
             return own + logsumexp(hidden_inputs(m, v) @ h.T, axis=1)
 
         return log_mass(rows).mean() - logsumexp(log_mass(states))
@@ -237,13 +248,13 @@ def test_gradient_is_that_of_the_enumerated_likelihood(on, visible, moves):
         ladder,
     )
     for name in PARAMETERS[: 3 + (visible == "gaussian")]:
-        values = getattr(model, name)
+        values = model.parameters[name]
         for index in np.ndindex(values.shape):
             nudged = values.copy()
             nudged[index] += 1e-5
-            change = log_likelihood(replace(model, **{name: nudged}))
+            change = log_likelihood(model.with_parameters(**{name: nudged}))
             exact = (change - log_likelihood(model)) / 1e-5
-            step = (getattr(moved, name) - values)[index] / 0.01
-            if name == "noise_variance":  # the step is taken in its logarithm
+            step = (moved.parameters[name] - values)[index] / 0.01
+            if name == "visible_noise_variance":  # the step is taken in its logarithm
                 step /= values[index] ** 2
             assert step == pytest.approx(exact, abs=0.02, rel=0.03), (name, index)

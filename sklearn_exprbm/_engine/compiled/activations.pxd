@@ -3,13 +3,13 @@
 from libc.stdint cimport int32_t
 
 from .headers cimport (
-    HALF, ONE, PANEL, TWO, ZERO, at_least, at_most, clamp, copysignf, fabsf, fast_exp,
+    HALF, ONE, PANEL, TWO, ZERO, at_least, at_most, clip, copysignf, fabsf, fast_exp,
     fast_log, in_floats, out_floats, small_log1p, sqrtf,
 )
 from .randomness cimport Stream, draw_binary, draw_normal, draw_poisson
 
 
-cdef enum Kind:  # in the order of `BUILTIN_UNITS`
+cdef enum Kind:  # `UNIT_KINDS` in machine.pyx gives Python their names
     BERNOULLI
     TANH
     NOISY_TANH
@@ -87,7 +87,7 @@ cdef inline void activate(
             mean[j] = variance[j] = fast_exp(at_most(x[j], MAX_EXPONENT))
     elif kind == SINH:
         for j in range(PANEL):
-            y = fast_exp(clamp(x[j], -<float>MAX_EXPONENT, MAX_EXPONENT))
+            y = fast_exp(clip(x[j], -<float>MAX_EXPONENT, MAX_EXPONENT))
             z = ONE / y
             mean[j] = HALF * (y - z)
             variance[j] = HALF * (y + z)
@@ -122,18 +122,19 @@ cdef inline void draw(
             out[j] = mean[j] + sqrtf(variance[j] * noise_variance[j]) * out[j]
 
 
-cdef inline void settle_binary(
+cdef inline void sample_fractions(
     const int32_t* kinds, Stream stream, out_floats values
 ) noexcept nogil:
     """Replace the value of each binary unit with a sample that has it as its mean."""
     cdef float low[PANEL]
     cdef float chances[PANEL]
     cdef float bits[PANEL]
-    cdef int j
+    cdef int j, is_binary
     for j in range(PANEL):
         low[j] = -HALF if kinds[j] == TANH else ZERO
         chances[j] = values[j] - low[j]
     draw_binary(stream, ZERO, chances, bits)
     for j in range(PANEL):
-        if (kinds[j] <= TANH) & (values[j] == values[j]):  # NaN is a missing cell
+        is_binary = (kinds[j] == BERNOULLI) | (kinds[j] == TANH)
+        if is_binary & (values[j] == values[j]):  # NaN is a missing value
             values[j] = low[j] + bits[j]

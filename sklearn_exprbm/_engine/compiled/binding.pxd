@@ -2,10 +2,10 @@
 
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from .gaps cimport Filler
 from .gibbs cimport Network
-from .gradients cimport Learner, Noise, Side
+from .gradients cimport Learner, Noise, LayerGradient
 from .layers cimport Block, Group, Layer
+from .missing cimport Imputer
 from .optimizers cimport Optimizer, Parameter
 from .tables cimport Piece
 from .tempered cimport Tempered
@@ -95,8 +95,8 @@ cdef inline Tempered as_tempered(arrays) except *:
     )
 
 
-cdef inline Filler as_filler(arrays) except *:
-    return Filler(as_network(arrays), floats(arrays.means), arrays.n_steps)
+cdef inline Imputer as_imputer(arrays) except *:
+    return Imputer(as_network(arrays), floats(arrays.means), arrays.n_steps)
 
 
 cdef inline Parameter as_parameter(arrays) except *:
@@ -104,16 +104,16 @@ cdef inline Parameter as_parameter(arrays) except *:
         floats(arrays.values),
         floats(arrays.velocity),
         floats(arrays.square),
-        floats(arrays.ahead),
+        floats(arrays.with_fast),
     )
 
 
-cdef inline Side as_side(arrays) except *:
-    return Side(
+cdef inline LayerGradient as_layer_gradient(arrays) except *:
+    return LayerGradient(
         as_parameter(arrays.bias),
         floats(arrays.offset),
         floats(arrays.difference),
-        floats(arrays.drift),
+        floats(arrays.correction),
     )
 
 
@@ -124,11 +124,11 @@ cdef inline Learner as_learner(arrays, rule) except *:
             rule.fast_decay, 0, 0, 0,
         ),
         weights=as_parameter(arrays.weights),
-        visible=as_side(arrays.visible),
-        hidden=as_side(arrays.hidden),
+        visible=as_layer_gradient(arrays.visible),
+        hidden=as_layer_gradient(arrays.hidden),
         noise=Noise(
             learned=arrays.learns_noise,
-            pace=rule.noise_pace,
+            rate_factor=rule.unit_rate_factor,
             log_variance=as_parameter(arrays.log_variance),
             floor=floats(arrays.log_variance_floor),
             ceiling=floats(arrays.log_variance_ceiling),

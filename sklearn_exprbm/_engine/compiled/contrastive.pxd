@@ -2,10 +2,10 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from .gaps cimport Filler, fill_gaps
-from .gibbs cimport Network, Report, down, up
-from .gradients cimport Learner, accumulate, learn_units, learn_weights, means_report
+from .gibbs cimport Network, Output, down, up
+from .gradients cimport Learner, accumulate, learn_units, learn_weights, means_output
 from .layers cimport Block, load
+from .missing cimport Imputer, impute_missing
 from .optimizers cimport Optimizer, for_update
 from .team cimport Worker
 from .tempered cimport Tempered
@@ -13,11 +13,11 @@ from .tempering cimport take_coldest, temper
 
 
 cdef struct Schedule:
-    # A turn is a batch, or a piece of one that is too large to hold.
-    Py_ssize_t n_turns
+    # A micro-batch is a whole batch, or a piece of one that has too many rows.
+    Py_ssize_t n_micro_batches
     const int64_t* bounds
     const uint8_t* ends_batch
-    const double* rates
+    const double* learning_rates
     const double* batch_weights
     const float* row_weights
     uint64_t n_updates  # made before these
@@ -29,15 +29,15 @@ cdef struct Chain:
     bint samples_data
     const Network* net  # that the chains run on: the model, or it with fast weights
     const Tempered* tempered  # or NULL
-    const Filler* filler  # or NULL
+    const Imputer* imputer  # or NULL
 
 
 cdef inline void contrast(
     const Network* net, const Learner* learner, Worker* worker, Chain chain, int n_rows
 ) noexcept nogil:
     """Algorithm 1 of Ravanbakhsh et al. (2016), for the rows in the visible layer."""
-    cdef Report positive = means_report(net, learner, 0)
-    cdef Report negative = means_report(net, learner, n_rows)
+    cdef Output positive = means_output(net, learner, 0)
+    cdef Output negative = means_output(net, learner, n_rows)
     cdef int _step
 
     # A persistent chain goes on from its own hidden states, not from the data's.
@@ -53,7 +53,7 @@ cdef inline void contrast_tempered(
     const Network* net, const Learner* learner, Worker* worker, Chain chain, int n_rows
 ) noexcept nogil:
     """The same, with the model's rows from parallel tempering."""
-    cdef Report both = means_report(net, learner, 0)
+    cdef Output both = means_output(net, learner, 0)
     temper(chain.tempered, worker, n_rows, chain.n_steps)
     take_coldest(chain.tempered, worker, n_rows, &net.visible, n_rows)
     up(net, worker, 0, 2 * n_rows, False, &both)
@@ -68,8 +68,8 @@ cdef inline void load_data(
     int n_rows,
 ) noexcept nogil:
     load(&net.visible, worker, block, first, n_rows, chain.samples_data)
-    if chain.filler:
-        fill_gaps(chain.filler, worker, n_rows)
+    if chain.imputer:
+        impute_missing(chain.imputer, worker, n_rows)
 
 
 cdef inline void train(
@@ -82,11 +82,11 @@ cdef inline void train(
 ) noexcept nogil:
     cdef uint64_t n_updates = schedule.n_updates
     cdef Optimizer optimizer
-    cdef Py_ssize_t turn, first
+    cdef Py_ssize_t i, first
     cdef int n_rows, row
-    for turn in range(schedule.n_turns):
-        first = schedule.bounds[turn]
-        n_rows = schedule.bounds[turn + 1] - first
+    for i in range(schedule.n_micro_batches):
+        first = schedule.bounds[i]
+        n_rows = schedule.bounds[i + 1] - first
         if worker.index == 0:
             for row in range(n_rows):
                 learner.row_weights[row] = schedule.row_weights[first + row]
@@ -97,10 +97,12 @@ cdef inline void train(
         else:
             contrast(net, learner, worker, chain, n_rows)
         accumulate(net, learner, worker, n_rows, 2 * n_rows)
-        if schedule.ends_batch[turn]:
-            optimizer = for_update(learner.optimizer, schedule.rates[turn], n_updates)
+        if schedule.ends_batch[i]:
+            optimizer = for_update(
+                learner.optimizer, schedule.learning_rates[i], n_updates
+            )
             learn_weights(net, learner, worker, 2 * n_rows, &optimizer)
-            learn_units(net, learner, worker, optimizer, schedule.batch_weights[turn])
+            learn_units(net, learner, worker, optimizer, schedule.batch_weights[i])
             n_updates += 1
         else:
             learn_weights(net, learner, worker, 2 * n_rows, NULL)

@@ -20,14 +20,14 @@ static inline float float_of(uint32_t b) { float x; memcpy(&x, &b, 4); return x;
 /* NaN passes through, so that divergence is noticed. */
 static inline float at_least(float x, float low) { return low > x ? low : x; }
 static inline float at_most(float x, float high) { return high < x ? high : x; }
-static inline float clamp(float x, float low, float high) {
+static inline float clip(float x, float low, float high) {
     return at_most(at_least(x, low), high);
 }
 
 /* e^x = 2^n e^r with |r| <= log(2) / 2, and Taylor's series for e^r. */
 static inline float fast_exp(float x) {
     const float rounder = 12582912.0f; /* adding 1.5 * 2^23 leaves n in the low bits */
-    /* Clamping the bits is one instruction; GCC turns a float clamp into branches. */
+    /* Clipping the bits is one instruction; GCC turns a float clip into branches. */
     uint32_t size = bits_of(fabsf(x)), limit = bits_of(87.0f);
     x = copysignf(float_of(size < limit ? size : limit), x);
     float shifted = x * 1.44269504f + rounder;

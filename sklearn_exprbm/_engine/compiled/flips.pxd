@@ -12,7 +12,7 @@ from .groups cimport cumulate_exponentials, pick
 from .headers cimport (
     HALF, ONE, PANEL, ZERO, fast_exp, in_floats, out_floats, sum_row,
 )
-from .layers cimport Group, Layer, add_free_terms, index_row, is_given, units_in
+from .layers cimport Group, Layer, add_free_terms, index_row, is_clamped, units_in
 from .randomness cimport Stream, draw_bits, to_uniform
 from .team cimport Worker
 
@@ -46,7 +46,7 @@ cdef inline void flip_band(
     cdef const Layer* visible = &net.visible
     cdef Py_ssize_t width = <Py_ssize_t>net.hidden.n_panels * PANEL
     cdef float* weights = worker.scratch
-    # F is summed lane by lane, so that a change in it is not lost in a large total.
+    # F is kept as PANEL partial sums, so that rounding does not lose a small change.
     cdef float terms[BAND][PANEL]
     cdef float changes[PANEL]
     cdef uint32_t bits[BAND][PANEL]
@@ -78,7 +78,7 @@ cdef inline void flip_band(
             copy_weights(net, i, weights)
             for r in range(n_rows):
                 row = first + r
-                if is_given(visible, row, i):
+                if is_clamped(visible, row, i):
                     continue
                 inputs = hidden_inputs + row * width
                 state = visible.states + row * visible.stride + i
@@ -118,7 +118,7 @@ cdef inline void draw_level(
     cdef float* odds = weights + width
     cdef float* states = visible.states + row * visible.stride
     cdef float changes[PANEL]
-    if is_given(visible, row, group.start):
+    if is_clamped(visible, row, group.start):
         return
     for i in range(group.start, group.stop):
         if states[i] != ZERO:

@@ -3,7 +3,7 @@
 from libc.stdint cimport uint32_t
 
 from .activations cimport BERNOULLI, NRELU, SYMSQU, TABLE, activate
-from .gibbs cimport Network, Report, up
+from .gibbs cimport Network, Output, up
 from .headers cimport (
     HALF, ONE, PANEL, ZERO, at_least, fabsf, in_floats, out_floats, sqrtf,
 )
@@ -23,7 +23,7 @@ cdef inline void forward(
 ) noexcept nogil:
     """Write f(x) plus `noise` times Normal(0, f'(x)), and f'(x), for each unit."""
     cdef const Layer* layer = &net.hidden
-    cdef Report inputs = Report(slopes, layer.size, PANEL, NULL, True)
+    cdef Output inputs = Output(slopes, layer.size, PANEL, NULL, True)
     cdef Py_ssize_t row, panel, at
     up(net, worker, 0, n_rows, False, &inputs)
     for row in range(share_start(worker, n_rows), share_stop(worker, n_rows)):

@@ -5,7 +5,7 @@ from libc.stdint cimport int32_t
 from .activations cimport GROUP
 from .groups cimport draw_groups
 from .headers cimport (
-    PANEL, ZERO, Factor, barrier, clamp, in_floats, nonzero_bits, out_floats,
+    PANEL, ZERO, Factor, barrier, clip, in_floats, nonzero_bits, out_floats,
     transpose_tile,
 )
 from .layers cimport Layer, keyed, respond, rows_of, set_states, units_in
@@ -23,7 +23,7 @@ cdef struct Network:
     float* weights  # a panel for every PANEL hidden units, a row for each visible one
 
 
-cdef struct Report:
+cdef struct Output:
     # Where a pass writes its means (or inputs), each row times its weight if given.
     float* values
     Py_ssize_t row_step, panel_step
@@ -44,11 +44,11 @@ cdef inline void up(
     int visible_row,
     int n_rows,
     bint sample,
-    const Report* report,
+    const Output* output,
 ) noexcept nogil:
     """From the visible states that start at `visible_row` to the hidden layer."""
     cdef Factor source = rows_of(&net.visible, visible_row)
-    propagate(net, worker, source, &net.hidden, 0, n_rows, sample, report)
+    propagate(net, worker, source, &net.hidden, 0, n_rows, sample, output)
 
 
 cdef inline void down(
@@ -57,11 +57,11 @@ cdef inline void down(
     int visible_row,
     int n_rows,
     bint sample,
-    const Report* report,
+    const Output* output,
 ) noexcept nogil:
     """From the hidden states to the visible ones that start at `visible_row`."""
     cdef Factor source = rows_of(&net.hidden, 0)
-    propagate(net, worker, source, &net.visible, visible_row, n_rows, sample, report)
+    propagate(net, worker, source, &net.visible, visible_row, n_rows, sample, output)
 
 
 cdef inline void propagate(
@@ -72,7 +72,7 @@ cdef inline void propagate(
     int target_row,
     int n_rows,
     bint sample,
-    const Report* report,
+    const Output* output,
 ) noexcept nogil:
     # A tile is a band of rows of one panel. It is sampled while still in the cache.
     cdef float tile[TILE_ROWS * PANEL]
@@ -96,7 +96,7 @@ cdef inline void propagate(
         for i in range(n):
             finish_row(
                 target, Stream(worker.seed, worker.draw, first + i, panel),
-                tile + i * PANEL, target_row, sample, report,
+                tile + i * PANEL, target_row, sample, output,
             )
     if sample and target.n_groups:
         barrier()
@@ -127,7 +127,7 @@ cdef inline void finish_row(
     in_floats products,
     int first_row,
     bint sample,
-    const Report* report,
+    const Output* output,
 ) noexcept nogil:
     cdef float inputs[PANEL]
     cdef float means[PANEL]
@@ -137,16 +137,16 @@ cdef inline void finish_row(
         inputs[j] = products[j] + bias[j]
     if sample:
         sample_row(layer, stream, inputs, first_row, means)
-    elif not report.inputs:
+    elif not output.inputs:
         respond(layer, stream, inputs, means, NULL)
-    if report:
+    if output:
         write_scaled(
-            &inputs[0] if report.inputs else &means[0],
-            report.row_weights[stream.row] if report.row_weights else 1,
+            &inputs[0] if output.inputs else &means[0],
+            output.row_weights[stream.row] if output.row_weights else 1,
             units_in(layer, stream.panel),
-            report.values
-            + stream.row * report.row_step
-            + stream.panel * report.panel_step,
+            output.values
+            + stream.row * output.row_step
+            + stream.panel * output.panel_step,
         )
 
 
@@ -167,13 +167,13 @@ cdef inline void sample_row(
     respond(layer, keyed(layer, stream), inputs, means, samples)
     set_states(layer, first_row + stream.row, stream.panel, samples)
     if layer.given:
-        hold(layer, stream.row, stream.panel, means)
+        clamp(layer, stream.row, stream.panel, means)
 
 
-cdef inline void hold(
+cdef inline void clamp(
     const Layer* layer, Py_ssize_t row, Py_ssize_t panel, in_floats means
 ) noexcept nogil:
-    """Put back the given states, and add up the means. Groups see to their own."""
+    """Restore the given states, and add up the means. `draw_group` does groups."""
     cdef Py_ssize_t j, first = panel * PANEL, at = row * layer.stride + first
     cdef out_floats states = layer.states + at
     cdef in_floats given = layer.given + at
@@ -185,7 +185,7 @@ cdef inline void hold(
     layer.nonzero[panel * layer.capacity + row] = nonzero_bits(states)
     if layer.sums:
         for j in range(PANEL):
-            mean = clamp(means[j], layer.low[first + j], layer.high[first + j])
+            mean = clip(means[j], layer.low[first + j], layer.high[first + j])
             layer.sums[at + j] += mean if kinds[j] != GROUP else ZERO
 
 

@@ -14,12 +14,12 @@ from libc.math cimport expf
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from .gibbs cimport Network, Report, tile_at
+from .gibbs cimport Network, Output, tile_at
 from .headers cimport (
-    HALF, ONE, PANEL, ZERO, Factor, barrier, clamp, dot_row, in_floats, out_floats,
+    HALF, ONE, PANEL, ZERO, Factor, barrier, clip, dot_row, in_floats, out_floats,
 )
 from .layers cimport Layer, units_in
-from .optimizers cimport Optimizer, Parameter, ascend, keep_ahead
+from .optimizers cimport Optimizer, Parameter, ascend, update_fast
 from .products cimport is_zero_row, multiply, transpose_bits
 from .team cimport Worker, share_start, share_stop
 
@@ -28,17 +28,17 @@ cdef enum:
     SWEEP_PANELS = 8  # whose hidden means fit in the second cache together
 
 
-cdef struct Side:
+cdef struct LayerGradient:
     # What learning keeps for each unit of a layer.
     Parameter bias
     float* offset
     float* difference  # <u> or <h>
-    float* drift  # dW lambda or mu' dW, in one part for each panel opposite
+    float* correction  # dW lambda or mu' dW, in a part for each panel opposite
 
 
 cdef struct Noise:
     bint learned
-    float pace  # its rate, as a multiple of the weights'
+    float rate_factor  # its rate, as a multiple of the weights'
     Parameter log_variance
     const float* floor  # equal to the ceiling where the noise is fixed
     const float* ceiling
@@ -49,7 +49,7 @@ cdef struct Noise:
 cdef struct Learner:
     Optimizer optimizer
     Parameter weights
-    Side visible, hidden
+    LayerGradient visible, hidden
     Noise noise
     bint center
     float alpha, sparsity_target, sparsity_cost, offset_rate
@@ -58,13 +58,13 @@ cdef struct Learner:
     float* hidden_means  # times the row's weight; a panel of `capacity` rows each
     uint64_t* column_nonzero  # the visible layer's bits, transposed
     float* activity  # weighted sum of the data's hidden means
-    float* pending  # <u h'> so far, if a batch can take several turns, or NULL
+    float* pending  # <u h'> so far, if a batch has several micro-batches, or NULL
 
 
-cdef inline Report means_report(
+cdef inline Output means_output(
     const Network* net, const Learner* learner, int first_row
 ) noexcept nogil:
-    return Report(
+    return Output(
         values=learner.hidden_means + first_row * PANEL,
         row_step=PANEL,
         panel_step=net.visible.capacity * PANEL,
@@ -192,12 +192,12 @@ cdef inline (Py_ssize_t, Py_ssize_t) nth_tile(
 
 
 cdef inline bint is_plain(const Learner* learner) noexcept nogil:
-    """Whether a weight moves by the rate times this turn's <u h'>, and nothing else."""
+    """Whether a weight moves by the rate times these rows' <u h'> alone."""
     cdef const Optimizer* optimizer = &learner.optimizer
     return not (
         optimizer.adam or optimizer.momentum or optimizer.clip or learner.alpha
         or learner.center or learner.noise.learned or learner.pending
-        or learner.weights.ahead
+        or learner.weights.with_fast
     )
 
 
@@ -209,7 +209,7 @@ cdef inline void add_tile(
     Py_ssize_t v,
     in_floats tile,
 ) noexcept nogil:
-    """The plain update, which need not even read the weights of a silent column."""
+    """The plain update, which need not even read the weights of an all-zero column."""
     cdef out_floats weights = net.weights + tile_at(net, h, v)
     cdef Py_ssize_t row, j
     for row in range(units_in(&net.visible, v)):
@@ -228,14 +228,14 @@ cdef inline void apply_tile(
 ) noexcept nogil:
     cdef in_floats hidden_offset = learner.hidden.offset + h * PANEL
     cdef in_floats hidden_difference = learner.hidden.difference + h * PANEL
-    cdef float hidden_drift[PANEL]
+    cdef float correction[PANEL]
     cdef float* step
     cdef const float* weights
     cdef float offset, difference, alpha = learner.alpha
     cdef Py_ssize_t row, at, part
     cdef int j
 
-    memset(hidden_drift, 0, sizeof(hidden_drift))
+    memset(correction, 0, sizeof(correction))
     for row in range(units_in(&net.visible, v)):
         step = tile + row * PANEL
         at = tile_at(net, h, v) + row * PANEL
@@ -252,15 +252,15 @@ cdef inline void apply_tile(
             for j in range(PANEL):
                 step[j] -= alpha * weights[j]
         ascend(optimizer, &learner.weights, at, step)
-        if learner.weights.ahead:
-            keep_ahead(optimizer, &learner.weights, at, step)
+        if learner.weights.with_fast:
+            update_fast(optimizer, &learner.weights, at, step)
         if learner.center:
-            learner.visible.drift[part] = dot_row(step, hidden_offset)
+            learner.visible.correction[part] = dot_row(step, hidden_offset)
             for j in range(PANEL):
-                hidden_drift[j] += offset * step[j]
+                correction[j] += offset * step[j]
     if learner.center:
         part = (v * net.hidden.n_panels + h) * PANEL
-        memcpy(learner.hidden.drift + part, hidden_drift, sizeof(hidden_drift))
+        memcpy(learner.hidden.correction + part, correction, sizeof(correction))
 
 
 cdef inline void learn_units(
@@ -280,7 +280,7 @@ cdef inline void learn_units(
         )
     n = net.hidden.n_panels
     for panel in range(share_start(worker, n), share_stop(worker, n)):
-        follow_activity(&net.hidden, learner, panel, total_weight)
+        track_activity(&net.hidden, learner, panel, total_weight)
         learn_bias(
             learner, &learner.hidden, optimizer, panel, n, net.visible.n_panels
         )
@@ -289,20 +289,21 @@ cdef inline void learn_units(
 
 cdef inline void learn_bias(
     const Learner* learner,
-    const Side* side,
+    const LayerGradient* gradient,
     Optimizer optimizer,
     Py_ssize_t panel,
     int n_panels,
     int n_parts,
 ) noexcept nogil:
     cdef Py_ssize_t at = panel * PANEL
-    ascend(optimizer, &side.bias, at, side.difference + at)
+    cdef const float* correction = gradient.correction + at
+    ascend(optimizer, &gradient.bias, at, gradient.difference + at)
     if learner.center:
-        subtract_parts(side.drift + at, n_panels, n_parts, side.bias.values + at)
-        subtract_parts(side.drift + at, n_panels, n_parts, side.difference + at)
-    if side.bias.ahead:
-        keep_ahead(optimizer, &side.bias, at, side.difference + at)
-    memset(side.difference + at, 0, PANEL * sizeof(float))
+        subtract_parts(correction, n_panels, n_parts, gradient.bias.values + at)
+        subtract_parts(correction, n_panels, n_parts, gradient.difference + at)
+    if gradient.bias.with_fast:
+        update_fast(optimizer, &gradient.bias, at, gradient.difference + at)
+    memset(gradient.difference + at, 0, PANEL * sizeof(float))
 
 
 cdef inline void subtract_parts(
@@ -314,7 +315,7 @@ cdef inline void subtract_parts(
             out[j] -= parts[part * n_panels * PANEL + j]
 
 
-cdef inline void follow_activity(
+cdef inline void track_activity(
     const Layer* layer, const Learner* learner, Py_ssize_t panel, float total_weight
 ) noexcept nogil:
     """Move the offsets to the mean activity, and add the sparsity penalty."""
@@ -344,9 +345,9 @@ cdef inline void learn_noise(
         )
         noise.squares[i] = ZERO
     subtract_parts(noise.coupling + at, layer.n_panels, net.hidden.n_panels, step)
-    optimizer.rate *= noise.pace
+    optimizer.rate *= noise.rate_factor
     ascend(optimizer, &noise.log_variance, at, step)
     for i in range(at, at + PANEL):
-        log_variance[i] = clamp(log_variance[i], noise.floor[i], noise.ceiling[i])
+        log_variance[i] = clip(log_variance[i], noise.floor[i], noise.ceiling[i])
         layer.noise_variance[i] = expf(log_variance[i])
         layer.precision[i] = ONE / layer.noise_variance[i]

@@ -5,7 +5,7 @@
 from libc.string cimport memset
 
 from .headers cimport ONE, at_least, fast_exp, in_floats, out_floats
-from .layers cimport Group, Layer, index_row, is_given, keyed
+from .layers cimport Group, Layer, index_row, is_clamped, keyed
 from .randomness cimport Stream, Words, threefry, to_uniform
 from .team cimport Worker, share_start, share_stop
 
@@ -46,7 +46,7 @@ cdef inline void draw_group(
         for k in range(size):
             layer.sums[at + k] += scale * (running[k] - before)
             before = running[k]
-    if is_given(layer, row, group.start):
+    if is_clamped(layer, row, group.start):
         for k in range(size):
             counts[k] = layer.given[at + k]
         return

@@ -10,7 +10,7 @@ cdef extern from "elementary.h" nogil:
     float float_of(uint32_t bits)
     float at_least(float x, float low)
     float at_most(float x, float high)
-    float clamp(float x, float low, float high)
+    float clip(float x, float low, float high)
     float fast_exp(float x)
     float fast_log(float x)
     float small_log1p(float x)

@@ -3,10 +3,10 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from .activations cimport TABLE, activate, draw, settle_binary
+from .activations cimport TABLE, activate, draw, sample_fractions
 from .antiderivatives cimport add_antiderivatives
 from .headers cimport (
-    HALF, PANEL, ZERO, Factor, at_least, barrier, clamp, in_floats, nonzero_bits,
+    HALF, PANEL, ZERO, Factor, at_least, barrier, clip, in_floats, nonzero_bits,
     out_floats,
 )
 from .randomness cimport Stream
@@ -43,7 +43,7 @@ cdef struct Layer:
     const float* betas  # or NULL
     const float* base
     # Each of these may be NULL.
-    float* given  # like the states: what they are held at, or NaN where they are free
+    float* given  # like the states: their clamped values, or NaN where they are free
     float* sums  # like the states: each step adds the means
     const uint32_t* keys  # stand for the rows' numbers in their random streams
 
@@ -76,7 +76,7 @@ cdef inline void set_states(
     cdef Py_ssize_t j, first = panel * PANEL
     cdef out_floats states = layer.states + row * layer.stride + first
     for j in range(PANEL):
-        states[j] = layer.precision[first + j] * clamp(
+        states[j] = layer.precision[first + j] * clip(
             values[j], layer.low[first + j], layer.high[first + j]
         )
     layer.nonzero[panel * layer.capacity + row] = nonzero_bits(states)
@@ -90,7 +90,7 @@ cdef inline void index_row(const Layer* layer, Py_ssize_t row) noexcept nogil:
         )
 
 
-cdef inline bint is_given(
+cdef inline bint is_clamped(
     const Layer* layer, Py_ssize_t row, Py_ssize_t unit
 ) noexcept nogil:
     cdef Py_ssize_t at = row * layer.stride + unit
@@ -138,7 +138,7 @@ cdef inline void load(
                 memset(values, 0, sizeof(values))
                 memcpy(values, source + panel * PANEL, 4 * units_in(layer, panel))
             if sample:
-                settle_binary(
+                sample_fractions(
                     layer.kinds + panel * PANEL,
                     Stream(worker.seed, worker.draw, row, panel),
                     values,

@@ -1,14 +1,16 @@
 # The interface of each build: baseline, avx2 and avx512.
 
-from ..._typing import Array
-from ..layout import Block, NetworkArrays
-from ..learner import FillerArrays, LearnerArrays
-from ..tempered import TemperedArrays
-from ..updates import UpdateRule
+from ..._utils.typing import Array
+from ..cpu.layout import Block, ImputerArrays, LearnerArrays, NetworkArrays
+from ..cpu.tempered import TemperedArrays
+from ..interface import UpdateRule
 
 VECTOR_LANES: int
 USES_BLAS: bool
 OPENMP: int
+GROUP_KIND: int
+TABLE_KIND: int
+UNIT_KINDS: dict[str, int]
 
 def max_threads() -> int: ...
 def processor_runs() -> dict[str, bool]: ...
@@ -26,19 +28,19 @@ class Machine:
     def temper(self, n_chains: int, n_steps: int) -> None: ...
     def anneal(self, n_rows: int, betas: Array) -> None: ...
     def find_log_odds(self, out: Array) -> None: ...
-    def prepare_filling(self, arrays: FillerArrays) -> None: ...
+    def prepare_imputation(self, arrays: ImputerArrays) -> None: ...
     def prepare_training(self, arrays: LearnerArrays, rule: UpdateRule) -> None: ...
     def train(
         self,
         block: Block,
         bounds: Array,
         ends_batch: Array,
-        rates: Array,
+        learning_rates: Array,
         batch_weights: Array,
         row_weights: Array,
     ) -> None: ...
     def gather(self, block: Block, row_weights: Array, products: Array) -> None: ...
-    def pull(self, n_chains: int, rate: float) -> None: ...
+    def match(self, n_chains: int, rate: float) -> None: ...
     def sample_up(self, block: Block) -> None: ...
     def forward(
         self, block: Block, noise: float, values: Array, slopes: Array

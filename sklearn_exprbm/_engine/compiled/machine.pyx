@@ -1,27 +1,28 @@
 """The entry points from Python. Each runs one job in one OpenMP region.
 
-The arrays are laid out by ``_engine.layout``, and nothing is allocated here.
+The arrays are laid out by ``_engine.cpu.layout``, and nothing is allocated here.
 """
 
 from cython.parallel cimport parallel
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
+from .activations cimport Kind
 from .annealing cimport anneal
-from .binding cimport as_block, as_filler, as_learner, as_network, as_tempered, floats
+from .binding cimport as_block, as_imputer, as_learner, as_network, as_tempered, floats
 from .contrastive cimport Chain, Schedule, train
 from .flips cimport flip_rows
 from .forward cimport forward
-from .gaps cimport Filler
-from .gibbs cimport Network, Report, down, up
+from .gibbs cimport Network, Output, down, up
 from .gradients cimport Learner, accumulate, learn_units, learn_weights
 from .headers cimport (
     LANES, OPENMP_VERSION, PANEL, flush_denormals, omp_get_max_threads,
     omp_get_num_threads, omp_get_thread_num, restore_denormals, runs_avx2, runs_avx512,
 )
 from .layers cimport Block, Layer, load
+from .missing cimport Imputer
 from .optimizers cimport Optimizer, for_update
 from .products cimport uses_blas
-from .rates cimport gather_rates, pull_to_rates
+from .statistics cimport gather_statistics, match_statistics
 from .team cimport Worker, share_start, share_stop
 from .tempered cimport Tempered, find_inputs
 from .tempering cimport temper
@@ -29,6 +30,13 @@ from .tempering cimport temper
 VECTOR_LANES = LANES
 USES_BLAS = uses_blas()
 OPENMP = OPENMP_VERSION
+GROUP_KIND, TABLE_KIND = Kind.GROUP, Kind.TABLE
+UNIT_KINDS = dict(
+    bernoulli=Kind.BERNOULLI, tanh=Kind.TANH, noisy_tanh=Kind.NOISY_TANH,
+    arcsinh=Kind.ARCSINH, symsqu=Kind.SYMSQU, gaussian=Kind.GAUSSIAN,
+    softplus=Kind.SOFTPLUS, relu=Kind.RELU, requ=Kind.REQU, symqu=Kind.SYMQU,
+    exp=Kind.EXP, sinh=Kind.SINH, poisson=Kind.POISSON, nrelu=Kind.NRELU,
+)
 
 
 def max_threads():
@@ -67,17 +75,17 @@ cdef void infer_work(const Job* job, Worker* worker) noexcept nogil:
     cdef const Network* net = job.net
     cdef const Layer* source = &net.visible if job.upward else &net.hidden
     cdef Py_ssize_t width = net.hidden.size if job.upward else net.visible.size
-    cdef Report report = Report(NULL, width, PANEL, NULL, not job.upward)
+    cdef Output output = Output(NULL, width, PANEL, NULL, not job.upward)
     cdef Py_ssize_t first = 0
     cdef int n_rows
     while first < job.n_rows:
         n_rows = min(net.hidden.capacity, job.n_rows - first)
-        report.values = job.out + first * width
+        output.values = job.out + first * width
         load(source, worker, &job.block, first, n_rows, False)
         if job.upward:
-            up(net, worker, 0, n_rows, False, &report)
+            up(net, worker, 0, n_rows, False, &output)
         else:
-            down(net, worker, 0, n_rows, False, &report)
+            down(net, worker, 0, n_rows, False, &output)
         first += n_rows
 
 
@@ -94,13 +102,13 @@ cdef void train_work(const Job* job, Worker* worker) noexcept nogil:
 
 
 cdef void gather_work(const Job* job, Worker* worker) noexcept nogil:
-    gather_rates(
+    gather_statistics(
         job.net, job.learner, worker, &job.block, job.n_rows, job.values, job.chain
     )
 
 
-cdef void pull_work(const Job* job, Worker* worker) noexcept nogil:
-    pull_to_rates(job.net, job.learner, worker, job.n_rows, job.rate)
+cdef void match_work(const Job* job, Worker* worker) noexcept nogil:
+    match_statistics(job.net, job.learner, worker, job.n_rows, job.rate)
 
 
 cdef void temper_work(const Job* job, Worker* worker) noexcept nogil:
@@ -148,7 +156,7 @@ cdef class Machine:
     cdef Network net, fast_net
     cdef Learner learner
     cdef Tempered tempered
-    cdef Filler filler
+    cdef Imputer imputer
     cdef Chain chain
     cdef float[:, ::1] scratch
     cdef object owners, tempered_owner  # of the memory that the structs point to
@@ -209,21 +217,21 @@ cdef class Machine:
         job.out = floats(out)
         self.run(odds_work, &job)
 
-    def prepare_filling(self, arrays):
+    def prepare_imputation(self, arrays):
         self.owners.append(arrays)
-        self.filler = as_filler(arrays)
-        self.chain.filler = &self.filler
+        self.imputer = as_imputer(arrays)
+        self.chain.imputer = &self.imputer
 
     def prepare_training(self, arrays, rule):
         self.owners.append(arrays)
         self.learner = as_learner(arrays, rule)
         self.chain.n_steps, self.chain.persistent = rule.n_gibbs_steps, rule.persistent
         self.chain.samples_data = rule.samples_data
-        if self.learner.weights.ahead:
+        if self.learner.weights.with_fast:
             self.fast_net = self.net
-            self.fast_net.weights = self.learner.weights.ahead
-            self.fast_net.visible.bias = self.learner.visible.bias.ahead
-            self.fast_net.hidden.bias = self.learner.hidden.bias.ahead
+            self.fast_net.weights = self.learner.weights.with_fast
+            self.fast_net.visible.bias = self.learner.visible.bias.with_fast
+            self.fast_net.hidden.bias = self.learner.hidden.bias.with_fast
             self.chain.net = &self.fast_net
 
     def train(
@@ -231,19 +239,19 @@ cdef class Machine:
         block,
         const int64_t[::1] bounds,
         const uint8_t[::1] ends_batch,
-        const double[::1] rates,
+        const double[::1] learning_rates,
         const double[::1] batch_weights,
         const float[::1] row_weights,
     ):
         cdef Job job = self.job_for(block, True)
-        cdef Py_ssize_t turn
+        cdef Py_ssize_t i, n = learning_rates.shape[0]
         job.schedule = Schedule(
-            rates.shape[0], &bounds[0], &ends_batch[0], &rates[0], &batch_weights[0],
+            n, &bounds[0], &ends_batch[0], &learning_rates[0], &batch_weights[0],
             &row_weights[0], self.n_updates,
         )
         self.run(train_work, &job)
-        for turn in range(rates.shape[0]):
-            self.n_updates += ends_batch[turn]
+        for i in range(n):
+            self.n_updates += ends_batch[i]
 
     def gather(self, block, row_weights, products):
         """Add rows to the sums of single units, and to the `products` of pairs."""
@@ -253,10 +261,10 @@ cdef class Machine:
         job.learner, job.values = &learner, floats(row_weights)
         self.run(gather_work, &job)
 
-    def pull(self, int n_chains, double rate):
+    def match(self, int n_chains, double rate):
         cdef Job job = self.job_of(n_chains)
         job.rate = rate
-        self.run(pull_work, &job)
+        self.run(match_work, &job)
 
     def sample_up(self, block):
         cdef Job job = self.job_for(block, True)

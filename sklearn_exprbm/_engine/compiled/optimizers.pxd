@@ -3,7 +3,7 @@
 from libc.math cimport pow, sqrt
 from libc.stdint cimport uint64_t
 
-from .headers cimport ONE, PANEL, ZERO, clamp, in_floats, out_floats, sqrtf
+from .headers cimport ONE, PANEL, ZERO, clip, in_floats, out_floats, sqrtf
 
 
 cdef struct Optimizer:
@@ -11,14 +11,14 @@ cdef struct Optimizer:
     float momentum
     float clip  # 0 for none
     float fast_rate, fast_decay  # of the fast weights
-    float rate, epsilon, fast_pace  # of the update in hand
+    float rate, epsilon, fast_ratio  # of the current update
 
 
 cdef struct Parameter:
     float* values
     float* velocity
     float* square
-    float* ahead  # the values plus their fast weights, or NULL
+    float* with_fast  # the values plus their fast weights, or NULL
 
 
 cdef inline Optimizer for_update(
@@ -26,7 +26,7 @@ cdef inline Optimizer for_update(
 ) noexcept nogil:
     """Fold Adam's corrections for its start at zero into the rate and epsilon."""
     cdef double root = sqrt(1 - pow(0.999, n_updates + 1.0))
-    optimizer.fast_pace = optimizer.fast_rate / rate
+    optimizer.fast_ratio = optimizer.fast_rate / rate
     if optimizer.adam:
         rate *= root / (1 - pow(optimizer.momentum, n_updates + 1.0))
     optimizer.rate = rate
@@ -42,7 +42,7 @@ cdef inline void ascend(
     cdef int j
     if optimizer.clip > ZERO:
         for j in range(PANEL):
-            step[j] = clamp(step[j], -optimizer.clip, optimizer.clip)
+            step[j] = clip(step[j], -optimizer.clip, optimizer.clip)
     if optimizer.adam:
         adam(optimizer, parameter.velocity + at, parameter.square + at, step)
     elif optimizer.momentum > ZERO:
@@ -52,17 +52,17 @@ cdef inline void ascend(
         values[j] += step[j]
 
 
-cdef inline void keep_ahead(
+cdef inline void update_fast(
     Optimizer optimizer, const Parameter* parameter, Py_ssize_t at, in_floats step
 ) noexcept nogil:
     """After the values took a step, decay their fast weights and let them follow it."""
     cdef in_floats values = parameter.values + at
-    cdef out_floats ahead = parameter.ahead + at
+    cdef out_floats with_fast = parameter.with_fast + at
     cdef int j
     for j in range(PANEL):
-        ahead[j] = values[j] + (
-            optimizer.fast_decay * (ahead[j] - values[j] + step[j])
-            + optimizer.fast_pace * step[j]
+        with_fast[j] = values[j] + (
+            optimizer.fast_decay * (with_fast[j] - values[j] + step[j])
+            + optimizer.fast_ratio * step[j]
         )
 
 

@@ -1,7 +1,7 @@
 # Units that have no closed form here: a piece of polynomial for each range of inputs.
 #
 # The leading bits of the float |x| + 1/16 number the pieces, so they are narrow near
-# zero and grow with |x|. `_engine.tables` builds them.
+# zero and grow with |x|. `_engine.cpu.tables` builds them.
 
 from libc.stdint cimport int32_t, uint32_t
 

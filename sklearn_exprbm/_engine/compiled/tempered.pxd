@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from .flips cimport flip_rows
-from .gibbs cimport Network, Report, down, sample_row, up
+from .gibbs cimport Network, Output, down, sample_row, up
 from .headers cimport ONE, PANEL, ZERO, barrier, dot_row, sum_row
 from .layers cimport Layer, add_free_terms
 from .randomness cimport Stream
@@ -33,11 +33,11 @@ cdef inline float* inputs_of(const Tempered* chains, Py_ssize_t row) noexcept no
 cdef inline void find_inputs(
     const Tempered* chains, Worker* worker, int n_rows
 ) noexcept nogil:
-    cdef Report report = Report(
+    cdef Output output = Output(
         chains.hidden_inputs, <Py_ssize_t>chains.net.hidden.n_panels * PANEL, PANEL,
         NULL, True,
     )
-    up(&chains.net, worker, 0, n_rows, False, &report)
+    up(&chains.net, worker, 0, n_rows, False, &output)
 
 
 cdef inline void move(

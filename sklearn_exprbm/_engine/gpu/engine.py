@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._model import Model
-from ..._typing import Array, Matrix
+from ..._model.rbm import Model
+from ..._utils.typing import Array, Matrix
 from ..interface import MAX_GPU_ROWS, Engine
 from . import cuda
 from .network import Network, download, upload
@@ -14,6 +14,8 @@ _CORES = 100  # roughly how many a card is worth, which sets the size of blocks
 
 
 class TorchEngine(Engine):
+    """Keeps its chains in tensors that never move, so that graphs can replay steps."""
+
     def __init__(self, model: Model, n_rows: int, device: str, seed: int = 0) -> None:
         self.n_visible, self.n_hidden = model.weights.shape
         self.n_rows = min(n_rows, MAX_GPU_ROWS)
@@ -23,7 +25,7 @@ class TorchEngine(Engine):
         self._states = self._zeros(self.n_rows, self.n_visible)
         self._given = torch.zeros_like(self._states)
         self._totals = self._net.visible.count_totals(self._states + np.nan)
-        self._holds = False
+        self._is_clamped = False
 
     def work(self, n_rows: int, n_products: int) -> int:
         return super().work(n_rows, n_products) // _CORES
@@ -48,20 +50,21 @@ class TorchEngine(Engine):
         self._states[: len(u)] = u
         self._totals[: len(u)] = self._net.visible.count_totals(u)
 
-    def hold(self, given: Array) -> None:
+    def clamp(self, given: Array) -> None:
         self._given[: len(given)] = self._upload(given) / self._net.noise_variance
-        self._holds = True
+        self._is_clamped = True
 
     def sweep(self, n_chains: int, n_steps: int) -> None:
         for _ in range(n_steps):
-            self._graphs.run(self._step, n_chains, self._holds)
+            self._graphs.run(self._step, n_chains, self._is_clamped)
 
     def advance_chains(self, n_chains: int, n_steps: int) -> Array:
         self.sweep(n_chains, n_steps)
         return self._read(self._states[:n_chains])
 
-    def _step(self, n_chains: int, holds: bool) -> None:
-        u, given = self._states[:n_chains], self._given[:n_chains] if holds else None
+    def _step(self, n_chains: int, is_clamped: bool) -> None:
+        u = self._states[:n_chains]
+        given = self._given[:n_chains] if is_clamped else None
         u.copy_(self._net.step(u, self._totals[:n_chains], given))
 
     def _hidden_inputs(self, v: Matrix) -> Tensor:

@@ -1,4 +1,4 @@
-"""Tensors in the guise of arrays, so that the units' NumPy formulas run on them."""
+"""Tensors that act as arrays, so that the units' NumPy formulas run on them."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -58,7 +58,7 @@ def _(x: Lifted) -> Any:
 
 
 class Draw:
-    """The random numbers for one sample of a layer, in the guise of a Generator.
+    """The random numbers for one sample of a layer, with a Generator's methods.
 
     Every kind of unit is worked out across the whole layer, so they share the numbers.
     """

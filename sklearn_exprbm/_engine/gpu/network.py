@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..._layer import Layer
-from ..._model import Model
-from ..._tractable import BINARY
+from ..._model.layer import Layer
+from ..._model.rbm import Model
+from ..._model.tractable import BINARY
 from ...units import Gaussian, Unit
-from ...units._builtin import BUILTIN_UNITS
+from ...units._builtin import is_builtin
 from ...units._groups import Group
 from .lifting import Draw, Lifted
 
@@ -31,13 +31,13 @@ def download(tensor: Tensor) -> Any:
 
 
 class Units:
-    """The units of a layer."""
+    """A layer's units, applied to tensors."""
 
     def __init__(self, layer: Layer, device: torch.device) -> None:
         self.groups = layer.groups
         self._masks = {}
         for unit in layer.columns:
-            if not isinstance(unit, Group) and unit not in BUILTIN_UNITS.values():
+            if not isinstance(unit, Group) and not is_builtin(unit):
                 raise ValueError(
                     f"{unit!r} is not a built-in unit, so it cannot run on a GPU. Set "
                     "device='cpu', which a fitted model allows too."
@@ -59,13 +59,13 @@ class Units:
             out[:, start:stop] = _count(x[:, start:stop], marks, totals[:, g, None])
         return out
 
-    def settle_fractions(self, v: Tensor, draw: Draw) -> Tensor:
+    def sample_fractions(self, v: Tensor, draw: Draw) -> Tensor:
         """Replace each binary unit's value with a sample that has it as its mean."""
         bits = self._lowest + (draw.random(v.shape).tensor < v - self._lowest)
         return bits.where(self._is_binary & ~v.isnan(), v)
 
     def count_totals(self, v: Tensor) -> Tensor:
-        """Give each row's draws in each group: its own, or the most if it has gaps."""
+        """Give each row's draws in each group: its own, or the most if missing."""
         totals = v.new_empty(len(v), len(self.groups))
         for g, (unit, start, stop) in enumerate(self.groups):
             sums = v[:, start:stop].sum(1).nan_to_num(unit.n_draws)
@@ -93,16 +93,16 @@ def _count(inputs: Tensor, marks: Tensor, totals: Tensor) -> Tensor:
 
 
 class Network:
-    """Visible states are held over their noise variance, as ``u``."""
+    """A model as tensors. Visible states ``u`` are values over their noise variance."""
 
     def __init__(self, model: Model, generator: torch.Generator) -> None:
         device = generator.device
         self.visible = Units(model.visible, device)
         self.hidden = Units(model.hidden, device)
         self.weights = upload(model.weights, device)
-        self.visible_bias = upload(model.visible_bias, device)
-        self.hidden_bias = upload(model.hidden_bias, device)
-        self.noise_variance = upload(model.noise_variance, device)
+        self.visible_bias = upload(model.visible.bias, device)
+        self.hidden_bias = upload(model.hidden.bias, device)
+        self.noise_variance = upload(model.visible.dispersion, device)
         self.low, self.high = upload(model.low, device), upload(model.high, device)
         self._has_noise = bool(model.visible.mask(Gaussian).any())
         self._generator = generator
@@ -131,8 +131,8 @@ class Network:
         draw = Draw(self._generator, inputs, deviation)
         return self.as_states(self.visible.sample(inputs, draw, totals))
 
-    def settle_fractions(self, v: Tensor) -> Tensor:
-        return self.visible.settle_fractions(v, Draw(self._generator, v))
+    def sample_fractions(self, v: Tensor) -> Tensor:
+        return self.visible.sample_fractions(v, Draw(self._generator, v))
 
     def step(self, u: Tensor, totals: Tensor, given: Tensor | None = None) -> Tensor:
         """Take a block Gibbs step, which keeps the states that are ``given``."""

@@ -1,0 +1,1 @@
+"""What the estimators share: validation, the fitted state, and the steps of a fit."""

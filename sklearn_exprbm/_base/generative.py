@@ -1,0 +1,269 @@
+"""What an RBM and a stack of them have in common."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, metadata_routing
+
+from .._sampling.chains import Plan
+from .._sampling.sampler import EXACT_METHODS
+from .._utils.randomness import Purpose, derive_seed, to_seed
+from .._utils.typing import Array, MatrixLike, RandomState
+from . import validation as valid
+from .estimator import Estimator
+from .stack import Stack
+
+_draws_lock = threading.Lock()  # threads may share an estimator, and so its `_n_draws`
+_PLAN_RULES = {
+    "n_samples": valid.COUNT,
+    "method": valid.one_of("auto", "rates_fpcd", "gibbs", "exact", "tempering"),
+    "n_chains": valid.COUNT,
+    "burn_in": valid.WHOLE,
+    "thinning": valid.COUNT,
+    "fast_rate": valid.AUTO | valid.NOT_NEGATIVE,
+    "n_temperatures": valid.TEMPERATURES,
+    "total": valid.NONE | valid.WHOLE,
+}
+
+
+class GenerativeTransformer(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator
+):
+    """A transformer that reconstructs its input and draws samples."""
+
+    _n_draws: int
+    # scikit-learn takes any argument that is not called X or y for metadata.
+    __metadata_request__inverse_transform: ClassVar = {"H": metadata_routing.UNUSED}
+
+    def transform(self, X: MatrixLike) -> Array:
+        """Compute the means of the hidden units; in a ``DBN``, of ``output_layers``.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The rows. Values far outside the training range are clipped, and missing
+            ones inferred by mean field.
+
+        Returns
+        -------
+        H : ndarray of shape (n_samples, n_components)
+            The features: ``float32`` if ``X`` is, and otherwise ``float64``.
+        """
+        return Stack(self).transform(X)
+
+    def inverse_transform(self, H: MatrixLike, *, total: int | None = None) -> Any:
+        """Compute the means of the visible units.
+
+        Parameters
+        ----------
+        H : array-like of shape (n_samples, n_components)
+            Values of the hidden units, laid out as ``transform`` gives them.
+        total : int or None, default=None
+            What multinomial counts add up to. None is the training rows' median.
+
+        Returns
+        -------
+        X : {ndarray, DataFrame} of shape (n_samples, n_features)
+            The means, in the units of the training data and near its range, and the
+            likeliest level of each category. A DataFrame if that was one.
+        """
+        valid.check("total", total, _PLAN_RULES["total"])
+        return Stack(self).inverse_transform(H, total)
+
+    def impute(self, X: MatrixLike) -> Any:
+        """Fill each missing cell with its mean given the rest of its row.
+
+        The mean is that of a short chain, whose random numbers depend on the row
+        alone. A ``DBN`` uses its lowest layer.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The rows, with NaN or a frame's nulls for missing cells.
+
+        Returns
+        -------
+        X_filled : {ndarray, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            A frame if ``X`` and the training data are, and sparse if ``X`` is, with its
+            other cells as they were. A category or a boolean gets its likeliest value,
+            and an integer dtype the nearest. A category that was not seen in ``fit``
+            counts as missing, and is replaced.
+        """
+        stack = Stack(self)
+        return stack.impute(stack.table(X))
+
+    def score_samples(self, X: MatrixLike) -> Array:
+        """Compute minus the reconstruction error of each row.
+
+        The error is the Bregman divergence between a row and the visible means that
+        its hidden means decode to. It is the same on every call. A row with missing
+        cells is scored on the rest, scaled up to the full width.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The rows to score.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,), dtype float64
+            Zero for a perfect reconstruction, and lower for a worse one.
+        """
+        return -Stack(self).errors(X, per_cell=False)
+
+    def score(self, X: MatrixLike, y: Any = None, sample_weight: Any = None) -> float:
+        """Compute minus the mean reconstruction error, so that higher is better.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The rows to score.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row in the mean.
+
+        Returns
+        -------
+        score : float
+            The mean of :meth:`score_samples`.
+        """
+        return weighted_mean(self.score_samples(X), sample_weight)
+
+    def sample(
+        self,
+        n_samples: int = 1,
+        *,
+        method: str = "auto",
+        given: Any = None,
+        n_chains: int = 100,
+        burn_in: int = 1000,
+        thinning: int = 10,
+        fast_rate: Literal["auto"] | float = "auto",
+        n_temperatures: int = 10,
+        total: int | None = None,
+        random_state: RandomState = None,
+    ) -> Any:
+        """Draw new rows, from chains that start at independent columns.
+
+        A ``DBN`` samples its top RBM so, and then each layer given the one above;
+        with ``given`` it samples its lowest RBM alone. The fitted parameters never
+        change.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            Number of rows.
+        method : {"auto", "rates_fpcd", "gibbs", "exact", "tempering"}, default="auto"
+            Only the last two always draw from the model's own distribution, and they
+            need a model that has a likelihood.
+
+            - "auto" is "rates_fpcd". With ``given`` it is "exact" if a layer of such
+              a model has no more than 4,096 states.
+            - "rates_fpcd" takes block Gibbs steps on a copy of the model, and keeps
+              moving the copy towards the statistics of the training data. Its rows
+              are the most like the data, but are not draws from the model.
+            - "gibbs" takes plain block Gibbs steps. They draw from the model if both
+              layers are sampled exactly, as binary ones are, and else from near it.
+              They can stay long in one mode.
+            - "exact" draws one binary unit at a time, with the other layer summed out,
+              or takes block steps if only the hidden layer is binary. It too can stay
+              long in one mode.
+            - "tempering" runs each chain at several temperatures, which swap states,
+              and so crosses between modes.
+        given : array-like, DataFrame, dict or None, default=None
+            Values to condition on, with NaN where one is to be drawn. One row, or a
+            dict from some columns to their values, holds for every sample. Several
+            rows get a sample each, and ``n_samples`` is then 1 or their number.
+        n_chains : int, default=100
+            Chains, which give rows in turn. Under "rates_fpcd" they share one copy.
+        burn_in : int, default=1000
+            Steps that each chain discards at first.
+        thinning : int, default=10
+            Steps that a chain takes for each row.
+        fast_rate : "auto" or float, default="auto"
+            The learning rate of "rates_fpcd", which updates after each row, or every
+            ten steps if that is sooner. "auto" fits it to the model, and starts again
+            with a lower one if the rows stray from the data's means and deviations.
+        n_temperatures : int, default=10
+            The temperatures of "tempering". A larger model needs more.
+        total : int or None, default=None
+            What multinomial counts add up to. None is the training rows' median.
+        random_state : int, RandomState, Generator or None, default=None
+            Fixes this call. With None each call differs, in a sequence that the
+            estimator's seed fixes.
+
+        Returns
+        -------
+        X : {ndarray, DataFrame} of shape (n_samples, n_features)
+            The rows, in the units of the training data. If that was a DataFrame, one
+            with its columns, dtypes and ranges, and whole numbers where it had them.
+            In an array, real values are kept to each column's training range, unless
+            the method is "exact" or "tempering".
+        """
+        stack = Stack(self)
+        options = (n_chains, burn_in, thinning, fast_rate, n_temperatures, total)
+        plan = Plan(*map(valid.plain, (n_samples, method, *options)))
+        valid.check_parameters(plan, _PLAN_RULES)
+        lowest, writer, known = stack.lowest, stack.lowest.writer, None
+        if given is not None:
+            table = stack.table(writer.as_rows(given))
+            known = table, writer.schema.read(table, is_strict=True)
+            plan = _one_sample_each(plan, table.shape[0])
+        with self._seed_for_call(stack, random_state) as seed:
+            sampler = lowest.sampler(seed)
+            plan = sampler.resolve(plan, is_conditional=known is not None)
+            v = (
+                sampler.from_scratch(plan, known[1])
+                if known
+                else stack.draw(plan, seed)
+            )
+            totals = writer.schema.totals(len(v), plan.total)
+            values = sampler.decode(v, lowest.dtype, totals)
+            is_exact = plan.method in EXACT_METHODS
+            return writer.samples(values, seed, given=known, is_exact=is_exact)
+
+    @contextmanager
+    def _seed_for_call(self, stack: Stack, random_state: RandomState) -> Iterator[int]:
+        """Give the call's own seed, or else the next in the estimator's sequence."""
+        if random_state is not None:
+            yield to_seed(random_state)
+            return
+        with _draws_lock:
+            number = self._n_draws = self._n_draws + 1
+        try:
+            yield derive_seed(stack.seed, Purpose.DRAWS, number)
+        except BaseException:
+            # A failed call gives its number back, unless another has been taken since.
+            with _draws_lock:
+                self._n_draws -= self._n_draws == number
+            raise
+
+    @property
+    def _n_features_out(self) -> int:
+        return Stack(self).n_outputs
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _one_sample_each(plan: Plan, n_given: int) -> Plan:
+    if n_given > 1 and plan.n_samples not in (1, n_given):
+        raise ValueError(
+            f"given has {n_given} rows, which get a sample each, but n_samples is "
+            f"{plan.n_samples}. Leave n_samples out, or repeat the rows."
+        )
+    return replace(plan, n_samples=max(plan.n_samples, n_given))
+
+
+def weighted_mean(scores: Array, sample_weight: Any) -> float:
+    weights = valid.check_weights(sample_weight, len(scores))
+    valid.check_some_weight(weights)
+    return float(np.average(scores[weights > 0], weights=weights[weights > 0]))

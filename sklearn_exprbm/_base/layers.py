@@ -1,0 +1,255 @@
+"""The choice of layers: what the parameters ask for, and what suits the columns."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._encoding.encoder import ColumnStatistics
+from .._encoding.schema import Schema
+from .._model.layer import Layer, Placement
+from .._utils.typing import Array
+from .._utils.warnings import warn
+from ..units import Bernoulli, Categorical, Gaussian, Multinomial, Unit
+from ..units._builtin import BUILTIN_UNITS
+from ..units._groups import Group
+
+Units: TypeAlias = str | Unit | Sequence[tuple[str | Unit, Any]]
+
+ROUNDING = 1e-6  # as a scaler may leave it
+_MAX_INPUT = 1e7  # beyond it, float32 cannot take a step of size 1
+_NAMED = BUILTIN_UNITS | {unit.name: unit for unit in (Categorical(), Multinomial())}
+_OTHER_NAMES = {"sigmoid": "bernoulli", "binary": "bernoulli", "linear": "gaussian"}
+
+
+def get_unit(value: object, parameter: str = "visible_units") -> Unit:
+    """Resolve a name or a unit, or say what ``parameter`` may be."""
+    is_visible = parameter == "visible_units"
+    unit = _NAMED.get(value) if isinstance(value, str) else value
+    if isinstance(unit, Group) and not is_visible:
+        raise ValueError(
+            f"{unit.name!r} units are visible only, so not for {parameter}."
+        )
+    if isinstance(unit, Unit):
+        unit._check()
+        return unit
+    names = ["auto", *_NAMED] if is_visible else list(BUILTIN_UNITS)
+    message = (
+        f"{parameter} must be one of {', '.join(map(repr, names))}, a Unit, or a list "
+        f"of (unit, {'columns' if is_visible else 'count'}) pairs; got {value!r}."
+    )
+    if isinstance(value, str) and value.lower() in _OTHER_NAMES:
+        message += f" That unit is called {_OTHER_NAMES[value.lower()]!r} here."
+    elif callable(value) and not isinstance(value, type):
+        message += " units.from_function makes a Unit of a function."
+    raise ValueError(message)
+
+
+def to_name(unit: Unit) -> str | Unit:
+    """Give the name that stands for the unit, or the unit if none does."""
+    return unit.name if _NAMED.get(unit.name) == unit else unit
+
+
+def to_runs(layer: Layer) -> list[tuple[str | Unit, int]]:
+    return [(to_name(unit), stop - start) for unit, start, stop in layer.segments]
+
+
+def hidden_layer(rbm: Any) -> Layer:
+    n_components = int(rbm.n_components)
+    pairs = _pairs(rbm.hidden_units, "hidden_units", n_components)
+    for _, count in pairs:
+        if not isinstance(count, Integral) or isinstance(count, bool) or count < 1:
+            raise ValueError(
+                f"Each count in hidden_units must be an integer >= 1; got {count!r}."
+            )
+    if (total := sum(int(count) for _, count in pairs)) != n_components:
+        raise ValueError(
+            f"The counts in hidden_units add up to {total}, but n_components is "
+            f"{n_components}. Set n_components={total}."
+        )
+    runs = ((get_unit(unit, "hidden_units"), int(count)) for unit, count in pairs)
+    return Layer.from_runs(runs)
+
+
+def asked_units(visible_units: Units) -> list[tuple[Unit, Any]]:
+    """Give each unit that is asked for by name, with its columns as they were given."""
+    return [
+        (get_unit(unit), columns)
+        for unit, columns in _pairs(visible_units, "visible_units", slice(None))
+        if not (isinstance(unit, str) and unit == "auto")
+    ]
+
+
+def place_visible_units(
+    visible_units: Units, names: Sequence[Any], X: Any = None
+) -> list[Placement]:
+    placements, times = [], np.zeros(len(names), np.intp)
+    for unit, selection in asked_units(visible_units):
+        columns = _select(selection(X) if callable(selection) else selection, names)
+        times[columns] += 1
+        if len(columns):
+            placements.append(Placement(unit, columns))
+    for j in np.flatnonzero(times > 1).tolist():
+        raise ValueError(f"visible_units gives column {names[j]!r} more than one unit.")
+    return placements
+
+
+def as_visible_units(hidden_units: Units) -> Units:
+    """Give the ``visible_units`` of the layer above."""
+    if not isinstance(hidden_units, list | tuple):
+        return hidden_units
+    stops = np.cumsum([count for _, count in hidden_units]).tolist()
+    return [
+        (unit, slice(stop - count, stop))
+        for (unit, count), stop in zip(hidden_units, stops, strict=True)
+    ]
+
+
+def _pairs(units: Any, parameter: str, everything: Any) -> Sequence[tuple[Any, Any]]:
+    if not isinstance(units, list | tuple):
+        return [(units, everything)]
+    for pair in units:
+        if not (isinstance(pair, list | tuple) and len(pair) == 2):
+            second = "columns" if parameter == "visible_units" else "count"
+            raise ValueError(
+                f"Each entry of {parameter} must be a pair, (unit, {second}); "
+                f"got {pair!r}."
+            )
+    return units
+
+
+def _select(selection: Any, names: Sequence[Any]) -> Array:
+    """Resolve names, positions, a slice or a mask, as ColumnTransformer does."""
+    positions = np.arange(len(names))
+    if isinstance(selection, slice):
+        start, stop = selection.start, selection.stop
+        start = _position(start, names) if isinstance(start, str) else start
+        stop = _position(stop, names) + 1 if isinstance(stop, str) else stop
+        return np.sort(positions[start : stop : selection.step])
+    keys = list(selection) if np.ndim(selection) else [selection]
+    if keys and all(isinstance(key, bool | np.bool_) for key in keys):
+        if len(keys) != len(names):
+            raise ValueError(
+                f"A mask in visible_units has {len(keys)} entries, but X has "
+                f"{len(names)} columns."
+            )
+        return positions[keys]
+    return np.unique(np.array([_position(key, names) for key in keys], np.intp))
+
+
+def _position(key: Any, names: Sequence[Any]) -> int:
+    if isinstance(key, str) and key in names:
+        return names.index(key)
+    if isinstance(key, Integral) and -len(names) <= int(key) < len(names):
+        return int(key) % len(names)
+    known = "are at the positions from 0"
+    if isinstance(key, str):
+        known = (
+            f"are named {names[:20]}" if isinstance(names, list) else "have no names"
+        )
+    raise ValueError(
+        f"visible_units refers to column {key!r}, but X's {len(names)} columns {known}."
+    )
+
+
+def describe_units(layer: Layer, schema: Schema) -> Units:
+    """Put a visible layer as ``visible_units`` would, with the columns' positions."""
+    groups = {span.start for codec, span in schema.spans if codec.is_group}
+    columns: dict[tuple[Unit, int | None], list[int]] = {}
+    for unit, start, stop in layer.segments:
+        plain = Multinomial() if isinstance(unit, Multinomial) else unit
+        key = (plain, start if start in groups else None)  # each group keeps its entry
+        sources = np.unique(schema.sources[start:stop])
+        columns.setdefault(key, []).extend(sources.tolist())
+    pairs = [(to_name(unit), some) for (unit, _), some in columns.items()]
+    return pairs[0][0] if len(pairs) == 1 else pairs
+
+
+def choose_units(
+    statistics: ColumnStatistics, asked: Sequence[Placement], is_table: bool
+) -> Layer:
+    """Give the units that were asked for, and resolve "auto" for the other columns."""
+    is_auto = _is_left(len(statistics.mean), asked)
+    low, high = statistics.minimum, statistics.maximum
+    top = high[is_auto].max(initial=0)
+    is_within = low[is_auto].min(initial=0) >= -ROUNDING and 0.5 < top <= 1 + ROUNDING
+    if is_within and not is_table:
+        is_flag = is_auto
+    else:  # a constant column may yet be anything, which a Gaussian unit allows
+        is_flag = statistics.is_binary & (low < high)
+    flags = Placement(Bernoulli(), np.flatnonzero(is_flag))
+    return Layer.uniform(Gaussian(), len(low)).with_units([flags, *asked])
+
+
+def revise_units(
+    layer: Layer, statistics: ColumnStatistics, asked: Sequence[Placement]
+) -> Layer:
+    """Make Gaussian those flags among measurements that new rows show not to be."""
+    if layer.with_units(asked) != layer:
+        raise cannot_continue("visible_units")
+    is_auto = _is_left(layer.size, asked)
+    if not (is_auto & layer.mask(Gaussian)).any():
+        return layer
+    is_wrong = is_auto & layer.mask(Bernoulli) & ~statistics.is_binary
+    return layer.with_units([Placement(Gaussian(), np.flatnonzero(is_wrong))])
+
+
+def _is_left(size: int, asked: Sequence[Placement]) -> Array:
+    is_left = np.ones(size, bool)
+    for _, columns in asked:
+        is_left[columns] = False
+    return is_left
+
+
+def check_range(
+    layer: Layer,
+    statistics: ColumnStatistics,
+    names: Sequence[object],
+    asked: Sequence[Placement] = (),
+) -> None:
+    """Refuse values that a unit cannot take, or warn if it was not ``asked`` for."""
+    low, high = statistics.minimum, statistics.maximum
+    lowest, highest = layer.bounds
+    with np.errstate(over="ignore"):
+        inputs = layer.inverse(layer.clip(np.stack([low, high])))
+    is_scaled = layer.mask(Gaussian)
+    is_outside = (low < lowest - ROUNDING) | (high > highest + ROUNDING)
+    is_far = (inputs[1] > _MAX_INPUT) | (high > _MAX_INPUT**1.5)
+    is_remote = np.isinf(highest) & is_far
+    is_remote |= np.isinf(lowest) & (inputs[0] < -_MAX_INPUT)
+    wrong = np.flatnonzero(~is_scaled & (is_outside | is_remote))
+    if not len(wrong):
+        return
+    i = int(wrong[0])
+    unit = layer.unit_at(i)
+    problem = (
+        f"take values from {lowest[i]:g} to {highest[i]:g}"
+        if is_outside[i]
+        else "cannot reach values of that size"
+    )
+    message = (
+        f"Column {names[i]!r} runs from {low[i]:g} to {high[i]:g}, but {unit.name!r} "
+        f"visible units {problem}. visible_units='gaussian' suits any numbers."
+    )
+    if any(i in columns for _, columns in asked):
+        raise ValueError(message)
+    warn(
+        f"{message} The model was fitted on other rows, so these values are clipped. "
+        "To avoid that, name the units and fit it again."
+    )
+
+
+def check_measurable(statistics: ColumnStatistics, names: Sequence[object]) -> None:
+    for i in np.flatnonzero(~np.isfinite(statistics.variance)).tolist():
+        raise ValueError(
+            f"The variance of column {names[i]!r} overflows float64. Divide the column "
+            "by a constant."
+        )
+
+
+def cannot_continue(parameter: str) -> ValueError:
+    return ValueError(
+        f"{parameter} has changed since the model was fitted, so training cannot go on "
+        "from it. Restore the value, or call fit with warm_start=False."
+    )

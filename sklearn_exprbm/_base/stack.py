@@ -1,0 +1,125 @@
+"""A fitted ``ExpRBM`` or ``DBN``, as the stack of layers that every method works on."""
+
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._encoding.table import Table, float_dtype
+from .._inference.passes import Inference, pass_down
+from .._sampling.chains import Plan
+from .._utils.randomness import Purpose, derive_seed, to_seed
+from .._utils.typing import Array, Matrix, MatrixLike, RandomState
+from . import validation as valid
+from .state import FittedRBM
+
+_INDEX = valid.Rule("a layer's number", lambda x: isinstance(x, Integral))
+_OUTPUTS = valid.one_of("all") | _INDEX | valid.list_of(_INDEX, "a list of them")
+
+
+class Stack:
+    """One call's view of a fitted estimator. An ``ExpRBM`` is a stack of one."""
+
+    def __init__(self, estimator: Any) -> None:
+        check_is_fitted(estimator)
+        self._estimator = estimator
+        self.rbms, self._recognition, self._generative = (
+            list(map(FittedRBM.of, getattr(estimator, name, default)))
+            for name, default in [
+                ("rbms_", [estimator]),
+                ("recognition_", []),
+                ("generative_", []),
+            ]
+        )
+        self.lowest, self.seed = self.rbms[0], self.rbms[-1].state.optimizer.seed
+
+    @cached_property
+    def layers(self) -> list[Inference]:
+        """The layers, the lowest first, with untied weights if they are fine-tuned."""
+        untied = [
+            replace(up.inference, generative=down.inference.model)
+            for up, down in zip(self._recognition, self._generative, strict=True)
+        ]
+        return untied + [rbm.inference for rbm in self.rbms[len(untied) :]]
+
+    @cached_property
+    def outputs(self) -> list[int]:
+        """The layers whose features ``transform`` gives."""
+        asked = getattr(self._estimator, "output_layers", -1)
+        return choose_outputs(asked, len(self.rbms))
+
+    @property
+    def n_outputs(self) -> int:
+        return sum(self.rbms[i].state.hidden.size for i in self.outputs)
+
+    def table(self, X: MatrixLike) -> Table:
+        return valid.check_table(self._estimator, X, reset=False)
+
+    def read(self, X: MatrixLike) -> Matrix:
+        """Validate rows, and give them in the columns of the lowest RBM."""
+        return self.lowest.state.schema.read(self.table(X))
+
+    def transform(self, X: MatrixLike) -> Array:
+        rows, features = self.read(X), []
+        for i, layer in enumerate(self.layers[: self.outputs[-1] + 1]):
+            rows = layer.transform(rows)
+            if i in self.outputs:
+                features.append(rows)
+        return features[0] if len(features) == 1 else np.hstack(features)
+
+    def inverse_transform(self, H: MatrixLike, total: int | None = None) -> Any:
+        layers = self.layers[: self.outputs[-1] + 1]
+        top = valid.check_hidden(H, self.n_outputs)[:, -layers[-1].model.hidden.size :]
+        return self.lowest.writer.means(pass_down(layers, top), total, like=H)
+
+    def errors(
+        self, X: MatrixLike, per_cell: bool, rng: np.random.Generator | None = None
+    ) -> Array:
+        """Give the reconstruction errors, through hidden samples if there is an rng."""
+        lowest, *above = (replace(layer, rng=rng) for layer in self.layers)
+        errors = lowest.errors(self.read(X), per_cell, above)
+        return self.lowest.state.schema.collapse(errors) if per_cell else errors
+
+    def impute(self, table: Table) -> Any:
+        lowest = self.lowest
+        X, seed = lowest.state.schema.read(table), lowest.state.optimizer.seed
+        sampler = lowest.sampler(derive_seed(seed, Purpose.MEASURES))
+        return lowest.writer.fill(table, X, *sampler.impute(X, float_dtype(X)))
+
+    def draw(self, plan: Plan, seed: int) -> Array:
+        """Run chains on the top RBM, and sample down to encoded rows of the lowest."""
+        if not hasattr(self._estimator, "rbms_"):
+            return self.lowest.sampler(seed).from_scratch(plan)
+        downward = [*(self._generative or self.rbms[:-1]), self.rbms[-1]]
+        samplers = [
+            rbm.sampler(derive_seed(seed, Purpose.LAYERS, i))
+            for i, rbm in enumerate(downward)
+        ]
+        with valid.explained("In the top RBM, where the chains run"):
+            v = samplers[-1].from_scratch(plan)
+        for above, below in pairwise(reversed(samplers)):
+            v = below.from_hidden(above.decode(v, np.float32))
+        return v
+
+    def seed_for_measure(self, random_state: RandomState = None) -> int:
+        """Give the call's own seed, or else one that is the same for every call."""
+        if random_state is not None:
+            return to_seed(random_state)
+        return derive_seed(self.seed, Purpose.MEASURES)
+
+
+def choose_outputs(output_layers: Any, n_layers: int) -> list[int]:
+    valid.check("output_layers", output_layers, _OUTPUTS)
+    if isinstance(output_layers, str):
+        return list(range(n_layers))
+    chosen = [output_layers] if _INDEX.accepts(output_layers) else output_layers
+    if not all(-n_layers <= i < n_layers for i in chosen):
+        raise ValueError(
+            f"output_layers is {output_layers!r}, but the layers are numbered 0 to "
+            f"{n_layers - 1}."
+        )
+    return sorted({int(i) % n_layers for i in chosen})

@@ -1,0 +1,129 @@
+"""An RBM's fitted state. No other module reads or writes it on the estimator."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+from sklearn.utils.validation import check_is_fitted
+
+from .._encoding.encoder import Encoder
+from .._encoding.schema import Schema
+from .._encoding.writer import Writer
+from .._engine.interface import Hardware, OptimizerState
+from .._inference.passes import Inference
+from .._likelihood.likelihood import Likelihood
+from .._model.layer import Layer
+from .._model.rbm import Model, SufficientStatistics
+from .._sampling.sampler import Sampler
+from .._utils.typing import Array
+from . import validation as valid
+
+
+class Parameters(NamedTuple):
+    """The public attributes, in the units of ``X``. They are the only copy.
+
+    A user may assign or edit them, so each call derives its model from them.
+    """
+
+    components_: Array
+    intercept_hidden_: Array
+    intercept_visible_: Array
+    visible_noise_: Array
+
+    @classmethod
+    def of(cls, model: Model, encoder: Encoder, dtype: DTypeLike) -> "Parameters":
+        variance, weights = (
+            model.visible.dispersion,
+            np.empty(model.weights.shape, dtype),
+        )
+        with np.errstate(all="ignore"):
+            np.multiply(model.weights, (encoder.gain / variance)[:, None], weights)
+            parameters = cls(
+                weights.T,
+                (model.hidden.bias - _offset_inputs(weights.T, encoder)).astype(dtype),
+                (encoder.offset + encoder.scale * model.visible.bias).astype(dtype),
+                (encoder.scale * np.sqrt(variance, dtype=float)).astype(dtype),
+            )
+        if not all(np.isfinite(values).all() for values in parameters):
+            raise ValueError(
+                f"In the units of X the weights overflow {np.dtype(dtype)}, because a "
+                "column's scale is extreme. Multiply or divide it by a constant."
+            )
+        return parameters
+
+    def model(self, encoder: Encoder, hidden: Layer) -> Model:
+        components, hidden_bias, visible_bias, noise = map(np.asarray, self)
+        variance = np.where(encoder.is_constant, 1, (noise * encoder.gain) ** 2)
+        weights = components.T
+        if encoder.is_gaussian.any():
+            weights = weights * (encoder.scale * variance)[:, None]
+        visible_bias = (visible_bias - encoder.offset) * encoder.gain
+        hidden_bias = hidden_bias + _offset_inputs(components, encoder)
+        return encoder.model(hidden, weights, visible_bias, hidden_bias, variance)
+
+
+def _offset_inputs(components: Array, encoder: Encoder) -> Array:
+    if not encoder.offset.any():
+        return np.zeros(len(components))
+    return np.einsum("ji,i->j", components, encoder.offset)
+
+
+@dataclass(frozen=True)
+class State:
+    """All that a fitted RBM knows beside its `Parameters`. A fit makes a new one."""
+
+    schema: Schema
+    encoder: Encoder
+    hidden: Layer
+    optimizer: OptimizerState
+    statistics: SufficientStatistics
+    detached: dict[str, Array]  # see `detach_constant_columns`
+
+    def attributes(self, parameters: Parameters) -> dict[str, Any]:
+        """Give what an estimator must be assigned, to have this state."""
+        return parameters._asdict() | {"_state": self}
+
+
+@dataclass(frozen=True)
+class FittedRBM:
+    """An RBM as one call sees it, whatever then happens to the estimator."""
+
+    state: State
+    parameters: Parameters
+    hardware: Hardware
+    verbose: int
+
+    @classmethod
+    def of(cls, rbm: Any) -> "FittedRBM":
+        check_is_fitted(rbm)
+        now = dict(vars(rbm))
+        parameters = Parameters(*(now[name] for name in Parameters._fields))
+        return cls(now["_state"], parameters, valid.hardware_of(rbm), rbm.verbose)
+
+    @cached_property
+    def inference(self) -> Inference:
+        encoder = self.state.encoder
+        model = self.parameters.model(encoder, self.state.hidden)
+        return Inference(model, encoder, self.hardware)
+
+    @property
+    def writer(self) -> Writer:
+        return Writer(self.state.schema, self.state.encoder)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.parameters.components_.dtype
+
+    def sampler(self, seed: int) -> Sampler:
+        return Sampler(self.inference, self.state.statistics, seed, self.verbose)
+
+    def likelihood(self) -> Likelihood:
+        self.hardware.require_cpu("A likelihood")
+        means, names = self.state.statistics.hidden, self.state.schema.visible_names()
+        return Likelihood(self.inference, means, names, self.verbose)
+
+    def with_model(self, model: Model) -> Parameters:
+        """Put another model of the same columns in the units of ``X``."""
+        return Parameters.of(model, self.state.encoder, self.dtype)

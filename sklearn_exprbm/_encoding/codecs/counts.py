@@ -1,0 +1,94 @@
+"""Adjacent columns of counts that are draws from one softmax, such as words."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..._utils.typing import Array, Matrix
+from ...units import Multinomial, Unit
+from ..table import Table, as_dense, block_slices, has_missing, read_rows
+from .base import Candidate, Codec, Likeness, Summary
+
+_MAX_AUTO_TOTAL = 1000
+
+
+@dataclass(frozen=True)
+class Counts(Codec):
+    """Scales longer rows down to ``total``, and writes rows of the ``median`` total."""
+
+    total: int
+    median: int
+
+    unit_type = Multinomial
+    is_group = True
+
+    @classmethod
+    def summarize(cls, table: Table, columns: Sequence[int], rows: Array) -> Any:
+        """Tally the totals of the rows that have any counts."""
+        start, stop = columns[0], columns[-1] + 1
+        if len(columns) != stop - start:
+            raise ValueError(
+                "A 'multinomial' unit's columns must be next to each other."
+            )
+        sums = _row_sums(table, start, stop)[rows]
+        return Counter(np.rint(sums[sums > 0]).tolist())
+
+    @classmethod
+    def learn(cls, candidate: Candidate, summary: Summary) -> Self:
+        _, columns, unit = candidate
+        assert isinstance(unit, Multinomial)
+        median = _median(summary.parts[candidate] or Counter([1]))
+        total = min(median, _MAX_AUTO_TOTAL) if unit.total == "auto" else unit.n_draws
+        return cls(columns[0], columns[-1] + 1, total, median)
+
+    @property
+    def unit(self) -> Unit:
+        return Multinomial(self.total)
+
+    def serves(self, unit: Unit) -> bool:
+        return unit in (Multinomial(), self.unit)
+
+    def expand(self, block: Matrix, names: Sequence[Any]) -> Matrix:
+        counts: Any = as_dense(block) if has_missing(block) else block
+        sums = np.asarray(abs(counts).sum(axis=1, dtype=np.float64)).ravel()
+        factors = self.total / np.maximum(sums, self.total)
+        if not isinstance(counts, np.ndarray):
+            counts.data *= np.repeat(factors, np.diff(counts.indptr))
+            return counts
+        if not np.isnan(counts[np.isnan(sums)]).all():
+            raise ValueError(
+                f"Columns {names[self.start]!r} to {names[self.stop - 1]!r} share one "
+                "total, so in a row they must be all missing or all known. For counts "
+                "with single cells missing, use 'poisson' units."
+            )
+        counts *= factors[:, None]
+        return counts
+
+    def means(self, values: Array, total: int | None) -> Array:
+        return values * ((self.median if total is None else total) / self.total)
+
+    def samples(self, values: Array, like: Likeness) -> Array:
+        return values  # the sampler has drawn them with their `totals`
+
+    def totals(self, rows: Table | int, total: int | None) -> list[Array]:
+        usual = self.median if total is None else total
+        if isinstance(rows, int):
+            return [np.full(rows, usual)]
+        sums = _row_sums(rows, self.start, self.stop)
+        return [np.nan_to_num(sums.round(), nan=usual)]
+
+
+def _row_sums(table: Table, start: int, stop: int) -> Array:
+    blocks = (read_rows(table.numbers, rows) for rows in block_slices(*table.shape))
+    sums = [block[:, start:stop].astype(np.float64).sum(axis=1) for block in blocks]
+    return np.maximum(np.concatenate(sums), 0)
+
+
+def _median(tally: Counter[float]) -> int:
+    totals, counts = np.transpose(sorted(tally.items()))
+    last = counts.sum() - 1
+    middle = np.searchsorted(counts.cumsum(), [last // 2, (last + 1) // 2], "right")
+    return max(round(totals[middle].mean()), 1)

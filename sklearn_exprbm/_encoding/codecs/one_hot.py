@@ -1,0 +1,58 @@
+"""Adjacent columns of zeros and ones that are the levels of one category."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..._utils.typing import Array, Matrix
+from ...units import Categorical, Unit
+from ..table import Table, as_dense, block_slices, read_rows
+from .base import Candidate, Codec, Summary
+
+
+@dataclass(frozen=True)
+class OneHot(Codec):
+    """Takes the columns if most rows show a level. A row of zeros is missing."""
+
+    unit_type = Categorical
+    is_group = True
+
+    @classmethod
+    def summarize(cls, table: Table, columns: Sequence[int], rows: Array) -> float:
+        """Count the rows with a level less those without; minus infinity rules out."""
+        start, stop, n_hot = columns[0], columns[-1] + 1, 0
+        if not 1 < len(columns) == stop - start or table.labels_in(start, stop):
+            return -np.inf
+        for some in block_slices(*table.shape):
+            x = np.nan_to_num(as_dense(read_rows(table.numbers, some))[:, start:stop])
+            if not (np.isin(x, (0, 1)).all() and (x.sum(axis=1) <= 1).all()):
+                return -np.inf
+            n_hot += int(x.sum())
+        return 2 * n_hot - table.shape[0]
+
+    @classmethod
+    def learn(cls, candidate: Candidate, summary: Summary) -> Self | None:
+        first, last = candidate.columns[0], candidate.columns[-1]
+        return cls(first, last + 1) if summary.parts[candidate] > 0 else None
+
+    @property
+    def unit(self) -> Unit:
+        return Categorical()
+
+    def expand(self, block: Matrix, names: Sequence[Any]) -> Array:
+        """Complete each row that shows its level, by a one or by all the zeros."""
+        levels = as_dense(block)
+        is_on, is_missing = levels == 1, np.isnan(levels)
+        is_on |= is_missing & ((levels != 0).sum(axis=1, keepdims=True) == 1)
+        is_shown = is_on.sum(axis=1) == 1
+        if (~is_shown & is_missing.any(axis=1) & ~is_missing.all(axis=1)).any():
+            raise ValueError(
+                f"The one-hot columns from {names[self.start]!r} are one category, so "
+                "a row must show its level, or have them all missing."
+            )
+        return np.where(is_shown[:, None], is_on, np.nan).astype(levels.dtype)
+
+    def fills(self, means: Array) -> Array:
+        return np.eye(self.width, dtype=means.dtype)[means.argmax(axis=1)]

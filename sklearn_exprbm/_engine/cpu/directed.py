@@ -1,0 +1,49 @@
+"""Directed layers, from which back-propagation and wake-sleep are composed."""
+
+import numpy as np
+
+from ..._utils.typing import Array, Matrix
+from ..interface import PANEL
+from .engine import CompiledLearner
+from .layout import as_block
+
+
+class DirectedLayer(CompiledLearner):
+    """A learner that is given its gradients, a micro-batch at a time.
+
+    A ``rate`` of None accumulates them until a later micro-batch ends the batch.
+    """
+
+    def forward(self, v: Matrix, noise: float = 0.0) -> tuple[Array, Array]:
+        """Give ``f`` plus ``noise`` times ``Normal(0, f')``, and the slopes ``f'``."""
+        values, slopes = np.zeros((2, v.shape[0], self.n_hidden), np.float32)
+        self._run(self._machine.forward, as_block(v), noise, values, slopes)
+        return values, slopes
+
+    def pass_back(self, gradient: Array) -> Array:
+        """From a gradient for the hidden inputs to one for the visible values."""
+        bias = self._arrays.visible.bias[: self.n_visible]
+        return self.visible_inputs(gradient) - bias
+
+    def learn_upward(self, gradient: Array, rate: float | None) -> None:
+        """Ascend a gradient for the hidden inputs of the latest `forward`'s rows."""
+        self._learn(gradient, np.zeros(len(gradient)), rate)
+
+    def learn_downward(
+        self, v: Array, h: Array, weights: Array, rate: float | None
+    ) -> None:
+        """Make visible rows likelier than a sample, given hidden ones."""
+        self._load(v, visible=True)  # so that counts are drawn with these rows' totals
+        self._load(np.vstack([v, self.sample_visible(h)]), visible=True)
+        weights = np.r_[weights, -weights]
+        self._learn(np.vstack([h, h]) * weights[:, None], weights, rate)
+
+    def _learn(
+        self, weighted_hidden: Array, weights: Array, rate: float | None
+    ) -> None:
+        n_rows = len(weights)
+        for number, panel in enumerate(self._learning.hidden_means):
+            part = weighted_hidden[:, number * PANEL : (number + 1) * PANEL]
+            panel[:n_rows, : part.shape[1]] = part
+        self._learning.row_weights[:n_rows] = weights
+        self._run(self._machine.learn, n_rows, rate or 0.0, rate is not None)

@@ -1,0 +1,192 @@
+"""A model loaded into the compiled engine: inference, Gibbs sampling and training."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..._model.rbm import Model, SufficientStatistics
+from ..._utils.typing import Array, Matrix
+from ..interface import (
+    MAX_ROWS,
+    BatchSize,
+    Engine,
+    Learner,
+    MicroBatches,
+    OptimizerState,
+    UpdateRule,
+    WeightedBlocks,
+)
+from .layout import (
+    ImputerArrays,
+    LearnerArrays,
+    NetworkArrays,
+    as_block,
+    pack,
+    unpack,
+    zeros,
+)
+from .runtime import count_threads, kernels, serial_blas
+
+if TYPE_CHECKING:
+    from ..compiled.machine import Machine
+
+
+class CompiledEngine(Engine):
+    """Lays a model out for the kernels, and calls them through a ``Machine``."""
+
+    def __init__(
+        self,
+        model: Model,
+        n_rows: int,
+        n_threads: int | None,
+        seed: int = 0,
+        row_cost: int = 1,  # as a multiple of a plain chain's
+    ) -> None:
+        self.n_visible, self.n_hidden = model.weights.shape
+        self.n_rows = min(n_rows, MAX_ROWS)
+        work = model.weights.size * self.n_rows * row_cost
+        self._arrays = NetworkArrays(model, self.n_rows, count_threads(n_threads, work))
+        self._machine: Machine = kernels().Machine(self._arrays, seed)
+        self._blas_limit = serial_blas if kernels().USES_BLAS else nullcontext
+
+    def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
+        if out is None:
+            out = np.empty((v.shape[0], self.n_hidden), np.float32)
+        self._run(self._machine.infer, as_block(v), True, out)
+        return out
+
+    def visible_inputs(self, h: Array) -> Array:
+        out = np.empty((len(h), self.n_visible), np.float32)
+        self._run(self._machine.infer, as_block(h), False, out)
+        return out
+
+    def start_chains(self, v: Matrix) -> None:
+        self._load(v, visible=True)
+
+    def clamp(self, given: Array) -> None:
+        self._arrays.visible.clamp(given)
+        self._machine.rebind(self._arrays)
+
+    def start_sums(self, keys: Array) -> None:
+        """Start to add up the means. Each chain's key fixes its random numbers."""
+        visible, self._machine.n_draws = self._arrays.visible, 0
+        visible.keys = self._arrays.hidden.keys = keys
+        visible.sums = np.zeros_like(visible.states)
+        self._machine.rebind(self._arrays)
+
+    def take_sums(self, n_chains: int) -> Array:
+        """Give the sums of the visible means over the steps since the last call."""
+        sums = self._arrays.visible.sums
+        assert sums is not None
+        taken = sums[:n_chains, : self.n_visible].copy()
+        sums[:] = 0
+        return taken
+
+    def sweep(self, n_chains: int, n_steps: int) -> None:
+        self._run(self._machine.sweep, n_chains, n_steps, True)
+
+    def advance_chains(self, n_chains: int, n_steps: int) -> Array:
+        self.sweep(n_chains, n_steps)
+        return self._arrays.visible.read(slice(n_chains))
+
+    def sample_hidden(self, v: Matrix) -> Array:
+        self._run(self._machine.sample_up, as_block(v))
+        return self._arrays.hidden.read(slice(v.shape[0]))
+
+    def sample_visible(self, h: Array) -> Array:
+        self._load(h, visible=False)
+        self._run(self._machine.sweep, len(h), 1, False)
+        return self._arrays.visible.read(slice(len(h)))
+
+    def _load(self, rows: Matrix, visible: bool) -> None:
+        self._machine.load(as_block(rows), visible)
+
+    def _run(self, job: Callable[..., None], *arguments: object) -> None:
+        with self._blas_limit():
+            job(*arguments)
+
+
+class CompiledLearner(CompiledEngine, Learner):
+    """Trains by `train` in ``compiled/contrastive.pxd``, which holds Algorithm 1."""
+
+    def __init__(
+        self,
+        model: Model,
+        state: OptimizerState,
+        rule: UpdateRule,
+        size: BatchSize,
+        n_threads: int | None,
+        row_cost: int = 1,
+    ) -> None:
+        super().__init__(model, size.n_rows, n_threads, state.seed, row_cost)
+        state = state.under(rule)
+        self._model, self._seed, self._rule = model, state.seed, rule
+        self._learning = LearnerArrays(self._arrays, state, rule, size.accumulates)
+        self._machine.prepare_training(self._learning, rule)
+        if rule.n_imputation_steps:
+            self._machine.prepare_imputation(ImputerArrays(self._arrays, rule))
+        self._machine.n_draws, self._machine.n_updates = state.n_draws, state.n_updates
+        chains = np.zeros((self.n_rows * rule.persistent, self.n_hidden), np.float32)
+        self._chains = state.resume_chains("hidden", chains)
+
+    def train(self, v: Matrix, batches: MicroBatches) -> None:
+        chains = self._chains[: self.n_rows]
+        if self._rule.persistent:
+            self._load(chains, visible=False)
+        self._run(self._machine.train, as_block(v), *batches)
+        if self._rule.persistent:
+            chains[:] = self._arrays.hidden.states[:, : self.n_hidden]
+
+    def read_fantasies(self, n_rows: int) -> Array:
+        """Give the model's rows in the latest micro-batch, which had this many."""
+        return self._arrays.visible.read(slice(n_rows, 2 * n_rows))
+
+    def statistics(self, blocks: WeightedBlocks) -> SufficientStatistics:
+        sums = (self._learning.visible.difference, self._learning.hidden.difference)
+        products = zeros(*self._arrays.weights.shape)
+        for v, weights in blocks:
+            weights = weights.astype(np.float32)
+            self._run(self._machine.gather, as_block(v), weights, products)
+        variance = self._arrays.visible.noise_variance
+        products *= variance[:, None]
+        return SufficientStatistics(
+            unpack(sums[0] * variance, (self.n_visible,)),
+            unpack(sums[1], (self.n_hidden,)),
+            unpack(products, (self.n_visible, self.n_hidden)),
+        )
+
+    def set_target(self, target: SufficientStatistics) -> None:
+        self._target = list(map(pack, target))
+
+    def match(self, n_chains: int, rate: float) -> None:
+        arrays = self._learning
+        assert arrays.pending is not None
+        sums = (arrays.visible.difference, arrays.hidden.difference, arrays.pending)
+        for total, target in zip(sums, self._target, strict=True):
+            np.copyto(total, target)
+        arrays.row_weights[:] = -1 / n_chains
+        self._run(self._machine.match, n_chains, rate)
+
+    def is_finite(self) -> bool:
+        return all(np.isfinite(x).all() for x in self._arrays.parameters.values())
+
+    def results(self) -> tuple[Model, OptimizerState]:
+        parameters, slots = {}, defaultdict[str, dict[str, Array]](dict)
+        for name, like in self._model.parameters.items():
+            parameters[name] = unpack(self._arrays.parameters[name], like.shape)
+            arrays = self._learning.parameters[name]
+            for moment in self._rule.moments:
+                slots[moment][name] = unpack(getattr(arrays, moment), like.shape)
+            if (with_fast := arrays.with_fast) is not None:
+                slots["fast"][name] = unpack(with_fast - arrays.values, like.shape)
+        return self._model.with_parameters(**parameters), OptimizerState(
+            self._seed,
+            unpack(self._learning.hidden.offset, (self.n_hidden,)),
+            dict(slots),
+            {"hidden": self._chains.copy()},
+            self._machine.n_updates,
+            self._machine.n_draws,
+        )

@@ -1,0 +1,275 @@
+"""The arrays that the compiled engine works on, padded and packed into panels."""
+
+import math
+import os
+from copy import copy
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.sparse import issparse
+
+from ..._model.layer import Layer
+from ..._model.rbm import Model
+from ..._utils.typing import Array, Matrix
+from ...units import Gaussian, Unit
+from ...units._builtin import is_builtin
+from ...units._groups import Group
+from ..interface import PANEL, OptimizerState, UpdateRule, padded_size
+from .runtime import kernels
+from .tables import tabulate
+
+_NOISE = "visible_noise_variance"  # the kernels learn its logarithm
+_CACHE_LINE = 64
+_MAX_UNITS = 2**31 - 2 * PANEL  # the kernels and BLAS count units in 32 bits
+_BYTES_PER_WEIGHT = 40  # weights, statistics and two moments, packed and unpacked
+
+
+def check_size(n_visible: int, n_hidden: int) -> None:
+    """Refuse a model that could not be trained, before anything is allocated."""
+    shape = f"A model of {n_visible:,} columns and n_components={n_hidden:,}"
+    needed = _BYTES_PER_WEIGHT * padded_size(n_visible) * padded_size(n_hidden)
+    if max(n_visible, n_hidden) > _MAX_UNITS:
+        raise ValueError(
+            f"{shape} is too large: a layer has up to {_MAX_UNITS:,} units."
+        )
+    if needed > _physical_memory():
+        raise MemoryError(
+            f"{shape} needs about {needed / 1e9:,.1f} GB to train, and there are "
+            f"{_physical_memory() / 1e9:,.1f} GB. Use fewer columns or components."
+        )
+
+
+def _physical_memory() -> float:
+    if not hasattr(os, "sysconf"):
+        return math.inf
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def zeros(*shape: int, dtype: DTypeLike = np.float32) -> Array:
+    """Allocate on a cache line, so that no vector straddles two."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + n_bytes].view(dtype).reshape(shape)
+
+
+def pack(array: Array) -> Array:
+    """Pad a vector to whole panels, or cut a matrix into panels of columns."""
+    if array.ndim == 1:
+        packed = zeros(padded_size(len(array)))
+        packed[: len(array)] = array
+        return packed
+    n_rows, n_columns = array.shape
+    packed = zeros(padded_size(n_columns) // PANEL, padded_size(n_rows), PANEL)
+    for panel, start in zip(packed, range(0, n_columns, PANEL), strict=True):
+        panel[:n_rows, : n_columns - start] = array[:, start : start + PANEL]
+    return packed
+
+
+def unpack(packed: Array, shape: tuple[int, ...]) -> Array:
+    if len(shape) == 1:
+        return packed[: shape[0]].copy()
+    n_rows, n_columns = shape
+    array = np.empty(shape, np.float32)
+    for panel, start in zip(packed, range(0, n_columns, PANEL), strict=True):
+        array[:, start : start + PANEL] = panel[:n_rows, : n_columns - start]
+    return array
+
+
+class Block(NamedTuple):
+    """Rows as the kernels read them: dense, or CSR without duplicates."""
+
+    n_rows: int
+    values: Array
+    indices: Array | None = None
+    indptr: Array | None = None
+
+
+def as_block(rows: Matrix) -> Block:
+    if not issparse(rows):
+        return Block(rows.shape[0], np.require(rows, np.float32, ["C", "A"]))
+    return Block(
+        rows.shape[0],
+        np.require(rows.data, np.float32, ["C", "A"]),
+        np.require(rows.indices, np.int64, ["C", "A"]),
+        np.require(rows.indptr, np.int64, ["C", "A"]),
+    )
+
+
+def _kind_of(unit: Unit) -> int:
+    """Name the kernel that runs a unit. One that has none runs from a table."""
+    compiled = kernels()
+    if is_builtin(unit) and unit.name in compiled.UNIT_KINDS:
+        return compiled.UNIT_KINDS[unit.name]
+    return compiled.GROUP_KIND if isinstance(unit, Group) else compiled.TABLE_KIND
+
+
+def _tables(layer: Layer) -> tuple[Array | None, Array]:
+    """Give the pieces of the units that need a table, and where each one's start."""
+    tables: list[Array] = []
+    firsts = np.zeros(padded_size(layer.size), np.int32)
+    for unit, columns in layer.columns.items():
+        if _kind_of(unit) == kernels().TABLE_KIND:
+            firsts[columns] = sum(map(len, tables))
+            tables.append(tabulate(unit))
+    return np.concatenate(tables) if tables else None, firsts
+
+
+class LayerArrays:
+    """The memory of a ``Layer`` in ``compiled/layers.pxd``."""
+
+    given: Array | None
+    sums: Array | None
+    keys: Array | None
+
+    def __init__(self, layer: Layer, low: Array, high: Array, capacity: int) -> None:
+        self.size, width = layer.size, padded_size(layer.size)
+        kind_of = {unit: _kind_of(unit) for unit in layer.columns}
+        kinds, last = layer.describe(kind_of.get), layer.segments[-1].unit
+        padding = _kind_of(Gaussian()) if isinstance(last, Group) else kinds[-1]
+        self.kinds = np.full(width, padding, np.int32)
+        self.kinds[: layer.size] = kinds
+        kind_bits = (1 << self.kinds).astype(np.uint32).reshape(-1, PANEL)
+        self.panel_kinds = np.bitwise_or.reduce(kind_bits, axis=1)
+        self.only_kind = kinds[0] if (kinds == kinds[0]).all() else -1
+        self.pieces, self.first_pieces = _tables(layer)
+        groups = [(start, stop, unit.n_draws) for unit, start, stop in layer.groups]
+        self.groups = np.array(groups, np.int32).reshape(-1, 3)
+        self.low, self.high = pack(low), pack(high)
+        self.bias = pack(layer.bias)
+        self.noise_variance = pack(layer.dispersion)
+        self.noise_variance[layer.size :] = 1
+        self.precision = 1 / self.noise_variance
+        self.allocate(capacity)
+
+    def with_room_for(self, capacity: int) -> Self:
+        """Share the units, but not their states."""
+        twin = copy(self)
+        twin.allocate(capacity)
+        return twin
+
+    def clamp(self, given: Array) -> None:
+        """Clamp the first rows at those values that are not NaN."""
+        self.given = np.full_like(self.states, np.nan)
+        self.given[: len(given), : self.size] = given * self.precision[: self.size]
+
+    def read(self, rows: slice | Array) -> Array:
+        return self.states[rows, : self.size] * self.noise_variance[: self.size]
+
+    def allocate(self, capacity: int) -> None:
+        width = len(self.bias)
+        # An odd number of cache lines in a row spreads a column over the whole cache.
+        self.states = zeros(capacity, width + _CACHE_LINE // 4)
+        self.nonzero = zeros(width // PANEL, capacity, dtype=np.uint64)
+        self.totals = np.tile(self.groups[:, 2].astype(np.float32), (capacity, 1))
+        self.given = self.sums = self.keys = None
+
+
+class NetworkArrays:
+    """The memory of a ``Network`` in ``compiled/gibbs.pxd``, and of its workers."""
+
+    def __init__(self, model: Model, n_rows: int, n_threads: int) -> None:
+        self.weights = pack(model.weights)
+        # The visible layer holds the data's rows, and then the model's.
+        self.visible = LayerArrays(model.visible, model.low, model.high, 2 * n_rows)
+        unbounded = np.full(model.hidden.size, np.inf)
+        self.hidden = LayerArrays(model.hidden, -unbounded, unbounded, n_rows)
+        self.scratch = zeros(
+            n_threads, len(self.hidden.bias) * PANEL + 2 * len(self.visible.bias)
+        )
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """The packed arrays, under the names of `Model.parameters`."""
+        return {
+            "weights": self.weights,
+            "visible_bias": self.visible.bias,
+            "hidden_bias": self.hidden.bias,
+            _NOISE: self.visible.noise_variance,
+        }
+
+
+class ImputerArrays:
+    """The memory of an ``Imputer`` in ``compiled/missing.pxd``."""
+
+    def __init__(self, net: NetworkArrays, rule: UpdateRule) -> None:
+        self.weights, self.n_steps = net.weights, rule.n_imputation_steps
+        self.means = pack(rule.visible_offset)
+        self.hidden = net.hidden.with_room_for(len(net.hidden.states))
+        self.visible = copy(net.visible)
+        self.visible.clamp(np.empty((0, self.visible.size)))
+        if rule.imputation_range:
+            self.visible.low, self.visible.high = map(pack, rule.imputation_range)
+
+
+class _Parameter(NamedTuple):
+    """The memory of a ``Parameter`` in ``compiled/optimizers.pxd``."""
+
+    values: Array
+    velocity: Array | None = None
+    square: Array | None = None
+    with_fast: Array | None = None
+
+
+class _LayerGradient(NamedTuple):
+    """The memory of a ``LayerGradient`` in ``compiled/gradients.pxd``."""
+
+    bias: _Parameter
+    offset: Array
+    difference: Array
+    correction: Array
+
+
+class LearnerArrays:
+    """The memory of a ``Learner`` in ``compiled/gradients.pxd``."""
+
+    def __init__(
+        self,
+        net: NetworkArrays,
+        state: OptimizerState,
+        rule: UpdateRule,
+        accumulates: bool,
+    ) -> None:
+        def parameter(name: str, values: Array) -> _Parameter:
+            def restore(slot: str) -> Array:
+                saved = state.slots.get(slot, {}).get(name)
+                return zeros(*values.shape) if saved is None else pack(saved)
+
+            arrays = {moment: restore(moment) for moment in rule.moments}
+            if name == _NOISE:
+                return _Parameter(np.log(values), **arrays)
+            if rule.fast_rate:
+                arrays["with_fast"] = restore("fast")
+                arrays["with_fast"] += values
+            return _Parameter(values, **arrays)
+
+        self.parameters = {k: parameter(k, x) for k, x in net.parameters.items()}
+        self.weights, visible_bias, hidden_bias, self.log_variance = (
+            self.parameters.values()
+        )
+        n_visible, n_hidden = len(net.visible.bias), len(net.hidden.bias)
+        capacity = len(net.visible.states)
+        self.visible = _LayerGradient(
+            visible_bias,
+            pack(rule.visible_offset),
+            zeros(n_visible),
+            zeros(n_hidden // PANEL, n_visible),
+        )
+        self.hidden = _LayerGradient(
+            hidden_bias,
+            pack(state.hidden_offset),
+            zeros(n_hidden),
+            zeros(n_visible // PANEL, n_hidden),
+        )
+        floor, ceiling = rule.bounds.get(_NOISE, np.ones((2, net.visible.size)))
+        self.learns_noise = bool((floor < ceiling).any())
+        self.log_variance_floor = pack(np.log(floor))
+        self.log_variance_ceiling = pack(np.log(ceiling))
+        self.squares = zeros(n_visible)
+        self.coupling = zeros(n_hidden // PANEL, n_visible)
+        self.row_weights = zeros(capacity)
+        self.hidden_means = zeros(n_hidden // PANEL, capacity, PANEL)
+        self.column_nonzero = zeros(-(-capacity // 64), n_visible, dtype=np.uint64)
+        self.activity = zeros(n_hidden)
+        self.pending = zeros(*net.weights.shape) if accumulates else None

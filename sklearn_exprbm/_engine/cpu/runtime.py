@@ -1,0 +1,100 @@
+"""What is chosen at run time: a build of the engine, and a number of threads."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+
+from threadpoolctl import ThreadpoolController
+
+_SWITCH = "SKLEARN_EXPRBM_ISA"
+_PACKAGE = "sklearn_exprbm._engine.compiled"
+_MAX_BLAS_CALLERS = 64  # what SciPy's OpenBLAS is built for
+_MIN_WORK_PER_THREAD = 4000  # vector multiplications between two barriers
+
+
+@cache
+def available() -> tuple[str, ...]:
+    """Name the sets that are built and that this processor runs, the best last."""
+    if find_spec(f"{_PACKAGE}.baseline") is None:
+        raise ImportError(
+            "sklearn_exprbm was imported from a source folder that has not been "
+            "compiled. Run Python from another folder, or `pip install -e .` in it."
+        )
+    runs = import_module(f"{_PACKAGE}.baseline").processor_runs()
+    return tuple(x for x in runs if runs[x] and find_spec(f"{_PACKAGE}.{x}"))
+
+
+def chosen() -> str:
+    name = os.environ.get(_SWITCH) or available()[-1]
+    if name not in available():
+        raise ValueError(
+            f"{_SWITCH}={name} cannot run here. Unset it, or choose among "
+            f"{', '.join(available())}."
+        )
+    return name
+
+
+def kernels() -> ModuleType:
+    """Import the build of ``compiled/machine.pyx`` for the chosen set."""
+    return import_module(f"{_PACKAGE}.{chosen()}")
+
+
+class _Process:
+    """State that is shared by all the Python threads of a process."""
+
+    def __init__(self, is_forked: bool) -> None:
+        self.is_forked = is_forked
+        self.blas_lock = threading.Lock()
+
+
+_process = _Process(is_forked=False)
+
+
+def _after_fork() -> None:
+    global _process
+    _process = _Process(is_forked=True)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def count_threads(requested: int | None, work: float = float("inf")) -> int:
+    """Give the number of threads for products of ``work`` multiplications."""
+    if _process.is_forked or not kernels().OPENMP:  # libgomp hangs after a fork
+        return 1
+    if requested is None:
+        useful = work / kernels().VECTOR_LANES / _MIN_WORK_PER_THREAD
+        requested = int(min(kernels().max_threads(), useful))
+    if kernels().USES_BLAS:
+        requested = min(requested, _MAX_BLAS_CALLERS)
+    return max(requested, 1)
+
+
+@cache
+def _pools(user_api: str) -> ThreadpoolController:
+    kernels()  # only the libraries that are loaded are found
+    return ThreadpoolController().select(user_api=user_api)
+
+
+@contextmanager
+def allow_threads(n_threads: int) -> Iterator[None]:
+    """Set OpenMP's limit for the calling thread, whatever the environment said."""
+    with _pools("openmp").limit(limits=n_threads):
+        yield
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, for one Python thread at a time.
+
+    The limit is process-wide, and threadpoolctl lets only the thread that set it lift
+    it, so holders cannot overlap.
+    """
+    with _process.blas_lock, _pools("blas").limit(limits=1):
+        yield

@@ -1,0 +1,1 @@
+"""Deterministic passes up and down a model, with missing values inferred."""

@@ -1,0 +1,57 @@
+"""Missing values, inferred by mean field."""
+
+from typing import Protocol
+
+import numpy as np
+
+from .._encoding.encoder import Encoder
+from .._encoding.table import as_dense, has_missing
+from .._model.rbm import Model
+from .._utils.typing import Array, Matrix
+
+MEAN_FIELD_STEPS = 20
+
+
+class Products(Protocol):
+    """A model's two passes, in NumPy or in the engine."""
+
+    def hidden_means(self, v: Matrix, out: Array | None = None) -> Array: ...
+
+    def visible_inputs(self, h: Array) -> Array: ...
+
+
+def refuse_missing(v: Matrix, subject: str) -> None:
+    if has_missing(v):
+        raise ValueError(
+            f"{subject} needs whole rows, but X has missing cells (NaN) or unseen "
+            "categories. Drop those rows, or fill them with impute."
+        )
+
+
+def complete(
+    v: Matrix,
+    products: Products,
+    model: Model,
+    encoder: Encoder,
+    n_steps: int = MEAN_FIELD_STEPS,
+) -> Matrix:
+    """Start each missing value at its column's mean, and pass means up and down."""
+    out = as_dense(v).copy()
+    rows = np.isnan(out).any(axis=1)
+    known = out[rows]
+    is_missing, means = np.isnan(known), encoder.mean
+    for _ in range(n_steps):
+        guess = np.where(is_missing, means, known).astype(out.dtype)
+        h = products.hidden_means(guess)
+        inputs = model.clip_inputs(products.visible_inputs(h))
+        means = np.clip(model.visible.activation(inputs), *encoder.data_range)
+    out[rows] = np.where(is_missing, means, known)
+    return out
+
+
+def cell_weights(v: Array, encoder: Encoder) -> Array:
+    """Give 0 where missing, and elsewhere what scales a sum to a whole row's."""
+    shares = encoder.layer.shares
+    is_known = ~np.isnan(v)
+    known_share = np.einsum("ij,j->i", is_known, shares)[:, None] / shares.sum()
+    return is_known / np.where(known_share > 0, known_share, 1)

@@ -1,0 +1,195 @@
+"""A model's deterministic functions, in the units of ``X`` and block by block."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._encoding.encoder import Encoder
+from .._encoding.table import (
+    as_dense,
+    block_slices,
+    float_dtype,
+    has_missing,
+    read_rows,
+    stored_width,
+)
+from .._engine.devices import make_engine
+from .._engine.interface import Hardware
+from .._model.rbm import Model
+from .._utils.typing import Array, Matrix
+from .missing import Products, cell_weights, complete, refuse_missing
+
+_MIN_ENGINE_ROWS = 32  # for fewer, packing the weights costs more than it saves
+
+
+class Untied:
+    """Passes up by one set of weights, and down by another."""
+
+    def __init__(self, recognition: Products, generative: Products) -> None:
+        self._recognition, self._generative = recognition, generative
+
+    def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
+        return self._recognition.hidden_means(v, out)
+
+    def visible_inputs(self, h: Array) -> Array:
+        return self._generative.visible_inputs(h)
+
+
+@dataclass(frozen=True)
+class Inference:
+    """A fitted layer, which passes rows of any number up and down.
+
+    It computes in an engine where that is faster, and otherwise in NumPy.
+    """
+
+    model: Model
+    encoder: Encoder
+    hardware: Hardware
+    rng: np.random.Generator | None = None  # if given, the hidden layer is sampled
+    generative: Model | None = None  # the downward weights, if they are untied
+
+    @property
+    def downward(self) -> Model:
+        return self.generative or self.model
+
+    def complete(self, block: Matrix, dtype: DTypeLike) -> Matrix:
+        """Encode rows with missing cells inferred."""
+        v = self.encoder.encode(block, dtype)
+        if has_missing(v):
+            return complete(v, self._products(v), self.model, self.encoder)
+        return v
+
+    def transform(self, X: Matrix) -> Array:
+        products, dtype = self._products(X), float_dtype(X)
+        out = np.empty((X.shape[0], self.model.hidden.size), dtype)
+        for rows in block_slices(X.shape[0], self._width):
+            self._up(products, self._encode(X, rows, dtype), out[rows])
+        return out
+
+    def inverse_transform(self, H: Matrix) -> Array:
+        products, dtype = self._products(H), float_dtype(H)
+
+        def means(rows: slice) -> Array:
+            h = as_dense(read_rows(H, rows)).astype(dtype, copy=False)
+            return self.decode(products.visible_inputs(h))
+
+        return self._by_blocks(means, (H.shape[0], self.model.visible.size), dtype)
+
+    def decode(self, inputs: Array) -> Array:
+        """Give the means of visible inputs, in the units of ``X``."""
+        means = self.model.visible.activation(self.model.clip_inputs(inputs))
+        return self.encoder.decode(means)
+
+    def errors(self, X: Matrix, per_cell: bool, above: Sequence["Inference"]) -> Array:
+        """Measure how far rows are from their reconstructions, by way of any above."""
+        products, dtype = self._products(X), float_dtype(X)
+
+        def errors(rows: slice) -> Array:
+            h = self._up(products, self._encode(X, rows, dtype))
+            h = pass_down(above, pass_up(above, h))
+            inputs = self.model.clip_inputs(products.visible_inputs(h))
+            v = as_dense(self._encode(X, rows, np.float64))
+            cells = self.model.visible.divergence(inputs.astype(np.float64), v)
+            if per_cell:
+                return cells
+            if has_missing(v):
+                cells = np.where(np.isnan(v), 0, cells) * cell_weights(v, self.encoder)
+            return cells.sum(axis=1)
+
+        return self._by_blocks(errors, X.shape if per_cell else X.shape[:1])
+
+    def energies(self, X: Matrix, H: Matrix | None = None) -> Array:
+        """Give the energy of each pair of rows, or the free energy without ``H``."""
+
+        def energies(rows: slice) -> Array:
+            v = as_dense(self._encode(X, rows, np.float64))
+            refuse_missing(v, "An energy")
+            if H is None:
+                return self.model.free_energy(v)
+            return self.model.energy(v, as_dense(read_rows(H, rows)).astype(np.float64))
+
+        with np.errstate(over="ignore"):  # exponential units can truly overflow
+            return self._by_blocks(energies, X.shape[:1]) + self.encoder.log_scale
+
+    def suits_engine(self, X: Matrix) -> bool:
+        if self.hardware.is_gpu:
+            return True
+        return float_dtype(X) == np.float32 and X.shape[0] >= _MIN_ENGINE_ROWS
+
+    def _products(self, X: Matrix) -> Products:
+        def load(model: Model) -> Products:
+            is_fast = self.suits_engine(X)
+            return make_engine(model, X.shape[0], self.hardware) if is_fast else model
+
+        if self.generative is None:
+            return load(self.model)
+        return Untied(load(self.model), load(self.generative))
+
+    def _up(self, products: Products, v: Matrix, out: Array | None = None) -> Array:
+        if has_missing(v):
+            v = complete(v, products, self.model, self.encoder)
+        if self.rng is None:
+            return products.hidden_means(v, out)
+        return np.positive(self.model.sample_hidden(v, self.rng), out=out)
+
+    def _encode(self, X: Matrix, rows: slice, dtype: DTypeLike) -> Matrix:
+        return self.encoder.encode(read_rows(X, rows), dtype)
+
+    @property
+    def _width(self) -> int:
+        return max(self.model.weights.shape)
+
+    def _by_blocks(
+        self,
+        function: Callable[[slice], Array],
+        shape: tuple[int, ...],
+        dtype: DTypeLike = np.float64,
+    ) -> Array:
+        out = np.empty(shape, dtype)
+        for rows in block_slices(shape[0], self._width):
+            out[rows] = function(rows)
+        return out
+
+
+class Features:
+    """A layer's hidden values, as a matrix that the layer above can train on.
+
+    Rows are worked out as they are read, so the matrix is never whole in memory. They
+    are the hidden means, or with a ``seed`` new samples on every reading.
+    """
+
+    def __init__(self, X: Matrix, layer: Inference, seed: int | None) -> None:
+        self._X, self._layer, self._samples = X, layer, seed is not None
+        self._engine = make_engine(layer.model, X.shape[0], layer.hardware, seed or 0)
+        self.shape = X.shape[0], layer.model.hidden.size
+        self.dtype, self.stored_width = float_dtype(X), stored_width(X)
+
+    def __getitem__(self, rows: slice | Array) -> Array:
+        if isinstance(rows, slice):
+            rows = np.arange(*rows.indices(self.shape[0]))
+        model, encoder, engine = self._layer.model, self._layer.encoder, self._engine
+        out = np.empty((len(rows), self.shape[1]), np.float32)
+        for some in block_slices(len(rows), self._X.shape[1]):
+            v = encoder.encode(read_rows(self._X, rows[some]), np.float32)
+            if has_missing(v):
+                v = complete(v, engine, model, encoder)
+            if not self._samples:
+                engine.hidden_means(v, out[some])
+                continue
+            for few in engine.chain_groups(v.shape[0]):
+                out[some][few] = model.hidden.clip(engine.sample_hidden(v[few]))
+        return out
+
+
+def pass_up(stack: Sequence[Inference], rows: Matrix) -> Array:
+    for layer in stack:
+        rows = layer.transform(rows)
+    return as_dense(rows)
+
+
+def pass_down(stack: Sequence[Inference], rows: Matrix) -> Array:
+    for layer in reversed(stack):
+        rows = layer.inverse_transform(rows)
+    return as_dense(rows)

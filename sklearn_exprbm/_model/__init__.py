@@ -1,0 +1,1 @@
+"""The mathematics of a layer and of an RBM, in NumPy."""

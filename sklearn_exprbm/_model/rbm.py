@@ -1,0 +1,144 @@
+"""An RBM's parameters on encoded columns, and its functions in NumPy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from .._utils.typing import Array, Matrix
+from .layer import Layer
+
+
+class Independent(NamedTuple):
+    """The inputs of unconnected units that have the data's means."""
+
+    visible: Array
+    hidden: Array
+
+
+class SufficientStatistics(NamedTuple):
+    """The means of encoded rows ``v``, of their hidden means ``h``, and of ``v h'``.
+
+    They are the "rates" of rates-FPCD, which keeps its chains close to them.
+    """
+
+    visible: Array
+    hidden: Array
+    products: Array
+
+    def blend(self, other: Sequence[Array], share: float) -> "SufficientStatistics":
+        pairs, part = zip(self, other, strict=True), np.float32(share)
+        return SufficientStatistics(*(old + part * (new - old) for old, new in pairs))
+
+    def rescale(self, factor: Array, shift: Array) -> "SufficientStatistics":
+        """Give the statistics of the columns ``factor * v + shift``."""
+        if (factor == 1).all() and not shift.any():
+            return self
+        factor, shift = factor.astype(np.float32), shift.astype(np.float32)
+        products = factor[:, None] * self.products + np.outer(shift, self.hidden)
+        return self._replace(visible=factor * self.visible + shift, products=products)
+
+
+@dataclass
+class Model:
+    """Two layers and the weights between them, uncentred.
+
+    The hidden input is ``hidden.bias + (v / visible.dispersion) @ weights``, and the
+    visible input ``visible.bias + h @ weights.T``.
+
+    Visible values are clipped to ``low`` and ``high``, so that no chain or outlier runs
+    away. The energies are those of the model without that clipping.
+    """
+
+    visible: Layer
+    hidden: Layer
+    weights: Array  # visible x hidden
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, visible: Layer, hidden: Layer, weights: Array) -> Self:
+        """Make a model that clips nothing."""
+        unbounded = np.full(visible.size, np.inf)
+        return cls(visible, hidden, weights, -unbounded, unbounded)
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        """All that training changes, under names such as ``"visible_bias"``."""
+        return {"weights": self.weights} | {
+            f"{side}_{name}": values
+            for side in ("visible", "hidden")
+            for name, values in getattr(self, side).parameters.items()
+        }
+
+    def with_parameters(self, **parameters: Array) -> Self:
+        """Replace some of the `parameters`."""
+        model = replace(self, weights=parameters.pop("weights", self.weights))
+        for key, values in parameters.items():
+            side, name = key.split("_", 1)
+            setattr(model, side, getattr(model, side).with_parameters(**{name: values}))
+        return model
+
+    def is_finite(self) -> bool:
+        return all(np.isfinite(values).all() for values in self.parameters.values())
+
+    def unclipped(self) -> Self:
+        return self.of(self.visible, self.hidden, self.weights)
+
+    def hidden_inputs(self, v: Matrix) -> Array:
+        return v @ self.upward_weights + self.hidden.bias
+
+    def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
+        inputs = self.hidden_inputs(self._clip(v))
+        return np.positive(self.hidden.activation(self.hidden.limit(inputs)), out=out)
+
+    def sample_hidden(self, v: Matrix, rng: np.random.Generator) -> Array:
+        inputs = self.hidden_inputs(self._clip(v))
+        return self.hidden.sample(self.hidden.limit(inputs), rng)
+
+    def visible_inputs(self, h: Array) -> Array:
+        return h @ self.weights.T + self.visible.bias
+
+    def clip_inputs(self, inputs: Array) -> Array:
+        """Clip visible inputs, so that their means stay from ``low`` to ``high``."""
+        return np.clip(inputs, *self._input_range)
+
+    def free_energy(self, v: Array) -> Array:
+        v = self.visible.clip(v)
+        hidden_terms = self.hidden.antiderivative(self.hidden_inputs(v))
+        return self.visible.energy(v) - hidden_terms.sum(axis=1)
+
+    def energy(self, v: Array, h: Array) -> Array:
+        v, h = self.visible.clip(v), self.hidden.clip(h)
+        hidden_terms = self.hidden.base_energy(h) - h * self.hidden_inputs(v)
+        return self.visible.energy(v) + hidden_terms.sum(axis=1)
+
+    def statistics(self, v: Array, weights: Array) -> SufficientStatistics:
+        """Average over a few rows. An engine does it for many."""
+        shares, h = weights / weights.sum(), self.hidden_means(v)
+        means = (shares @ v, shares @ h, v.T * shares @ h)
+        return SufficientStatistics(*(x.astype(np.float32) for x in means))
+
+    @cached_property
+    def upward_weights(self) -> Array:
+        """The weights that multiply visible values as they are."""
+        dispersion = self.visible.dispersion[:, None]
+        return self.weights if (dispersion == 1).all() else self.weights / dispersion
+
+    def _clip(self, v: Matrix) -> Matrix:
+        low, high = self.low.astype(v.dtype), self.high.astype(v.dtype)
+        if not issparse(v):
+            return np.clip(v, low, high)
+        values = np.clip(v.data, low[v.indices], high[v.indices])
+        return csr_array((values, v.indices, v.indptr), shape=v.shape)
+
+    @cached_property
+    def _input_range(self) -> tuple[Array, Array]:
+        layer = self.visible
+        lowest, highest = layer.bounds
+        low = np.where(self.low > lowest, layer.inverse(layer.clip(self.low)), -np.inf)
+        high = layer.inverse(layer.clip(self.high))
+        return low, np.where(self.high < highest, high, np.inf)

@@ -1,0 +1,97 @@
+"""The pairs of layers that define a distribution, and so have exact moves."""
+
+import math
+from enum import Enum, auto
+
+import numpy as np
+
+from .._utils.typing import Array
+from ..units import Bernoulli, Categorical, Gaussian, Poisson, Tanh
+from .layer import Layer
+from .rbm import Model
+
+BINARY = (Bernoulli, Tanh)
+FINITE = (*BINARY, Categorical)
+EXACT = (*FINITE, Gaussian, Poisson)
+"""The units whose base measure is known, and that are sampled exactly."""
+
+
+class Pair(Enum):
+    """Why two layers define a distribution."""
+
+    FINITE_VISIBLE = auto()
+    FINITE_HIDDEN = auto()
+    GAUSSIAN = auto()
+
+
+def summable_layers(visible: Layer, hidden: Layer) -> list[Layer]:
+    """Give the finite layers over whose states the other can be summed out."""
+    layers = [visible] if visible.mask(*FINITE).all() else []
+    if visible.mask(*EXACT).all() and hidden.mask(*BINARY).all():
+        layers.append(hidden)
+    return layers
+
+
+def classify(visible: Layer, hidden: Layer, purpose: str) -> Pair:
+    """Tell why the layers define a distribution, or refuse ``purpose``."""
+    if layers := summable_layers(visible, hidden):
+        return Pair.FINITE_VISIBLE if layers[0] is visible else Pair.FINITE_HIDDEN
+    if visible.mask(Gaussian).all() and hidden.mask(Gaussian).all():
+        return Pair.GAUSSIAN
+    is_exact = visible.mask(*EXACT).all()
+    reason = (
+        "the sum over their states need not converge. Try hidden_units='bernoulli'"
+        if is_exact
+        else "such visible units have no known base measure, or no fixed total"
+    )
+    if is_exact and hidden.mask(Gaussian).all():
+        reason += ", or visible_units='gaussian'"
+    raise ValueError(
+        f"{purpose} needs a likelihood and exact moves, and {_names(visible)} visible "
+        f"units with {_names(hidden)} hidden ones have neither: {reason}. The pairs "
+        "that have them are binary or categorical visible units with any hidden ones, "
+        "Gaussian or Poisson visible units with binary hidden ones, and two Gaussian "
+        "layers."
+    )
+
+
+def needs_flips(hidden: Layer) -> bool:
+    """Tell whether block Gibbs steps would be inexact."""
+    return not hidden.mask(*EXACT).all()
+
+
+def count_levels(layer: Layer) -> list[int]:
+    """Give the number of values of each variable of a finite layer."""
+    widths = np.diff(np.flatnonzero(layer.starts_variable), append=layer.size)
+    return np.where(layer.mask(*BINARY)[layer.starts_variable], 2, widths).tolist()
+
+
+def count_states(layer: Layer) -> int:
+    return math.prod(count_levels(layer))
+
+
+def transpose(model: Model) -> tuple[Model, float]:
+    """Swap the layers, and give what that takes from the log partition function."""
+    noise = np.sqrt(model.visible.dispersion, dtype=float)
+    bias = model.visible.bias / noise
+    hidden = Layer(model.visible.segments, {"bias": bias})
+    constant = -(bias[model.visible.mask(Gaussian)] ** 2).sum() / 2
+    return Model.of(model.hidden, hidden, model.weights.T / noise), constant
+
+
+def gaussian_coupling(model: Model) -> Array:
+    """Give two Gaussian layers' weights in units of the noise, if they converge."""
+    coupling = model.weights / np.sqrt(model.visible.dispersion, dtype=float)[:, None]
+    gain = np.linalg.norm(coupling, ord=2)
+    if gain >= 1:
+        raise ValueError(
+            "The integral over these two Gaussian layers diverges, so they define no "
+            f"distribution: the weights amplify one direction by {gain:.3f}, which "
+            "must be below 1. Train with algorithm='pcd' or a positive alpha, or use "
+            "hidden_units='bernoulli'."
+        )
+    return coupling
+
+
+def _names(layer: Layer) -> str:
+    return " and ".join(repr(unit.name) for unit in layer.columns)

@@ -1,0 +1,13 @@
+"""The negative phases of RBM training, by the name that ``algorithm`` takes."""
+
+from .cd import ContrastiveDivergence
+from .fpcd import FastPersistentCD
+from .pcd import PersistentCD
+from .tempering import ParallelTempering
+
+ALGORITHMS = {
+    "cd": ContrastiveDivergence(),
+    "pcd": PersistentCD(),
+    "fpcd": FastPersistentCD(),
+    "pt": ParallelTempering(),
+}

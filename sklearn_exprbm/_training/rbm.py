@@ -1,0 +1,161 @@
+"""The epochs of one RBM."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._encoding.table import Rows
+from .._engine.interface import MAX_ROWS, OptimizerState
+from .._model.rbm import Model, SufficientStatistics
+from .._utils.progress import Progress, Task
+from .._utils.randomness import Purpose, generator
+from .._utils.typing import Array, Matrix
+from .loop import Batches, Evaluation, Training
+from .monitor import Monitors
+from .settings import Job
+
+_MIN_STATISTICS_ROWS = 1000
+_STATISTICS_COST = 15  # they take one row for every so many that were trained on
+
+
+class Trained(NamedTuple):
+    """What training makes of an RBM."""
+
+    model: Model
+    state: OptimizerState
+    statistics: SufficientStatistics  # of the data under the model
+
+
+class RBMTraining(Training):
+    """What training in this process and on a cluster have in common."""
+
+    def __init__(self, job: Job, n_rows: int, n_workers: int = 1) -> None:
+        self._job, settings = job, job.settings
+        self._batches = settings.batches(n_rows)
+        # Workers take their steps side by side.
+        schedule = settings.schedule(math.ceil(self._batches.count / n_workers))
+        super().__init__(schedule, n_rows, settings.verbose, job.n_earlier_epochs)
+        self.learning_rate = job.learning_rate(self._batches.n_rows, n_workers)
+        self._statistics: SufficientStatistics | None = None
+
+    def run(self, task: Task) -> None:
+        super().run(task)
+        n_rows = len(self.losses) * self._n_rows // _STATISTICS_COST
+        self._statistics = self._gather(max(n_rows, _MIN_STATISTICS_ROWS), True)
+
+    def results(self) -> Trained:
+        model, state = self._checkpoint()
+        self._check_finite([model])
+        # After Ctrl-C there is time for a few rows only.
+        return Trained(model, state, self._statistics or self._gather(MAX_ROWS, False))
+
+    @abstractmethod
+    def inactive_share(self) -> float:
+        """Give the share of the hidden units that are dead or saturated."""
+
+    @abstractmethod
+    def _checkpoint(self) -> tuple[Model, OptimizerState]:
+        """Give copies, as of the last whole update."""
+
+    @abstractmethod
+    def _gather(self, n_rows: int, is_done: bool) -> SufficientStatistics:
+        """Average over about so many rows. Training may go on, unless ``is_done``."""
+
+    def _shuffler(self, epoch: int) -> np.random.Generator | None:
+        key = (Purpose.SHUFFLE, self._job.n_earlier_epochs + epoch)
+        return (
+            generator(self._job.state.seed, *key)
+            if self._job.settings.shuffle
+            else None
+        )
+
+    def _cures(self) -> list[str]:
+        settings = self._job.settings
+        return [
+            f"a learning_rate below {self.learning_rate:.3g}",
+            *["solver='adam'"] * (settings.solver != "adam"),
+            *["center=True"] * (not settings.center),
+            *settings.negative_phase.cures,
+            *["a smaller init_scale"] * (settings.init_scale != "auto"),
+        ]
+
+
+class LocalTraining(RBMTraining):
+    """Training by one learner, in this process."""
+
+    def __init__(self, job: Job, rows: Rows, validation: Rows | None) -> None:
+        self._monitors = Monitors(job, rows, validation, job.state.seed)
+        super().__init__(job, len(self._monitors.training_rows))
+        self._trainer = self._start(job)
+
+    def _run_epoch(self, epoch: int, progress: Progress) -> Evaluation:
+        if epoch == 0 and self.schedule.n_epochs > 1:
+            self._trainer.cache_rows()
+        count = self._batches.count
+        learning_rates = self.schedule.learning_rates(self.learning_rate, epoch, count)
+        self._trainer.run(learning_rates, self._shuffler(epoch), progress)
+        return self._monitors.evaluate(self._trainer.learner)
+
+    def inactive_share(self) -> float:
+        return self._monitors.monitor.inactive_share(self._trainer.learner)
+
+    def _checkpoint(self) -> tuple[Model, OptimizerState]:
+        return self._trainer.learner.results()
+
+    def _gather(self, n_rows: int, is_done: bool) -> SufficientStatistics:
+        trainer, rng = (
+            self._trainer,
+            generator(self._job.state.seed, Purpose.STATISTICS),
+        )
+        if not is_done:
+            model, state = self._checkpoint()
+            trainer = self._start(replace(self._job, model=model, state=state))
+        return trainer.statistics(n_rows, rng)
+
+    def _start(self, job: Job) -> "Trainer":
+        rows = self._monitors.training_rows
+        return Trainer(job, rows, self._batches, self.learning_rate)
+
+
+class Trainer:
+    """Feeds an engine's learner with rows, a block at a time."""
+
+    def __init__(self, job: Job, rows: Rows, batches: Batches, rate: float) -> None:
+        self.learner = job.learner(rate, batches.size)
+        self._rows, self._batches = rows, batches
+        seen = job.encoder.statistics
+        self._mean_weight = seen.total_weight / seen.n_rows
+        self._read: Callable[[Rows], Matrix] = job.encoder.read
+
+    def run(
+        self, learning_rates: Array, rng: np.random.Generator | None, progress: Progress
+    ) -> None:
+        """Make a pass with a rate for each batch, shuffled if there is an ``rng``."""
+        rows = self._rows.shuffled(rng) if rng else self._rows
+        self.learner.begin_epoch()
+        for block, batches in self._batches.blocks(
+            rows, learning_rates, self._mean_weight, self.learner.micro_batch_work()
+        ):
+            self.learner.train(self._read(block), batches)
+            progress.advance(len(block))
+
+    def statistics(self, n_rows: int, rng: np.random.Generator) -> SufficientStatistics:
+        rows = self._rows.some(n_rows, rng)
+        total = rows.weights.sum()
+        return self.learner.statistics(
+            (self._read(block), block.weights / total) for block in rows.blocks()
+        )
+
+    def cache_rows(self) -> None:
+        """Let a GPU keep the encoded rows, so that each is sent only once."""
+        rows = self._rows
+        if hasattr(rows.X, "stored_width"):  # a layer's features are never kept whole
+            return
+        cache = self.learner.cache_rows(len(rows), map(self._read, rows.blocks()))
+        if cache is not None:
+            self._rows = Rows(cache, np.arange(len(rows)), rows.weights)
+            self._read = Rows.read

@@ -1,0 +1,78 @@
+"""Models that earlier releases saved, and models saved by skops."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from saved_models import FOLDER, as_rows, make_models, outputs
+from sklearn.base import clone
+
+import sklearn_exprbm
+from sklearn_exprbm._base.estimator import Estimator
+from sklearn_exprbm._base.saving import FORMAT
+
+FILES = sorted(FOLDER.glob("*/*.pkl"))
+# NumPy 2 may remark on the module paths in a pickle of NumPy 1.
+pytestmark = pytest.mark.filterwarnings("ignore:numpy.core:DeprecationWarning")
+
+
+def load(path):
+    return pickle.loads(path.read_bytes())
+
+
+def test_every_estimator_is_kept_in_every_format():
+    estimators = {n for n in sklearn_exprbm.__all__ if n[0].isupper()}
+    for number in range(1, FORMAT + 1):
+        files = FOLDER.glob(f"format-{number}/*.pkl")
+        assert {type(load(path)["model"]).__name__ for path in files} == estimators
+
+
+@pytest.mark.parametrize(
+    "path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
+def test_an_old_model_opens_whole(path):
+    saved = load(path)
+    model, X = saved["model"], as_rows(saved["columns"])
+    now = outputs(model, saved["columns"])
+    for name, expected in saved["outputs"].items():
+        assert_allclose(now[name], expected, rtol=1e-6, atol=1e-9, err_msg=name)
+    assert repr(clone(model)) == repr(model)
+    if hasattr(model, "sample"):
+        assert saved["scorer"](model, X) == pytest.approx(now["score_samples"].mean())
+        assert model.sample(3, burn_in=5).shape == (3, X.shape[1])
+        assert np.isfinite(model.partial_fit(X).score(X))
+
+
+def test_the_fitted_state_is_that_of_the_format():
+    """If this fails, the format has changed: see "Releases" in the manual."""
+
+    def layout(value):
+        if isinstance(value, Estimator):
+            return layout(value.__getstate__())
+        if isinstance(value, dict):
+            return {key: layout(part) for key, part in value.items()}
+        is_sequence = isinstance(value, list | tuple)
+        return [layout(part) for part in value] if is_sequence else None
+
+    for name, (model, _) in make_models().items():
+        assert layout(model) == layout(
+            load(FOLDER / f"format-{FORMAT}/{name}.pkl")["model"]
+        )
+
+
+@pytest.mark.parametrize(
+    "path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
+def test_skops(path):
+    io = pytest.importorskip("skops.io")
+    saved = load(path)
+    model, data = saved["model"], io.dumps(saved["model"])
+    untrusted = io.get_untrusted_types(data=data)
+    assert all(name.startswith("sklearn_exprbm.") for name in untrusted), untrusted
+    loaded, X = io.loads(data, trusted=untrusted), as_rows(saved["columns"])
+    if hasattr(model, "partial_fit"):
+        model.partial_fit(X), loaded.partial_fit(X)
+        assert_array_equal(loaded.sample(2, burn_in=5), model.sample(2, burn_in=5))
+    for name, expected in outputs(model, X).items():
+        assert_array_equal(getattr(loaded, name)(X), expected)

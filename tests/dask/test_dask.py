@@ -1,0 +1,312 @@
+"""Training on a real cluster: worker processes on loopback."""
+
+import os
+import pickle
+import signal
+import warnings
+from functools import partial
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from sklearn.base import clone
+from sklearn.datasets import load_digits
+
+from sklearn_exprbm import DBN, ExpRBM, RBMImputer
+from sklearn_exprbm.dask import _averaging, _cluster, _tasks, fit, transform
+from sklearn_exprbm.dask._shards import Shards, Striping
+
+X, y = load_digits(return_X_y=True)
+SORTED = X[np.argsort(y, kind="stable")]
+RBM = ExpRBM(24, n_iter=12, batch_size=10, random_state=0)
+QUICK = ExpRBM(8, n_iter=2, batch_size=20, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def client():
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **_cluster.LOOPBACK) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def serial():
+    return clone(RBM).fit(X)
+
+
+def in_blocks(rows, sizes=(450, 450, 450, 447)):
+    return da.from_array(rows, chunks=(sizes, -1))
+
+
+def with_unknown_sizes():
+    padded = da.from_array(np.vstack([X, -np.ones((300, 64))]), chunks=(700, 32))
+    return padded[padded[:, 0] >= 0]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        partial(in_blocks, X, (1797,)),
+        partial(in_blocks, SORTED, (0, 1500, 3, 0, 294)),
+        with_unknown_sizes,
+        lambda: in_blocks(SORTED).map_blocks(csr_array),
+    ],
+    ids=["one block", "sorted, uneven and empty", "unknown sizes", "sparse"],
+)
+def test_any_blocks_come_near_the_serial_quality(client, serial, make):
+    rbm = fit(clone(RBM), make(), batches_per_round=45)
+    # The half as many steps would cost a serial fit 18%.
+    assert rbm.score(X) == pytest.approx(serial.score(X), rel=0.13)
+    assert rbm.n_iter_ == len(rbm.loss_curve_) == 12
+    seen = vars(rbm._state.encoder.statistics)
+    for name, value in vars(serial._state.encoder.statistics).items():
+        assert_allclose(seen[name], value, err_msg=name)
+    assert_allclose(
+        rbm._state.statistics.hidden, rbm.transform(X).mean(axis=0), atol=0.1
+    )
+    assert b"dask" not in pickle.dumps(rbm)
+
+
+@pytest.mark.parametrize(("shuffle", "difference"), [(True, 0), (False, 5)])
+def test_the_shuffle_mixes_the_classes(client, shuffle, difference):
+    labels = in_blocks(np.sort(y)[:, None], (900, 897))
+    shards = Shards(_cluster.Cluster(client), labels, shuffle, 0, 10)
+    first, second = client.gather(shards.futures)
+    assert second.mean() - first.mean() == pytest.approx(difference, abs=0.4)
+
+
+def test_the_automatic_settings_make_up_for_the_fewer_steps(client):
+    rbm = ExpRBM(8, batch_size=8, random_state=0)
+    serial, averaged = clone(rbm).fit(X), fit(rbm, in_blocks(X, (900, 897)))
+    assert (serial.n_iter_, averaged.n_iter_) == (15, 18)
+    assert averaged.learning_rate_ == pytest.approx(serial.learning_rate_ * 2**0.5)
+
+
+def test_a_round_is_the_row_weighted_average_of_workers_with_their_own_seeds(
+    client, monkeypatch
+):
+    workers, fold = [], _cluster.Cluster.fold
+
+    def spy(self, merge, parts):
+        if merge is _tasks.average_checkpoints:
+            workers[:] = client.gather(parts)
+        return fold(self, merge, parts)
+
+    monkeypatch.setattr(_cluster.Cluster, "fold", spy)
+    rbm = clone(QUICK).set_params(algorithm="pcd", batch_size=1)
+    fit(rbm, in_blocks(np.eye(5), (1, 1, 1, 2)))  # a round spans two shards of a worker
+    assert [worker.n_rows for worker in workers] in ([2, 3], [3, 2])
+    assert workers[0].state.seed != workers[1].state.seed
+    weights = [worker.n_rows * worker.model.weights.T / 5 for worker in workers]
+    assert_allclose(rbm.components_, sum(weights), atol=1e-6)
+    assert rbm._state.optimizer.chains["hidden"].any()
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
+def test_a_killed_worker_changes_nothing(client, monkeypatch):
+    rbm = clone(QUICK).set_params(algorithm="pcd", n_iter=3)
+    expected = fit(clone(rbm), in_blocks(X), batches_per_round=8)
+    pids, submit, calls = client.run(os.getpid), _averaging.AveragedTraining._submit, []
+
+    def submit_and_kill(*arguments):
+        calls.append(submit(*arguments))
+        if len(calls) == 2:
+            os.kill(min(pids.values()), signal.SIGKILL)
+        return calls[-1]
+
+    monkeypatch.setattr(_averaging.AveragedTraining, "_submit", submit_and_kill)
+    monkeypatch.setattr(_averaging, "_ROUNDS_PER_GRAPH", 12)  # nor does a new graph
+    fit(rbm, in_blocks(X), batches_per_round=8)
+    assert_array_equal(rbm.components_, expected.components_)
+    client.wait_for_workers(2)
+    assert client.run(os.getpid) != pids
+
+
+def test_it_warns_while_there_is_no_worker_and_goes_on(monkeypatch):
+    options = {"n_workers": 0, "processes": False, "protocol": "tcp://"}
+    monkeypatch.setattr(_cluster, "_PATIENCE", 0.2)
+    with (
+        LocalCluster(**options, **_cluster.LOOPBACK) as local,
+        Client(local, set_as_default=False) as client,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        heard = []
+
+        def add_a_worker(message, *_):
+            heard.append(str(message))
+            local.scale(1)
+
+        warnings.filterwarnings("always", "The Dask cluster has no workers")
+        warnings.showwarning = add_a_worker
+        cluster = _cluster.Cluster(client)
+        assert heard
+        local.scale(0)
+        local.sync(local._correct_state)
+        heard.clear()
+        assert cluster.fetch(cluster.share(7)) == 7
+        assert heard
+
+
+def test_the_estimators_own_fit_points_here():
+    with pytest.warns(UserWarning, match="sklearn_exprbm.dask.fit"):
+        clone(QUICK).fit(in_blocks(X))
+
+
+def test_divergence_is_the_serial_error_and_loses_nothing(client, serial):
+    wild = pickle.loads(pickle.dumps(serial)).set_params(
+        solver="sgd", learning_rate=1e30
+    )
+    with pytest.raises(ValueError, match="diverged") as expected:
+        clone(wild).fit(X)
+    with pytest.raises(ValueError, match="diverged") as raised:
+        fit(wild, in_blocks(X))
+    assert str(raised.value) == str(expected.value)
+    assert_array_equal(wild.components_, serial.components_)
+
+
+def test_warm_starts_early_stopping_and_the_bar(client, capsys):
+    rbm = clone(QUICK).fit(X)
+    before = rbm.score(X)
+    rbm.set_params(warm_start=True, n_iter=50, n_iter_no_change=2, tol=0.5, verbose=1)
+    assert fit(rbm, in_blocks(X)).n_iter_ == 5
+    assert "epoch 3/50" in capsys.readouterr().err
+    assert rbm.partial_fit(X).score(X) > before
+
+
+def test_ctrl_c_keeps_the_last_checkpoint(client, monkeypatch):
+    rbm = clone(QUICK).set_params(learning_rate_schedule="constant", n_iter=1)
+    expected = fit(clone(rbm), in_blocks(X), batches_per_round=20)
+    submit = _averaging.AveragedTraining._submit
+
+    def submit_once(self, *arguments):
+        if self.losses:
+            raise KeyboardInterrupt
+        return submit(self, *arguments)
+
+    monkeypatch.setattr(_averaging.AveragedTraining, "_submit", submit_once)
+    with pytest.raises(KeyboardInterrupt):
+        fit(rbm.set_params(n_iter=5), in_blocks(X), batches_per_round=20)
+    assert_array_equal(rbm.components_, expected.components_)
+
+
+@pytest.mark.parametrize("upper_input", ["means", "samples"])
+def test_a_dbn(client, upper_input):
+    dbn = DBN([24, 12], rbm=RBM, upper_input=upper_input, random_state=0)
+    expected = clone(dbn).fit(X).score(X)
+    assert fit(dbn, in_blocks(SORTED, (900, 897)), batches_per_round=90).score(
+        X
+    ) == pytest.approx(expected, rel=0.08)
+    assert dbn.sample(2, burn_in=5).shape == (2, 64)
+
+
+def test_a_frame_gets_one_schema_though_its_blocks_differ(client, iris):
+    frame = pd.DataFrame(iris.copy(), columns=list("abcd")).assign(
+        text=np.repeat(["x", "y", "z"], 50),
+        grade=np.repeat(["low", "top"], 75),
+        whole=np.r_[np.arange(149), 0.5],
+        words=np.arange(150),
+        other=3,
+    )
+    frame.loc[:49, "a"] = np.nan
+    blocks = dd.from_pandas(frame, npartitions=3).astype({"grade": "category"})
+    rbm = clone(QUICK).set_params(visible_units=[("multinomial", ["words", "other"])])
+    expected = clone(rbm).fit(frame)
+    fit(rbm, blocks, shuffle=False)
+    np.testing.assert_equal(
+        *(m.__getstate__()["_state"]["codecs"] for m in (rbm, expected))
+    )
+    assert_array_equal(rbm.feature_names_in_, frame.columns)
+    assert rbm.sample(3, burn_in=5)["grade"].dtype == "category"
+    H = transform(rbm, blocks[blocks["words"] > 60]).compute()
+    assert list(H.index) == list(range(61, 150))
+    assert_allclose(H, rbm.transform(frame[61:]))
+
+
+def test_no_rows_reach_the_client(client, monkeypatch):
+    gather, received = Client.gather, []
+    rows = da.random.default_rng(0).random((200_000, 4), chunks=(50_000, -1))
+
+    def measure(*arguments, **options):
+        result = gather(*arguments, **options)
+        received.append(len(pickle.dumps(result)))
+        return result
+
+    monkeypatch.setattr(Client, "gather", measure)
+    fit(ExpRBM(2, n_iter=1, batch_size=1000), rows)
+    assert 0 < sum(received) < 50_000
+
+
+def test_transform_is_lazy_and_needs_no_cluster(serial):
+    calls = []
+
+    def read(rows):
+        calls.append(len(rows))
+        return rows.astype(np.float32)
+
+    blocks = in_blocks(X, (0, 1000, 797)).map_blocks(read, meta=np.empty((0, 0), "f4"))
+    model = pickle.loads(pickle.dumps(serial))
+    H = transform(model, blocks)
+    model.fit(X[:100])
+    assert (calls, H.shape, H.dtype) == ([], (1797, 24), np.float32)
+    assert_allclose(H.compute(scheduler="sync"), serial.transform(X), atol=1e-4)
+    with pytest.raises(ValueError, match="64 features"):
+        transform(serial, blocks[:, 1:])
+
+
+def test_without_a_client_a_local_cluster_serves_the_call(monkeypatch):
+    made = []
+
+    def in_process(**options):
+        made.append(LocalCluster(**options, processes=False, protocol="tcp"))
+        return made[-1]
+
+    monkeypatch.setattr(_cluster, "_current_client", lambda: None)
+    monkeypatch.setattr(_cluster, "LocalCluster", in_process)
+    assert fit(clone(QUICK), in_blocks(X[:3], (1, 1, 1))).n_iter_ == 2
+    assert made[0].status.name == "closed"
+
+
+@pytest.mark.parametrize(
+    ("estimator", "rows", "options", "message"),
+    [
+        (RBMImputer(), in_blocks(X), {}, "ExpRBM or a DBN"),
+        (QUICK, X, {}, "Dask array or DataFrame"),
+        (QUICK, in_blocks(X)[:, 0], {}, "rows and columns"),
+        (QUICK, in_blocks(X)[:0], {}, "no rows"),
+        (QUICK, in_blocks(X) + np.inf, {}, "infinity"),
+        (QUICK, in_blocks(X), {"batches_per_round": 0}, "batches_per_round"),
+        (ExpRBM(visible_units="bernoulli"), in_blocks(X), {}, "Column 1 runs"),
+        (DBN(n_fine_tune_iter=1), in_blocks(X), {}, "n_fine_tune_iter=0"),
+    ],
+)
+def test_bad_calls(client, estimator, rows, options, message):
+    estimator = clone(estimator)
+    with pytest.raises((TypeError, ValueError), match=message):
+        fit(estimator, rows, **options)
+    assert not hasattr(estimator, "n_features_in_")
+
+
+@given(
+    st.lists(st.integers(1, 90), min_size=1, max_size=6),
+    st.integers(1, 9),
+    st.booleans(),
+)
+def test_striping_gives_every_row_to_one_of_near_equal_shards(sizes, n_shards, shuffle):
+    n_rows, starts = sum(sizes), np.cumsum([0, *sizes])
+    n_shards = min(n_shards, n_rows)
+    striping = Striping.of(n_rows, n_shards, 0 if shuffle else None)
+    shards = [[] for _ in range(n_shards)]
+    for number, block in enumerate(np.split(np.arange(n_rows), starts[1:-1])):
+        for shard, spans in striping.spans(*starts[number : number + 2]).items():
+            shards[shard].extend(striping.draw(number, spans, block))
+    assert sorted(np.concatenate(shards)) == list(range(n_rows))
+    assert np.ptp([len(shard) for shard in shards]) <= 1
