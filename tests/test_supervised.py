@@ -137,6 +137,10 @@ def test_early_stopping_keeps_the_best_epoch(digits):
     stopped = small(early_stopping=True, n_iter_no_change=5, **options).fit(digits, y)
     assert np.argmin(stopped.validation_loss_curve_) == stopped.n_iter_ - 6
     assert log_loss(y, stopped.predict_proba(digits)) > 0.6
+    X_val, y_val = digits[400:], y[400:]
+    stopped.fit(digits[:400], y[:400], X_val=X_val, y_val=y_val)
+    loss = log_loss(y_val, stopped.predict_proba(X_val))
+    assert loss == pytest.approx(min(stopped.validation_curve_), rel=1e-4)
     assert log_loss(y, small(**options).fit(digits, y).predict_proba(digits)) < 0.3
 
 

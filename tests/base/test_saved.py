@@ -44,17 +44,27 @@ def test_an_old_model_opens_whole(path):
         assert np.isfinite(model.partial_fit(X).score(X))
 
 
+def layout(value):
+    if isinstance(value, Estimator):
+        return layout(value.__getstate__())
+    if isinstance(value, dict):
+        return {key: layout(part) for key, part in value.items()}
+    is_sequence = isinstance(value, list | tuple)
+    return [layout(part) for part in value] if is_sequence else None
+
+
+@pytest.mark.parametrize("name", ["rbm", "tempered", "table"])
+def test_an_upgrade_keeps_the_optimiser_state(name):
+    old, new = (
+        load(FOLDER / f"format-{n}/{name}.pkl")["model"]._state.optimizer
+        for n in (1, FORMAT)
+    )
+    assert layout(vars(old)) == layout(vars(new))
+    assert old.slots
+
+
 def test_the_fitted_state_is_that_of_the_format():
     """If this fails, the format has changed: see "Releases" in the manual."""
-
-    def layout(value):
-        if isinstance(value, Estimator):
-            return layout(value.__getstate__())
-        if isinstance(value, dict):
-            return {key: layout(part) for key, part in value.items()}
-        is_sequence = isinstance(value, list | tuple)
-        return [layout(part) for part in value] if is_sequence else None
-
     for name, (model, _) in make_models().items():
         assert layout(model) == layout(
             load(FOLDER / f"format-{FORMAT}/{name}.pkl")["model"]

@@ -105,6 +105,8 @@ def test_a_second_layer_and_then_up_down_raise_the_bound(X):
         DBN([3, 6], n_fine_tune_iter=n, **options).fit(X) for n in (0, 150)
     )
     first = metrics.log_likelihood(greedy.rbms_[0], X).mean()
+    for layer in (tuned.recognition_[0], tuned.generative_[0]):  # both have learned
+        assert abs(layer.components_ - greedy.rbms_[0].components_).max() > 0.1
     assert (
         first < enumerate_net(greedy, X)[1].mean() < enumerate_net(tuned, X)[1].mean()
     )
