@@ -1,5 +1,6 @@
 """An RBM as a step that fills missing cells."""
 
+from functools import partial
 from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
@@ -15,7 +16,6 @@ from ._base.estimator import (
     column_attributes,
     set_nested_params,
 )
-from ._base.fitting import RBMFit, check_rbm
 from ._base.stack import Stack
 from ._dbn import RBM
 from ._rbm import ExpRBM
@@ -91,10 +91,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         valid.check("rbm", self.rbm, valid.NONE | RBM)
         rbm = ExpRBM() if self.rbm is None else clone(self.rbm)
         valid.hardware_of(rbm).require_cpu("Imputation")
-        check_rbm(rbm)
-        data = (X, sample_weight, X_val, sample_weight_val)
-        source = valid.open_source(self, *data, reset=True)
-        _ImputerFit(self, RBMFit(rbm, source)).run(X, y, sample_weight)
+        validation = {"X_val": X_val, "sample_weight_val": sample_weight_val}
+        _ImputerFit(self, rbm, validation).run(X, y, sample_weight)
         return self
 
     def transform(self, X: MatrixLike) -> Any:
@@ -139,12 +137,21 @@ class _ImputerFit(Fit):
 
     n_subtasks = 1
 
-    def __init__(self, imputer: RBMImputer, inner: RBMFit) -> None:
-        self.estimator, self._inner = imputer, inner
+    def __init__(
+        self, imputer: RBMImputer, rbm: ExpRBM, validation: Attributes
+    ) -> None:
+        self.estimator, self._rbm = imputer, rbm
+        self._validation = {k: x for k, x in validation.items() if x is not None}
 
     def train(self, task: Task) -> None:
-        task.delegate("rbm", self._inner.estimator, self._inner.run)
+        X, y, weights = self.data
+        fit = partial(self._rbm.fit, X, y, sample_weight=weights, **self._validation)
+        task.delegate("rbm", self._rbm, fit)
 
     def attributes(self) -> Attributes:
-        rbm = self._inner.fitted()
-        return column_attributes(rbm) | {"rbm_": rbm}
+        rbm = self._rbm
+        return (
+            column_attributes(rbm) | {"rbm_": rbm}
+            if rbm.__sklearn_is_fitted__()
+            else {}
+        )

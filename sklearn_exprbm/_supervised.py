@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -200,7 +201,7 @@ class FineTuned(Estimator):
 class _PretrainingFit(RBMFit):
     """The fit of a layer that fine-tuning follows."""
 
-    warns_if_inactive = False  # it gives such units new weights
+    warns_if_inactive = False  # fine-tuning gives dead units new weights
 
 
 class _SupervisedFit(Fit):
@@ -237,7 +238,9 @@ class _SupervisedFit(Fit):
 
     def train(self, task: Task) -> None:
         fit = self._pretraining if self.estimator.pretrain else None
-        if fit and task.delegate("pre-training", self._dbn, fit.run):
+        if fit and task.delegate(
+            "pre-training", self._dbn, partial(fit.run, *self.data)
+        ):
             return
         self._dbn, self._pretraining = self._pretrained(), None
         self._tuning = self._start_tuning(self._dbn)
@@ -255,7 +258,7 @@ class _SupervisedFit(Fit):
             "dbn_": dbn,
             "_parameters": tuning.results(),
             "n_iter_": len(tuning.losses),
-            "validation_loss_curve_": curves["validation_curve_"],
+            "validation_loss_curve_": list(curves["validation_curve_"]),
             **curves,
         }
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import copy
 from typing import Any, Self
 
@@ -10,7 +11,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 
 from .._training.loop import Training
-from .._utils.progress import Callbacks, Task, run_as_task
+from .._training.sources import Source
+from .._utils.progress import Callbacks, Task, run_as_task, without_running_fit
 from .._utils.typing import MatrixLike
 from .saving import from_saved, to_saved
 
@@ -28,7 +30,7 @@ class Estimator(Callbacks, BaseEstimator):
 
     def __copy__(self) -> Self:
         """Share the fitted state, which never changes, rather than save and load it."""
-        return assign(object.__new__(type(self)), dict(vars(self)))
+        return assign(object.__new__(type(self)), without_running_fit(vars(self)))
 
     def __getstate__(self) -> Attributes:
         return to_saved(super().__getstate__())
@@ -47,6 +49,7 @@ class Fit(ABC):
 
     estimator: Any
     n_subtasks: int  # that `train` reports to the callbacks, at most
+    data: tuple[Any, Any, Any]  # X, y and sample_weight, as `run` was given them
     _has_ended = False
 
     @abstractmethod
@@ -64,14 +67,20 @@ class Fit(ABC):
         def train_and_assign(task: Task) -> None:
             try:
                 self.train(task)
-            except KeyboardInterrupt:
                 self._end()
+            except KeyboardInterrupt:
+                with suppress(ValueError):  # a diverged model must not hide Ctrl-C
+                    self._end()
                 raise
-            self._end()
 
+        self.data = (X, y, sample_weight)
         metadata = None if sample_weight is None else {"sample_weight": sample_weight}
-        hooks = {"X": X, "y": y, "metadata": metadata}
-        hooks["reconstruction_attributes"] = self.attributes
+        hooks = {
+            "X": None if isinstance(X, Source) else X,
+            "y": y,
+            "metadata": metadata,
+        }
+        hooks["reconstruction_attributes"] = self._attributes_for_callbacks
         run_as_task(train_and_assign, self.n_subtasks, self.estimator, **hooks)
 
     def fitted(self) -> Any:
@@ -79,6 +88,14 @@ class Fit(ABC):
         if self._has_ended:
             return self.estimator
         return assign(copy(self.estimator), self.attributes())
+
+    def _attributes_for_callbacks(self) -> Attributes | None:
+        """scikit-learn sets these on a copy, and cannot remove a former fit's names."""
+        attributes = self.attributes()
+        has_names = hasattr(self.estimator, "feature_names_in_")
+        if has_names and "n_features_in_" in attributes:
+            return {"feature_names_in_": None} | attributes
+        return attributes or None
 
     def _end(self) -> None:
         assign(self.estimator, self.attributes())

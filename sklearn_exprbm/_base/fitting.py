@@ -157,7 +157,7 @@ class RBMFit(Fit):
             schema = source.reduce(partial(_summarize, asked), Summary.merge, learn)
             check_size(schema.width, int(rbm.n_components))
         elif schema.library:
-            schema = schema.after(source.reduce(_count_values, operator.add))
+            schema = schema.updated(source.reduce(_count_values, operator.add))
         return schema, schema.place(asked)
 
     def _choose_layer(

@@ -9,7 +9,7 @@ from .._encoding.codecs import CODECS, category, counts, one_hot
 from .._encoding.codecs.numbers import Numbers
 from .._encoding.encoder import ColumnStatistics, Encoder
 from .._encoding.frames import ColumnType
-from .._encoding.schema import Schema, cover
+from .._encoding.schema import Schema, with_numbers_between
 from .._engine.interface import OptimizerState
 from .._model.layer import Layer
 from .._model.rbm import SufficientStatistics
@@ -111,7 +111,9 @@ def _upgrade_format_1(attributes: Saved) -> None:
     chains = {name: states for name, states in chains.items() if states is not None}
     attributes["_state"] = {
         "names": columns["names"],
-        "codecs": [(type(c).__name__, vars(c)) for c in cover(codecs, numbers)],
+        "codecs": [
+            (type(c).__name__, vars(c)) for c in with_numbers_between(codecs, numbers)
+        ],
         "library": frame.get("library"),
         "types": frame.get("types", []),
         "layers": attributes.pop("_layers"),

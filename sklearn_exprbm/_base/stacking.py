@@ -43,7 +43,8 @@ class GreedyFit(Fit):
     def _train_layers(self, task: Task) -> bool:
         """Train the layers in order, and tell whether a callback asked to stop."""
         self._is_started = True
-        return task.delegate("layer", self._rbms[0], self.lowest.run) or any(
+        fit_lowest = partial(self.lowest.run, *self.data)
+        return task.delegate("layer", self._rbms[0], fit_lowest) or any(
             task.delegate("layer", self._rbms[i], partial(self._fit_upper, i, source))
             for i, source in self._upper_sources(self._rbms)
         )
@@ -64,7 +65,8 @@ class GreedyFit(Fit):
     def _fit_upper(self, i: int, source: Source) -> None:
         place = f"In layers[{i}], whose columns are the hidden units of the layer below"
         with valid.explained(place):
-            self._upper_fit(self._rbms, i, source).run()
+            # scikit-learn calls a function for X only if a callback wants the rows.
+            self._upper_fit(self._rbms, i, source).run(source.load, *self.data[1:])
 
     def _upper_fit(self, rbms: list[Any], i: int, source: Source) -> RBMFit:
         is_tied = self.estimator.tied_init and not self._is_warm

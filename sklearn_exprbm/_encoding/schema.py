@@ -64,11 +64,18 @@ class Schema:
         rest = Numbers.unknown(n_columns)
         if summary.library:
             rest = Numbers.learn(Candidate(Numbers, (), None), summary)
-        return cls(summary.names, cover(codecs, rest), summary.library, summary.types)
+        return cls(
+            summary.names,
+            with_numbers_between(codecs, rest),
+            summary.library,
+            summary.types,
+        )
 
-    def after(self, counts: Array) -> Self:
+    def updated(self, counts: Array) -> Self:
         """Take in the `count_values` of later rows."""
-        codecs = [c.after(counts) if isinstance(c, Numbers) else c for c in self.codecs]
+        codecs = [
+            c.updated(counts) if isinstance(c, Numbers) else c for c in self.codecs
+        ]
         return replace(self, codecs=codecs)
 
     @cached_property
@@ -127,7 +134,7 @@ class Schema:
             warn(
                 f"Categories that were not seen in fit are treated as missing: {found}."
             )
-        is_plain = not cells and all(codec.unit is None for codec in self.codecs)
+        is_plain = not cells and all(isinstance(c, Numbers) for c in self.codecs)
         expanded: Any = Expanded(self, table.numbers, cells)
         return table.numbers if is_plain else expanded
 
@@ -140,12 +147,12 @@ class Schema:
         return [sums for codec in self.codecs for sums in codec.totals(rows, total)]
 
 
-def cover(codecs: Sequence[Codec], rest: Numbers) -> list[Codec]:
+def with_numbers_between(codecs: Sequence[Codec], rest: Numbers) -> list[Codec]:
     """Put codecs in order, with runs of the ``rest`` between them."""
     ordered = sorted(codecs, key=lambda codec: codec.start)
     starts = [0, *(codec.stop for codec in ordered)]
     stops = [*(codec.start for codec in ordered), rest.stop]
-    runs = [rest.between(a, b) for a, b in zip(starts, stops, strict=True) if a < b]
+    runs = [rest.sliced(a, b) for a, b in zip(starts, stops, strict=True) if a < b]
     return sorted([*ordered, *runs], key=lambda codec: codec.start)
 
 

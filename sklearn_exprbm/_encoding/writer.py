@@ -8,7 +8,7 @@ import numpy as np
 
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
-from .codecs.base import Likeness
+from .codecs.base import SampleContext
 from .encoder import Encoder
 from .frames import ColumnType, adapter
 from .schema import Schema, find_missing
@@ -46,7 +46,7 @@ class Writer:
         schema, rng = self.schema, generator(seed, Purpose.ROUNDING)
         options = (bool(schema.library), is_exact, rng)
         parts = [
-            codec.samples(values[:, span], Likeness(self.encoder, span, *options))
+            codec.samples(values[:, span], SampleContext(self.encoder, span, *options))
             for codec, span in schema.spans
         ]
         if given:

@@ -93,9 +93,11 @@ class OptimizerState:
     n_updates: int = 0  # since the moments were zero
     n_draws: int = 0
 
-    def under(self, rule: UpdateRule) -> Self:
+    def for_solver(self, rule: UpdateRule) -> Self:
         """Forget the moments of another solver."""
-        others = {"fast": self.slots["fast"]} if "fast" in self.slots else {}
+        others = {
+            k: x for k, x in self.slots.items() if k not in ("velocity", "square")
+        }
         if self.slots.keys() - others.keys() == set(rule.moments):
             return self
         return replace(self, slots=others, n_updates=0)

@@ -36,7 +36,7 @@ _OFFSET_ROWS = 1000
 _MIN_SIGNAL = 0.1  # a unit's variance over the rows, as a share of that of its noise
 _SPREAD = 2  # of a weak unit's new input, which must stand out from that noise
 
-Parameters = list[tuple[Array, Array]]
+NetParameters = list[tuple[Array, Array]]
 """The weights and the biases of each layer of a feed-forward net."""
 Loss = Callable[[Array, Array], tuple[Array, Array]]
 """From outputs and targets to each row's loss, and minus its gradient."""
@@ -179,7 +179,7 @@ class Backpropagation(Training):
                 limit = math.inf
         return Evaluation(loss, self._baseline, limit, latest)
 
-    def results(self) -> Parameters:
+    def results(self) -> NetParameters:
         models = self._best or [layer.results()[0] for layer in self._layers]
         self._check_finite(models)
         return [(model.weights, model.hidden.bias) for model in models]
@@ -223,7 +223,9 @@ class Backpropagation(Training):
         return [f"a learning_rate below {self._settings.learning_rate:.3g}"]
 
 
-def feed_forward_net(stack: Sequence[Inference], parameters: Parameters) -> list[Model]:
+def feed_forward_net(
+    stack: Sequence[Inference], parameters: NetParameters
+) -> list[Model]:
     """Give a stack's layers these parameters, with a linear layer for the last pair."""
     top, n_outputs = stack[-1].model.hidden, len(parameters[-1][1])
     inputs = [layer.model.visible for layer in stack]
@@ -242,7 +244,7 @@ def feed_forward_net(stack: Sequence[Inference], parameters: Parameters) -> list
 
 def _pretrained_parameters(
     stack: Sequence[Inference], output_bias: Array
-) -> Parameters:
+) -> NetParameters:
     """Take the recognition weights. Above the lowest, they take in the scaling too."""
     parameters = []
     for layer in stack:

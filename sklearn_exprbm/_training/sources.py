@@ -13,7 +13,7 @@ from .._encoding.schema import Schema
 from .._encoding.table import Rows, Table, float_dtype
 from .._inference.passes import Features, Inference
 from .._utils.randomness import generator
-from .._utils.typing import Array
+from .._utils.typing import Array, Matrix
 from .rbm import LocalTraining, RBMTraining
 from .settings import Job
 
@@ -54,6 +54,10 @@ class Source(ABC):
         """Give fewer rows, if that saves time."""
         return self
 
+    def load(self) -> Matrix | None:
+        """Give all the rows, if they are in this process."""
+        return None
+
     @property
     def is_weightless(self) -> bool:
         return False
@@ -83,6 +87,9 @@ class LocalSource(Source):
     @property
     def is_weightless(self) -> bool:
         return not self.weights.any()
+
+    def load(self) -> Matrix:
+        return self.table.numbers[:]
 
     def dtype(self) -> np.dtype[np.floating]:
         return float_dtype(self.table.numbers)

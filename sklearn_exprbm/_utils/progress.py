@@ -1,6 +1,6 @@
 """Reporting progress: to a bar, and to scikit-learn's callbacks."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -63,7 +63,7 @@ class Task:
             return False
         return self.context.call_on_fit_task_end(**self.arguments)
 
-    def delegate(self, name: str, estimator: Any, fit: Callable[[], None]) -> bool:
+    def delegate(self, name: str, estimator: Any, fit: Callable[[], object]) -> bool:
         """Run an inner estimator's fit as a subtask, and tell whether to stop."""
         if self.context is None:
             fit()
@@ -89,3 +89,9 @@ def run_as_task(
         root.end()
 
     with_callbacks(run_root)(estimator) if with_callbacks else run(Task())
+
+
+def without_running_fit(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """Copy an estimator's attributes, less the callbacks of a fit that is under way."""
+    is_running = attributes.keys() & {"_callback_fit_ctx", "_parent_callback_ctx"}
+    return {k: x for k, x in attributes.items() if not (is_running and "callback" in k)}

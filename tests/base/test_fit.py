@@ -11,7 +11,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 
-from sklearn_exprbm import DBN, DBNClassifier, DBNRegressor, ExpRBM, RBMImputer
+from sklearn_exprbm import DBN, DBNClassifier, DBNRegressor, ExpRBM, RBMImputer, metrics
 from sklearn_exprbm._base.fitting import RBMFit
 from sklearn_exprbm._sampling.sampler import Sampler
 from sklearn_exprbm._utils.progress import Progress
@@ -197,6 +197,51 @@ def test_a_callback_stops_training_at_the_model_that_it_saw(data, model, n_epoch
     assert len(curves(stopped)) == n_epochs - 1
     seen, stopped = recorder.models[-1], getattr(stopped, "rbm_", stopped)
     assert_allclose(output(seen, data[0]), output(stopped, data[0]), atol=1e-5)
+
+
+@needs_callbacks
+@pytest.mark.parametrize("outer", [RBMImputer, lambda rbm: DBN([4, 3], rbm=rbm)])
+def test_an_inner_estimator_is_scored_on_its_own_rows(iris, outer):
+    from sklearn.callback import ScoringMonitor
+
+    monitor = ScoringMonitor(scoring={"score": metrics.scorer()})
+    model = outer(clone(RBM).set_callbacks(monitor)).fit(iris, np.zeros(150))
+    rows = monitor.get_logs().data
+    scores = [-row["score"] for row in rows if row["task_name"] == "epoch"]
+    assert_allclose(scores, curves(model), rtol=1e-3)
+
+
+@needs_callbacks
+def test_a_model_that_a_callback_saw_can_go_on(iris):
+    pd = pytest.importorskip("pandas")
+    dbn, recorder = (
+        clone(TUNED).fit(pd.DataFrame(iris, columns=list("abcd"))),
+        Recorder(),
+    )
+    recorder.max_propagation_depth = 0
+    dbn.set_callbacks(recorder, Recorder()).fit(iris)
+    seen = pickle.loads(pickle.dumps(recorder.models[0]))
+    assert len(seen.partial_fit(iris).loss_curve_) == 2
+
+
+def test_ctrl_c_is_not_hidden_by_divergence(iris, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Progress, "advance", interrupt)
+    rbm = clone(RBM).set_params(learning_rate=1e38, batch_size=10)
+    with pytest.raises(KeyboardInterrupt):
+        rbm.fit(iris)
+    assert not hasattr(rbm, "components_")
+
+
+def test_an_imputer_calls_the_fit_of_its_rbm(iris):
+    class Marked(ExpRBM):
+        def fit(self, *data, **named):
+            self.was_called_ = True
+            return super().fit(*data, **named)
+
+    assert RBMImputer(Marked(2, n_iter=1)).fit(iris).rbm_.was_called_
 
 
 @needs_callbacks

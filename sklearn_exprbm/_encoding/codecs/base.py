@@ -76,9 +76,9 @@ class Codec:
         """The unit of those columns, unless it is left to the user or to "auto"."""
         return None
 
-    def serves(self, unit: Unit) -> bool:
-        """Tell whether `unit` already stands for one that the user asks for."""
-        return type(unit) is self.unit_type
+    def serves(self, asked: Unit) -> bool:
+        """Tell whether the codec's own unit is the ``asked`` one."""
+        return type(asked) is self.unit_type
 
     def visible_names(self, names: Sequence[Any]) -> Sequence[Any]:
         return names[self.start : self.stop]
@@ -95,9 +95,11 @@ class Codec:
         return block
 
     def means(self, values: Array, total: int | None) -> Array:
+        """Give the cells that the means of the model's columns stand for."""
         return values
 
-    def samples(self, values: Array, like: "Likeness") -> Array:
+    def samples(self, values: Array, context: "SampleContext") -> Array:
+        """Give the cells that drawn values stand for."""
         return self.means(values, None)
 
     def fills(self, means: Array) -> Array:
@@ -109,7 +111,7 @@ class Codec:
         return []
 
 
-class Likeness(NamedTuple):
+class SampleContext(NamedTuple):
     """How samples are made to look like the training data."""
 
     encoder: Encoder

@@ -10,7 +10,7 @@ import numpy as np
 from ..._utils.typing import Array, Matrix
 from ...units import Multinomial, Unit
 from ..table import Table, as_dense, block_slices, has_missing, read_rows
-from .base import Candidate, Codec, Likeness, Summary
+from .base import Candidate, Codec, SampleContext, Summary
 
 _MAX_AUTO_TOTAL = 1000
 
@@ -48,8 +48,8 @@ class Counts(Codec):
     def unit(self) -> Unit:
         return Multinomial(self.total)
 
-    def serves(self, unit: Unit) -> bool:
-        return unit in (Multinomial(), self.unit)
+    def serves(self, asked: Unit) -> bool:
+        return asked in (Multinomial(), self.unit)
 
     def expand(self, block: Matrix, names: Sequence[Any]) -> Matrix:
         counts: Any = as_dense(block) if has_missing(block) else block
@@ -70,7 +70,7 @@ class Counts(Codec):
     def means(self, values: Array, total: int | None) -> Array:
         return values * ((self.median if total is None else total) / self.total)
 
-    def samples(self, values: Array, like: Likeness) -> Array:
+    def samples(self, values: Array, context: SampleContext) -> Array:
         return values  # the sampler has drawn them with their `totals`
 
     def totals(self, rows: Table | int, total: int | None) -> list[Array]:

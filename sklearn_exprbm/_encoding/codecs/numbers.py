@@ -9,7 +9,7 @@ import numpy as np
 from ..._utils.typing import Array
 from ...units import Categorical, Unit
 from ..table import Table, as_dense, block_slices, read_rows
-from .base import Candidate, Codec, Likeness, Summary
+from .base import Candidate, Codec, SampleContext, Summary
 
 _MOSTLY = 2 / 3
 _MIDDLE_QUANTILES = np.linspace(0.25, 0.75, 11)
@@ -30,7 +30,10 @@ class Numbers(Codec):
 
     @classmethod
     def summarize(cls, table: Table, columns: Sequence[int], rows: Array) -> Array:
-        """Give `count_values`, a row that marks quantiles, and then the quantiles."""
+        """Stack `count_values` on each mostly zero column's middle quantiles.
+
+        Those follow a one, so that the sum over shards says what to divide them by.
+        """
         counts = count_values(table)
         quantiles = np.zeros((1 + len(_MIDDLE_QUANTILES), table.shape[1]))
         for j in _mostly_zeros(counts):
@@ -40,7 +43,9 @@ class Numbers(Codec):
 
     @classmethod
     def learn(cls, candidate: Candidate, summary: Summary) -> Self:
-        counts, (n_shards, *sums) = np.split(summary.parts[candidate], [4])
+        counts, (n_shards, *sums) = np.split(
+            summary.parts[candidate], [-1 - len(_MIDDLE_QUANTILES)]
+        )
         amounts = {
             j: np.array([total[j] for total in sums]) / n_shards[j]
             for j in _mostly_zeros(counts)
@@ -49,20 +54,20 @@ class Numbers(Codec):
         n_known, n_whole = counts[:2]
         return cls(0, len(n_known), n_known == n_whole, n_known == 0, amounts)
 
-    def between(self, start: int, stop: int) -> Self:
+    def sliced(self, start: int, stop: int) -> Self:
         """Take a run out of a codec of all the columns."""
         amounts = {j: x for j, x in self.amounts.items() if start <= j < stop}
         own = slice(start, stop)
         return type(self)(start, stop, self.is_whole[own], self.is_empty[own], amounts)
 
-    def after(self, counts: Array) -> Self:
+    def updated(self, counts: Array) -> Self:
         """Give up whole numbers in the columns where later rows have fractions."""
         n_known, n_whole = counts[:2, self.start : self.stop]
         return replace(self, is_whole=self.is_whole & (n_known == n_whole))
 
-    def serves(self, unit: Unit) -> bool:
+    def serves(self, asked: Unit) -> bool:
         # A column without one level cannot be a category.
-        return isinstance(unit, Categorical) and bool(self.is_empty.any())
+        return isinstance(asked, Categorical) and bool(self.is_empty.any())
 
     def read(self, table: Table, unseen: list[str]) -> dict[int, Array]:
         cells = {}
@@ -75,20 +80,22 @@ class Numbers(Codec):
                 cells[j] = table.parse(j)
         return cells
 
-    def samples(self, values: Array, like: Likeness) -> Array:
+    def samples(self, values: Array, context: SampleContext) -> Array:
         """Keep to the training range; in a frame, to zeros and whole numbers too."""
-        encoder, own = like.encoder, like.columns
+        encoder, own = context.encoder, context.columns
         low, high = encoder.statistics.minimum[own], encoder.statistics.maximum[own]
-        if not like.is_frame:
+        if not context.is_frame:
             # An array keeps the values of discrete units, and an exact sampler's tails.
-            is_kept = encoder.is_discrete[own] | like.is_exact
+            is_kept = encoder.is_discrete[own] | context.is_exact
             return np.where(
                 is_kept, values, values.clip(low, high).astype(values.dtype)
             )
         values = values.clip(low, high)
         for j in sorted(self.amounts):
             if encoder.is_gaussian[own][i := j - self.start]:
-                values[:, i] = _round_to_zero(values[:, i], self.amounts[j], like.rng)
+                values[:, i] = _round_to_zero(
+                    values[:, i], self.amounts[j], context.rng
+                )
         return np.where(self.is_whole, np.rint(values), values)
 
 

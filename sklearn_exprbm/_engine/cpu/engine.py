@@ -122,7 +122,7 @@ class CompiledLearner(CompiledEngine, Learner):
         row_cost: int = 1,
     ) -> None:
         super().__init__(model, size.n_rows, n_threads, state.seed, row_cost)
-        state = state.under(rule)
+        state = state.for_solver(rule)
         self._model, self._seed, self._rule = model, state.seed, rule
         self._learning = LearnerArrays(self._arrays, state, rule, size.accumulates)
         self._machine.prepare_training(self._learning, rule)
