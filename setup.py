@@ -6,11 +6,14 @@ SKLEARN_EXPRBM_OPENMP=0       build without OpenMP
 SKLEARN_EXPRBM_BUILD=avx2     build these sets only (comma-separated), and the baseline
 """
 
+import hashlib
 import os
+import shutil
 import sys
 import sysconfig
 import tempfile
 import warnings
+from importlib.metadata import version
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -47,36 +50,77 @@ def instruction_sets() -> dict[str, list[str]]:
 
 
 def extensions() -> list[Extension]:
-    """Translate the one source under the name of each instruction set."""
-    modules = []
-    for name, flags in instruction_sets().items():
-        module = Extension(
+    """Give the one source under the name of each instruction set."""
+    return [
+        Extension(
             ".".join([*COMPILED.parts, name]),
             [(COMPILED / "machine.pyx").as_posix()],
             include_dirs=[COMPILED.as_posix()],
-            depends=[header.as_posix() for header in COMPILED.glob("*.h")],
+            extra_compile_args=list(flags),
         )
-        (module,) = cythonize(
-            module, build_dir=f"build/{name}", compiler_directives=DIRECTIVES
-        )
-        module.extra_compile_args = list(flags)  # cythonize shares one list among them
-        module.extra_link_args = []
-        modules.append(module)
-    return modules
+        for name, flags in instruction_sets().items()
+    ]
+
+
+def translate(module: Extension) -> list[str]:
+    """Turn a module's Cython into C."""
+    (translated,) = cythonize(
+        Extension(module.name, module.sources, include_dirs=module.include_dirs),
+        build_dir=f"build/{module.name.rpartition('.')[2]}",
+        compiler_directives=DIRECTIVES,
+        force=True,
+    )
+    return translated.sources
 
 
 class BuildEngine(build_ext):
-    """Add the flags that depend on the compiler."""
+    """Add the flags that depend on the compiler, and reuse an earlier build.
+
+    pip builds in a new folder and environment each time, so file dates cannot tell.
+    """
 
     def build_extensions(self) -> None:
-        """Compile, with OpenMP if the compiler has it."""
+        """Translate and compile, with OpenMP if the compiler has it."""
         is_msvc = self.compiler.compiler_type == "msvc"
         compile_flags, link_flags = self.openmp_flags(is_msvc)
         for module in self.extensions:
             module.extra_compile_args += compile_flags + ([] if is_msvc else OPTIMISE)
             module.extra_link_args += link_flags
-        self.parallel = self.parallel or True
+            if self.force or not self.cached(module).exists():
+                module.sources = translate(module)
+        self.parallel, self.force = self.parallel or True, True
         super().build_extensions()
+
+    def build_extension(self, module: Extension) -> None:
+        """Compile what has been translated, and take the rest from the cache."""
+        built, cached = Path(self.get_ext_fullpath(module.name)), self.cached(module)
+        if module.sources[0].endswith(".c"):
+            super().build_extension(module)
+            shutil.rmtree(cached.parent, ignore_errors=True)
+            cached.parent.mkdir(parents=True)
+            # A copy that is cut short must not pass for a build.
+            Path(shutil.copy(built, cached.parent)).replace(cached)
+        else:
+            built.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(cached, built)
+
+    def cached(self, module: Extension) -> Path:
+        """Name a build by a digest of all that goes into it."""
+        sources = [*COMPILED.glob("*.p[xy][dx]"), *COMPILED.glob("*.h"), Path(__file__)]
+        inputs = [
+            [path.read_bytes() for path in sorted(sources)],
+            [module.extra_compile_args, module.extra_link_args, self.debug],
+            [getattr(self.compiler, x, None) for x in ("compiler_so", "linker_so")],
+            [os.environ.get(name) for name in ("CPATH", "CL", "LIBRARY_PATH")],
+            [
+                version("Cython"),
+                version("scipy"),
+                sys.version,
+                sysconfig.get_platform(),
+            ],
+        ]
+        digest = hashlib.sha256(repr(inputs).encode()).hexdigest()
+        return Path("build", "cache", module.name.rpartition(".")[2], digest)
 
     def openmp_flags(self, is_msvc: bool) -> tuple[list[str], list[str]]:
         """Find the flags with which a small OpenMP library builds, if any."""

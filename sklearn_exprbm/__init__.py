@@ -30,5 +30,8 @@ __all__ = [
 def __getattr__(name: str) -> _ModuleType:
     """Import the modules that need an extra when they are first used."""
     if name in ("dask", "plotting"):
-        return _import_module(f"{__name__}.{name}")
+        try:
+            return _import_module(f"{__name__}.{name}")
+        except ImportError as error:  # hasattr expects an AttributeError
+            raise AttributeError(str(error)) from error
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

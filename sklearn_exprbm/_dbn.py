@@ -13,7 +13,7 @@ from ._base.generative import GenerativeTransformer
 from ._base.layers import as_visible_units, asked_units
 from ._base.stack import choose_outputs
 from ._base.stacking import DBNFit, partial_fit_of
-from ._engine.cpu.layout import check_size
+from ._engine.cpu.layout import check_stack_size
 from ._rbm import ExpRBM
 from ._utils.randomness import Purpose, derive_seed, to_seed
 from ._utils.typing import MatrixLike, RandomState
@@ -233,6 +233,10 @@ class DBN(GenerativeTransformer):
 def plan_layers(dbn: DBN) -> list[ExpRBM]:
     """Give the unfitted RBMs, all checked before the first one trains."""
     valid.check_parameters(dbn, _RULES)
+    valid.check("layers", dbn.layers, _LAYERS)
+    sizes = [getattr(layer, "n_components", layer) for layer in dbn.layers]
+    if all(map(valid.COUNT.accepts, sizes)):  # or else `check_rbm` says what is wrong
+        check_stack_size(list(map(int, sizes)))
     seed, rbms = to_seed(dbn.random_state), _as_rbms(dbn)
     choose_outputs(dbn.output_layers, len(rbms))
     if dbn.n_fine_tune_iter and len(rbms) == 1:
@@ -245,7 +249,6 @@ def plan_layers(dbn: DBN) -> list[ExpRBM]:
             rbm.random_state = derive_seed(seed, Purpose.LAYERS, i)
         rbm.verbose = dbn.verbose or rbm.verbose
         if i > 0:
-            check_size(int(rbms[i - 1].n_components), int(rbm.n_components))
             if valid.AUTO.accepts(rbm.visible_units):
                 rbm.visible_units = as_visible_units(rbms[i - 1].hidden_units)
             if any(isinstance(u, Group) for u, _ in asked_units(rbm.visible_units)):

@@ -29,9 +29,9 @@ class ExpRBM(GenerativeTransformer):
     visible_units : str, Unit or list of (unit, columns), default="auto"
         As ``hidden_units``, and also "categorical" and "multinomial". Columns are given
         by name, position, slice or mask, and the rest stay "auto". That makes a matrix
-        within [0, 1], with a maximum above 1/2, "bernoulli". In any other, strings and
+        of probabilities or pixels within [0, 1] "bernoulli". In any other, strings and
         categories are "categorical", zeros and ones "bernoulli", and the rest
-        "gaussian".
+        "gaussian", as are measurements that merely lie in [0, 1].
     visible_noise : "auto" or float, default="auto"
         The standard deviation of each Gaussian column's noise, as a share of the
         column's scale. "auto" learns it.

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import UNITS, binary_rows
 from scipy import stats
 from scipy.special import expit, logsumexp, softmax
+from sklearn.preprocessing import minmax_scale
 
 from sklearn_exprbm import ExpRBM, units
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
@@ -28,7 +29,8 @@ def tiny():
 @pytest.mark.parametrize(
     ("X", "expected"),
     [
-        ([[0, 0.2], [0.6, 0.1]], "bernoulli"),
+        ([[0, 0.95], [0.9, 0.05]], "bernoulli"),
+        ([[0, 0.2], [0.6, 0.1]], "gaussian"),
         ([[0, 0.2], [0.4, 0.1]], "gaussian"),
         ([[0, -0.2], [0.6, 1]], "gaussian"),
         ([[0, 5, 0], [1, 2, 0]], [("bernoulli", [0]), ("gaussian", [1, 2])]),
@@ -36,6 +38,24 @@ def tiny():
 )
 def test_automatic_visible_units(X, expected):
     assert ExpRBM(2, n_iter=1).fit(X).visible_units_ == expected
+
+
+def test_measurements_within_zero_and_one_are_told_from_pixels(digits, iris):
+    rng = np.random.default_rng(0)
+    answers = rng.integers(5, size=(300, 40))
+    words = rng.random((300, 500)) * (rng.random((300, 500)) < 0.01)
+    for X in (minmax_scale(iris), minmax_scale(answers), rng.beta(2, 2, (300, 50))):
+        assert ExpRBM(2, n_iter=1).fit(X).visible_units_ == "gaussian"
+    for X in (digits / 16, words, expit(rng.normal(0, 9, (300, 3)).clip(-9, 9))):
+        assert ExpRBM(2, n_iter=1).fit(X).visible_units_ == "bernoulli"
+
+
+def test_min_max_scaling_leaves_the_model_as_it_was(iris):
+    raw, scaled = (
+        ExpRBM(8, n_iter=20, random_state=0).fit_transform(X)
+        for X in (iris, minmax_scale(iris))
+    )
+    assert_allclose(scaled, raw, atol=1e-3)
 
 
 @pytest.mark.parametrize("unit", UNITS)

@@ -111,8 +111,8 @@ class RBMFit(Fit):
         if share >= _NEARLY_ALL:
             warn(
                 f"{share:.0%} of the hidden units are dead or saturated, so they give "
-                "the same features for every row. Try a lower learning_rate, or weaker "
-                "penalties.",
+                "the same features for every row. Try a lower learning_rate, weaker "
+                "penalties, or visible_units='gaussian' if X holds measurements.",
                 ConvergenceWarning,
             )
 
@@ -154,7 +154,11 @@ class RBMFit(Fit):
         asked = layers.place_visible_units(rbm.visible_units, names, source.header)
         if schema is None:
             learn = partial(_learn_schema, self.has_all_rows)
-            schema = source.reduce(partial(_summarize, asked), Summary.merge, learn)
+            schema, doubts = source.reduce(
+                partial(_summarize, asked), Summary.merge, learn
+            )
+            if doubts:
+                warn("\n".join(doubts))
             check_size(schema.width, int(rbm.n_components))
         elif schema.library:
             schema = schema.updated(source.reduce(_count_values, operator.add))
@@ -243,7 +247,7 @@ def _summarize(asked: Sequence[Placement], source: LocalSource) -> Summary:
     return summarize(source.table, asked, source.rows.indices)
 
 
-def _learn_schema(is_complete: bool, summary: Summary) -> Schema:
+def _learn_schema(is_complete: bool, summary: Summary) -> tuple[Schema, list[str]]:
     return Schema.learn(summary._replace(is_complete=is_complete))
 
 

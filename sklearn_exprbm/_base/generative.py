@@ -213,7 +213,7 @@ class GenerativeTransformer(
         lowest, writer, known = stack.lowest, stack.lowest.writer, None
         if given is not None:
             table = stack.table(writer.as_rows(given))
-            known = table, writer.schema.read(table, is_strict=True)
+            known = table, writer.schema.read(table, "clamp")
             plan = _one_sample_each(plan, table.shape[0])
         with self._seed_for_call(stack, random_state) as seed:
             sampler = lowest.sampler(seed)

@@ -19,6 +19,11 @@ Units: TypeAlias = str | Unit | Sequence[tuple[str | Unit, Any]]
 
 ROUNDING = 1e-6  # as a scaler may leave it
 _MAX_INPUT = 1e7  # beyond it, float32 cannot take a step of size 1
+# Shares of a Bernoulli unit's variance. MNIST has 0.78, scikit-learn's digits 0.51,
+# photographs 0.25, and tables after MinMaxScaler from 0.06 to 0.40.
+_NEARLY_BINARY, _GREY = 2 / 3, 0.4
+_MANY_COLUMNS, _RARE = 32, 0.02
+_MAX_NAMED = 20  # columns in a message, since an image may have thousands
 _NAMED = BUILTIN_UNITS | {unit.name: unit for unit in (Categorical(), Multinomial())}
 _OTHER_NAMES = {"sigmoid": "bernoulli", "binary": "bernoulli", "linear": "gaussian"}
 
@@ -174,12 +179,38 @@ def choose_units(
     low, high = statistics.minimum, statistics.maximum
     top = high[is_auto].max(initial=0)
     is_within = low[is_auto].min(initial=0) >= -ROUNDING and 0.5 < top <= 1 + ROUNDING
-    if is_within and not is_table:
+    if is_within and not is_table and _are_probabilities(statistics, is_auto):
         is_flag = is_auto
     else:  # a constant column may yet be anything, which a Gaussian unit allows
         is_flag = statistics.is_binary & (low < high)
     flags = Placement(Bernoulli(), np.flatnonzero(is_flag))
     return Layer.uniform(Gaussian(), len(low)).with_units([flags, *asked])
+
+
+def _are_probabilities(statistics: ColumnStatistics, is_auto: Array) -> bool:
+    """Tell probabilities and grey pixels from measurements that lie in [0, 1].
+
+    A Bernoulli unit with mean p has the variance p (1 - p). If the columns vary much
+    less than that, its noise drowns them.
+    """
+    own = is_auto & ~statistics.is_binary & (statistics.minimum < statistics.maximum)
+    if not own.any():
+        return True
+    p, low, high = (
+        statistics.mean[own],
+        statistics.minimum[own],
+        statistics.maximum[own],
+    )
+    variance, noise = statistics.variance[own].sum(), (p * (1 - p)).sum()
+    starts_at_zero = bool((low <= ROUNDING).all())
+    is_min_max_scaled = starts_at_zero and bool((high >= 1 - ROUNDING).all())
+    if own.sum() < _MANY_COLUMNS:
+        return variance >= _NEARLY_BINARY * noise and not is_min_max_scaled
+    if variance >= _NEARLY_BINARY * noise:
+        return True
+    # Pixels on a black ground, or rare words.
+    is_ink = variance >= _GREY * noise or p.mean() < _RARE
+    return is_ink and starts_at_zero and not is_min_max_scaled
 
 
 def revise_units(
@@ -219,25 +250,28 @@ def check_range(
     is_remote = np.isinf(highest) & is_far
     is_remote |= np.isinf(lowest) & (inputs[0] < -_MAX_INPUT)
     wrong = np.flatnonzero(~is_scaled & (is_outside | is_remote))
-    if not len(wrong):
-        return
-    i = int(wrong[0])
-    unit = layer.unit_at(i)
-    problem = (
-        f"take values from {lowest[i]:g} to {highest[i]:g}"
-        if is_outside[i]
-        else "cannot reach values of that size"
-    )
-    message = (
-        f"Column {names[i]!r} runs from {low[i]:g} to {high[i]:g}, but {unit.name!r} "
-        f"visible units {problem}. visible_units='gaussian' suits any numbers."
-    )
-    if any(i in columns for _, columns in asked):
-        raise ValueError(message)
-    warn(
-        f"{message} The model was fitted on other rows, so these values are clipped. "
-        "To avoid that, name the units and fit it again."
-    )
+
+    def describe(columns: Array) -> str:
+        lines = []
+        for i in columns[:_MAX_NAMED].tolist():
+            problem = "cannot reach values of that size"
+            if is_outside[i]:
+                problem = f"take values from {lowest[i]:g} to {highest[i]:g}"
+            lines.append(
+                f"Column {names[i]!r} runs from {low[i]:g} to {high[i]:g}, but "
+                f"{layer.unit_at(i).name!r} visible units {problem}."
+            )
+        if len(columns) > _MAX_NAMED:
+            lines.append(f"{len(columns) - _MAX_NAMED} more columns are like these.")
+        return " ".join(lines) + " visible_units='gaussian' suits any numbers."
+
+    if len(refused := wrong[~_is_left(layer.size, asked)[wrong]]):
+        raise ValueError(describe(refused))
+    if len(wrong):
+        warn(
+            f"{describe(wrong)} The model was fitted on other rows, so these values "
+            "are clipped. To avoid that, name the units and fit it again."
+        )
 
 
 def check_measurable(statistics: ColumnStatistics, names: Sequence[object]) -> None:

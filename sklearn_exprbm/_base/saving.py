@@ -14,6 +14,7 @@ from .._engine.interface import OptimizerState
 from .._model.layer import Layer
 from .._model.rbm import SufficientStatistics
 from .layers import get_unit, to_runs
+from .plain import from_plain, to_plain
 from .state import State
 
 FORMAT = 2
@@ -47,10 +48,12 @@ def from_saved(saved: Saved, name: str) -> Saved:
 def _flatten(state: State) -> Saved:
     schema = state.schema
     return {
-        "names": list(schema.names),  # skops cannot load a range
-        "codecs": [(type(codec).__name__, vars(codec)) for codec in schema.codecs],
+        "names": to_plain(list(schema.names)),  # skops cannot load a range
+        "codecs": [
+            (type(codec).__name__, to_plain(vars(codec))) for codec in schema.codecs
+        ],
         "library": schema.library,
-        "types": list(map(tuple, schema.types)),
+        "types": to_plain(list(map(tuple, schema.types))),
         "layers": (to_runs(state.encoder.layer), to_runs(state.hidden)),
         "columns": vars(state.encoder.statistics),
         "optimizer": vars(state.optimizer),
@@ -60,11 +63,11 @@ def _flatten(state: State) -> Saved:
 
 
 def _unflatten(saved: Saved) -> State:
-    codecs = [_CODECS[name](**fields) for name, fields in saved["codecs"]]
-    types = [ColumnType(*fields) for fields in saved["types"]]
+    codecs = [_CODECS[name](**from_plain(fields)) for name, fields in saved["codecs"]]
+    types = [ColumnType(*fields) for fields in from_plain(saved["types"])]
     visible, hidden = map(_layer, saved["layers"])
     return State(
-        Schema(saved["names"], codecs, saved["library"], types),
+        Schema(from_plain(saved["names"]), codecs, saved["library"], types),
         Encoder(visible, ColumnStatistics(**saved["columns"])),
         hidden,
         OptimizerState(**saved["optimizer"]),
@@ -95,9 +98,12 @@ def _upgrade_format_1(attributes: Saved) -> None:
     is_whole = frame.get("is_whole", np.zeros(len(positions), bool))
     is_empty = np.isin(positions, columns["empty"])
     numbers = Numbers(0, len(positions), is_whole, is_empty, frame.get("amounts", {}))
+    declared = {j: fields[2] for j, fields in enumerate(frame.get("types", []))}
     codecs = [
         *(
-            category.Category(j, j + 1, levels)
+            category.Category(
+                j, j + 1, levels, [x for x in declared.get(j, ()) if x not in levels]
+            )
             for j, levels in columns["levels"].items()
         ),
         *(counts.Counts(*fields) for fields in columns["counts"]),

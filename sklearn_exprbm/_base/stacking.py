@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._encoding.encoder import Encoder
+from .._engine.cpu.layout import check_stack_size
 from .._model.layer import Layer
 from .._model.tractable import BINARY, transpose
 from .._training.settings import Settings
@@ -34,6 +35,9 @@ class GreedyFit(Fit):
         self.n_subtasks, self._is_started = len(rbms), False
         self._is_warm = rbms[0].__sklearn_is_fitted__()
         self.lowest = layer_fit(rbms[0], source)
+        check_stack_size(
+            [self.lowest.schema.width, *(int(x.n_components) for x in rbms)]
+        )
         if dbn.tied_init and not self._is_warm:
             _check_ties(self.lowest.job.model.visible, rbms)
 

@@ -16,7 +16,14 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_array, check_consistent_length, validate_data
 
 from .._encoding.frames import adapter
-from .._encoding.table import Table, as_dense, block_slices, library_of, read_rows
+from .._encoding.table import (
+    Table,
+    as_dense,
+    block_slices,
+    has_missing,
+    library_of,
+    read_rows,
+)
 from .._engine.interface import Hardware
 from .._training.sources import LocalSource, Source
 from .._utils.typing import Array, Matrix, MatrixLike
@@ -140,16 +147,25 @@ def open_source(
         validate_data(draft, X.header, reset=reset, skip_check_array=True)
         return X
     table = check_table(draft, X, reset=reset)
-    source = LocalSource(X, table, check_weights(sample_weight, table.shape[0]))
+    source = _local_source(X, table, check_weights(sample_weight, table.shape[0]))
     if X_val is not None:
         with explained("In X_val or sample_weight_val"):
             table = check_table(draft, X_val, reset=False)
             weights = check_weights(sample_weight_val, table.shape[0])
             check_some_weight(weights)
-        source.validation = LocalSource(X_val, table, weights)
+        source.validation = _local_source(X_val, table, weights)
     elif sample_weight_val is not None:
         raise ValueError("sample_weight_val is given, but X_val is not.")
     return source
+
+
+def _local_source(X: MatrixLike, table: Table, weights: Array) -> LocalSource:
+    """Leave out a frame's empty rows, which a spreadsheet often saves."""
+    if table.library and has_missing(table.numbers) | bool(table.labels):
+        is_blank = table.find_blank_rows()
+        if weights[~is_blank].any():
+            return LocalSource(X, table, weights, is_blank=is_blank)
+    return LocalSource(X, table, weights)
 
 
 def describe_columns(X: MatrixLike) -> dict[str, Any]:
@@ -171,6 +187,7 @@ def check_table(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Tabl
         table = Table.of_mixed_frame(X, library)
         check_array(table.numbers, estimator=estimator, input_name="X", **_ALLOW_NAN)
         return table
+    _refuse_other_tables(X)
     if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
         raise ValueError("X holds dates or times. Turn them into numbers first.")
     if np.ma.is_masked(X):
@@ -179,7 +196,12 @@ def check_table(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Tabl
         estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False
     )
     numbers = _as_matrix(numbers, **_ALLOW_NAN)
-    _refuse_infinity(numbers)
+    try:
+        _refuse_infinity(numbers)
+    except ValueError:
+        if library:  # the columns are then named, with all else that is wrong
+            return Table.of_mixed_frame(X, library)
+        raise
     return Table(numbers, frame=X if library else None, library=library)
 
 
@@ -247,6 +269,20 @@ def check_some_weight(weights: Array) -> None:
 
 def no_weight() -> ValueError:
     return ValueError("sample_weight is zero for every row: some must be positive.")
+
+
+def _refuse_other_tables(X: Any) -> None:
+    """Name the tables that scikit-learn would fail on, as if they were arrays."""
+    library, name = type(X).__module__.partition(".")[0], type(X).__name__
+    if (library, name) == ("polars", "LazyFrame"):
+        raise ValueError("X is a polars LazyFrame. Pass X.collect().")
+    if library == "pyarrow" and hasattr(X, "schema"):
+        numeric = ("int", "uint", "float", "double", "halffloat", "bool", "decimal")
+        if others := [x.name for x in X.schema if not str(x.type).startswith(numeric)]:
+            raise ValueError(
+                f"X is a pyarrow {name}, which may hold only numbers, unlike its "
+                f"columns {others}. Pass X.to_pandas() or polars.from_arrow(X)."
+            )
 
 
 def _refuse_infinity(X: Matrix) -> None:

@@ -3,6 +3,7 @@
 Neither library is imported until one of its frames has been seen.
 """
 
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -29,6 +30,7 @@ class ColumnType(NamedTuple):
     name: str
     categories: tuple[Any, ...] = ()
     ordered: bool = False
+    arrow: bytes = b""  # an Arrow-backed column's type, as a schema in Arrow's format
 
     @property
     def holds_labels(self) -> bool:
@@ -44,6 +46,7 @@ class Pandas:
 
     real = ColumnType("real", "float64")
     text = ColumnType("text", "object")
+    boolean = ColumnType("boolean", "bool")
 
     def __init__(self) -> None:
         self._pd = import_module("pandas")
@@ -53,12 +56,16 @@ class Pandas:
 
     def is_plain(self, frame: Any) -> bool:
         return all(
-            dtype.kind in "biufc" and getattr(dtype, "fill_value", 0) == 0
+            not isinstance(dtype, self._pd.ArrowDtype)
+            and dtype.kind in "biufc"
+            and getattr(dtype, "fill_value", 0) == 0
             for dtype in frame.dtypes
         )
 
     def describe(self, column: Any) -> ColumnType:
         dtype = column.dtype
+        if isinstance(dtype, self._pd.ArrowDtype):
+            return self._describe_arrow(column)
         if isinstance(dtype, self._pd.CategoricalDtype):
             categories = tuple(dtype.categories.tolist())
             return ColumnType("category", "category", categories, bool(dtype.ordered))
@@ -79,20 +86,56 @@ class Pandas:
             return ColumnType("time", name)
         return ColumnType("boolean" if held == "boolean" else "text", name)
 
+    def _describe_arrow(self, column: Any) -> ColumnType:
+        pa = import_module("pyarrow")
+        own, types = column.dtype.pyarrow_dtype, pa.types
+        if types.is_null(own) or types.is_decimal(own):
+            return self.real
+        tests = {
+            "boolean": types.is_boolean,
+            "integer": types.is_integer,
+            "real": types.is_floating,
+            "time": types.is_temporal,
+            "category": types.is_dictionary,
+            "text": lambda own: str(own) in ("string", "large_string", "string_view"),
+        }
+        kind = next((kind for kind, test in tests.items() if test(own)), "other")
+        schema = pa.schema({"": own}).serialize().to_pybytes()
+        return ColumnType(kind, str(column.dtype), arrow=schema)
+
     def numbers(self, column: Any) -> Array:
+        if column.isna().all():
+            return np.full(len(column), np.nan)
         return column.to_numpy(np.float64, na_value=np.nan)
 
     def objects(self, column: Any) -> Array:
+        if isinstance(column.dtype, self._pd.ArrowDtype):
+            return _objects(import_module("pyarrow").array(column).to_pylist())
         values = column.astype(object).to_numpy(copy=True)
         values[column.isna().to_numpy()] = None
         return values
 
     def make_column(self, values: Array, form: ColumnType) -> Any:
+        if form.arrow:
+            pa = import_module("pyarrow")
+            own = pa.ipc.read_schema(pa.py_buffer(form.arrow)).types[0]
+            plain = pa.array(values.tolist(), getattr(own, "value_type", own))
+            cells = plain.dictionary_encode().cast(own) if plain.type != own else plain
+            return self._pd.Series(self._pd.arrays.ArrowExtensionArray(cells))
         if form.kind == "category":
-            return self._pd.Categorical(values, form.categories, form.ordered)
+            # Among floats, pandas would round a large integer.
+            is_mixed = len(set(map(type, form.categories))) > 1
+            categories = (
+                self._pd.Index(form.categories, object) if is_mixed else form.categories
+            )
+            return self._pd.Categorical(values, categories, form.ordered)
         return self._pd.Series(values, dtype=values.dtype).astype(form.name)
 
-    def infer_column(self, values: Array) -> Any:
+    def column_like(self, values: Array, column: Any) -> Any:
+        return self._pd.Series(values, dtype=column.dtype)
+
+    def mixed_column(self, values: Array, texts: Mapping[Any, Any]) -> Any:
+        """Hold cells of several types. Only polars needs their ``texts``."""
         return self._pd.Series(values, dtype=object)
 
     def make_frame(self, names: list[Any], columns: list[Any], like: Any = None) -> Any:
@@ -103,15 +146,13 @@ class Pandas:
             frame.index = like.index
         return frame
 
-    def repeat(self, frame: Any, n: int) -> Any:
-        return frame.iloc[[0] * n].reset_index(drop=True)
-
 
 class Polars:
     """Reads and makes polars columns."""
 
     real = ColumnType("real", "Float64")
     text = ColumnType("text", "String")
+    boolean = ColumnType("boolean", "Boolean")
 
     def __init__(self) -> None:
         self._pl = import_module("polars")
@@ -120,6 +161,9 @@ class Polars:
         return frame.get_columns()
 
     def is_plain(self, frame: Any) -> bool:
+        # NumPy has no integers of 128 bits, in which polars would join these.
+        if {"Int128", "UInt128", "UInt64"} & set(map(str, frame.dtypes)):
+            return False
         return all(dtype.is_float() or dtype.is_integer() for dtype in frame.dtypes)
 
     def describe(self, column: Any) -> ColumnType:
@@ -129,7 +173,7 @@ class Polars:
             return ColumnType("category", name, tuple(dtype.categories))
         if dtype.is_integer() or dtype.is_float():
             return ColumnType("integer" if dtype.is_integer() else "real", name)
-        if name == "Decimal" or column.null_count() == len(column):
+        if name in ("Decimal", "Null"):
             return self.real
         kinds = {"Boolean": "boolean", "String": "text", "Categorical": "category"}
         return ColumnType(
@@ -142,7 +186,7 @@ class Polars:
         return column.cast(self._pl.Float64).to_numpy()
 
     def objects(self, column: Any) -> Array:
-        return np.array(column.to_list(), dtype=object)
+        return _objects(column.to_list())
 
     def make_column(self, values: Array, form: ColumnType) -> Any:
         pl = self._pl
@@ -150,14 +194,23 @@ class Polars:
             pl.Enum(form.categories) if form.name == "Enum" else getattr(pl, form.name)
         )
         items = values.tolist() if values.dtype == object else values
-        return pl.Series(values=items, strict=False).cast(dtype)
+        own = dtype if form.kind == "integer" else None  # a guess might round them
+        return pl.Series(values=items, dtype=own, strict=False).cast(dtype)
 
-    def infer_column(self, values: Array) -> Any:
-        cells = [x if x == x else None for x in values.tolist()]
+    def column_like(self, values: Array, column: Any) -> Any:
+        return self._pl.Series(values=values.tolist(), dtype=column.dtype)
+
+    def mixed_column(self, values: Array, texts: Mapping[Any, Any]) -> Any:
+        """Write cells as their ``texts``, since a column can have only one type."""
+        cells = [texts.get(x, x) for x in _objects(values.tolist())]
         return self._pl.Series(values=cells, strict=False)
 
     def make_frame(self, names: list[Any], columns: list[Any], like: Any = None) -> Any:
         return self._pl.DataFrame(dict(zip(names, columns, strict=True)))
 
-    def repeat(self, frame: Any, n: int) -> Any:
-        return frame[[0] * n]
+
+def _objects(cells: list[Any]) -> Array:
+    """Make an array of cells in which NaN, like null, is None."""
+    return np.fromiter(
+        (None if isinstance(x, float) and x != x else x for x in cells), object
+    )

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -16,16 +16,24 @@ from .codecs import CODECS
 from .codecs.base import Candidate, Codec, Summary
 from .codecs.numbers import Numbers
 from .frames import ColumnType
+from .report import Report, column_error
 from .table import Table, as_dense, read_rows
+from .text import check_layout
 
 
 def summarize(table: Table, asked: Sequence[Placement], rows: Array) -> Summary:
     """Let each codec summarise, among some ``rows``, the columns that it is offered."""
-    parts = {
-        candidate: candidate.codec.summarize(table, candidate.columns, rows)
-        for candidate in _candidates(table, asked)
-    }
-    return Summary(table.names, table.library, table.types, parts)
+    report, parts, offered = table.start_report(), {}, set[int]()
+    if table.library:
+        check_layout(table, report)
+    for candidate in _candidates(table, asked):
+        offered.update(columns := candidate.columns)
+        with report.collect(min(columns, default=0)):
+            parts[candidate] = candidate.codec.summarize(table, columns, rows)
+    for j in table.labels.keys() - offered:
+        with report.collect(j):
+            table.parse(j)
+    return Summary(table.names, table.library, table.types, parts, report)
 
 
 def _candidates(table: Table, asked: Sequence[Placement]) -> Iterator[Candidate]:
@@ -52,24 +60,24 @@ class Schema:
     types: Sequence[ColumnType] = ()  # of a frame's columns
 
     @classmethod
-    def learn(cls, summary: Summary) -> Self:
-        n_columns, codecs = len(summary.names), []
+    def learn(cls, summary: Summary) -> tuple[Self, list[str]]:
+        """Give the schema, and warnings, which a cluster's worker could not show."""
+        n_columns, codecs, report = len(summary.names), [], summary.report
         is_free = np.ones(n_columns, bool)
         offered = (x for kind in CODECS for x in summary.parts if x.codec is kind)
-        for candidate in offered:
-            is_open = is_free[candidate.columns[0]]
-            if is_open and (codec := candidate.codec.learn(candidate, summary)):
-                codecs.append(codec)
-                is_free[codec.start : codec.stop] = False
+        for candidate in (x for x in offered if is_free[x.columns[0]]):
+            with report.collect(candidate.columns[0]):
+                if codec := candidate.codec.learn(candidate, summary, report):
+                    codecs.append(codec)
+                    is_free[codec.start : codec.stop] = False
+        report.raise_errors()
         rest = Numbers.unknown(n_columns)
         if summary.library:
-            rest = Numbers.learn(Candidate(Numbers, (), None), summary)
+            rest = Numbers.learn(Candidate(Numbers, (), None), summary, report)
+        covering = with_numbers_between(codecs, rest)
         return cls(
-            summary.names,
-            with_numbers_between(codecs, rest),
-            summary.library,
-            summary.types,
-        )
+            summary.names, covering, summary.library, summary.types
+        ), report.warnings
 
     def updated(self, counts: Array) -> Self:
         """Take in the `count_values` of later rows."""
@@ -118,25 +126,57 @@ class Schema:
             if not self.codec_at(columns[0]).serves(unit)
         ]
 
-    def read(self, table: Table, is_strict: bool = False) -> Matrix:
+    def read(
+        self, table: Table, use: Literal["infer", "train", "clamp"] = "infer"
+    ) -> Matrix:
         """Give ``X`` in the model's columns, which are worked out as rows are read.
 
-        Unseen categories are missing values, or an error if ``is_strict``.
+        Unseen categories are missing values, but cannot be clamped.
         """
+        self._check_order(table)
         cells: dict[int, Array] = {}
-        unseen: list[str] = []
+        report = table.start_report()
         for codec in self.codecs:
-            cells |= codec.read(table, unseen)
-        found = ", ".join(unseen)
-        if unseen and is_strict:
+            with report.collect(codec.start):
+                cells |= codec.read(table, report)
+        if use == "clamp":
+            self._check_booleans(table, cells, report)
+        report.raise_errors()
+        found = ", ".join(report.unseen + ([] if use == "infer" else report.unused))
+        if found and use == "clamp":
             raise ValueError(f"These categories were not seen in fit: {found}.")
-        if unseen:
+        if found:
             warn(
                 f"Categories that were not seen in fit are treated as missing: {found}."
             )
         is_plain = not cells and all(isinstance(c, Numbers) for c in self.codecs)
         expanded: Any = Expanded(self, table.numbers, cells)
         return table.numbers if is_plain else expanded
+
+    def _check_order(self, table: Table) -> None:
+        """Refuse moved columns, which scikit-learn does only if names are text."""
+        if not (self.library and table.library) or table.names == self.names:
+            return
+        shared = set(self.names) & set(table.names)
+        is_unnamed = table.names == list(range(len(self.names)))
+        if is_unnamed and len(shared) < len(self.names):
+            return
+        for ours, theirs in zip(self.names, table.names, strict=True):
+            if theirs in shared and theirs != ours:
+                raise ValueError(
+                    f"Column {theirs!r} stands where column {ours!r} stood in fit. The "
+                    "columns must be in the same order as they were in fit."
+                )
+
+    def _check_booleans(
+        self, table: Table, cells: dict[int, Array], report: Report
+    ) -> None:
+        for j, dtype in enumerate(self.types):
+            if dtype.kind == "boolean":
+                x = cells[j] if j in cells else as_dense(table.numbers[:, [j]])
+                for value in x[(x == x) & (x != 0) & (x != 1)][:1]:
+                    problem = f"is boolean, so it cannot be given {value:g}"
+                    report.errors[j] = str(column_error(self.names[j], problem))
 
     def collapse(self, values: Array) -> Array:
         """Add up the model's columns that come from each one of ``X``."""

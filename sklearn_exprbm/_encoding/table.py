@@ -10,10 +10,13 @@ from scipy.sparse import issparse
 
 from .._utils.typing import Array, Matrix
 from .frames import ColumnType, adapter
+from .levels import meaning
+from .report import Report, column_error
 
 BLOCK_CELLS = 2**21
 # Beyond this size, rows are shuffled by runs and within windows. See `Rows.shuffled`.
 _LARGE_CELLS, _WINDOW_CELLS, _RUNS_IN_WINDOW = 2**28, 2**26, 1024
+_INFINITE = "contains infinity. Replace it with a number, or with NaN"
 
 
 @dataclass(frozen=True)
@@ -24,29 +27,26 @@ class Table:
     labels: dict[int, Array] = field(default_factory=dict)  # with None where missing
     frame: Any = None  # the DataFrame that it came from
     library: str | None = None
+    infinite: Sequence[int] = ()  # a frame's columns in which NaN replaced infinity
 
     @classmethod
     def of_mixed_frame(cls, frame: Any, name: str) -> Self:
-        library, labels, dtypes = adapter(name), {}, set()
+        library, labels, is_single = adapter(name), {}, []
         numbers = np.zeros(frame.shape, order="F")
         for j, column in enumerate(library.columns(frame)):
             dtype = library.describe(column)
-            if dtype.kind in ("time", "other"):
-                held = (
-                    "dates or times" if dtype.kind == "time" else f"{dtype.name} values"
-                )
-                raise ValueError(
-                    f"Column {column.name!r} holds {held}. Turn them into numbers or "
-                    "categories, or drop it."
-                )
-            if dtype.holds_labels:
-                labels[j] = library.objects(column)
-            else:
+            if dtype.kind in ("real", "integer", "boolean"):
                 numbers[:, j] = library.numbers(column)
-                dtypes.add(dtype.name.lower())
-        is_single = dtypes - {"bool", "boolean"} == {"float32"}
-        numbers = np.ascontiguousarray(numbers, np.float32 if is_single else np.float64)
-        return cls(numbers, labels, frame, name)
+                if dtype.kind != "boolean":
+                    is_single.append(dtype.name.lower() == "float32")
+            else:
+                labels[j] = library.objects(column)
+        infinite = np.flatnonzero(np.isinf(numbers).any(axis=0)).tolist()
+        numbers[np.isinf(numbers)] = np.nan
+        precision = np.float32 if is_single and all(is_single) else np.float64
+        return cls(
+            np.ascontiguousarray(numbers, precision), labels, frame, name, infinite
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,31 +70,53 @@ class Table:
             [j for j in range(start, stop) if j in self.labels] if self.labels else []
         )
 
-    def values(self, column: int) -> list[Any]:
-        """List a column's cells, with None for those that are missing."""
+    def precision(self, column: int) -> type[np.floating]:
+        """Give the type of a column's floats, before they joined the others."""
+        name = self.types[column].name if self.library else self.numbers.dtype.name
+        return (
+            np.float32 if name.lower() in ("float32", "float[pyarrow]") else np.float64
+        )
+
+    def values(self, column: int, is_exact: bool = False) -> list[Any]:
+        """List a column's cells, with None for those that are missing.
+
+        A frame's numbers keep their own type if ``is_exact``, or if floats round them.
+        """
         if column in self.labels:
             return self.labels[column].tolist()
-        numbers = as_dense(self.numbers[:, [column]]).ravel().tolist()
-        return [x if x == x else None for x in numbers]
+        numbers = as_dense(self.numbers[:, [column]]).ravel()
+        if self.library and (is_exact or (abs(numbers.astype(float)) >= 2**53).any()):
+            return adapter(self.library).objects(self.columns[column]).tolist()
+        return [x if x == x else None for x in numbers.tolist()]
 
     def parse(self, column: int) -> Array:
         """Read a column of labels as numbers, or refuse it."""
-        name = self.names[column]
+        name, dtype, cells = self.names[column], self.types[column], self.labels[column]
+        if not dtype.holds_labels:
+            held = "dates or times" if dtype.kind == "time" else f"{dtype.name} values"
+            cure = "Turn them into numbers or categories, or drop it"
+            raise column_error(name, f"holds {held}. {cure}")
         try:
-            numbers = self.labels[column].astype(np.float64)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"Column {name!r} must hold numbers: {error}.") from error
+            numbers = np.array(
+                [np.nan if x is None else float(meaning(x)) for x in cells]
+            )
+        except ValueError as error:
+            raise column_error(name, f"must hold numbers: {error}") from error
         if np.isinf(numbers).any():
-            raise ValueError(f"Column {name!r} contains infinity.")
+            raise column_error(name, _INFINITE)
         return numbers
 
-    def take(self, rows: Array) -> Self:
-        """Take all the rows as they are, or repeat a single one."""
-        if len(rows) == self.shape[0] > 1:
-            return self
-        frame = self.library and adapter(self.library).repeat(self.frame, len(rows))
-        labels = {j: values[rows] for j, values in self.labels.items()}
-        return type(self)(self.numbers[rows], labels, frame, self.library)
+    def start_report(self) -> Report:
+        """Give the errors that no codec could mend."""
+        errors = {j: str(column_error(self.names[j], _INFINITE)) for j in self.infinite}
+        return Report(errors)
+
+    def find_blank_rows(self) -> Array:
+        """Mark a frame's rows that have no cell at all."""
+        is_missing = np.isnan(as_dense(self.numbers))
+        for j, cells in self.labels.items():
+            is_missing[:, j] = [x is None for x in cells]
+        return np.asarray(is_missing.all(axis=1))
 
 
 def block_slices(n_rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:

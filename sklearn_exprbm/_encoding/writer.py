@@ -1,6 +1,6 @@
 """From the model's columns, through the codecs, to the user's kind of table."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,8 @@ from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
 from .codecs.base import SampleContext
 from .encoder import Encoder
-from .frames import ColumnType, adapter
+from .frames import adapter
+from .merging import cast, fill_column, fits, number_column
 from .schema import Schema, find_missing
 from .table import Table, as_dense, library_of
 
@@ -30,7 +31,9 @@ class Writer:
         library = adapter(self.schema.library)
         columns = [
             library.make_column(cells, dtype) if cells.dtype == object else cells
-            for cells, dtype in zip(_columns(parts), self.schema.types, strict=True)
+            for cells, dtype in zip(
+                self._columns(parts), self.schema.types, strict=True
+            )
         ]
         return library.make_frame(list(self.schema.names), columns, like)
 
@@ -50,22 +53,27 @@ class Writer:
             for codec, span in schema.spans
         ]
         if given:
-            rows = np.arange(len(values)) % given[0].shape[0]
-            table, is_missing = given[0].take(rows), find_missing(given[1], rows)
+            table, rows = given[0], np.arange(len(values)) % given[0].shape[0]
+            is_given = ~find_missing(given[1], rows)
+            like = table.frame if table.shape[0] == len(values) > 1 else None
         if not schema.library:
             out = _matrix(parts, values.dtype)
             if given:
-                np.copyto(out, as_dense(table.numbers), "unsafe", ~is_missing)
+                np.copyto(out, as_dense(table.numbers[rows]), "unsafe", is_given)
             return out
         library, columns = adapter(schema.library), []
-        for j, cells in enumerate(_columns(parts)):
+        for j, cells in enumerate(self._columns(parts)):
             dtype = schema.types[j]
-            if dtype.kind == "integer" and not _fits(cells, dtype):
+            if dtype.kind == "integer" and not fits(cells, dtype):
                 dtype = library.real
-            if given:
-                cells, dtype = _merge(table, j, is_missing[:, j], cells, dtype)
-            columns.append(library.make_column(_cast(cells, dtype), dtype))
-        like = table.frame if given else like
+            # A given level was clamped, so it is there already, in the dtype of fit.
+            is_number, cells = cells.dtype != object, cast(cells, dtype)
+            if given and is_number and is_given[:, j].any():
+                own = table.parse(j) if j in table.labels else table.values(j)
+                cells = np.where(is_given[:, j], np.array(own, object)[rows], cells)
+                columns.append(number_column(cells, dtype, schema.library))
+            else:
+                columns.append(library.make_column(cells, dtype))
         return library.make_frame(list(schema.names), columns, like)
 
     def fill(self, table: Table, X: Matrix, rows: Array, means: Array) -> Any:
@@ -77,25 +85,21 @@ class Writer:
             if not isinstance(out, np.ndarray):
                 out.sum_duplicates()
             if is_missing.any():
-                i, j = np.nonzero(is_missing)
-                out[rows[i], j] = _matrix(parts, means.dtype)[i, j]
+                i, k = np.nonzero(is_missing)
+                out[rows[i], k] = _matrix(parts, means.dtype)[i, k]
             return out
         library, columns = adapter(table.library), list(table.columns)
-        for k, fills in enumerate(_columns(parts)):
-            if not is_missing[:, k].any():
+        for j, fills in enumerate(column for part in parts for column in part.T):
+            codec, is_filled = schema.codec_at(j), is_missing[:, j]
+            fitted = schema.types[j] if schema.library else library.real
+            holds_labels = fitted.holds_labels or table.types[j].holds_labels
+            if not is_filled.any() or (holds_labels and not codec.has_values(j)):
                 continue
-            cells = np.zeros(table.shape[0], fills.dtype)
-            is_filled, dtype = np.zeros(len(cells), bool), table.types[k]
-            cells[rows], is_filled[rows] = fills, is_missing[:, k]
-            if schema.library and is_filled.all():  # its dtype then says nothing
-                fitted = schema.types[k]
-                is_numeric = fitted.kind in ("real", "integer")
-                if schema.library == table.library and not is_numeric:
-                    dtype = fitted
-                elif isinstance(fills[0], str):
-                    dtype = library.text
-            cells, dtype = _merge(table, k, is_filled, cells, dtype)
-            columns[k] = library.make_column(_cast(cells, dtype), dtype)
+            if schema.library != table.library:  # its dtypes have other names
+                usual = library.boolean if fitted.kind == "boolean" else library.real
+                fitted = library.text if isinstance(fills[0], str) else usual
+            place = (table, j, rows[is_filled])
+            columns[j] = fill_column(*place, fills[is_filled], codec, fitted)
         return library.make_frame(list(table.names), columns, table.frame)
 
     def as_rows(self, given: Any) -> Any:
@@ -118,45 +122,15 @@ class Writer:
         if not fitted or rows.shape[1:] != (len(names),):
             return rows
         library = adapter(fitted)
-        return library.make_frame(names, list(map(library.infer_column, rows.T)))
+        return library.make_frame(names, [library.mixed_column(x, {}) for x in rows.T])
+
+    def _columns(self, parts: list[Array]) -> Iterator[Array]:
+        """Cut into columns. One of labels stays empty if it was so in fit."""
+        for j, cells in enumerate(column for part in parts for column in part.T):
+            is_empty = not self.schema.codec_at(j).has_values(j)
+            has_no_label = is_empty and self.schema.types[j].holds_labels
+            yield np.full(len(cells), None) if has_no_label else cells
 
 
 def _matrix(parts: list[Array], dtype: np.dtype[Any]) -> Array:
     return (parts[0] if len(parts) == 1 else np.hstack(parts)).astype(dtype, copy=False)
-
-
-def _columns(parts: list[Array]) -> Iterable[Array]:
-    return (column for part in parts for column in part.T)
-
-
-def _merge(
-    table: Table, j: int, is_new: Array, cells: Array, dtype: ColumnType
-) -> tuple[Array, ColumnType]:
-    """Put a table's own cells among the new ones, with a dtype that can take all."""
-    library = adapter(table.library)
-    merged = library.objects(table.columns[j])
-    merged[is_new] = _cast(cells[is_new], dtype).tolist()
-    if dtype.kind in ("integer", "boolean") and not _fits(merged, dtype):
-        dtype = library.real
-    if dtype.categories:
-        categories = dict.fromkeys([*dtype.categories, *merged.tolist()])
-        dtype = dtype._replace(categories=tuple(categories))
-    return merged, dtype
-
-
-def _fits(cells: Array, dtype: ColumnType) -> bool:
-    """Tell whether a boolean or integer dtype can take these numbers."""
-    numbers, low, high = cells.astype(float), 0, 1
-    if dtype.kind == "integer":
-        limits = np.iinfo(dtype.name.lower().partition("[")[0])
-        low, high = limits.min, limits.max
-    return bool((numbers == np.clip(np.rint(numbers), float(low), float(high))).all())
-
-
-def _cast(cells: Array, dtype: ColumnType) -> Array:
-    """Round numbers that a column of this type could not take."""
-    if cells.dtype == object:
-        return cells
-    if dtype.kind == "boolean":
-        return cells > 0.5
-    return np.rint(cells).astype(np.int64) if dtype.kind == "integer" else cells

@@ -71,10 +71,15 @@ class LocalSource(Source):
     table: Table
     weights: Array
     validation: "LocalSource | None" = None
+    is_blank: Array | bool = (
+        False  # rows without a cell, from which an RBM learns nothing
+    )
 
     @cached_property
     def rows(self) -> Rows:
-        return Rows.weighted(self.table.numbers, self.weights)
+        return Rows.weighted(
+            self.table.numbers, np.where(self.is_blank, 0, self.weights)
+        )
 
     @property
     def validation_rows(self) -> Rows | None:
@@ -103,7 +108,7 @@ class LocalSource(Source):
     def read(self, schema: Schema) -> Self:
         validation = self.validation and self.validation.read(schema)
         return replace(
-            self, table=Table(schema.read(self.table)), validation=validation
+            self, table=Table(schema.read(self.table, "train")), validation=validation
         )
 
     def training(self, job: Job) -> RBMTraining:
@@ -113,9 +118,8 @@ class LocalSource(Source):
         features: Any = Features(self.table.numbers, layer, seed)
         # The validation rows keep their means, so that the curve has no noise.
         validation = self.validation and self.validation.above(layer, None)
-        return type(self)(
-            header_above(layer), Table(features), self.weights, validation
-        )
+        table, header = Table(features), header_above(layer)
+        return replace(self, header=header, table=table, validation=validation)
 
     def subsample(self) -> Self:
         rows = self.rows.some(_SUBSAMPLE_ROWS, generator(0))

@@ -1,6 +1,8 @@
 """Dask's arrays and DataFrames, and their blocks of rows."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import dask
@@ -8,6 +10,7 @@ import dask.array as da
 import numpy as np
 from scipy import sparse
 
+from .._base.validation import check_weights
 from .._utils.typing import Array
 
 
@@ -53,11 +56,46 @@ def row_blocks(X: Any) -> list[Any]:
     return (X.categorize(unknown, index=False) if unknown else X).to_delayed()
 
 
+def weight_blocks(weights: Any, sizes: list[int], client: Any) -> list[Any]:
+    """Cut weights, of any kind, into blocks with these numbers of rows."""
+    if isinstance(weights, Real):
+        weights = da.full(sum(sizes), weights)
+    if hasattr(weights, "to_dask_array"):
+        weights = weights.to_dask_array()
+    weights = da.asarray(weights)
+    if np.isnan(weights.shape).any():
+        with dask.config.set(scheduler=client):
+            weights = weights.copy().compute_chunk_sizes()
+    if weights.shape != (sum(sizes),):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}, but X has {sum(sizes)} rows."
+        )
+    return list(weights.rechunk((tuple(sizes),)).to_delayed())
+
+
+@dataclass
+class Weighted:
+    """A block whose rows have weights."""
+
+    rows: Any
+    weights: Array
+
+
+def weigh(rows: Any, weights: Any) -> Weighted:
+    """Check the weights, and drop the rows that have none."""
+    if not rows.shape[0]:
+        return Weighted(rows, np.zeros(0))
+    weights = check_weights(weights, rows.shape[0])
+    return take(Weighted(rows, weights), np.flatnonzero(weights))
+
+
 def count_rows(block: Any) -> int:
-    return block.shape[0]
+    return (block.rows if isinstance(block, Weighted) else block).shape[0]
 
 
 def take(block: Any, positions: Array) -> Any:
+    if isinstance(block, Weighted):
+        return Weighted(take(block.rows, positions), block.weights[positions])
     if is_frame(block):
         return block.iloc[positions]
     return (block.tocsr() if hasattr(block, "tocsr") else block)[positions]
@@ -67,6 +105,9 @@ def join(*blocks: Any) -> Any:
     first: Sequence[Any] = blocks[0]
     if len(blocks) == 1:
         return first
+    if isinstance(first, Weighted):
+        rows, weights = zip(*((x.rows, x.weights) for x in blocks), strict=True)
+        return Weighted(join(*rows), join(*weights))
     if is_frame(first):
         import pandas as pd
 

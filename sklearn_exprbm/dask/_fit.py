@@ -20,6 +20,7 @@ def fit(
     estimator: _Estimator,
     X: Any,
     *,
+    sample_weight: Any = None,
     client: Any = None,
     shuffle: bool = True,
     batches_per_round: Literal["auto"] | int = "auto",
@@ -39,6 +40,8 @@ def fit(
     X : dask.array.Array or dask.dataframe.DataFrame
         The training rows, in blocks that may be uneven, empty or of unknown size. The
         workers hold a copy during the call, on their disks if their memory is short.
+    sample_weight : array-like, Dask array or Dask Series, default=None
+        The weight of each row, in the order of ``X``. Its blocks need not match.
     client : distributed.Client or None, default=None
         None is the current client, or else a ``LocalCluster`` for this call alone. A
         script that starts one needs the ``if __name__ == "__main__":`` guard.
@@ -80,7 +83,8 @@ def fit(
     lowest = _check_parameters(estimator)
     seed = to_seed(lowest.random_state)
     with connect(client) as connected:
-        shards = Shards(Cluster(connected), X, bool(shuffle), seed, lowest.batch_size)
+        layout = (bool(shuffle), seed, lowest.batch_size)
+        shards = Shards(Cluster(connected), X, *layout, sample_weight)
         try:
             rounds = valid.plain(batches_per_round)
             return estimator.fit(ShardedSource(stand_in(X), shards, Reader(), rounds))

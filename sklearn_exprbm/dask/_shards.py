@@ -8,10 +8,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from distributed import Future
 
+from .._base.validation import no_weight
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array
 from ._cluster import Cluster
-from ._collections import count_rows, join, row_blocks, take
+from ._collections import count_rows, join, row_blocks, take, weigh, weight_blocks
 
 _STRIPES = 32  # the parts of X that a shard draws on, which bounds the number of tasks
 
@@ -59,13 +60,27 @@ class Shards:
     """About as many as ``X`` has blocks, and as many on every worker."""
 
     def __init__(
-        self, cluster: Cluster, X: Any, shuffle: bool, seed: int, batch_size: int | None
+        self,
+        cluster: Cluster,
+        X: Any,
+        shuffle: bool,
+        seed: int,
+        batch_size: int | None,
+        weights: Any = None,
     ) -> None:
         self.cluster, self._seed = cluster, seed
         blocks = cluster.client.compute(row_blocks(X))
         sizes = cluster.fetch_all([cluster.run(count_rows, b) for b in blocks])
-        if not (n_rows := sum(sizes)):
+        if not sum(sizes):
             raise ValueError("X has no rows, but at least one is required.")
+        if weights is not None:
+            cut = cluster.client.compute(weight_blocks(weights, sizes, cluster.client))
+            blocks = [
+                cluster.run(weigh, *pair) for pair in zip(blocks, cut, strict=True)
+            ]
+            sizes = cluster.fetch_all([cluster.run(count_rows, b) for b in blocks])
+        if not (n_rows := sum(sizes)):
+            raise no_weight()
         # A worker without one whole batch would only add noise.
         self.n_workers = min(cluster.n_workers, max(n_rows // int(batch_size or 1), 1))
         n_each = math.ceil(np.count_nonzero(sizes) / self.n_workers)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.validation import open_source
+from .._base.validation import check_table, check_weights
 from .._engine.devices import make_engine
 from .._engine.interface import OptimizerState
 from .._model.rbm import Model, SufficientStatistics
@@ -18,7 +18,7 @@ from .._training.sources import LocalSource
 from .._utils.progress import Progress
 from .._utils.randomness import derive_seed, generator
 from .._utils.typing import Array
-from ._collections import take
+from ._collections import Weighted, take
 from ._shards import Sample
 
 Step = Callable[[LocalSource, int], LocalSource]
@@ -34,16 +34,19 @@ class Reader(NamedTuple):
 
     def open(self, block: Any, key: int = 0) -> LocalSource:
         """Read it. Layers that are sampled draw other numbers for each ``key``."""
-        source: Any = open_source(ExpRBM(), block, None, reset=True)
+        is_weighted = isinstance(block, Weighted)
+        X, weights = (block.rows, block.weights) if is_weighted else (block, None)
+        table = check_table(ExpRBM(), X, reset=True)
+        source = LocalSource(X, table, check_weights(weights, table.shape[0]))
         for step in self.steps:
             source = step(source, key)
         return source
 
 
 class Checkpoint(NamedTuple):
-    """What training on so many rows has made of a model."""
+    """What training on rows of this total weight has made of a model."""
 
-    n_rows: int
+    weight: float
     model: Model
     state: OptimizerState
 
@@ -98,13 +101,13 @@ def train(
     job = replace(job, model=own.model, state=own.state)
     trainer = Trainer(job, rows, job.settings.batches(len(rows)), full_rate)
     trainer.run(learning_rates, None, Progress())
-    return Checkpoint(own.n_rows + len(rows), *trainer.learner.results())
+    return Checkpoint(own.weight + rows.weights.sum(), *trainer.learner.results())
 
 
 def average_checkpoints(ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:
-    """Weigh the parameters, and the optimiser's state, by rows."""
-    n_rows = ours.n_rows + theirs.n_rows
-    share = np.float32(theirs.n_rows / n_rows)
+    """Weigh the parameters, and the optimiser's state, by their rows' weight."""
+    weight = ours.weight + theirs.weight
+    share = np.float32(theirs.weight / weight)
 
     def blend(a: Any, b: Any) -> Any:
         if isinstance(a, dict):
@@ -121,7 +124,7 @@ def average_checkpoints(ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:
         n_draws=max(a.n_draws, b.n_draws),
     )
     parameters = blend(ours.model.parameters, theirs.model.parameters)
-    return Checkpoint(n_rows, ours.model.with_parameters(**parameters), state)
+    return Checkpoint(weight, ours.model.with_parameters(**parameters), state)
 
 
 def monitor(
@@ -135,15 +138,15 @@ def monitor(
 
 def gather_statistics(
     sample: Sample, job: Job, reader: Reader, shard: Any, at: Checkpoint
-) -> tuple[int, SufficientStatistics]:
+) -> tuple[float, SufficientStatistics]:
     rows = reader.open(sample.take(shard), sample.shard).rows
     job = replace(job, model=at.model, state=at.state)
     trainer = Trainer(job, rows, job.settings.batches(len(rows)), 0)
-    return len(rows), trainer.statistics(len(rows), generator(0))
+    return float(rows.weights.sum()), trainer.statistics(len(rows), generator(0))
 
 
 def average_statistics(
-    ours: tuple[int, SufficientStatistics], theirs: tuple[int, SufficientStatistics]
-) -> tuple[int, SufficientStatistics]:
-    n_rows = ours[0] + theirs[0]
-    return n_rows, ours[1].blend(theirs[1], theirs[0] / n_rows)
+    ours: tuple[float, SufficientStatistics], theirs: tuple[float, SufficientStatistics]
+) -> tuple[float, SufficientStatistics]:
+    weight = ours[0] + theirs[0]
+    return weight, ours[1].blend(theirs[1], theirs[0] / weight)

@@ -4,8 +4,11 @@ import _thread
 import multiprocessing
 import pickle
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from ctypes.util import find_library
 
 import joblib
 import numpy as np
@@ -16,6 +19,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import sklearn_exprbm
 from sklearn_exprbm import DBN, ExpRBM, metrics
+from sklearn_exprbm._engine.cpu import runtime
 from sklearn_exprbm._engine.cpu.engine import CompiledLearner
 from sklearn_exprbm._engine.cpu.runtime import count_threads, kernels
 
@@ -77,8 +81,42 @@ def test_fork_after_a_fit(digits):
     assert_array_equal(child.components_, rbm.components_)
 
 
+FORK_AND_THEN_IMPORT = """
+import ctypes, os, signal
+task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
+ctypes.CDLL("libgomp.so.1").GOMP_parallel(task, None, 2, 0)  # as another library would
+if not os.fork():
+    signal.alarm(60)
+    import numpy as np
+    from sklearn_exprbm import ExpRBM
+    ExpRBM(70, n_iter=1, n_threads=2).fit(np.eye(100))
+    os._exit(0)
+assert os.wait()[1] == 0
+"""
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or not find_library("gomp"), reason="needs GCC's OpenMP"
+)
+def test_a_fork_before_the_import_does_not_hang():
+    subprocess.run([sys.executable, "-c", FORK_AND_THEN_IMPORT], check=True)
+
+
+def test_a_missing_extra_is_a_missing_attribute(monkeypatch):
+    monkeypatch.delitem(vars(sklearn_exprbm), "dask", raising=False)
+    monkeypatch.delitem(sys.modules, "sklearn_exprbm.dask", raising=False)
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(AttributeError, match="'dask' extra"):
+        _ = sklearn_exprbm.dask
+
+
 @pytest.mark.skipif(not kernels().OPENMP, reason="needs OpenMP")
-def test_default_threads_follow_the_openmp_limit():
+def test_default_threads_follow_the_openmp_limit(monkeypatch):
+    monkeypatch.setattr(runtime, "_count_cpus", lambda: 2)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    with threadpool_limits(8, user_api="openmp"):
+        assert (count_threads(None), count_threads(5)) == (2, 5)
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
     for n in (1, 3):
         with threadpool_limits(n, user_api="openmp"):
             assert count_threads(None) == n

@@ -104,9 +104,9 @@ def test_a_round_is_the_row_weighted_average_of_workers_with_their_own_seeds(
     monkeypatch.setattr(_cluster.Cluster, "fold", spy)
     rbm = clone(QUICK).set_params(algorithm="pcd", batch_size=1)
     fit(rbm, in_blocks(np.eye(5), (1, 1, 1, 2)))  # a round spans two shards of a worker
-    assert [worker.n_rows for worker in workers] in ([2, 3], [3, 2])
+    assert [worker.weight for worker in workers] in ([2, 3], [3, 2])
     assert workers[0].state.seed != workers[1].state.seed
-    weights = [worker.n_rows * worker.model.weights.T / 5 for worker in workers]
+    weights = [worker.weight * worker.model.weights.T / 5 for worker in workers]
     assert_allclose(rbm.components_, sum(weights), atol=1e-6)
     assert rbm._state.optimizer.chains["hidden"].any()
 
@@ -310,3 +310,45 @@ def test_striping_gives_every_row_to_one_of_near_equal_shards(sizes, n_shards, s
             shards[shard].extend(striping.draw(number, spans, block))
     assert sorted(np.concatenate(shards)) == list(range(n_rows))
     assert np.ptp([len(shard) for shard in shards]) <= 1
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        np.asarray,
+        partial(da.from_array, chunks=333),
+        lambda w: dd.from_pandas(pd.Series(w), npartitions=3),
+    ],
+    ids=["array", "other blocks", "series"],
+)
+def test_rows_count_by_their_weights(client, store):
+    labels = np.sort(y)
+    weights = np.select([labels == 0, labels == 1], [9.0, 1.0])
+    rows = np.where(weights[:, None] > 0, SORTED, 1e6)
+    rbm = fit(
+        clone(RBM), in_blocks(rows, (0, 100, 997, 700)), sample_weight=store(weights)
+    )
+    serial = clone(RBM).set_params(n_iter=6).fit(rows, sample_weight=weights)
+    mean = np.average(SORTED, axis=0, weights=weights)
+    assert_allclose(rbm._state.encoder.statistics.mean, mean)
+    for label in (0, 1):
+        own = SORTED[labels == label]
+        assert rbm.score(own) == pytest.approx(serial.score(own), rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [(np.ones(5), "has 1797 rows"), (-np.ones(1797), "Negative"), (0, "is zero")],
+)
+def test_bad_weights(client, weights, message):
+    with pytest.raises(ValueError, match=message):
+        fit(clone(QUICK), in_blocks(X), sample_weight=weights)
+
+
+def test_what_workers_find_in_the_columns_reaches_the_caller(client):
+    frame = pd.DataFrame({"x": X[:200, 20], "grade": ["1", "2", "3", "?"] * 50})
+    with pytest.warns(UserWarning, match="Column 'grade' holds numbers and"):
+        fit(clone(QUICK), dd.from_pandas(frame, npartitions=4))
+    frame = frame.assign(id=[f"row {i}" for i in range(200)], y=[np.inf] + [1] * 199)
+    with pytest.raises(ValueError, match=r"'id' holds.*\n.*'y' contains infinity"):
+        fit(clone(QUICK), dd.from_pandas(frame, npartitions=4))

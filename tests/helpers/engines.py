@@ -23,12 +23,13 @@ def use_cpu_tensors(patch):
 
     from sklearn_exprbm._engine.gpu import cuda
 
-    def run_and_keep(step, generator):
+    def run_and_keep(step, generator, stream):
         step()
         return step
 
     torch.set_num_threads(1)
     patch.setattr(cuda, "find", lambda name: torch.device("cpu"))
+    patch.setattr(cuda, "new_stream", lambda device: None)
     patch.setattr(cuda, "free_bytes", lambda device: 2**30)
     patch.setattr(cuda, "run_and_capture", run_and_keep)
 
@@ -62,7 +63,7 @@ def use_recorded_steps(patch):
                 if isinstance(result, torch.Tensor):
                     made[id(result)] = output
 
-    def run_and_record(step, generator):
+    def run_and_record(step, generator, stream):
         with Recorder() as recorder:
             step()
         return recorder.replay

@@ -12,6 +12,8 @@ from scipy.special import expit, logsumexp
 from tiny import UNLIKELY, states
 
 from sklearn_exprbm import DBN, ExpRBM, metrics
+from sklearn_exprbm._base.fitting import RBMFit
+from sklearn_exprbm._engine.cpu import layout
 
 BINARY = ExpRBM(
     hidden_units="bernoulli",
@@ -245,3 +247,14 @@ def test_up_down_gives_no_weight_to_flags_that_never_vary(X):
     X[::2, 6] = 1  # once it varies it learns, and a later chunk does not undo that
     dbn.partial_fit(X).partial_fit(X[1::2])
     assert dbn.generative_[0].components_[:, 6].all()
+
+
+def test_a_stack_too_large_for_memory_is_refused_before_a_layer_trains(
+    iris, monkeypatch
+):
+    monkeypatch.setattr(layout, "_physical_memory", lambda: 10**8)
+    monkeypatch.setattr(RBMFit, "train", None)
+    wide = np.resize(iris, (3, 2000))
+    for layers, X in [([1000] * 6, iris), ([1000] * 4, wide)]:  # each layer would fit
+        with pytest.raises(MemoryError, match=r"stack with 5,000,000 weights"):
+            DBN(layers).fit(X)

@@ -92,7 +92,7 @@ def test_each_recipe_learns(digits, options):
 @pytest.mark.parametrize("unit", ["relu", "bernoulli"])
 def test_measurements_scaled_to_fractions_are_learned(iris, unit):
     X = minmax_scale(iris)
-    rbm = ExpRBM(32, hidden_units=unit, random_state=0)
+    rbm = ExpRBM(32, hidden_units=unit, visible_units="bernoulli", random_state=0)
     assert relative_error(rbm.fit(X), X) < 0.4
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         assert relative_error(rbm.set_params(sample_fractions=False).fit(X), X) > 0.5

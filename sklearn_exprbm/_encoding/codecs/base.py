@@ -8,6 +8,7 @@ from ..._utils.typing import Array, Matrix
 from ...units import Unit
 from ..encoder import Encoder
 from ..frames import ColumnType
+from ..report import Report
 from ..table import Table
 
 
@@ -26,6 +27,7 @@ class Summary(NamedTuple):
     library: str | None  # of a frame
     types: Sequence[ColumnType]  # of a frame's columns
     parts: dict[Candidate, Any]  # what each codec's `summarize` gave
+    report: Report
     is_complete: bool = True  # or else later chunks may bring new values
 
     def merge(self, other: Self) -> Self:
@@ -35,7 +37,9 @@ class Summary(NamedTuple):
         parts = self.parts | other.parts
         for key in self.parts.keys() & other.parts.keys():
             parts[key] = self.parts[key] + other.parts[key]
-        return self._replace(types=types, parts=parts)
+        return self._replace(
+            types=types, parts=parts, report=self.report.merge(other.report)
+        )
 
 
 @dataclass(frozen=True)
@@ -62,8 +66,10 @@ class Codec:
         raise NotImplementedError
 
     @classmethod
-    def learn(cls, candidate: Candidate, summary: Summary) -> Self | None:
-        """Make the codec, or decline the columns."""
+    def learn(
+        cls, candidate: Candidate, summary: Summary, report: Report
+    ) -> Self | None:
+        """Make the codec, or decline the columns, or raise a `ColumnError`."""
         raise NotImplementedError
 
     @property
@@ -83,12 +89,19 @@ class Codec:
     def visible_names(self, names: Sequence[Any]) -> Sequence[Any]:
         return names[self.start : self.stop]
 
-    def read(self, table: Table, unseen: list[str]) -> dict[int, Array]:
+    def read(self, table: Table, report: Report) -> dict[int, Array]:
         """Give numbers for the columns whose ``table.numbers`` will not do.
 
-        A value that was not seen in ``fit`` is NaN, and is described in ``unseen``.
+        A value that was not seen in ``fit`` is NaN, and is noted in the ``report``.
         """
-        return {j: table.parse(j) for j in table.labels_in(self.start, self.stop)}
+        cells = {}
+        for j in table.labels_in(self.start, self.stop):
+            with report.collect(j):
+                cells[j] = self._parse(table, j, report)
+        return cells
+
+    def _parse(self, table: Table, column: int, report: Report) -> Array:
+        return table.parse(column)
 
     def expand(self, block: Matrix, names: Sequence[Any]) -> Matrix:
         """Give the model's columns. The block is a copy, which may be changed."""
@@ -105,6 +118,14 @@ class Codec:
     def fills(self, means: Array) -> Array:
         """Give what missing cells are filled with."""
         return self.means(means, None)
+
+    def spellings(self, table: Table) -> dict[Any, Any]:
+        """Give a frame's own way of writing those `fills` that it already holds."""
+        return {}
+
+    def has_values(self, column: int) -> bool:
+        """Tell whether the training rows showed any value for a column of ``X``."""
+        return True
 
     def totals(self, rows: Table | int, total: int | None) -> list[Array]:
         """Give what counts must add up to, in a table's rows or in so many new ones."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._utils.typing import Array, Matrix
 from ...units import Multinomial, Unit
+from ..report import Report
 from ..table import Table, as_dense, block_slices, has_missing, read_rows
 from .base import Candidate, Codec, SampleContext, Summary
 
@@ -37,7 +38,7 @@ class Counts(Codec):
         return Counter(np.rint(sums[sums > 0]).tolist())
 
     @classmethod
-    def learn(cls, candidate: Candidate, summary: Summary) -> Self:
+    def learn(cls, candidate: Candidate, summary: Summary, report: Report) -> Self:
         _, columns, unit = candidate
         assert isinstance(unit, Multinomial)
         median = _median(summary.parts[candidate] or Counter([1]))

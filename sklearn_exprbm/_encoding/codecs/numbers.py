@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._utils.typing import Array
 from ...units import Categorical, Unit
+from ..report import Report
 from ..table import Table, as_dense, block_slices, read_rows
 from .base import Candidate, Codec, SampleContext, Summary
 
@@ -42,7 +43,7 @@ class Numbers(Codec):
         return np.vstack([counts, quantiles])
 
     @classmethod
-    def learn(cls, candidate: Candidate, summary: Summary) -> Self:
+    def learn(cls, candidate: Candidate, summary: Summary, report: Report) -> Self:
         counts, (n_shards, *sums) = np.split(
             summary.parts[candidate], [-1 - len(_MIDDLE_QUANTILES)]
         )
@@ -69,16 +70,15 @@ class Numbers(Codec):
         # A column without one level cannot be a category.
         return isinstance(asked, Categorical) and bool(self.is_empty.any())
 
-    def read(self, table: Table, unseen: list[str]) -> dict[int, Array]:
-        cells = {}
-        for j in table.labels_in(self.start, self.stop):
-            text = next((x for x in table.labels[j] if isinstance(x, str)), None)
-            if text is not None and self.is_empty[j - self.start]:
-                cells[j] = np.full(table.shape[0], np.nan)
-                unseen.append(f"{text!r} in column {table.names[j]!r}")
-            else:
-                cells[j] = table.parse(j)
-        return cells
+    def has_values(self, column: int) -> bool:
+        return not self.is_empty[column - self.start]
+
+    def _parse(self, table: Table, column: int, report: Report) -> Array:
+        text = next((x for x in table.labels[column] if isinstance(x, str)), None)
+        if text is None or self.has_values(column):
+            return table.parse(column)
+        report.unseen.append(f"{text!r} in column {table.names[column]!r}")
+        return np.full(table.shape[0], np.nan)
 
     def samples(self, values: Array, context: SampleContext) -> Array:
         """Keep to the training range; in a frame, to zeros and whole numbers too."""
@@ -106,7 +106,7 @@ def count_values(table: Table) -> Array:
         x = as_dense(read_rows(table.numbers, rows)).astype(np.float64)
         counts += np.sum([x == x, x == np.rint(x), x == 0, x > 0], axis=1)
     for j, labels in table.labels.items():
-        counts[:, j] *= any(label is not None for label in labels)
+        counts[:, j] = sum(label is not None for label in labels), 0, 0, 0
     return counts
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._utils.typing import Array, Matrix
 from ...units import Categorical, Unit
+from ..report import Report
 from ..table import Table, as_dense, block_slices, read_rows
 from .base import Candidate, Codec, Summary
 
@@ -33,7 +34,9 @@ class OneHot(Codec):
         return 2 * n_hot - table.shape[0]
 
     @classmethod
-    def learn(cls, candidate: Candidate, summary: Summary) -> Self | None:
+    def learn(
+        cls, candidate: Candidate, summary: Summary, report: Report
+    ) -> Self | None:
         first, last = candidate.columns[0], candidate.columns[-1]
         return cls(first, last + 1) if summary.parts[candidate] > 0 else None
 

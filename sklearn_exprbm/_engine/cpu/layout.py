@@ -2,7 +2,9 @@
 
 import math
 import os
+from collections.abc import Sequence
 from copy import copy
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,6 +25,7 @@ _NOISE = "visible_noise_variance"  # the kernels learn its logarithm
 _CACHE_LINE = 64
 _MAX_UNITS = 2**31 - 2 * PANEL  # the kernels and BLAS count units in 32 bits
 _BYTES_PER_WEIGHT = 40  # weights, statistics and two moments, packed and unpacked
+_KEPT_BYTES_PER_WEIGHT = 20  # those of them that a fitted layer holds
 
 
 def check_size(n_visible: int, n_hidden: int) -> None:
@@ -37,6 +40,20 @@ def check_size(n_visible: int, n_hidden: int) -> None:
         raise MemoryError(
             f"{shape} needs about {needed / 1e9:,.1f} GB to train, and there are "
             f"{_physical_memory() / 1e9:,.1f} GB. Use fewer columns or components."
+        )
+
+
+def check_stack_size(sizes: Sequence[int]) -> None:
+    """Refuse layers of these sizes if their RBMs could not all be kept."""
+    for n_visible, n_hidden in set(pairwise(sizes)):
+        check_size(n_visible, n_hidden)
+    counts = [n_visible * n_hidden for n_visible, n_hidden in pairwise(sizes)]
+    working = (_BYTES_PER_WEIGHT - _KEPT_BYTES_PER_WEIGHT) * max(counts, default=0)
+    if (needed := _KEPT_BYTES_PER_WEIGHT * sum(counts) + working) > _physical_memory():
+        raise MemoryError(
+            f"A stack with {sum(counts):,} weights needs about {needed / 1e9:,.1f} GB "
+            f"to train, and there are {_physical_memory() / 1e9:,.1f} GB. Use fewer or "
+            "smaller layers."
         )
 
 

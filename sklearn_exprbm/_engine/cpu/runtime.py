@@ -1,19 +1,23 @@
 """What is chosen at run time: a build of the engine, and a number of threads."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 from types import ModuleType
 
+import joblib
 from threadpoolctl import ThreadpoolController
 
 _SWITCH = "SKLEARN_EXPRBM_ISA"
 _PACKAGE = "sklearn_exprbm._engine.compiled"
-_MAX_BLAS_CALLERS = 64  # what SciPy's OpenBLAS is built for
+_MAX_BLAS_CALLERS = 24 if sys.platform == "win32" else 64  # in SciPy's OpenBLAS
+_FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
 _MIN_WORK_PER_THREAD = 4000  # vector multiplications between two barriers
 
 
@@ -52,7 +56,18 @@ class _Process:
         self.blas_lock = threading.Lock()
 
 
-_process = _Process(is_forked=False)
+def _was_forked() -> bool:
+    """Tell whether this process was forked before the import, which Linux alone shows.
+
+    Its parent may have run OpenMP through another library, such as PyTorch.
+    """
+    if sys.platform != "linux" or not (stat := Path("/proc/self/stat")).exists():
+        return False
+    flags = stat.read_bytes().rpartition(b")")[2].split()[6]  # a name may hold spaces
+    return bool(int(flags) & _FORKED_WITHOUT_EXEC)
+
+
+_process = _Process(_was_forked())
 
 
 def _after_fork() -> None:
@@ -71,9 +86,17 @@ def count_threads(requested: int | None, work: float = float("inf")) -> int:
     if requested is None:
         useful = work / kernels().VECTOR_LANES / _MIN_WORK_PER_THREAD
         requested = int(min(kernels().max_threads(), useful))
+        if not os.environ.get("OMP_NUM_THREADS"):
+            requested = min(requested, _count_cpus())
     if kernels().USES_BLAS:
         requested = min(requested, _MAX_BLAS_CALLERS)
     return max(requested, 1)
+
+
+@cache
+def _count_cpus() -> int:
+    """Count them within a container's quota, which OpenMP ignores."""
+    return joblib.cpu_count()
 
 
 @cache
@@ -91,10 +114,16 @@ def allow_threads(n_threads: int) -> Iterator[None]:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread, for one Python thread at a time.
+    """Ask that BLAS stay on the thread that calls it, for one Python thread at a time.
 
-    The limit is process-wide, and threadpoolctl lets only the thread that set it lift
-    it, so holders cannot overlap.
+    OpenBLAS with its own threads has one limit for the process, so holders that
+    overlapped would restore each other's. Other libraries have a limit for each thread,
+    and are serial inside an OpenMP region anyway. From version 3.8, threadpoolctl sets
+    no limit while another thread of the program holds one, and that limit then applies.
     """
-    with _process.blas_lock, _pools("blas").limit(limits=1):
+    # A plain limit of one would also stop the engine's threads if OpenBLAS uses OpenMP.
+    with (
+        _process.blas_lock,
+        _pools("blas").limit(limits="sequential_blas_under_openmp"),
+    ):
         yield

@@ -1,7 +1,10 @@
 """All that is particular to CUDA: finding a card, and replaying work on it."""
 
+import gc
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 
 import torch
 
@@ -31,19 +34,41 @@ def free_bytes(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] + cached
 
 
-def run_and_capture(step: Step, generator: torch.Generator) -> Step:
+def new_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Keep an old graph from being destroyed, which would invalidate a capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def run_and_capture(
+    step: Step, generator: torch.Generator, stream: torch.cuda.Stream
+) -> Step:
     """Take a step, and give a function that takes another with one launch.
 
     The step must keep its state in tensors that it changes in place.
     """
     with _capture_lock, torch.cuda.device(generator.device):
-        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        graph = torch.cuda.CUDAGraph()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             step()  # libraries set themselves up, which they cannot do in a capture
         torch.cuda.current_stream().wait_stream(stream)
-        graph.register_generator_state(generator)
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+        if torch.__version__ < (2, 14):  # later versions register it when it is used
+            graph.register_generator_state(generator)
+        with (
+            _without_garbage_collection(),
+            torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"),
+        ):
             step()  # is recorded, and does not run
     return graph.replay
 
@@ -56,13 +81,20 @@ class Graphs:
         self._seen: set[Hashable] = set()
         self._replays: dict[Hashable, Step] = {}
 
+    @cached_property
+    def _stream(self) -> torch.cuda.Stream:
+        """All captures share it, since each stream keeps a cuBLAS workspace."""
+        return new_stream(self._generator.device)
+
     def run(self, step: Callable[..., object], *shape: Hashable) -> None:
         """Call ``step(*shape)``, whose arguments must fix all its launches."""
         key = (step.__name__, *shape)
         if key in self._replays:
             self._replays[key]()
         elif key in self._seen:
-            self._replays[key] = run_and_capture(lambda: step(*shape), self._generator)
+            self._replays[key] = run_and_capture(
+                lambda: step(*shape), self._generator, self._stream
+            )
         else:
             self._seen.add(key)
             step(*shape)

@@ -92,6 +92,12 @@ def _count(inputs: Tensor, marks: Tensor, totals: Tensor) -> Tensor:
     )
 
 
+def _affine(bias: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+    """Multiply in ``float32``. A caller's autocast leaves alone a call with ``out``."""
+    out = rows.new_empty(len(rows), weights.shape[1])
+    return torch.addmm(bias, rows, weights, out=out)
+
+
 class Network:
     """A model as tensors. Visible states ``u`` are values over their noise variance."""
 
@@ -117,10 +123,10 @@ class Network:
         return u.div_(self.noise_variance) if self._has_noise else u
 
     def hidden_inputs(self, u: Tensor) -> Tensor:
-        return torch.addmm(self.hidden_bias, u, self.weights)
+        return _affine(self.hidden_bias, u, self.weights)
 
     def visible_inputs(self, h: Tensor) -> Tensor:
-        return torch.addmm(self.visible_bias, h, self.weights.T)
+        return _affine(self.visible_bias, h, self.weights.T)
 
     def sample_hidden(self, inputs: Tensor) -> Tensor:
         return self.hidden.sample(inputs, Draw(self._generator, inputs))

@@ -1,8 +1,10 @@
 """device="cuda" through the estimators. `tests/engine` checks its arithmetic."""
 
+import gc
 import pickle
 import subprocess
 import sys
+from unittest.mock import MagicMock
 
 import numpy as np
 import pandas as pd
@@ -179,3 +181,34 @@ def test_a_classifier_needs_the_gpu_for_pre_training_alone(digits, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     X = np.where(np.arange(64) == 5, np.nan, digits)
     assert net.score(X, y) > 0.8
+
+
+@needs_torch
+def test_a_callers_autocast_changes_nothing(digits, monkeypatch):
+    import torch
+
+    use_cpu_tensors(monkeypatch)
+    expected = rbm().fit_transform(digits)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert_array_equal(rbm().fit_transform(digits), expected)
+
+
+@needs_torch
+@pytest.mark.parametrize(("version", "n_registered"), [("2.13.0", 2), ("2.14.0", 0)])
+def test_captures_share_a_stream_and_collect_no_garbage(
+    monkeypatch, version, n_registered
+):
+    import torch
+
+    from sklearn_exprbm._engine.gpu import cuda
+
+    card, collects = MagicMock(), []
+    monkeypatch.setattr(torch, "cuda", card)
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)(version))
+    graphs = cuda.Graphs(torch.Generator())
+    for size in (1, 1, 2, 2):
+        graphs.run(lambda size: collects.append(gc.isenabled()), size)
+    assert collects == [True, True, False] * 2  # a plain step, a warm-up, the capture
+    assert gc.isenabled()
+    assert card.Stream.call_count == 1
+    assert card.CUDAGraph().register_generator_state.call_count == n_registered

@@ -1,0 +1,64 @@
+"""Levels that are dates, intervals or decimals, saved as plain data.
+
+skops cannot load these types, and pandas's own pickles may not outlast its version.
+"""
+
+import datetime
+from collections.abc import Callable
+from decimal import Decimal
+from importlib import import_module
+from typing import Any
+
+_TAG = "_type"
+
+
+def _timestamp(text: str, unit: str, zone: str | None) -> Any:
+    value = _pandas("Timestamp")(text).as_unit(unit)
+    return value.tz_convert(zone) if zone else value
+
+
+def _pandas(name: str) -> Callable[..., Any]:
+    return lambda *fields: getattr(import_module("pandas"), name)(*fields)
+
+
+def _zone(value: Any) -> str | None:
+    """Give the name of a time zone, from zoneinfo or pytz. An offset has none."""
+    return getattr(value.tzinfo, "key", getattr(value.tzinfo, "zone", None))
+
+
+# For each type, how to take a value apart and how to put it together.
+_TYPES: dict[tuple[str, str], tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
+    ("pandas", "Timestamp"): (lambda x: [x.isoformat(), x.unit, _zone(x)], _timestamp),
+    ("pandas", "Timedelta"): (
+        lambda x: [x.isoformat(), x.unit],
+        lambda text, unit: _pandas("Timedelta")(text).as_unit(unit),
+    ),
+    ("pandas", "Period"): (lambda x: [str(x), x.freqstr], _pandas("Period")),
+    ("pandas", "Interval"): (
+        lambda x: [x.left, x.right, x.closed],
+        _pandas("Interval"),
+    ),
+    ("decimal", "Decimal"): (lambda x: [str(x)], Decimal),
+    ("datetime", "date"): (lambda x: [str(x)], datetime.date.fromisoformat),
+    ("datetime", "time"): (lambda x: [str(x)], datetime.time.fromisoformat),
+    ("datetime", "datetime"): (lambda x: [str(x)], datetime.datetime.fromisoformat),
+}
+
+
+def to_plain(value: Any) -> Any:
+    key = (type(value).__module__.partition(".")[0], type(value).__name__)
+    if key in _TYPES:
+        return {_TAG: key, "fields": to_plain(_TYPES[key][0](value))}
+    return _map(to_plain, value)
+
+
+def from_plain(value: Any) -> Any:
+    if isinstance(value, dict) and _TAG in value:
+        return _TYPES[value[_TAG]][1](*from_plain(value["fields"]))
+    return _map(from_plain, value)
+
+
+def _map(convert: Callable[[Any], Any], value: Any) -> Any:
+    if type(value) is dict:
+        return {key: convert(part) for key, part in value.items()}
+    return type(value)(map(convert, value)) if type(value) in (list, tuple) else value
