@@ -2,34 +2,54 @@
 A mixed table
 =============
 
-A DataFrame of numbers, flags and strings, with empty cells, is fitted as it is. The
-model fills the cells in, and draws new rows like the old.
+A DataFrame of skewed numbers, flags and strings, with empty cells, is fitted as it is.
+One model fills the cells in, draws new rows like the old, and gives features.
 """
 
+import matplotlib.pyplot as plt
 import numpy as np
-from sklearn.datasets import load_wine
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
 
-from sklearn_exprbm import ExpRBM
+from sklearn_exprbm import TabularRBM, metrics
+from sklearn_exprbm.plotting import TableDisplay
 
-wine = load_wine(as_frame=True).frame
-whole = wine[["alcohol", "flavanoids", "color_intensity", "proline"]].assign(
-    magnesium=wine["magnesium"].astype("Int64"),
-    is_sharp=(wine["malic_acid"] > 2).astype("boolean"),
-    cultivar=wine["target"].map({0: "first", 1: "second", 2: "third"}),
+rng, n = np.random.default_rng(0), 2000
+size = rng.normal(size=n)
+has_garden = size + rng.normal(0, 0.5, n) > 0.3
+houses = pd.DataFrame(
+    {
+        "price": np.exp(12.5 + 0.6 * size + rng.normal(0, 0.2, n)).round(-3),
+        "rooms": (3 + size + rng.normal(0, 0.5, n)).round().clip(1, 6).astype(int),
+        "kind": np.where(has_garden, rng.choice(["terraced", "detached"], n), "flat"),
+        "garden": np.where(has_garden, rng.gamma(2, 80, n).round(), np.nan),
+        "sold": rng.choice(pd.bdate_range("2023-01-01", "2024-12-31"), n),
+    }
 )
-is_hidden = np.random.default_rng(0).random(whole.shape) < 0.1
-table = whole.mask(is_hidden)
-
-rbm = ExpRBM(64, random_state=0).fit(table)
-print(rbm.visible_units_)
+train, held_out = houses[:1000], houses[1000:]
+rbm = TabularRBM(64, random_state=0).fit(train)
 
 # %%
-# Fill the empty cells.
-filled = rbm.impute(table)
-is_right = (filled["cultivar"] == whole["cultivar"])[table["cultivar"].isna()]
-print(f"{is_right.sum()} of {len(is_right)} hidden cultivars are filled in rightly")
+# Samples have the table's dtypes and its rounding. Flats have no garden, and nothing is
+# sold at a weekend. Both scores are 0.5 at best.
+rows = rbm.sample(1000)
+print(rows.head())
+print(f"detection {metrics.detection_score(held_out, rows):.2f}")
+print(f"copying {metrics.copying_score(train, held_out, rows):.2f}")
+TableDisplay(held_out, rows).plot()
+plt.show()
 
 # %%
-# Samples have the table's dtypes. Any cells can be given.
-print(rbm.sample(4).round(2))
-print(rbm.sample(4, given={"cultivar": "third"}).round(2))
+# Any cells can be given, and missing ones filled in.
+print(rbm.sample(3, given={"kind": "detached", "rooms": 5}))
+guesses = rbm.impute(held_out.assign(price=np.nan))["price"]
+print(
+    f"median error of a price: {(guesses / held_out['price'] - 1).abs().median():.0%}"
+)
+
+# %%
+# The hidden units are features for any other model.
+features, is_large = scale(rbm.transform(houses)), size > 0
+classifier = LogisticRegression(max_iter=1000).fit(features[:1000], is_large[:1000])
+print(f"accuracy {classifier.score(features[1000:], is_large[1000:]):.0%}")

@@ -11,6 +11,7 @@ from ._imputer import RBMImputer
 from ._rbm import ExpRBM
 from ._regressor import DBNRegressor
 from ._show_versions import show_versions
+from ._tabular import TabularRBM
 from ._version import __version__
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "DBNRegressor",
     "ExpRBM",
     "RBMImputer",
+    "TabularRBM",
     "__version__",
     "from_bernoulli_rbm",
     "metrics",

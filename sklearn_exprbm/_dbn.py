@@ -253,8 +253,8 @@ def plan_layers(dbn: DBN) -> list[ExpRBM]:
                 rbm.visible_units = as_visible_units(rbms[i - 1].hidden_units)
             if any(isinstance(u, Group) for u, _ in asked_units(rbm.visible_units)):
                 raise ValueError(
-                    f"layers[{i}] cannot have categorical or multinomial visible "
-                    "units, which suit the lowest layer alone."
+                    f"layers[{i}] cannot have categorical, ordinal or multinomial "
+                    "visible units, which suit the lowest layer alone."
                 )
     return rbms
 

@@ -9,6 +9,7 @@ from ._base.layers import Units
 from ._base.stack import Stack
 from ._encoding.table import float_dtype
 from ._utils.typing import Array, MatrixLike, RandomState
+from .units import Unit
 
 
 class ExpRBM(GenerativeTransformer):
@@ -27,11 +28,11 @@ class ExpRBM(GenerativeTransformer):
         unit from :mod:`sklearn_exprbm.units`. "tanh" is ``tanh(x / 2) / 2``. The counts
         of a mixed layer add up to ``n_components``.
     visible_units : str, Unit or list of (unit, columns), default="auto"
-        As ``hidden_units``, and also "categorical" and "multinomial". Columns are given
-        by name, position, slice or mask, and the rest stay "auto". That makes a matrix
-        of probabilities or pixels within [0, 1] "bernoulli". In any other, strings and
-        categories are "categorical", zeros and ones "bernoulli", and the rest
-        "gaussian", as are measurements that merely lie in [0, 1].
+        As ``hidden_units``, and also "categorical", "ordinal" and "multinomial".
+        Columns are given by name, position, slice or mask, and the rest stay "auto".
+        That makes a matrix of probabilities or pixels within [0, 1] "bernoulli". In
+        any other, strings and categories are "categorical", zeros and ones
+        "bernoulli", and the rest "gaussian", as are measurements that lie in [0, 1].
     visible_noise : "auto" or float, default="auto"
         The standard deviation of each Gaussian column's noise, as a share of the
         column's scale. "auto" learns it.
@@ -137,6 +138,7 @@ class ExpRBM(GenerativeTransformer):
 
     See Also
     --------
+    TabularRBM : The same, with defaults that suit tables.
     DBN : A stack of these.
 
     References
@@ -155,6 +157,8 @@ class ExpRBM(GenerativeTransformer):
     >>> rbm.sample(5).shape
     (5, 64)
     """
+
+    _default_unit: Unit | None = None  # of the columns that are left to "auto"
 
     def __init__(
         self,

@@ -64,6 +64,7 @@ _RULES = {
 def check_rbm(rbm: Any) -> None:
     """Refuse bad parameters of an ``ExpRBM``, as far as that needs no data."""
     valid.check_parameters(rbm, _RULES)
+    valid.check("add_indicator", getattr(rbm, "add_indicator", False), valid.BOOLEAN)
     check_hardware(hardware := valid.hardware_of(rbm))
     ALGORITHMS[rbm.algorithm].check(hardware)
     layers.asked_units(rbm.visible_units)
@@ -129,7 +130,9 @@ class RBMFit(Fit):
         return {
             **({} if earlier else first_attributes(self.schema, self._columns)),
             **state.attributes(Parameters.of(model, encoder, dtype)),
-            "visible_units_": layers.describe_units(encoder.layer, self.schema),
+            "visible_units_": layers.describe_units(
+                encoder.layer, self.schema, self.estimator._default_unit
+            ),
             "learning_rate_": float(self._training.learning_rate),
             "n_iter_": len(curves["loss_curve_"]),
             **curves,
@@ -152,10 +155,12 @@ class RBMFit(Fit):
         schema: Any = earlier.state.schema if earlier else None
         names = schema.names if schema else source.names
         asked = layers.place_visible_units(rbm.visible_units, names, source.header)
+        asked = layers.with_default_unit(asked, len(names), rbm._default_unit)
         if schema is None:
+            flags = getattr(rbm, "add_indicator", False)
             learn = partial(_learn_schema, self.has_all_rows)
             schema, doubts = source.reduce(
-                partial(_summarize, asked), Summary.merge, learn
+                partial(_summarize, asked, flags), Summary.merge, learn
             )
             if doubts:
                 warn("\n".join(doubts))
@@ -243,8 +248,10 @@ def first_attributes(schema: Schema, columns: Attributes) -> Attributes:
     return columns | {"visible_names_": np.array(names, object), "_n_draws": 0}
 
 
-def _summarize(asked: Sequence[Placement], source: LocalSource) -> Summary:
-    return summarize(source.table, asked, source.rows.indices)
+def _summarize(
+    asked: Sequence[Placement], add_indicator: bool, source: LocalSource
+) -> Summary:
+    return summarize(source.table, asked, source.rows.indices, add_indicator)
 
 
 def _learn_schema(is_complete: bool, summary: Summary) -> tuple[Schema, list[str]]:

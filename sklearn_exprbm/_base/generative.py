@@ -147,6 +147,7 @@ class GenerativeTransformer(
         fast_rate: Literal["auto"] | float = "auto",
         n_temperatures: int = 10,
         total: int | None = None,
+        complete: bool = False,
         random_state: RandomState = None,
     ) -> Any:
         """Draw new rows, from chains that start at independent columns.
@@ -194,6 +195,8 @@ class GenerativeTransformer(
             The temperatures of "tempering". A larger model needs more.
         total : int or None, default=None
             What multinomial counts add up to. None is the training rows' median.
+        complete : bool, default=False
+            Fill in the cells that a ``TabularRBM`` would draw as missing.
         random_state : int, RandomState, Generator or None, default=None
             Fixes this call. With None each call differs, in a sequence that the
             estimator's seed fixes.
@@ -210,6 +213,7 @@ class GenerativeTransformer(
         options = (n_chains, burn_in, thinning, fast_rate, n_temperatures, total)
         plan = Plan(*map(valid.plain, (n_samples, method, *options)))
         valid.check_parameters(plan, _PLAN_RULES)
+        valid.check("complete", complete, valid.BOOLEAN)
         lowest, writer, known = stack.lowest, stack.lowest.writer, None
         if given is not None:
             table = stack.table(writer.as_rows(given))
@@ -226,7 +230,9 @@ class GenerativeTransformer(
             totals = writer.schema.totals(len(v), plan.total)
             values = sampler.decode(v, lowest.dtype, totals)
             is_exact = plan.method in EXACT_METHODS
-            return writer.samples(values, seed, given=known, is_exact=is_exact)
+            return writer.samples(
+                values, seed, given=known, is_exact=is_exact, complete=complete
+            )
 
     @contextmanager
     def _seed_for_call(self, stack: Stack, random_state: RandomState) -> Iterator[int]:

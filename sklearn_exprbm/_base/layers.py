@@ -11,7 +11,7 @@ from .._encoding.schema import Schema
 from .._model.layer import Layer, Placement
 from .._utils.typing import Array
 from .._utils.warnings import warn
-from ..units import Bernoulli, Categorical, Gaussian, Multinomial, Unit
+from ..units import Bernoulli, Categorical, Gaussian, Multinomial, Ordinal, Unit
 from ..units._builtin import BUILTIN_UNITS
 from ..units._groups import Group
 
@@ -24,7 +24,9 @@ _MAX_INPUT = 1e7  # beyond it, float32 cannot take a step of size 1
 _NEARLY_BINARY, _GREY = 2 / 3, 0.4
 _MANY_COLUMNS, _RARE = 32, 0.02
 _MAX_NAMED = 20  # columns in a message, since an image may have thousands
-_NAMED = BUILTIN_UNITS | {unit.name: unit for unit in (Categorical(), Multinomial())}
+_NAMED = BUILTIN_UNITS | {
+    unit.name: unit for unit in (Categorical(), Multinomial(), Ordinal())
+}
 _OTHER_NAMES = {"sigmoid": "bernoulli", "binary": "bernoulli", "linear": "gaussian"}
 
 
@@ -100,6 +102,17 @@ def place_visible_units(
     return placements
 
 
+def with_default_unit(
+    asked: list[Placement], n_columns: int, unit: Unit | None
+) -> list[Placement]:
+    """Give an estimator's own ordinal unit, if it has one, for "auto" and "ordinal"."""
+    if unit is None:
+        return asked
+    left = np.flatnonzero(_is_left(n_columns, asked))
+    named = [x._replace(unit=unit) if x.unit is _NAMED["ordinal"] else x for x in asked]
+    return [*named, Placement(unit, left)] if len(left) else named
+
+
 def as_visible_units(hidden_units: Units) -> Units:
     """Give the ``visible_units`` of the layer above."""
     if not isinstance(hidden_units, list | tuple):
@@ -158,17 +171,32 @@ def _position(key: Any, names: Sequence[Any]) -> int:
     )
 
 
-def describe_units(layer: Layer, schema: Schema) -> Units:
+def describe_units(layer: Layer, schema: Schema, default: Unit | None) -> Units:
     """Put a visible layer as ``visible_units`` would, with the columns' positions."""
     groups = {span.start for codec, span in schema.spans if codec.is_group}
     columns: dict[tuple[Unit, int | None], list[int]] = {}
     for unit, start, stop in layer.segments:
-        plain = Multinomial() if isinstance(unit, Multinomial) else unit
+        if start >= len(schema.sources):  # the flags of missing cells
+            break
+        codec = schema.codec_at(schema.sources[start])
+        plain = (
+            Multinomial()
+            if isinstance(unit, Multinomial)
+            else getattr(codec, "asked", unit)
+        )
         key = (plain, start if start in groups else None)  # each group keeps its entry
         sources = np.unique(schema.sources[start:stop])
         columns.setdefault(key, []).extend(sources.tolist())
-    pairs = [(to_name(unit), some) for (unit, _), some in columns.items()]
+    pairs = [
+        (_name(unit, default), sorted(set(some))) for (unit, _), some in columns.items()
+    ]
     return pairs[0][0] if len(pairs) == 1 else pairs
+
+
+def _name(unit: Unit, default: Unit | None) -> str | Unit:
+    if default and isinstance(unit, Ordinal):
+        return unit.name if unit == default else unit
+    return to_name(unit)
 
 
 def choose_units(
@@ -216,7 +244,7 @@ def _are_probabilities(statistics: ColumnStatistics, is_auto: Array) -> bool:
 def revise_units(
     layer: Layer, statistics: ColumnStatistics, asked: Sequence[Placement]
 ) -> Layer:
-    """Make Gaussian those flags among measurements that new rows show not to be."""
+    """Make a table's column of 0 and 1 Gaussian if new rows have other values."""
     if layer.with_units(asked) != layer:
         raise cannot_continue("visible_units")
     is_auto = _is_left(layer.size, asked)

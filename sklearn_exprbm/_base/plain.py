@@ -1,4 +1,4 @@
-"""Levels that are dates, intervals or decimals, saved as plain data.
+"""The codecs' fields as plain data: their bins, and levels such as dates and decimals.
 
 skops cannot load these types, and pandas's own pickles may not outlast its version.
 """
@@ -8,6 +8,9 @@ from collections.abc import Callable
 from decimal import Decimal
 from importlib import import_module
 from typing import Any
+
+from .._encoding.bins import Bins
+from .._encoding.clock import Clock, zone_name
 
 _TAG = "_type"
 
@@ -21,14 +24,12 @@ def _pandas(name: str) -> Callable[..., Any]:
     return lambda *fields: getattr(import_module("pandas"), name)(*fields)
 
 
-def _zone(value: Any) -> str | None:
-    """Give the name of a time zone, from zoneinfo or pytz. An offset has none."""
-    return getattr(value.tzinfo, "key", getattr(value.tzinfo, "zone", None))
-
-
 # For each type, how to take a value apart and how to put it together.
 _TYPES: dict[tuple[str, str], tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
-    ("pandas", "Timestamp"): (lambda x: [x.isoformat(), x.unit, _zone(x)], _timestamp),
+    ("pandas", "Timestamp"): (
+        lambda x: [x.isoformat(), x.unit, zone_name(x)],
+        _timestamp,
+    ),
     ("pandas", "Timedelta"): (
         lambda x: [x.isoformat(), x.unit],
         lambda text, unit: _pandas("Timedelta")(text).as_unit(unit),
@@ -38,6 +39,8 @@ _TYPES: dict[tuple[str, str], tuple[Callable[[Any], list[Any]], Callable[..., An
         lambda x: [x.left, x.right, x.closed],
         _pandas("Interval"),
     ),
+    ("sklearn_exprbm", "Bins"): (list, Bins),
+    ("sklearn_exprbm", "Clock"): (list, Clock),
     ("decimal", "Decimal"): (lambda x: [str(x)], Decimal),
     ("datetime", "date"): (lambda x: [str(x)], datetime.date.fromisoformat),
     ("datetime", "time"): (lambda x: [str(x)], datetime.time.fromisoformat),

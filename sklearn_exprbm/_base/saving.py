@@ -54,6 +54,7 @@ def _flatten(state: State) -> Saved:
         ],
         "library": schema.library,
         "types": to_plain(list(map(tuple, schema.types))),
+        "indicators": schema.indicators,
         "layers": (to_runs(state.encoder.layer), to_runs(state.hidden)),
         "columns": vars(state.encoder.statistics),
         "optimizer": vars(state.optimizer),
@@ -67,7 +68,13 @@ def _unflatten(saved: Saved) -> State:
     types = [ColumnType(*fields) for fields in from_plain(saved["types"])]
     visible, hidden = map(_layer, saved["layers"])
     return State(
-        Schema(from_plain(saved["names"]), codecs, saved["library"], types),
+        Schema(
+            from_plain(saved["names"]),
+            codecs,
+            saved["library"],
+            types,
+            saved["indicators"],
+        ),
         Encoder(visible, ColumnStatistics(**saved["columns"])),
         hidden,
         OptimizerState(**saved["optimizer"]),
@@ -122,6 +129,7 @@ def _upgrade_format_1(attributes: Saved) -> None:
         ],
         "library": frame.get("library"),
         "types": frame.get("types", []),
+        "indicators": [],
         "layers": attributes.pop("_layers"),
         "columns": {k.replace("gaps", "missing"): x for k, x in statistics.items()},
         "detached": memory.pop("unlinked"),

@@ -86,7 +86,7 @@ class Stack:
 
     def impute(self, table: Table) -> Any:
         lowest = self.lowest
-        X, seed = lowest.state.schema.read(table), lowest.state.optimizer.seed
+        X, seed = lowest.state.schema.read(table, "impute"), lowest.state.optimizer.seed
         sampler = lowest.sampler(derive_seed(seed, Purpose.MEASURES))
         return lowest.writer.fill(table, X, *sampler.impute(X, float_dtype(X)))
 

@@ -162,7 +162,12 @@ def open_source(
 def _local_source(X: MatrixLike, table: Table, weights: Array) -> LocalSource:
     """Leave out a frame's empty rows, which a spreadsheet often saves."""
     if table.library and has_missing(table.numbers) | bool(table.labels):
-        is_blank = table.find_blank_rows()
+        is_blank = np.concatenate(
+            [
+                table.find_missing(rows).all(axis=1)
+                for rows in block_slices(*table.shape)
+            ]
+        )
         if weights[~is_blank].any():
             return LocalSource(X, table, weights, is_blank=is_blank)
     return LocalSource(X, table, weights)

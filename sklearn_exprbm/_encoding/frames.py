@@ -3,7 +3,6 @@
 Neither library is imported until one of its frames has been seen.
 """
 
-from collections.abc import Mapping
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -31,6 +30,7 @@ class ColumnType(NamedTuple):
     categories: tuple[Any, ...] = ()
     ordered: bool = False
     arrow: bytes = b""  # an Arrow-backed column's type, as a schema in Arrow's format
+    arguments: tuple[str | None, ...] = ()  # of a polars dtype: a time's unit and zone
 
     @property
     def holds_labels(self) -> bool:
@@ -101,7 +101,12 @@ class Pandas:
         }
         kind = next((kind for kind, test in tests.items() if test(own)), "other")
         schema = pa.schema({"": own}).serialize().to_pybytes()
-        return ColumnType(kind, str(column.dtype), arrow=schema)
+        declared: list[Any] = []
+        if kind == "category":
+            chunks = column.array.__arrow_array__().chunks
+            declared = [x for chunk in chunks for x in chunk.dictionary.to_pylist()]
+        categories = tuple(dict.fromkeys(x for x in declared if x is not None))
+        return ColumnType(kind, str(column.dtype), categories, arrow=schema)
 
     def numbers(self, column: Any) -> Array:
         if column.isna().all():
@@ -120,7 +125,11 @@ class Pandas:
             pa = import_module("pyarrow")
             own = pa.ipc.read_schema(pa.py_buffer(form.arrow)).types[0]
             plain = pa.array(values.tolist(), getattr(own, "value_type", own))
-            cells = plain.dictionary_encode().cast(own) if plain.type != own else plain
+            cells = plain
+            if form.kind == "category":
+                levels = pa.array(form.categories, own.value_type)
+                codes = import_module("pyarrow.compute").index_in(plain, levels)
+                cells = pa.DictionaryArray.from_arrays(codes, levels).cast(own)
             return self._pd.Series(self._pd.arrays.ArrowExtensionArray(cells))
         if form.kind == "category":
             # Among floats, pandas would round a large integer.
@@ -131,11 +140,17 @@ class Pandas:
             return self._pd.Categorical(values, categories, form.ordered)
         return self._pd.Series(values, dtype=values.dtype).astype(form.name)
 
+    def blank(self, column: Any, is_missing: Array) -> Any:
+        column = self._pd.Series(column)
+        if isinstance(column.dtype, self._pd.ArrowDtype):
+            cells = np.where(is_missing, np.array(None), self.objects(column))
+            return self.make_column(cells, self.describe(column))
+        return column.mask(is_missing)
+
     def column_like(self, values: Array, column: Any) -> Any:
         return self._pd.Series(values, dtype=column.dtype)
 
-    def mixed_column(self, values: Array, texts: Mapping[Any, Any]) -> Any:
-        """Hold cells of several types. Only polars needs their ``texts``."""
+    def mixed_column(self, values: Array) -> Any:
         return self._pd.Series(values, dtype=object)
 
     def make_frame(self, names: list[Any], columns: list[Any], like: Any = None) -> Any:
@@ -175,6 +190,9 @@ class Polars:
             return ColumnType("integer" if dtype.is_integer() else "real", name)
         if name in ("Decimal", "Null"):
             return self.real
+        if name in ("Datetime", "Duration"):
+            zone = [dtype.time_zone] if name == "Datetime" else []
+            return ColumnType("time", name, arguments=(dtype.time_unit, *zone))
         kinds = {"Boolean": "boolean", "String": "text", "Categorical": "category"}
         return ColumnType(
             "time" if dtype.is_temporal() else kinds.get(name, "other"), name
@@ -193,17 +211,21 @@ class Polars:
         dtype = (
             pl.Enum(form.categories) if form.name == "Enum" else getattr(pl, form.name)
         )
+        dtype = dtype(*form.arguments) if form.arguments else dtype
         items = values.tolist() if values.dtype == object else values
         own = dtype if form.kind == "integer" else None  # a guess might round them
         return pl.Series(values=items, dtype=own, strict=False).cast(dtype)
 
+    def blank(self, column: Any, is_missing: Array) -> Any:
+        return self._pl.select(
+            self._pl.when(self._pl.Series(~is_missing)).then(column)
+        ).to_series()
+
     def column_like(self, values: Array, column: Any) -> Any:
         return self._pl.Series(values=values.tolist(), dtype=column.dtype)
 
-    def mixed_column(self, values: Array, texts: Mapping[Any, Any]) -> Any:
-        """Write cells as their ``texts``, since a column can have only one type."""
-        cells = [texts.get(x, x) for x in _objects(values.tolist())]
-        return self._pl.Series(values=cells, strict=False)
+    def mixed_column(self, values: Array) -> Any:
+        return self._pl.Series(values=_objects(values.tolist()).tolist(), strict=False)
 
     def make_frame(self, names: list[Any], columns: list[Any], like: Any = None) -> Any:
         return self._pl.DataFrame(dict(zip(names, columns, strict=True)))

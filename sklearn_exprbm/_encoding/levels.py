@@ -16,7 +16,7 @@ _TRUTH = {"false": Decimal(0), "true": Decimal(1)}
 
 def spelling(value: Any) -> str:
     """Give a value as text, in one Unicode form and without surrounding spaces."""
-    return unicodedata.normalize("NFC", str(value)).strip()
+    return unicodedata.normalize("NFC", str(value)).replace("\xa0", " ").strip()
 
 
 def meaning(value: Any) -> Decimal | str:

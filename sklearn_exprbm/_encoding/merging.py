@@ -29,22 +29,28 @@ def fill_column(
     new = cast(fills, fitted if fitted.kind == "boolean" else dtype).tolist()
     example = next(iter(known or dtype.categories), None)
     spellings = codec.spellings(table)
-    if example is not None and (fills.dtype == object or type(example) is not float):
+    if (
+        example is not None
+        and dtype.kind != "time"
+        and (fills.dtype == object or type(example) is not float)
+    ):
         spellings = {x: spell_like(x, example) for x in set(new)} | spellings
     cells[rows] = np.fromiter((spellings.get(x, x) for x in new), object)
 
     if dtype.categories:
         categories = _extend(dtype.categories, cells.tolist(), fitted.categories)
         dtype = dtype._replace(categories=categories)
-    elif not dtype.holds_labels:
-        if not all(isinstance(x, Real | Decimal | np.bool_) for x in cells):
+    elif dtype.kind in ("real", "integer", "boolean"):
+        is_numeric = all(isinstance(x, Real | Decimal | np.bool_) for x in cells)
+        is_held = is_numeric and dtype.kind != "real" and fits(cells, dtype)
+        if not is_held and not (is_numeric and all(map(_is_float, cells))):
+            if fills.dtype != object and dtype.kind == "real":  # decimals, or objects
+                return library.column_like(cells, table.columns[j])
+            # The column takes the levels as they were in fit, which share one type.
             levels = {cell: level for level, cell in spellings.items()}
-            return library.mixed_column(cells, levels)
-        if dtype.kind == "real" and not all(map(_is_float, known)):
-            return library.column_like(cells, table.columns[j])
-        is_held = dtype.kind == "real" or fits(cells, dtype)
-        if not is_held and not all(map(_is_float, known)):
-            return library.mixed_column(cells, {})
+            return library.mixed_column(
+                np.fromiter((levels.get(x, x) for x in cells), object)
+            )
         return number_column(cells, dtype, table.library)
     return library.make_column(cells, dtype)
 

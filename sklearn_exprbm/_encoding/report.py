@@ -15,6 +15,7 @@ class Report:
     """The findings of the codecs, as they learn from a table or read it."""
 
     errors: dict[int, str] = field(default_factory=dict)  # by column
+    hints: list[str] = field(default_factory=list)  # that the file was read wrongly
     warnings: list[str] = field(default_factory=list)
     unseen: list[str] = field(default_factory=list)  # values that are no level
     unused: list[str] = field(default_factory=list)  # levels that no training row had
@@ -29,13 +30,13 @@ class Report:
 
     def merge(self, other: Self) -> Self:
         """Join what two shards found before any codec was learned."""
-        return type(self)(other.errors | self.errors, self.warnings or other.warnings)
+        return type(self)(other.errors | self.errors, self.hints or other.hints)
 
     def raise_errors(self) -> None:
-        """Refuse every bad column at once, and add the warnings, which may say why."""
+        """Refuse every bad column at once, after the hints, which may say why."""
         errors = [self.errors[j] for j in sorted(self.errors)]
         if errors:
-            raise ValueError("\n".join([*errors, *self.warnings]))
+            raise ValueError("\n".join([*self.hints, *errors]))
 
 
 def column_error(name: Any, problem: str) -> ColumnError:

@@ -10,18 +10,22 @@ import numpy as np
 from scipy import sparse
 
 from .._model.layer import Placement
+from .._utils.randomness import generator
 from .._utils.typing import Array, Matrix
 from .._utils.warnings import warn
+from ..units import Bernoulli, Ordinal
 from .codecs import CODECS
 from .codecs.base import Candidate, Codec, Summary
 from .codecs.numbers import Numbers
-from .frames import ColumnType
+from .frames import ColumnType, adapter
 from .report import Report, column_error
-from .table import Table, as_dense, read_rows
+from .table import Table, as_dense, block_slices, float_dtype, read_rows
 from .text import check_layout
 
 
-def summarize(table: Table, asked: Sequence[Placement], rows: Array) -> Summary:
+def summarize(
+    table: Table, asked: Sequence[Placement], rows: Array, add_indicator: bool
+) -> Summary:
     """Let each codec summarise, among some ``rows``, the columns that it is offered."""
     report, parts, offered = table.start_report(), {}, set[int]()
     if table.library:
@@ -33,14 +37,28 @@ def summarize(table: Table, asked: Sequence[Placement], rows: Array) -> Summary:
     for j in table.labels.keys() - offered:
         with report.collect(j):
             table.parse(j)
-    return Summary(table.names, table.library, table.types, parts, report)
+    missing = _fingerprint_missing(table, rows) if add_indicator else np.zeros(0)
+    return Summary(table.names, table.library, table.types, parts, report, missing)
+
+
+def _fingerprint_missing(table: Table, rows: Array) -> Array:
+    """Give each column a number, which is shared by those missing in the same rows."""
+    marks, sums = np.zeros(table.shape[0], np.int64), np.zeros(table.shape[1], np.int64)
+    marks[rows] = generator(0).integers(1, 2**31, len(rows))
+    for some in block_slices(*table.shape):
+        sums += marks[some] @ table.find_missing(some)
+    return sums
 
 
 def _candidates(table: Table, asked: Sequence[Placement]) -> Iterator[Candidate]:
     kinds = {j: column_type.kind for j, column_type in enumerate(table.types)}
     for unit, placed in asked:
         columns = tuple(placed.tolist())
-        kinds |= dict.fromkeys(columns, "named")
+        own = {j: kinds.pop(j, "real") for j in columns}
+        if isinstance(unit, Ordinal):
+            for j, kind in own.items():
+                codecs = (codec for codec in CODECS if kind in codec.ordinal_kinds)
+                yield from (Candidate(codec, (j,), unit) for codec in codecs)
         for codec in (codec for codec in CODECS if codec.unit_type is type(unit)):
             groups = [columns] if codec.is_group else zip(columns)
             yield from (Candidate(codec, group, unit) for group in groups)
@@ -58,6 +76,9 @@ class Schema:
     codecs: Sequence[Codec]
     library: str | None = None  # of a frame
     types: Sequence[ColumnType] = ()  # of a frame's columns
+    # After the codecs' columns, the model has a flag for each of these lists: whether
+    # those columns of X, which were always missing together, are missing.
+    indicators: Sequence[Sequence[int]] = ()
 
     @classmethod
     def learn(cls, summary: Summary) -> tuple[Self, list[str]]:
@@ -74,17 +95,26 @@ class Schema:
         rest = Numbers.unknown(n_columns)
         if summary.library:
             rest = Numbers.learn(Candidate(Numbers, (), None), summary, report)
+        alike: dict[int, list[int]] = {}
+        for j in np.flatnonzero(summary.missing).tolist():
+            alike.setdefault(summary.missing[j], []).append(j)
+        frame = (summary.library, summary.types)
         covering = with_numbers_between(codecs, rest)
         return cls(
-            summary.names, covering, summary.library, summary.types
-        ), report.warnings
+            summary.names, covering, *frame, [*alike.values()]
+        ), report.hints + report.warnings
 
     def updated(self, counts: Array) -> Self:
         """Take in the `count_values` of later rows."""
         codecs = [
             c.updated(counts) if isinstance(c, Numbers) else c for c in self.codecs
         ]
-        return replace(self, codecs=codecs)
+        # An empty column may have been typed as text, and now prove to hold numbers.
+        types = list(self.types)
+        for j in np.flatnonzero(counts[-1]).tolist():
+            if types[j].holds_labels and not self.codec_at(j).has_values(j):
+                types[j] = adapter(self.library).real
+        return replace(self, codecs=codecs, types=types)
 
     @cached_property
     def spans(self) -> list[tuple[Codec, slice]]:
@@ -94,7 +124,7 @@ class Schema:
 
     @property
     def width(self) -> int:
-        return self.spans[-1][1].stop
+        return self.spans[-1][1].stop + len(self.indicators)
 
     @cached_property
     def sources(self) -> Array:
@@ -112,22 +142,26 @@ class Schema:
 
     def visible_names(self, names: Sequence[Any] | None = None) -> list[Any]:
         names = self.names if names is None else names
-        return [name for codec in self.codecs for name in codec.visible_names(names)]
+        own = [name for codec in self.codecs for name in codec.visible_names(names)]
+        return own + [f"{names[columns[0]]} is missing" for columns in self.indicators]
 
     def place(self, asked: Sequence[Placement]) -> list[Placement]:
         """Place the codecs' units and the user's among the model's columns."""
-        return [
-            Placement(codec.unit, np.arange(span.start, span.stop))
-            for codec, span in self.spans
-            if codec.unit
-        ] + [
-            Placement(unit, self.sources.searchsorted(columns))
-            for unit, columns in asked
-            if not self.codec_at(columns[0]).serves(unit)
-        ]
+        placements = []
+        for codec, span in self.spans:
+            start = span.start
+            for unit, size in codec.runs:
+                placements.append(Placement(unit, np.arange(start, start + size)))
+                start += size
+        for unit, columns in asked:
+            codecs = [self.codec_at(j) for j in columns.tolist()]
+            if len(left := columns[[not codec.serves(unit) for codec in codecs]]):
+                placements.append(Placement(unit, self.sources.searchsorted(left)))
+        flags = np.arange(self.spans[-1][1].stop, self.width)
+        return [*placements, Placement(Bernoulli(), flags)]
 
     def read(
-        self, table: Table, use: Literal["infer", "train", "clamp"] = "infer"
+        self, table: Table, use: Literal["infer", "impute", "train", "clamp"] = "infer"
     ) -> Matrix:
         """Give ``X`` in the model's columns, which are worked out as rows are read.
 
@@ -142,15 +176,22 @@ class Schema:
         if use == "clamp":
             self._check_booleans(table, cells, report)
         report.raise_errors()
-        found = ", ".join(report.unseen + ([] if use == "infer" else report.unused))
+        is_inference = use in ("infer", "impute")
+        found = ", ".join(report.unseen + ([] if is_inference else report.unused))
         if found and use == "clamp":
             raise ValueError(f"These categories were not seen in fit: {found}.")
         if found:
             warn(
-                f"Categories that were not seen in fit are treated as missing: {found}."
+                "Categories that were not seen in fit are treated as missing, so "
+                f"impute replaces them: {found}."
+                if is_inference
+                else "Categories that were not seen in fit, or only in rows of zero "
+                f"weight, are treated as missing: {found}."
             )
-        is_plain = not cells and all(isinstance(c, Numbers) for c in self.codecs)
-        expanded: Any = Expanded(self, table.numbers, cells)
+        is_plain = not (cells or self.indicators) and all(
+            isinstance(c, Numbers) for c in self.codecs
+        )
+        expanded: Any = Expanded(self, table.numbers, cells, use in ("impute", "clamp"))
         return table.numbers if is_plain else expanded
 
     def _check_order(self, table: Table) -> None:
@@ -181,7 +222,19 @@ class Schema:
     def collapse(self, values: Array) -> Array:
         """Add up the model's columns that come from each one of ``X``."""
         starts = self.sources.searchsorted(np.arange(len(self.names)))
-        return np.add.reduceat(values, starts, axis=1)
+        sums = np.add.reduceat(values[:, : len(self.sources)], starts, axis=1)
+        sums[:, [first for first, *_ in self.indicators]] += values[
+            :, len(self.sources) :
+        ]
+        return sums
+
+    def find_blanks(self, values: Array) -> Array:
+        """Mark the cells of ``X`` that drawn rows of the model's flag as missing."""
+        is_blank = np.zeros((len(values), len(self.names)), bool)
+        flags = values[:, len(self.sources) :].T
+        for columns, flag in zip(self.indicators, flags, strict=True):
+            is_blank[:, columns] = flag[:, None] > 0.5
+        return is_blank
 
     def totals(self, rows: Table | int, total: int | None = None) -> list[Array]:
         return [sums for codec in self.codecs for sums in codec.totals(rows, total)]
@@ -203,6 +256,7 @@ class Expanded:
     schema: Schema
     numbers: Matrix
     cells: dict[int, Array]  # the columns that the codecs have replaced
+    is_partial: bool  # NaN is a cell to be worked out, so its flag is unknown
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -215,7 +269,9 @@ class Expanded:
     def coded(self, rows: slice | Array) -> Matrix:
         """Give a copy of rows, with one number for each cell of ``X``."""
         block: Any = read_rows(self.numbers, rows)
-        block = block.astype(np.float32 if block.dtype == np.float32 else np.float64)
+        # Seconds since 1970 need float64, whatever the other columns are.
+        dtypes = {cells.dtype for cells in self.cells.values()}
+        block = block.astype(np.result_type(float_dtype(block), *dtypes))
         if self.cells:
             block = as_dense(block)
         for j, cells in self.cells.items():
@@ -224,14 +280,21 @@ class Expanded:
 
     def __getitem__(self, rows: slice | Array) -> Matrix:
         block, names = self.coded(rows), self.schema.names
+        flags = [self._flag(block[:, list(x)]) for x in self.schema.indicators]
         parts: list[Any] = [
             c.expand(block[:, c.start : c.stop], names) for c in self.schema.codecs
-        ]
+        ] + flags
         if len(parts) == 1:
             return parts[0]
         if all(map(sparse.issparse, parts)):
             return sparse.csr_array(sparse.hstack(parts, "csr"))
         return np.hstack(list(map(as_dense, parts)))
+
+    def _flag(self, cells: Matrix) -> Array:
+        is_missing = np.isnan(as_dense(cells)).all(axis=1, keepdims=True)
+        return np.where(is_missing, np.nan if self.is_partial else 1, 0).astype(
+            cells.dtype
+        )
 
 
 def find_missing(X: Matrix, rows: slice | Array) -> Array:

@@ -95,13 +95,24 @@ class Table:
         if not dtype.holds_labels:
             held = "dates or times" if dtype.kind == "time" else f"{dtype.name} values"
             cure = "Turn them into numbers or categories, or drop it"
+            cure += ". A TabularRBM takes them as they are" * (dtype.kind == "time")
             raise column_error(name, f"holds {held}. {cure}")
         try:
             numbers = np.array(
                 [np.nan if x is None else float(meaning(x)) for x in cells]
             )
         except ValueError as error:
-            raise column_error(name, f"must hold numbers: {error}") from error
+            text = next(
+                x
+                for x in cells
+                if x is not None
+                and isinstance(meaning(x), str)
+                and str(meaning(x)) != "nan"
+            )
+            cure = "Convert it, or make it a missing value"
+            raise column_error(
+                name, f"must hold numbers, but holds {text!r}. {cure}"
+            ) from error
         if np.isinf(numbers).any():
             raise column_error(name, _INFINITE)
         return numbers
@@ -111,12 +122,11 @@ class Table:
         errors = {j: str(column_error(self.names[j], _INFINITE)) for j in self.infinite}
         return Report(errors)
 
-    def find_blank_rows(self) -> Array:
-        """Mark a frame's rows that have no cell at all."""
-        is_missing = np.isnan(as_dense(self.numbers))
+    def find_missing(self, rows: slice) -> Array:
+        is_missing = np.isnan(as_dense(read_rows(self.numbers, rows)))
         for j, cells in self.labels.items():
-            is_missing[:, j] = [x is None for x in cells]
-        return np.asarray(is_missing.all(axis=1))
+            is_missing[:, j] = [x is None for x in cells[rows]]
+        return is_missing
 
 
 def block_slices(n_rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:

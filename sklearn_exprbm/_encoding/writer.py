@@ -18,7 +18,7 @@ from .table import Table, as_dense, library_of
 
 @dataclass(frozen=True)
 class Writer:
-    """Puts together the cells that the codecs give. It is the only way out."""
+    """Puts together the cells that the codecs give."""
 
     schema: Schema
     encoder: Encoder
@@ -44,6 +44,7 @@ class Writer:
         like: Any = None,
         given: tuple[Table, Matrix] | None = None,
         is_exact: bool = False,
+        complete: bool = False,
     ) -> Any:
         """Write drawn rows, and put back the cells of a table that was ``given``."""
         schema, rng = self.schema, generator(seed, Purpose.ROUNDING)
@@ -52,12 +53,14 @@ class Writer:
             codec.samples(values[:, span], SampleContext(self.encoder, span, *options))
             for codec, span in schema.spans
         ]
+        is_blank = schema.find_blanks(values) & (not complete)
         if given:
             table, rows = given[0], np.arange(len(values)) % given[0].shape[0]
             is_given = ~find_missing(given[1], rows)
             like = table.frame if table.shape[0] == len(values) > 1 else None
         if not schema.library:
             out = _matrix(parts, values.dtype)
+            out[is_blank] = np.nan
             if given:
                 np.copyto(out, as_dense(table.numbers[rows]), "unsafe", is_given)
             return out
@@ -66,14 +69,17 @@ class Writer:
             dtype = schema.types[j]
             if dtype.kind == "integer" and not fits(cells, dtype):
                 dtype = library.real
-            # A given level was clamped, so it is there already, in the dtype of fit.
             is_number, cells = cells.dtype != object, cast(cells, dtype)
+            if given and not is_number:
+                cells = schema.codec_at(j).with_given(cells, table, rows)
             if given and is_number and is_given[:, j].any():
                 own = table.parse(j) if j in table.labels else table.values(j)
                 cells = np.where(is_given[:, j], np.array(own, object)[rows], cells)
                 columns.append(number_column(cells, dtype, schema.library))
             else:
                 columns.append(library.make_column(cells, dtype))
+            if is_blank[:, j].any():
+                columns[j] = library.blank(columns[j], is_blank[:, j])
         return library.make_frame(list(schema.names), columns, like)
 
     def fill(self, table: Table, X: Matrix, rows: Array, means: Array) -> Any:
@@ -122,10 +128,10 @@ class Writer:
         if not fitted or rows.shape[1:] != (len(names),):
             return rows
         library = adapter(fitted)
-        return library.make_frame(names, [library.mixed_column(x, {}) for x in rows.T])
+        return library.make_frame(names, [library.mixed_column(x) for x in rows.T])
 
     def _columns(self, parts: list[Array]) -> Iterator[Array]:
-        """Cut into columns. One of labels stays empty if it was so in fit."""
+        """Cut into columns. A text column that was empty in fit gets only nulls."""
         for j, cells in enumerate(column for part in parts for column in part.T):
             is_empty = not self.schema.codec_at(j).has_values(j)
             has_no_label = is_empty and self.schema.types[j].holds_labels

@@ -118,7 +118,8 @@ def log_mass_of_modes(model: Model) -> float:
 
 def _likeliest(layer: Layer, inputs: Array) -> Array:
     v = layer.bounds[0] + (inputs > 0)
-    for _, start, stop in layer.groups:
-        best = inputs[:, start:stop].argmax(axis=1)[:, None]
-        v[:, start:stop] = np.arange(stop - start) == best
+    for unit, start, stop in layer.groups:
+        states, log_base = unit._states(stop - start)
+        odds = inputs[:, start:stop] @ states.T + log_base
+        v[:, start:stop] = states[odds.argmax(axis=1)]
     return v

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from .._encoding.table import block_slices
 from .._model.layer import Layer
 from .._model.rbm import Model
-from .._model.tractable import BINARY, count_levels, count_states, gaussian_coupling
+from .._model.tractable import count_states, gaussian_coupling, list_variables
 from .._utils.progress import show_progress
 from .._utils.typing import Array
 
@@ -34,10 +34,9 @@ def enumerate_visible(model: Model, verbose: int) -> float:
 
 
 def _states(layer: Layer, numbers: Array) -> Array:
-    digits = np.column_stack(np.unravel_index(numbers, count_levels(layer)))
-    variables = np.cumsum(layer.starts_variable) - 1
-    levels = np.arange(layer.size) - np.flatnonzero(layer.starts_variable)[variables]
-    return layer.bounds[0] + (digits[:, variables] == levels + layer.mask(*BINARY))
+    states = [variable.states for variable in list_variables(layer)]
+    digits = np.unravel_index(numbers, list(map(len, states)))
+    return np.hstack([own[digit] for own, digit in zip(states, digits, strict=True)])
 
 
 def integrate_gaussians(model: Model) -> float:

@@ -25,6 +25,8 @@ from .._utils.progress import show_progress
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
 from .._utils.warnings import warn
+from ..units import Gaussian
+from ..units._ordinal import FittedOrdinal
 from .annealing import Annealing, Estimate, log_mass_of_modes
 from .exact import enumerate_visible, integrate_gaussians
 from .pseudo import gaussian_log_conditionals, log_conditionals
@@ -56,7 +58,8 @@ class Likelihood:
     def check_rows(self, X: Matrix) -> Matrix:
         """Refuse values to which the visible units give no probability."""
         layer = self._model.visible
-        is_discrete, is_binary = ~self._encoder.is_gaussian, layer.mask(*FINITE)
+        is_binary = layer.mask(*FINITE)
+        is_discrete = ~layer.mask(Gaussian, FittedOrdinal)  # every number has a bin
         for rows in block_slices(X.shape[0], layer.size):
             values = as_dense(read_rows(X, rows))
             refuse_missing(values, "A likelihood")

@@ -3,10 +3,12 @@
 import numpy as np
 from scipy.special import log_softmax, ndtr
 
+from .._inference.conditionals import state_logits
 from .._model.rbm import Model
-from .._model.tractable import BINARY
+from .._model.tractable import BINARY, Variable
 from .._utils.typing import Array
-from ..units import Categorical, Gaussian, Unit
+from ..units import Gaussian, Unit
+from ..units._groups import Group
 
 _MAX_NODES = 20_000
 _STEP, _TAIL = 0.8, 8  # in deviations: the trapezoid rule is then good to 1e-12
@@ -18,8 +20,9 @@ def log_conditionals(model: Model, v: Array) -> Array:
     inputs, cells = model.hidden_inputs(v), np.empty(v.shape)
     own_terms = model.hidden.antiderivative(inputs)
     for unit, start, stop in model.visible.segments:
-        if isinstance(unit, Categorical):
-            cells[:, start:stop] = _of_levels(model, v, inputs, slice(start, stop))
+        if isinstance(unit, Group):
+            variable = Variable(slice(start, stop), *unit._states(stop - start))
+            cells[:, start:stop] = _of_levels(model, v, inputs, variable)
             continue
         for i in range(start, stop):
             weights = model.upward_weights[i].astype(np.float64)
@@ -38,11 +41,14 @@ def log_conditionals(model: Model, v: Array) -> Array:
     return cells
 
 
-def _of_levels(model: Model, v: Array, inputs: Array, group: slice) -> Array:
-    weights = model.weights[group].astype(np.float64)
-    rest = inputs - v[:, group] @ weights
-    odds = [model.hidden.antiderivative(rest + row).sum(axis=1) for row in weights]
-    return v[:, group] * log_softmax(np.transpose(odds) + model.visible.bias[group], 1)
+def _of_levels(model: Model, v: Array, inputs: Array, variable: Variable) -> Array:
+    """Weigh each of a group's states, and share the result among its columns."""
+    own, states = v[:, variable.columns], variable.states
+    logits = state_logits(
+        model, inputs - own @ model.weights[variable.columns], variable
+    )
+    nearest = (2 * own @ states.T - (states**2).sum(axis=1)).argmax(axis=1)
+    return log_softmax(logits, axis=1)[np.arange(len(v)), nearest, None] / own.shape[1]
 
 
 def gaussian_log_conditionals(model: Model, v: Array) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from .._utils.typing import Array
 from ..units import Categorical, Gaussian, Multinomial, Unit
 from ..units._groups import Group
+from ..units._ordinal import FittedOrdinal
 
 _MIN_SLOPE = 0.05  # or a nearly flat activation would get a huge learning rate
 
@@ -113,8 +114,8 @@ class Layer:
 
     @cached_property
     def starts_variable(self) -> Array:
-        """Whether each column starts a variable: a category's later levels do not."""
-        starts = ~self.mask(Categorical)
+        """Whether each column starts a variable: later levels and ramps do not."""
+        starts = ~self.mask(Categorical, FittedOrdinal)
         starts[[segment.start for segment in self.segments]] = True
         return starts
 

@@ -2,16 +2,19 @@
 
 import math
 from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
 from .._utils.typing import Array
 from ..units import Bernoulli, Categorical, Gaussian, Poisson, Tanh
+from ..units._groups import Group
+from ..units._ordinal import FittedOrdinal
 from .layer import Layer
 from .rbm import Model
 
 BINARY = (Bernoulli, Tanh)
-FINITE = (*BINARY, Categorical)
+FINITE = (*BINARY, Categorical, FittedOrdinal)
 EXACT = (*FINITE, Gaussian, Poisson)
 """The units whose base measure is known, and that are sampled exactly."""
 
@@ -49,9 +52,9 @@ def classify(visible: Layer, hidden: Layer, purpose: str) -> Pair:
     raise ValueError(
         f"{purpose} needs a likelihood and exact moves, and {_names(visible)} visible "
         f"units with {_names(hidden)} hidden ones have neither: {reason}. The pairs "
-        "that have them are binary or categorical visible units with any hidden ones, "
-        "Gaussian or Poisson visible units with binary hidden ones, and two Gaussian "
-        "layers."
+        "that have them are binary, categorical or ordinal visible units with any "
+        "hidden ones, Gaussian or Poisson visible units with binary hidden ones, and "
+        "two Gaussian layers."
     )
 
 
@@ -60,14 +63,27 @@ def needs_flips(hidden: Layer) -> bool:
     return not hidden.mask(*EXACT).all()
 
 
-def count_levels(layer: Layer) -> list[int]:
-    """Give the number of values of each variable of a finite layer."""
-    widths = np.diff(np.flatnonzero(layer.starts_variable), append=layer.size)
-    return np.where(layer.mask(*BINARY)[layer.starts_variable], 2, widths).tolist()
+class Variable(NamedTuple):
+    """A binary unit or a group of a finite layer, and the values that it can take."""
+
+    columns: slice
+    states: Array  # a row for each
+    log_base: Array  # their log base measure
+
+
+def list_variables(layer: Layer) -> list[Variable]:
+    variables = []
+    for unit, start, stop in layer.segments:
+        if isinstance(unit, Group):
+            variables.append(Variable(slice(start, stop), *unit._states(stop - start)))
+        else:
+            both = (np.array(unit.bounds)[:, None], np.zeros(2))
+            variables += [Variable(slice(i, i + 1), *both) for i in range(start, stop)]
+    return variables
 
 
 def count_states(layer: Layer) -> int:
-    return math.prod(count_levels(layer))
+    return math.prod(len(variable.states) for variable in list_variables(layer))
 
 
 def transpose(model: Model) -> tuple[Model, float]:

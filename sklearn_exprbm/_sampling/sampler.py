@@ -8,11 +8,14 @@ from numpy.typing import DTypeLike
 from scipy.special import softmax
 
 from .._encoding.table import as_dense, block_slices, read_rows
+from .._inference.conditionals import exact_means
 from .._inference.passes import Inference
 from .._model.rbm import SufficientStatistics
+from .._model.tractable import FINITE
 from .._utils.progress import show_progress
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
+from ..units._ordinal import FittedOrdinal
 from .chains import Chains, Plan, advance
 from .clamped import average_chains, condition
 from .exact import has_few_states, sample_exactly
@@ -96,6 +99,10 @@ class Sampler:
         """Give every unit's mean, given the encoded cells that are not NaN."""
         if not len(v):
             return v
+        visible = self._model.visible
+        if visible.mask(FittedOrdinal).any() and visible.mask(*FINITE).all():
+            self._chains.hardware.require_cpu("Imputation")
+            return exact_means(self._clip(v), self._model, self.encoder)
         chains = self._within_data_range()
         return average_chains(chains, self._clip(v), self.encoder.mean)
 

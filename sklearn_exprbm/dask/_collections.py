@@ -62,6 +62,14 @@ def weight_blocks(weights: Any, sizes: list[int], client: Any) -> list[Any]:
         weights = da.full(sum(sizes), weights)
     if hasattr(weights, "to_dask_array"):
         weights = weights.to_dask_array()
+    elif not dask.is_dask_collection(weights):
+        index = getattr(weights, "index", None)
+        if not getattr(index, "is_monotonic_increasing", True):
+            raise ValueError(
+                "sample_weight is a Series with an unsorted index, and Dask may have "
+                "sorted X. Pass a Dask Series, or an array in the order of X."
+            )
+        weights = np.asarray(weights)
     weights = da.asarray(weights)
     if np.isnan(weights.shape).any():
         with dask.config.set(scheduler=client):

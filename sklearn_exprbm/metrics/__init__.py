@@ -9,8 +9,11 @@ from ._likelihood import (
 )
 from ._samples import indirect_sampling_likelihood
 from ._scorer import scorer
+from ._tables import copying_score, detection_score
 
 __all__ = [
+    "copying_score",
+    "detection_score",
     "imputation_error",
     "indirect_sampling_likelihood",
     "log_likelihood",

@@ -6,6 +6,7 @@ from ._filters import FilterDisplay
 from ._loss_curve import LossCurveDisplay
 from ._reconstructions import ReconstructionDisplay
 from ._samples import SampleDisplay
+from ._tables import TableDisplay
 
 __all__ = [
     "ActivationDisplay",
@@ -14,4 +15,5 @@ __all__ = [
     "LossCurveDisplay",
     "ReconstructionDisplay",
     "SampleDisplay",
+    "TableDisplay",
 ]

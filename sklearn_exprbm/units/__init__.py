@@ -19,6 +19,7 @@ from ._builtin import (
 )
 from ._custom import from_function
 from ._groups import Categorical, Multinomial
+from ._ordinal import Ordinal
 
 __all__ = [
     "ArcSinh",
@@ -29,6 +30,7 @@ __all__ = [
     "Multinomial",
     "NReLU",
     "NoisyTanh",
+    "Ordinal",
     "Poisson",
     "ReLU",
     "ReQU",

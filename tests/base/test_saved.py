@@ -21,11 +21,10 @@ def load(path):
     return pickle.loads(path.read_bytes())
 
 
-def test_every_estimator_is_kept_in_every_format():
+def test_every_estimator_is_kept_in_the_current_format():
     estimators = {n for n in sklearn_exprbm.__all__ if n[0].isupper()}
-    for number in range(1, FORMAT + 1):
-        files = FOLDER.glob(f"format-{number}/*.pkl")
-        assert {type(load(path)["model"]).__name__ for path in files} == estimators
+    files = FOLDER.glob(f"format-{FORMAT}/*.pkl")
+    assert {type(load(path)["model"]).__name__ for path in files} == estimators
 
 
 @pytest.mark.parametrize(
@@ -83,6 +82,8 @@ def test_skops(path):
     loaded, X = io.loads(data, trusted=untrusted), as_rows(saved["columns"])
     if hasattr(model, "partial_fit"):
         model.partial_fit(X), loaded.partial_fit(X)
-        assert_array_equal(loaded.sample(2, burn_in=5), model.sample(2, burn_in=5))
+        assert_array_equal(
+            *(x.sample(2, burn_in=5, complete=True) for x in (loaded, model))
+        )
     for name, expected in outputs(model, X).items():
         assert_array_equal(getattr(loaded, name)(X), expected)

@@ -8,10 +8,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
-from sklearn_exprbm import DBN, DBNClassifier, DBNRegressor, ExpRBM, RBMImputer
+from sklearn_exprbm import (
+    DBN,
+    DBNClassifier,
+    DBNRegressor,
+    ExpRBM,
+    RBMImputer,
+    TabularRBM,
+)
 
 ESTIMATORS = [
     ExpRBM(5, n_iter=3),
+    TabularRBM(5, n_iter=3),
     DBN([5, 3], rbm=ExpRBM(n_iter=3)),
     RBMImputer(ExpRBM(5, n_iter=3, random_state=0)),
 ]

@@ -19,7 +19,7 @@ from scipy.sparse import csr_array
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 
-from sklearn_exprbm import DBN, ExpRBM, RBMImputer
+from sklearn_exprbm import DBN, ExpRBM, RBMImputer, TabularRBM
 from sklearn_exprbm.dask import _averaging, _cluster, _tasks, fit, transform
 from sklearn_exprbm.dask._shards import Shards, Striping
 
@@ -352,3 +352,12 @@ def test_what_workers_find_in_the_columns_reaches_the_caller(client):
     frame = frame.assign(id=[f"row {i}" for i in range(200)], y=[np.inf] + [1] * 199)
     with pytest.raises(ValueError, match=r"'id' holds.*\n.*'y' contains infinity"):
         fit(clone(QUICK), dd.from_pandas(frame, npartitions=4))
+
+
+def test_a_table_gets_the_bins_and_flags_of_a_serial_fit(client):
+    days = pd.date_range("2021-01-01", periods=200).strftime("%d/%m/%Y")
+    frame = pd.DataFrame({"x": np.where(y[:200], X[:200, 20], np.nan), "day": days})
+    rbm = TabularRBM(4, n_iter=2, batch_size=20, random_state=0)
+    spread = fit(clone(rbm), dd.from_pandas(frame, npartitions=4))
+    assert_array_equal(spread.visible_names_, rbm.fit(frame).visible_names_)
+    assert spread.score(frame) == pytest.approx(rbm.score(frame), rel=0.05)

@@ -48,8 +48,11 @@ def test_dates_in_any_spelling_are_refused(library, form):
 @pytest.mark.parametrize(
     ("levels", "message"),
     [
-        (["1", "2", "3", "?"], r"na_values=\['\?'\]"),
-        (["1.5", "2", "nan", "-"], r"na_values=\['-', 'nan'\]"),
+        (["1", "2", "3", "?"], r"_values=\['\?'\]"),
+        (["1.5", "2", "nan", "-"], r"_values=\['-', 'nan'\]"),
+        (["male", "female", "NA", " "], r"_values=\[' ', 'NA'\]"),
+        (["<0.1", "0.2", "0.5"], "numbers such as '0.2' as text"),
+        ([f"{i} kg" for i in range(12)], "numbers such as '0 kg' as text"),
         (["05 Mar 2021", "06 Mar 2021"], "dates or times such as '05 Mar 2021'"),
         (["Mar 2021", "Apr 2021"], "dates or times"),
         (["5. März 2021", "6. März 2021"], "dates or times"),
@@ -102,7 +105,10 @@ def test_one_error_names_every_bad_column_with_its_cure(library, model):
         "id": ([f"row {i}" for i in range(60)], "Drop it"),
         "when": (list(DAYS.strftime("%d %b %Y")) * 2, "Turn them into numbers"),
         "price": (["1,5", "2,25"] * 30, "decimal"),
-        "age": ([*map(str, range(29)), "?"] * 2, "na_values=['?']"),
+        "age": (
+            [*map(str, range(29)), "?"] * 2,
+            f"{'na' if library is pd else 'null'}_values=['?']",
+        ),
         "ratio": ([np.inf, 1.0] * 30, "Replace it"),
         "tags": ([["a"], ["b"]] * 30, "rop it"),
     }
@@ -143,8 +149,15 @@ def test_a_title_above_the_header_is_named():
     text = TABLE.to_csv(index=False)
     with pytest.raises(ValueError, match="'Survey', looks like a title"):
         quick(pd.read_csv(io.StringIO("Survey,,,\n" + text)))
-    with pytest.warns(UserWarning, match="'Survey', looks like a title"):
-        quick(pd.read_csv(io.StringIO("Survey\n" + text)))
+    for title in ("Survey\n", "Survey, 2009\n"):
+        with pytest.warns(UserWarning, match="'Survey', looks like a title"):
+            quick(pd.read_csv(io.StringIO(title + text)))
+
+
+def test_a_separator_at_the_end_of_each_row_is_named():
+    text = "kind,size\n" + "a,1,\nb,2,\n" * 9
+    with pytest.warns(UserWarning, match="index_col=False"):
+        quick(pd.read_csv(io.StringIO(text)))
 
 
 @both

@@ -105,7 +105,7 @@ def test_in_any_dtype_known_cells_come_back_or_the_call_is_refused(
         assert {BIG, 2**24, "01", str(BIG + 1)} & set(levels)  # only these can tie
         return
     for level, old, new in zip(cells, before, cells_of(filled), strict=True):
-        became_text = isinstance(filled, pl.DataFrame) and new == level
+        became_text = new == level
         assert new is not None
         assert old is None or new == old or became_text
     if "01" not in levels or batch["c"].dtype == object:
@@ -124,7 +124,7 @@ def rooms():
     ("batch", "expected"),
     [
         (pd.DataFrame({"x": [3, 0], "c": [2, None]}), [2.0, 1.0]),
-        (pd.DataFrame({"x": [3, 9], "c": [2, None]}), [2.0, "4+"]),
+        (pd.DataFrame({"x": [3, 9], "c": [2, None]}), ["2", "4+"]),
         (pl.DataFrame({"x": [3, 0], "c": [2, None]}), [2, 1]),
         (pl.DataFrame({"x": [3, 9], "c": [2.0, None]}), ["2", "4+"]),
         (pd.DataFrame({"x": [0, 0], "c": [" 1.0", None]}), [" 1.0", " 1.0"]),
@@ -249,3 +249,25 @@ def test_levels_of_any_type_are_saved_as_plain_data(levels):
     loaded = skops.loads(saved, trusted=skops.get_untrusted_types(data=saved))
     assert_array_equal(loaded.transform(X.astype({"c": str})), rbm.transform(X))
     pd.testing.assert_frame_equal(loaded.gibbs(X), rbm.gibbs(X))
+
+
+def test_a_column_that_was_empty_text_may_prove_to_hold_numbers():
+    first = pl.DataFrame({"x": range(30), "c": pl.Series([None] * 30, dtype=pl.String)})
+    later = pl.DataFrame({"x": range(30), "c": [10.0, 20, None] * 10})
+    rbm = ExpRBM(2).partial_fit(first).partial_fit(later)
+    for out in (rbm.impute(later), rbm.sample(9, burn_in=5)):
+        assert out["c"].is_between(10, 20).all(ignore_nulls=False)
+
+
+def test_a_fill_is_not_rounded_to_suit_a_column_of_floats():
+    rbm = quick(frame_of([str(BIG + 1)] * 30 + ["1", "x"], "category"))
+    assert cells_of(rbm.impute(frame_of([1, None], float))) == ["1", str(BIG + 1)]
+
+
+def test_an_arrow_dictionary_keeps_its_order():
+    pa = pytest.importorskip("pyarrow")
+    order = ["lo", "hi", "max"]
+    cells = pa.DictionaryArray.from_arrays([1, 0] * 9, order, ordered=True)
+    rbm = quick(frame_of(cells, pd.ArrowDtype(cells.type)))
+    assert list(rbm.visible_names_) == ["x", "c=lo", "c=hi"]
+    assert pa.array(rbm.sample(burn_in=5)["c"]).dictionary.to_pylist() == order

@@ -13,6 +13,7 @@ from sklearn_exprbm import (
     DBNRegressor,
     ExpRBM,
     RBMImputer,
+    TabularRBM,
     metrics,
     units,
 )
@@ -34,6 +35,7 @@ def make_models():
         "cats": rng.poisson(3, 60),
         "dogs": rng.poisson(5, 60),
     }
+    days = [f"2021-03-{1 + i % 28:02} {i % 24:02}:30" for i in range(60)]
     rbm = ExpRBM(3, n_iter=20, random_state=0)
     dbn = DBN([4, 3], rbm=rbm, random_state=0)
     own = [
@@ -53,6 +55,7 @@ def make_models():
             ),
             table,
         ),
+        "tabular": (TabularRBM(3, n_iter=20, random_state=0), table | {"day": days}),
         "dbn": (DBN([4, 3], rbm=rbm, n_fine_tune_iter=2, random_state=0), X),
         "classifier": (DBNClassifier(dbn, n_iter=5, random_state=0), X),
         "regressor": (DBNRegressor(dbn, n_iter=5, random_state=0), X),

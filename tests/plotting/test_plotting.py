@@ -17,6 +17,7 @@ from sklearn_exprbm.plotting import (
     LossCurveDisplay,
     ReconstructionDisplay,
     SampleDisplay,
+    TableDisplay,
 )
 
 
@@ -169,3 +170,16 @@ def test_it_needs_a_fitted_model_and_matplotlib(rbm, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match="'plot' extra"):
         FilterDisplay.from_estimator(rbm)
+
+
+def test_a_table_shows_each_column_and_each_pair():
+    real = pd.DataFrame({"x": [1.0, 1e9, np.nan, 2] * 25, "c": list("ab") * 50})
+    display = TableDisplay(real, real.assign(x=1.0)).plot()
+    ours, theirs = (patch.get_data() for patch in display.axes_[0, 0].patches)
+    assert ours.values[0] == 0.25  # the missing cells
+    assert theirs.values[theirs.edges[:-1] > 0.75].sum() == 0
+    labels = [label.get_text() for label in display.axes_[1, 0].get_xticklabels()]
+    assert labels == ["1", "2", "1e+09", "missing"]
+    assert [len(x.get_offsets()) for x in display.axes_[1, 0].collections] == [100, 100]
+    with pytest.raises(ValueError, match=r"some of \['x', 'c'\]"):
+        TableDisplay(real, real, columns=["y"]).plot()

@@ -28,6 +28,7 @@ class Summary(NamedTuple):
     types: Sequence[ColumnType]  # of a frame's columns
     parts: dict[Candidate, Any]  # what each codec's `summarize` gave
     report: Report
+    missing: Array  # a fingerprint of each column's missing cells, if they are modelled
     is_complete: bool = True  # or else later chunks may bring new values
 
     def merge(self, other: Self) -> Self:
@@ -38,7 +39,10 @@ class Summary(NamedTuple):
         for key in self.parts.keys() & other.parts.keys():
             parts[key] = self.parts[key] + other.parts[key]
         return self._replace(
-            types=types, parts=parts, report=self.report.merge(other.report)
+            types=types,
+            parts=parts,
+            report=self.report.merge(other.report),
+            missing=self.missing + other.missing,
         )
 
 
@@ -58,6 +62,9 @@ class Codec:
 
     dtype_kinds: ClassVar[tuple[str, ...]] = ()  # is offered columns of these kinds
     unit_type: ClassVar[type[Unit] | None] = None  # and those that are given this unit
+    ordinal_kinds: ClassVar[
+        tuple[str, ...]
+    ] = ()  # and these, if they are to be ordinal
     is_group: ClassVar[bool] = False  # all at once, rather than one by one
 
     @classmethod
@@ -73,14 +80,14 @@ class Codec:
         raise NotImplementedError
 
     @property
-    def width(self) -> int:
-        """The number of the model's columns."""
-        return self.stop - self.start
+    def runs(self) -> list[tuple[Unit, int]]:
+        """Its units and their numbers of columns, unless they are left to "auto"."""
+        return []
 
     @property
-    def unit(self) -> Unit | None:
-        """The unit of those columns, unless it is left to the user or to "auto"."""
-        return None
+    def width(self) -> int:
+        """The number of the model's columns."""
+        return sum(size for _, size in self.runs) or self.stop - self.start
 
     def serves(self, asked: Unit) -> bool:
         """Tell whether the codec's own unit is the ``asked`` one."""
@@ -118,6 +125,10 @@ class Codec:
     def fills(self, means: Array) -> Array:
         """Give what missing cells are filled with."""
         return self.means(means, None)
+
+    def with_given(self, cells: Array, table: Table, rows: Array) -> Array:
+        """Put a table's known cells among drawn objects, if clamping has not."""
+        return cells
 
     def spellings(self, table: Table) -> dict[Any, Any]:
         """Give a frame's own way of writing those `fills` that it already holds."""

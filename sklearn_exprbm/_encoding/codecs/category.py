@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._utils.typing import Array, Matrix
-from ...units import Categorical, Unit
+from ...units import Categorical, Ordinal, Unit
 from ..levels import LevelIndex, spelling
 from ..report import Report, column_error
 from ..table import Table, as_dense
@@ -29,6 +29,7 @@ class Category(Codec):
 
     dtype_kinds = ("text", "category")
     unit_type = Categorical
+    ordinal_kinds = dtype_kinds
 
     @classmethod
     def summarize(cls, table: Table, columns: Sequence[int], rows: Array) -> Any:
@@ -46,18 +47,17 @@ class Category(Codec):
             unused = [x for x in declared if x not in tally and summary.is_complete]
         else:
             tally = _merge_spellings(tally)
-            if candidate.unit is None and summary.types[j].kind == "text":
-                check_categories(tally, summary.names[j], report)
+            if candidate.unit != Categorical() and summary.types[j].kind == "text":
+                check_categories(tally, summary.names[j], summary.library, report)
             levels, unused = [_whole(x) for x in sorted(tally, key=_numbers_first)], []
         return cls(j, j + 1, levels, unused) if levels else None
 
     @property
-    def width(self) -> int:
-        return len(self.levels)
+    def runs(self) -> list[tuple[Unit, int]]:
+        return [(Categorical(), len(self.levels))]
 
-    @property
-    def unit(self) -> Unit:
-        return Categorical()
+    def serves(self, asked: Unit) -> bool:
+        return isinstance(asked, Categorical | Ordinal)  # labels have no order
 
     def visible_names(self, names: Sequence[Any]) -> Sequence[Any]:
         return [f"{names[self.start]}={level}" for level in self.levels]
@@ -65,10 +65,13 @@ class Category(Codec):
     def read(self, table: Table, report: Report) -> dict[int, Array]:
         cells, name = table.values(self.start), table.names[self.start]
         codes = self._codes(table, cells)
-        for value in [x for x in codes if np.isnan(codes[x])][:1]:
-            report.unseen.append(f"{value!r} in column {name!r}")
+        if unseen := [repr(x) for x in codes if np.isnan(codes[x])]:
+            more = f" and {len(unseen) - 5} more" if len(unseen) > 5 else ""
+            report.unseen.append(f"{', '.join(unseen[:5])}{more} in column {name!r}")
         for value in [x for x in codes if codes[x] >= self.width][:1]:
-            report.unused.append(f"{value!r} in column {name!r}")
+            report.unused.append(
+                f"{value!r} in column {name!r}, which its dtype only declared"
+            )
         return {self.start: np.array([codes.get(x, np.nan) for x in cells], np.float32)}
 
     def expand(self, block: Matrix, names: Sequence[Any]) -> Array:

@@ -46,11 +46,11 @@ class Counts(Codec):
         return cls(columns[0], columns[-1] + 1, total, median)
 
     @property
-    def unit(self) -> Unit:
-        return Multinomial(self.total)
+    def runs(self) -> list[tuple[Unit, int]]:
+        return [(Multinomial(self.total), self.stop - self.start)]
 
     def serves(self, asked: Unit) -> bool:
-        return asked in (Multinomial(), self.unit)
+        return asked in (Multinomial(), Multinomial(self.total))
 
     def expand(self, block: Matrix, names: Sequence[Any]) -> Matrix:
         counts: Any = as_dense(block) if has_missing(block) else block

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ..._utils.typing import Array
-from ...units import Categorical, Unit
+from ...units import Categorical, Ordinal, Unit
 from ..report import Report
 from ..table import Table, as_dense, block_slices, read_rows
 from .base import Candidate, Codec, SampleContext, Summary
@@ -33,7 +33,8 @@ class Numbers(Codec):
     def summarize(cls, table: Table, columns: Sequence[int], rows: Array) -> Array:
         """Stack `count_values` on each mostly zero column's middle quantiles.
 
-        Those follow a one, so that the sum over shards says what to divide them by.
+        Summaries are added up over shards. A row of ones between the two then counts
+        the shards that gave quantiles, so that `learn` can average them.
         """
         counts = count_values(table)
         quantiles = np.zeros((1 + len(_MIDDLE_QUANTILES), table.shape[1]))
@@ -62,13 +63,16 @@ class Numbers(Codec):
         return type(self)(start, stop, self.is_whole[own], self.is_empty[own], amounts)
 
     def updated(self, counts: Array) -> Self:
-        """Give up whole numbers in the columns where later rows have fractions."""
-        n_known, n_whole = counts[:2, self.start : self.stop]
-        return replace(self, is_whole=self.is_whole & (n_known == n_whole))
+        """Note the columns in which later rows have fractions, or the first numbers."""
+        n_known, n_whole, n_numbers = counts[[0, 1, 4], self.start : self.stop]
+        is_whole = self.is_whole & (n_known == n_whole)
+        return replace(
+            self, is_whole=is_whole, is_empty=self.is_empty & (n_numbers == 0)
+        )
 
     def serves(self, asked: Unit) -> bool:
         # A column without one level cannot be a category.
-        return isinstance(asked, Categorical) and bool(self.is_empty.any())
+        return isinstance(asked, Categorical | Ordinal) and bool(self.is_empty.any())
 
     def has_values(self, column: int) -> bool:
         return not self.is_empty[column - self.start]
@@ -100,19 +104,19 @@ class Numbers(Codec):
 
 
 def count_values(table: Table) -> Array:
-    """Count each column's known, whole, zero and positive values."""
-    counts = np.zeros((4, table.shape[1]))
+    """Count each column's known, whole, zero and positive values, and its numbers."""
+    counts = np.zeros((5, table.shape[1]))
     for rows in block_slices(*table.shape):
         x = as_dense(read_rows(table.numbers, rows)).astype(np.float64)
-        counts += np.sum([x == x, x == np.rint(x), x == 0, x > 0], axis=1)
+        counts += np.sum([x == x, x == np.rint(x), x == 0, x > 0, x == x], axis=1)
     for j, labels in table.labels.items():
-        counts[:, j] = sum(label is not None for label in labels), 0, 0, 0
+        counts[:, j] = sum(label is not None for label in labels), 0, 0, 0, 0
     return counts
 
 
 def _mostly_zeros(counts: Array) -> list[int]:
     """Find such columns, unless most are: that is an image, which must not speckle."""
-    n_known, _, n_zeros, n_positive = counts
+    n_known, _, n_zeros, n_positive, _ = counts
     is_found = (n_zeros > _MOSTLY * n_known) & (n_zeros + n_positive == n_known)
     is_found &= n_positive > 0
     return np.flatnonzero(is_found).tolist() if is_found.mean() <= 0.5 else []

@@ -41,8 +41,8 @@ class OneHot(Codec):
         return cls(first, last + 1) if summary.parts[candidate] > 0 else None
 
     @property
-    def unit(self) -> Unit:
-        return Categorical()
+    def runs(self) -> list[tuple[Unit, int]]:
+        return [(Categorical(), self.stop - self.start)]
 
     def expand(self, block: Matrix, names: Sequence[Any]) -> Array:
         """Complete each row that shows its level, by a one or by all the zeros."""

@@ -58,6 +58,8 @@ cdef inline Layer as_layer(arrays) except *:
         first_pieces=&first_pieces[0],
         n_groups=groups.shape[0],
         groups=<const Group*>&groups[0, 0],
+        bin_positions=floats(arrays.bin_positions),
+        bin_log_shares=floats(arrays.bin_log_shares),
         totals=floats(arrays.totals),
         states=floats(arrays.states),
         nonzero=words(arrays.nonzero),

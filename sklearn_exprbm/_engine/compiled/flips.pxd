@@ -8,7 +8,7 @@ from libc.string cimport memcpy, memset
 
 from .activations cimport GROUP, TANH
 from .gibbs cimport Network, tile_at
-from .groups cimport cumulate_exponentials, pick
+from .groups cimport cumulate_exponentials, pick, ramp_at
 from .headers cimport (
     HALF, ONE, PANEL, ZERO, fast_exp, in_floats, out_floats, sum_row,
 )
@@ -110,35 +110,66 @@ cdef inline void draw_level(
     float* inputs,
     float* terms,
 ) noexcept nogil:
-    """Draw a categorical unit: switch it off, and weigh each level in its place."""
+    """Draw a categorical or ordinal unit: switch it off, and weigh each value."""
     cdef const Layer* visible = &net.visible
     cdef Py_ssize_t width = <Py_ssize_t>net.hidden.n_panels * PANEL
-    cdef Py_ssize_t i, size = group.stop - group.start
+    cdef Py_ssize_t i, k, size = group.n_bins or group.stop - group.start
     cdef float* weights = worker.scratch
-    cdef float* odds = weights + width
+    cdef float* shift = weights + width
+    cdef float* odds = shift + width
     cdef float* states = visible.states + row * visible.stride
     cdef float changes[PANEL]
+    cdef float bias, base
     if is_clamped(visible, row, group.start):
         return
-    for i in range(group.start, group.stop):
-        if states[i] != ZERO:
-            copy_weights(net, i, weights)
-            add_scaled(weights, -states[i], width, inputs)
-            states[i] = ZERO
-    for i in range(group.start, group.stop):
-        copy_weights(net, i, weights)
+    add_weights_of(net, group, states, -ONE, weights, inputs)
+    for k in range(size):
+        set_level(visible, group, k, states)
+        memset(shift, 0, width * sizeof(float))
+        add_weights_of(net, group, states, ONE, weights, shift)
         negate(terms, changes)
-        add_free_terms(&net.hidden, inputs, ONE, weights, changes)
-        odds[i - group.start] = visible.base[i] + visible.betas[row] * (
-            visible.bias[i] + sum_row(changes) - visible.base[i]
-        )
+        add_free_terms(&net.hidden, inputs, ONE, shift, changes)
+        bias = base = ZERO
+        for i in range(group.start, group.stop):
+            bias += states[i] * visible.bias[i]
+            base += states[i] * visible.base[i]
+        odds[k] = base + visible.betas[row] * (bias + sum_row(changes) - base)
+        if group.n_bins:
+            odds[k] += visible.bin_log_shares[group.first_bin + k]
     cumulate_exponentials(odds, size, odds + size)
-    i = group.start + pick(odds + size, size, uniform)
-    states[i] = ONE
-    copy_weights(net, i, weights)
-    add_scaled(weights, ONE, width, inputs)
+    set_level(visible, group, pick(odds + size, size, uniform), states)
+    add_weights_of(net, group, states, ONE, weights, inputs)
     memset(terms, 0, PANEL * sizeof(float))
     add_free_terms(&net.hidden, inputs, ZERO, inputs, terms)
+
+
+cdef inline void set_level(
+    const Layer* layer, Group group, Py_ssize_t level, float* states
+) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(group.stop - group.start):
+        if group.n_bins:
+            states[group.start + i] = ramp_at(
+                layer.bin_positions[group.first_bin + level], i
+            )
+        else:
+            states[group.start + i] = i == level
+
+
+cdef inline void add_weights_of(
+    const Network* net,
+    Group group,
+    const float* states,
+    float sign,
+    float* scratch,
+    float* inputs,
+) noexcept nogil:
+    """Add what a group's states give to the hidden inputs, or take it away."""
+    cdef Py_ssize_t i, width = <Py_ssize_t>net.hidden.n_panels * PANEL
+    for i in range(group.start, group.stop):
+        if states[i] != ZERO:
+            copy_weights(net, i, scratch)
+            add_scaled(scratch, sign * states[i], width, inputs)
 
 
 cdef inline void copy_weights(

@@ -17,6 +17,7 @@ from .team cimport Worker, share_start, share_stop
 cdef struct Group:
     int32_t start, stop
     int32_t total  # the most draws in a row, and those of a row that is missing
+    int32_t first_bin, n_bins  # of an ordinal unit, whose columns are its ramps; or 0
 
 
 cdef struct Layer:
@@ -34,6 +35,8 @@ cdef struct Layer:
     const int32_t* first_pieces  # where each unit's table starts
     int n_groups
     const Group* groups
+    const float* bin_positions  # the sum of each bin's ramps
+    const float* bin_log_shares
     float* totals  # capacity x n_groups
     # States are multiplied by the precision, as they enter every product.
     float* states  # capacity x stride

@@ -14,7 +14,7 @@ from scipy.sparse import issparse
 from ..._model.layer import Layer
 from ..._model.rbm import Model
 from ..._utils.typing import Array, Matrix
-from ...units import Gaussian, Unit
+from ...units import Gaussian, Ordinal, Unit
 from ...units._builtin import is_builtin
 from ...units._groups import Group
 from ..interface import PANEL, OptimizerState, UpdateRule, padded_size
@@ -133,6 +133,18 @@ def _tables(layer: Layer) -> tuple[Array | None, Array]:
     return np.concatenate(tables) if tables else None, firsts
 
 
+def _groups(layer: Layer) -> tuple[Array, Array, Array]:
+    """Give each ``Group`` of ``compiled/layers.pxd``, and the ordinal units' bins."""
+    groups, positions, shares = [], list[float](), list[float]()
+    for unit, start, stop in layer.groups:
+        bins = unit._bins() if isinstance(unit, Ordinal) else (np.zeros(0), np.zeros(0))
+        groups.append((start, stop, unit.n_draws, len(positions), len(bins[0])))
+        positions.extend(bins[0])
+        shares.extend(bins[1])
+    tables = (np.array([*x, 0], np.float32) for x in (positions, np.log(shares)))
+    return np.array(groups, np.int32).reshape(-1, 5), next(tables), next(tables)
+
+
 class LayerArrays:
     """The memory of a ``Layer`` in ``compiled/layers.pxd``."""
 
@@ -151,8 +163,7 @@ class LayerArrays:
         self.panel_kinds = np.bitwise_or.reduce(kind_bits, axis=1)
         self.only_kind = kinds[0] if (kinds == kinds[0]).all() else -1
         self.pieces, self.first_pieces = _tables(layer)
-        groups = [(start, stop, unit.n_draws) for unit, start, stop in layer.groups]
-        self.groups = np.array(groups, np.int32).reshape(-1, 3)
+        self.groups, self.bin_positions, self.bin_log_shares = _groups(layer)
         self.low, self.high = pack(low), pack(high)
         self.bias = pack(layer.bias)
         self.noise_variance = pack(layer.dispersion)

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..._model.layer import Layer
 from ..._model.rbm import Model
 from ..._model.tractable import BINARY
-from ...units import Gaussian, Unit
+from ...units import Gaussian, Ordinal, Unit
 from ...units._builtin import is_builtin
 from ...units._groups import Group
 from .lifting import Draw, Lifted
@@ -37,6 +37,11 @@ class Units:
         self.groups = layer.groups
         self._masks = {}
         for unit in layer.columns:
+            if isinstance(unit, Ordinal):
+                raise ValueError(
+                    "'ordinal' units cannot run on a GPU. Set device='cpu', which a "
+                    "fitted model allows too."
+                )
             if not isinstance(unit, Group) and not is_builtin(unit):
                 raise ValueError(
                     f"{unit!r} is not a built-in unit, so it cannot run on a GPU. Set "

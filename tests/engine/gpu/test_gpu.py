@@ -160,6 +160,7 @@ def test_divergence_is_the_usual_error(digits, unit):
     "call",
     [
         lambda X: rbm(algorithm="pt").fit(X),
+        lambda X: rbm(visible_units="ordinal").fit(X),
         lambda X: rbm(hidden_units=units.from_function(np.tanh)).fit(X),
         lambda X: rbm().fit(X).impute(np.where(X[:2] > 0, np.nan, 0)),
         lambda X: rbm().fit(X).sample(method="exact"),

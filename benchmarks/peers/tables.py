@@ -1,0 +1,69 @@
+"""The usual ways to sample and to fill in a table, on columns coded as numbers."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+
+def is_label(column: pd.Series) -> bool:
+    return column.dtype.kind not in "iufM"
+
+
+def coded(frame: pd.DataFrame) -> np.ndarray:
+    """Count off each column's values in order, with -1 for a missing one."""
+    return np.column_stack([pd.factorize(frame[x], sort=True)[0] for x in frame])
+
+
+def _rows_at(frame: pd.DataFrame, donors: np.ndarray) -> pd.DataFrame:
+    """Take each cell from a row of the frame."""
+    cells = zip(frame, donors.T, strict=True)
+    return pd.DataFrame({x: frame[x].iloc[rows].array for x, rows in cells})
+
+
+def sample_by_trees(frame: pd.DataFrame, n_rows: int) -> pd.DataFrame:
+    """Draw each column from a leaf of a tree on the earlier ones, as synthpop does."""
+    rng, X = np.random.default_rng(0), coded(frame)
+    donors = rng.integers(len(X), size=(n_rows, X.shape[1]))
+    for j in range(1, X.shape[1]):
+        label = is_label(frame.iloc[:, j])
+        kind = DecisionTreeClassifier if label else DecisionTreeRegressor
+        tree = kind(min_samples_leaf=5, random_state=0).fit(X[:, :j], X[:, j])
+        leaves = tree.apply(X[:, :j])
+        wanted = tree.apply(np.take_along_axis(X[:, :j], donors[:, :j], axis=0))
+        order = leaves.argsort()
+        ends = (leaves[order].searchsorted(wanted, side) for side in ("left", "right"))
+        donors[:, j] = order[rng.integers(*ends)]
+    return _rows_at(frame, donors)
+
+
+def sample_by_copula(frame: pd.DataFrame, n_rows: int) -> pd.DataFrame:
+    """Draw correlated normal scores, and take each column's value at that rank."""
+    rng, X = np.random.default_rng(0), coded(frame)
+    order = (X + rng.random(X.shape)).argsort(axis=0)
+    scores = stats.norm.ppf((order.argsort(axis=0) + 0.5) / len(X))
+    drawn = rng.multivariate_normal(np.zeros(X.shape[1]), np.corrcoef(scores.T), n_rows)
+    ranks = (stats.norm.cdf(drawn) * len(X)).astype(int).clip(max=len(X) - 1)
+    return _rows_at(frame, np.take_along_axis(order, ranks, axis=0))
+
+
+def fill_by_forests(train: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """Predict each column by 30 trees, with the other missing cells at their median."""
+    both, filled = pd.concat([train, rows]), rows.copy()
+    X = np.where(both.isna(), np.nan, coded(both))
+    X = np.where(np.isnan(X), np.nanmedian(X[: len(train)], axis=0), X)
+    for j, name in enumerate(train):
+        is_known, is_missing = train[name].notna(), rows[name].isna()
+        if not is_missing.any() or train[name].dtype.kind == "M":
+            continue
+        label, (ours, theirs) = (
+            is_label(train[name]),
+            np.split(np.delete(X, j, 1), [len(train)]),
+        )
+        kind = RandomForestClassifier if label else RandomForestRegressor
+        forest = kind(30, max_features=1 / 3, random_state=0)
+        forest.fit(ours[is_known], train[name][is_known])
+        filled[name] = rows[name].astype(object if label else float)
+        filled.loc[is_missing, name] = forest.predict(theirs[is_missing])
+    return filled

@@ -1,0 +1,129 @@
+"""An RBM whose defaults suit tables."""
+
+from typing import Literal
+
+from ._base.layers import Units
+from ._rbm import ExpRBM
+from ._utils.typing import RandomState
+from .units import Ordinal
+
+
+class TabularRBM(ExpRBM):
+    """Restricted Boltzmann machine for tables: features, missing cells and new rows.
+
+    It is an :class:`ExpRBM` in which each number or date is an ordinal unit, with the
+    column's own histogram. So skew, zeros, caps, codes and outliers need no scaler, and
+    come back in samples. Only the parameters that differ are described here.
+
+    Parameters
+    ----------
+    n_components : int, default=256
+        Number of hidden units.
+    hidden_units : str, Unit or list of (unit, count), default="softplus"
+        Any hidden units. Smooth ones keep the linear trends in the columns.
+    visible_units : str, Unit or list of (unit, columns), default="auto"
+        "auto" makes text and categories "categorical", and all else "ordinal", which
+        here stands for ``units.Ordinal(n_bins=128, n_ramps=24)``.
+    add_indicator : bool, default=True
+        Learn which cells are missing too, by a flag for each column that has missing
+        cells in ``fit``. Samples then have them in the same patterns.
+    n_gibbs_steps : int, default=2
+        Gibbs steps for each update.
+    alpha : float, default=0.001
+        L2 penalty on the weights.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_visible)
+        The weights, with a column for each ramp, level and flag.
+    visible_names_ : ndarray of shape (n_visible,)
+        Their names: ``"age>40"`` is the ramp that starts to rise at 40, and
+        ``"age is missing"`` a flag.
+
+    See Also
+    --------
+    ExpRBM : The other parameters and attributes.
+    RBMImputer : Fills missing cells in a pipeline.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_exprbm import TabularRBM
+    >>> X = load_iris(as_frame=True).frame
+    >>> rbm = TabularRBM(32, n_iter=100, random_state=0).fit(X)
+    >>> rbm.transform(X).shape
+    (150, 32)
+    >>> rbm.sample(3, given={"target": 2})["target"].tolist()
+    [2, 2, 2]
+    """
+
+    _default_unit = Ordinal(n_bins=128, n_ramps=24)
+
+    def __init__(
+        self,
+        n_components: int = 256,
+        *,
+        hidden_units: Units = "softplus",
+        visible_units: Units = "auto",
+        add_indicator: bool = True,
+        visible_noise: Literal["auto"] | float = "auto",
+        sample_fractions: Literal["auto"] | bool = "auto",
+        algorithm: str = "cd",
+        n_gibbs_steps: int = 2,
+        n_temperatures: int = 10,
+        solver: str = "adam",
+        learning_rate: Literal["auto"] | float = "auto",
+        learning_rate_schedule: str = "decay",
+        momentum: float = 0.9,
+        batch_size: int | None = 100,
+        n_iter: Literal["auto"] | int = "auto",
+        n_iter_no_change: int | None = None,
+        validation_fraction: float | None = 0.1,
+        tol: float = 1e-4,
+        center: bool = True,
+        alpha: float = 1e-3,
+        gradient_clip: float | None = None,
+        sparsity_target: float | None = None,
+        sparsity_cost: float = 5.0,
+        init: str = "uniform",
+        init_scale: Literal["auto"] | float = "auto",
+        shuffle: bool = True,
+        warm_start: bool = False,
+        n_threads: int | None = None,
+        device: str = "cpu",
+        verbose: int = 0,
+        random_state: RandomState = None,
+    ) -> None:
+        super().__init__(
+            n_components=n_components,
+            hidden_units=hidden_units,
+            visible_units=visible_units,
+            visible_noise=visible_noise,
+            sample_fractions=sample_fractions,
+            algorithm=algorithm,
+            n_gibbs_steps=n_gibbs_steps,
+            n_temperatures=n_temperatures,
+            solver=solver,
+            learning_rate=learning_rate,
+            learning_rate_schedule=learning_rate_schedule,
+            momentum=momentum,
+            batch_size=batch_size,
+            n_iter=n_iter,
+            n_iter_no_change=n_iter_no_change,
+            validation_fraction=validation_fraction,
+            tol=tol,
+            center=center,
+            alpha=alpha,
+            gradient_clip=gradient_clip,
+            sparsity_target=sparsity_target,
+            sparsity_cost=sparsity_cost,
+            init=init,
+            init_scale=init_scale,
+            shuffle=shuffle,
+            warm_start=warm_start,
+            n_threads=n_threads,
+            device=device,
+            verbose=verbose,
+            random_state=random_state,
+        )
+        self.add_indicator = add_indicator

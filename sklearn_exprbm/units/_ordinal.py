@@ -1,0 +1,135 @@
+"""Ordered values in bins, whose base measure is the column's own histogram."""
+
+from numbers import Integral
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from .._utils.typing import Array
+from ._groups import Group
+
+MAX_BINS = 256
+_NEWTON_STEPS, _RIDGE = 40, 1e-9
+
+
+class Ordinal(Group):
+    """A number or a date, as one of several ordered bins. Visible only.
+
+    ``fit`` cuts each column at its quantiles, and a common value gets a bin to itself.
+    The unit is a softmax over the bins, whose odds at zero input are the column's
+    histogram. So skew, spikes, caps and outliers need no scaler.
+
+    The hidden layer sees a few ramps, which rise from 0 to 1 one after another along
+    the bins, so that neighbouring bins share their weights. The methods take a column
+    for each ramp, along the last axis; outside a model the bins are equally likely.
+
+    Parameters
+    ----------
+    n_bins : int, default=64
+        The most bins of a column, up to 256.
+    n_ramps : int, default=8
+        The most ramps of a column, and so of its columns in ``components_``.
+
+    Examples
+    --------
+    >>> Ordinal(n_bins=5, n_ramps=2).activation(np.zeros(2))
+    array([0.7, 0.3])
+    """
+
+    name = "ordinal"
+    bounds = (0.0, 1.0)
+
+    def __init__(self, n_bins: int = 64, n_ramps: int = 8) -> None:
+        for name, value, least in (("n_bins", n_bins, 2), ("n_ramps", n_ramps, 1)):
+            if not (isinstance(value, Integral) and least <= value <= MAX_BINS):
+                raise ValueError(
+                    f"{name} must be an integer from {least} to {MAX_BINS}; "
+                    f"got {value!r}."
+                )
+        self.n_bins, self.n_ramps = n_bins, n_ramps
+
+    def _bins(self) -> tuple[Array, Array]:
+        """Give each bin's position, which is the sum of its ramps, and its share."""
+        positions = np.linspace(0, self.n_ramps, self.n_bins)
+        return positions, np.full(self.n_bins, 1 / self.n_bins)
+
+    def _states(self, width: int) -> tuple[Array, Array]:
+        positions, shares = self._bins()
+        return np.clip(positions[:, None] - np.arange(width), 0, 1), np.log(shares)
+
+    def _bin_of(self, h: Array) -> Array:
+        positions = self._bins()[0]
+        edges = (positions[1:] + positions[:-1]) / 2
+        return edges.searchsorted(h.sum(axis=-1, dtype=np.float64))
+
+    def _logits(self, x: Array) -> tuple[Array, Array]:
+        """Give the bins' log odds and their ramps, in the precision of ``x``."""
+        ramps, log_shares = (a.astype(x.dtype) for a in self._states(x.shape[-1]))
+        return np.einsum("...m,mk->...k", x, ramps.T.copy()) + log_shares, ramps
+
+    def activation(self, x: Array) -> Array:
+        logits, ramps = self._logits(x)
+        return np.einsum("...k,mk->...m", softmax(logits, axis=-1), ramps.T.copy())
+
+    def derivative(self, x: Array) -> Array:
+        logits, ramps = self._logits(x)
+        chances = softmax(logits, axis=-1)
+        return np.maximum(chances @ ramps**2 - (chances @ ramps) ** 2, 0)
+
+    def antiderivative(self, x: Array) -> Array:
+        """Share ``F`` equally among the columns, so that they add up to it."""
+        total = logsumexp(self._logits(x)[0], axis=-1, keepdims=True)
+        return total / x.shape[-1] + np.zeros_like(x)
+
+    def inverse(self, h: Array) -> Array:
+        """Solve for the input by Newton's method. A ramp at 0 or 1 needs infinity."""
+        rows, x = h.reshape(-1, h.shape[-1]), np.zeros(h.shape)
+        inputs, ridge = x.reshape(rows.shape), _RIDGE * np.eye(h.shape[-1])
+        is_open = ((rows > 0) & (rows < 1)).all(axis=1) & (self.n_bins > 1)
+        for _ in range(_NEWTON_STEPS):
+            logits, ramps = self._logits(inputs[is_open])
+            chances = softmax(logits, axis=1)
+            means = chances @ ramps
+            gradient = rows[is_open] - means
+            if not (abs(gradient) > 1e-7).any():
+                break
+            covariance = (ramps.T * chances[:, None]) @ ramps
+            covariance -= means[:, :, None] * means[:, None]
+            step = np.linalg.solve(covariance + ridge, gradient[..., None])[..., 0]
+            # A step that moves the log odds far may overshoot.
+            reach = np.ptp(step @ ramps.T, axis=1, keepdims=True)
+            inputs[is_open] += step / np.maximum(reach / 2, 1)
+        return np.where(h <= 0, -np.inf, np.where(h >= 1, np.inf, x))
+
+    def conjugate(self, h: Array) -> Array:
+        """Give ``F*`` of a value whose bin is certain, which is its base energy."""
+        return self.base_energy(h)
+
+    def base_energy(self, h: Array) -> Array:
+        surprise = -np.log(self._bins()[1])[self._bin_of(h), None]
+        return surprise / h.shape[-1] + np.zeros_like(h)
+
+    def divergence(self, x: Array, h: Array) -> Array:
+        """Compute minus the log-probability of the bin, shared among its ramps."""
+        return np.maximum(self._input_terms(x, h) + self.conjugate(h), 0)
+
+    def _input_terms(self, x: Array, h: Array) -> Array:
+        return self.antiderivative(x) - (x * h).mean(axis=-1, keepdims=True)
+
+    def _draw(self, x: Array, rng: np.random.Generator) -> Array:
+        logits, ramps = self._logits(x.astype(np.float64))
+        return ramps[(logits + rng.gumbel(size=logits.shape)).argmax(axis=-1)]
+
+
+class FittedOrdinal(Ordinal):
+    """The unit of one column, with the bins that ``fit`` found in it."""
+
+    def __init__(self, positions: Array, shares: Array) -> None:
+        self.n_bins, self.n_ramps = len(positions), max(round(positions[-1]), 1)
+        self._positions, self._shares = positions, shares
+
+    def _bins(self) -> tuple[Array, Array]:
+        return self._positions, self._shares
+
+    def __hash__(self) -> int:
+        return hash((self._positions.tobytes(), self._shares.tobytes()))
