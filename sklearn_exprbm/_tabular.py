@@ -13,7 +13,7 @@ class TabularRBM(ExpRBM):
 
     It is an :class:`ExpRBM` in which each number or date is an ordinal unit, with the
     column's own histogram. So skew, zeros, caps, codes and outliers need no scaler, and
-    come back in samples. Only the parameters that differ are described here.
+    come back in samples.
 
     Parameters
     ----------
@@ -27,10 +27,20 @@ class TabularRBM(ExpRBM):
     add_indicator : bool, default=True
         Learn which cells are missing too, by a flag for each column that has missing
         cells in ``fit``. Samples then have them in the same patterns.
+    visible_noise, sample_fractions, algorithm : optional
+        As in :class:`ExpRBM`.
     n_gibbs_steps : int, default=2
         Gibbs steps for each update.
+    n_temperatures, solver, learning_rate, learning_rate_schedule, momentum : optional
+        As in :class:`ExpRBM`.
+    batch_size, n_iter, n_iter_no_change, validation_fraction, tol, center : optional
+        As in :class:`ExpRBM`.
     alpha : float, default=0.001
         L2 penalty on the weights.
+    gradient_clip, sparsity_target, sparsity_cost, init, init_scale : optional
+        As in :class:`ExpRBM`.
+    shuffle, warm_start, n_threads, device, verbose, random_state : optional
+        As in :class:`ExpRBM`. Ordinal units do not run on a GPU.
 
     Attributes
     ----------
