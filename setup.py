@@ -83,17 +83,21 @@ class BuildEngine(build_ext):
         """Translate and compile, with OpenMP if the compiler has it."""
         is_msvc = self.compiler.compiler_type == "msvc"
         compile_flags, link_flags = self.openmp_flags(is_msvc)
+        self.cached: dict[str, Path] = {}
         for module in self.extensions:
             module.extra_compile_args += compile_flags + ([] if is_msvc else OPTIMISE)
             module.extra_link_args += link_flags
-            if self.force or not self.cached(module).exists():
+            # It is named first, since the sources may be edited while it compiles.
+            cached = self.cached[module.name] = self.cache_path(module)
+            if self.force or not cached.exists():
                 module.sources = translate(module)
         self.parallel, self.force = self.parallel or True, True
         super().build_extensions()
 
     def build_extension(self, module: Extension) -> None:
         """Compile what has been translated, and take the rest from the cache."""
-        built, cached = Path(self.get_ext_fullpath(module.name)), self.cached(module)
+        built = Path(self.get_ext_fullpath(module.name))
+        cached = self.cached[module.name]
         if module.sources[0].endswith(".c"):
             super().build_extension(module)
             shutil.rmtree(cached.parent, ignore_errors=True)
@@ -104,7 +108,7 @@ class BuildEngine(build_ext):
             built.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(cached, built)
 
-    def cached(self, module: Extension) -> Path:
+    def cache_path(self, module: Extension) -> Path:
         """Name a build by a digest of all that goes into it."""
         sources = [*COMPILED.glob("*.p[xy][dx]"), *COMPILED.glob("*.h"), Path(__file__)]
         inputs = [
