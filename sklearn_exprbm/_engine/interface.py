@@ -55,6 +55,8 @@ class UpdateRule:
     unit_rate_factor: float = 1.0  # their learning rate, over that of the weights
     n_gibbs_steps: int = 1
     persistent: bool = False  # the chains go on from update to update
+    restart_share: float = 0.0  # of those chains, which go back to the data each time
+    restart_period: int = 0  # the updates after which all of them do; 0 for never
     fast_rate: float = 0.0  # of the fast weights that the chains run on; 0 for none
     fast_decay: float = 0.0
     samples_data: bool = False  # fractions under binary units are probabilities

@@ -154,6 +154,9 @@ class PlainLearner:
 
     def negative_rows(self, v):
         model, rule, n = self.chain_model(), self.rule, len(v)
+        is_due = rule.restart_period and self.n_updates % rule.restart_period == 0
+        if k := n if is_due else int(rule.restart_share * n):
+            self.chains[:k] = self.draws.sample(model.hidden, hidden_inputs(model, v[:k]))
         for step in range(rule.n_gibbs_steps):
             if rule.persistent and step == 0:
                 h = self.chains[:n]

@@ -1,4 +1,4 @@
-# Contrastive divergence, plain, persistent, with fast weights or tempered.
+# Contrastive divergence: plain, persistent, restarted, with fast weights or tempered.
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
@@ -30,10 +30,19 @@ cdef struct Chain:
     const Network* net  # that the chains run on: the model, or it with fast weights
     const Tempered* tempered  # or NULL
     const Imputer* imputer  # or NULL
+    # This share of the persistent chains restarts at the data in every update, and all
+    # of them do once in a period, unless that is 0.
+    double restart_share
+    int restart_period
 
 
 cdef inline void contrast(
-    const Network* net, const Learner* learner, Worker* worker, Chain chain, int n_rows
+    const Network* net,
+    const Learner* learner,
+    Worker* worker,
+    Chain chain,
+    int n_rows,
+    int n_restarts,
 ) noexcept nogil:
     """Algorithm 1 of Ravanbakhsh et al. (2016), for the rows in the visible layer."""
     cdef Output positive = means_output(net, learner, 0)
@@ -42,6 +51,8 @@ cdef inline void contrast(
 
     # A persistent chain goes on from its own hidden states, not from the data's.
     up(net, worker, 0, n_rows, not chain.persistent, &positive)
+    if n_restarts:
+        up(net, worker, 0, n_restarts, True, NULL)
     down(chain.net, worker, n_rows, n_rows, True, NULL)
     for _step in range(chain.n_steps - 1):
         up(chain.net, worker, n_rows, n_rows, True, NULL)
@@ -57,6 +68,14 @@ cdef inline void contrast_tempered(
     temper(chain.tempered, worker, n_rows, chain.n_steps)
     take_coldest(chain.tempered, worker, n_rows, &net.visible, n_rows)
     up(net, worker, 0, 2 * n_rows, False, &both)
+
+
+cdef inline int count_restarts(
+    Chain chain, int n_rows, uint64_t n_updates
+) noexcept nogil:
+    if chain.restart_period and n_updates % chain.restart_period == 0:
+        return n_rows
+    return <int>(chain.restart_share * n_rows)
 
 
 cdef inline void load_data(
@@ -83,7 +102,7 @@ cdef inline void train(
     cdef uint64_t n_updates = schedule.n_updates
     cdef Optimizer optimizer
     cdef Py_ssize_t i, first
-    cdef int n_rows, row
+    cdef int n_rows, n_restarts, row
     for i in range(schedule.n_micro_batches):
         first = schedule.bounds[i]
         n_rows = schedule.bounds[i + 1] - first
@@ -95,7 +114,8 @@ cdef inline void train(
         if chain.tempered:
             contrast_tempered(net, learner, worker, chain, n_rows)
         else:
-            contrast(net, learner, worker, chain, n_rows)
+            n_restarts = count_restarts(chain, n_rows, n_updates)
+            contrast(net, learner, worker, chain, n_rows, n_restarts)
         accumulate(net, learner, worker, n_rows, 2 * n_rows)
         if schedule.ends_batch[i]:
             optimizer = for_update(

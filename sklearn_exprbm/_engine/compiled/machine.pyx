@@ -166,7 +166,7 @@ cdef class Machine:
     def __init__(self, arrays, uint64_t seed):
         self.owners = [arrays]
         self.net = as_network(arrays)
-        self.chain = Chain(1, False, False, &self.net, NULL, NULL)
+        self.chain = Chain(1, False, False, &self.net, NULL, NULL, 0, 0)
         self.scratch = arrays.scratch
         self.seed = seed
 
@@ -227,6 +227,8 @@ cdef class Machine:
         self.learner = as_learner(arrays, rule)
         self.chain.n_steps, self.chain.persistent = rule.n_gibbs_steps, rule.persistent
         self.chain.samples_data = rule.samples_data
+        self.chain.restart_share = rule.restart_share
+        self.chain.restart_period = rule.restart_period
         if self.learner.weights.with_fast:
             self.fast_net = self.net
             self.fast_net.weights = self.learner.weights.with_fast

@@ -3,11 +3,13 @@
 from .cd import ContrastiveDivergence
 from .fpcd import FastPersistentCD
 from .pcd import PersistentCD
+from .restarted_pcd import RestartedPCD
 from .tempering import ParallelTempering
 
 ALGORITHMS = {
     "cd": ContrastiveDivergence(),
     "pcd": PersistentCD(),
+    "restarted_pcd": RestartedPCD(),
     "fpcd": FastPersistentCD(),
     "pt": ParallelTempering(),
 }
