@@ -13,69 +13,29 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from data import local_file, run_parts
+from data import run_parts
 from peers.tables import fill_by_forests, is_label, sample_by_copula, sample_by_trees
-from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
 )
-from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import Nystroem
-from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.metrics import get_scorer
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
-    FunctionTransformer,
-    OneHotEncoder,
     SplineTransformer,
-    StandardScaler,
 )
+from tasks import TABLES, Task, one_hot, random_relu, read_table
 
 from sklearn_exprbm import DBN, DBNClassifier, DBNRegressor, TabularRBM, metrics
 
-# The target, the measure, and the columns that are ids or give the target away.
-TABLES = {
-    "abalone": ("rings", "r2", []),
-    "adult": ("income", "roc_auc", ["split"]),
-    "ames": ("SalePrice", "r2", ["Order", "PID"]),
-    "california": ("median_house_value", "r2", []),
-    "diamonds": ("price", "r2", []),
-    "letter": ("letter", "accuracy", []),
-    "online_shoppers": ("Revenue", "roc_auc", []),
-    "taxis": ("tip", "r2", ["total"]),
-    "telco_churn": ("Churn", "roc_auc", ["customerID"]),
-}
 Figures = dict[str, float]
 
 
-class Task:
-    def __init__(self, name: str, folder: Path | None) -> None:
-        self.target, self.measure, dropped = TABLES[name]
-        file = "adult.csv" if name == "adult" else f"tables/{name}.csv"
-        dates = ["pickup", "dropoff"] if name == "taxis" else False
-        frame = pd.read_csv(local_file(file, folder), parse_dates=dates)
-        frame = frame.drop(columns=dropped).sample(frac=1, random_state=0)[:12_000]
-        self.train, self.test = (
-            frame[: len(frame) * 2 // 3],
-            frame[len(frame) * 2 // 3 :],
-        )
+class Table(Task):
+    """A task whose whole rows, with the target, are also sampled and filled."""
 
-    def score(self, *steps: Any) -> float:
-        (X, y), (X_test, y_test) = (
-            (x.drop(columns=self.target), x[self.target])
-            for x in (self.train, self.test)
-        )
-        return get_scorer(self.measure)(make_pipeline(*steps).fit(X, y), X_test, y_test)
-
-    def linear(self, *features: Any) -> float:
-        is_number = self.measure == "r2"
-        model = (
-            RidgeCV(np.logspace(-1, 3, 5))
-            if is_number
-            else LogisticRegression(C=0.1, max_iter=500)
-        )
-        return self.score(*features, StandardScaler(), model)
+    def __init__(self, frame: pd.DataFrame, target: str, measure: str) -> None:
+        super().__init__(frame.drop(columns=target), frame[target], measure)
+        self.train, self.test = frame[: len(self.y)], frame[len(self.y) :]
 
     def judge_samples(self, name: str, rows: pd.DataFrame) -> Figures:
         return {
@@ -102,25 +62,7 @@ class Task:
         return {f"{name} {key}": value for key, value in figures.items()}
 
 
-def one_hot(*numbers: Any) -> list[Any]:
-    def without_dates(frame: pd.DataFrame) -> pd.DataFrame:
-        return frame.astype(dict.fromkeys(frame.select_dtypes("datetime"), "int64"))
-
-    scaled = make_pipeline(SimpleImputer(), StandardScaler(), *numbers)
-    columns = make_column_transformer(
-        (scaled, make_column_selector(dtype_include="number")),
-        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
-    )
-    return [FunctionTransformer(without_dates), columns]
-
-
-def random_relu(X: np.ndarray) -> np.ndarray:
-    rng = np.random.default_rng(0)
-    weights = rng.normal(size=(X.shape[1], 256)) / np.sqrt(X.shape[1])
-    return np.maximum(X @ weights + rng.normal(size=256), 0)
-
-
-def feature_peers(task: Task) -> Figures:
+def feature_peers(task: Table) -> Figures:
     is_number = task.measure == "r2"
     trees = (
         HistGradientBoostingRegressor if is_number else HistGradientBoostingClassifier
@@ -129,12 +71,12 @@ def feature_peers(task: Task) -> Figures:
         "one-hot": task.linear(*one_hot()),
         "splines": task.linear(*one_hot(SplineTransformer())),
         "Nystroem": task.linear(*one_hot(), Nystroem(n_components=256, random_state=0)),
-        "ReLU": task.linear(*one_hot(), FunctionTransformer(random_relu)),
+        "ReLU": task.linear(*one_hot(), random_relu()),
         "boosting": task.score(*one_hot(), trees(random_state=0)),
     }
 
 
-def features(task: Task) -> Figures:
+def features(task: Table) -> Figures:
     net = DBNRegressor if task.measure == "r2" else DBNClassifier
     return {
         "features": task.linear(TabularRBM(random_state=0)),
@@ -142,7 +84,7 @@ def features(task: Task) -> Figures:
     }
 
 
-def row_peers(task: Task) -> Figures:
+def row_peers(task: Table) -> Figures:
     usual = {x: c.mode()[0] if is_label(c) else c.mean() for x, c in task.train.items()}
     return {
         **task.judge_samples("CART", sample_by_trees(task.train, len(task.test))),
@@ -152,14 +94,18 @@ def row_peers(task: Task) -> Figures:
     }
 
 
-def rows(task: Task) -> Figures:
+def rows(task: Table) -> Figures:
     rbm = TabularRBM(random_state=0)
     fills = task.judge_fills("RBM", lambda rows: rbm.fit(task.train).impute(rows))
     return task.judge_samples("RBM", rbm.sample(len(task.test))) | fills
 
 
-def on_all(part: Callable[[Task], Figures], folder: Path | None) -> None:
-    table = pd.DataFrame({name: part(Task(name, folder)) for name in TABLES}).T
+def on_all(part: Callable[[Table], Figures], folder: Path | None) -> None:
+    figures = {
+        name: part(Table(read_table(name, folder, 12_000), target, measure))
+        for name, (target, measure, _) in TABLES.items()
+    }
+    table = pd.DataFrame(figures).T
     table.loc["mean"] = table.mean()
     print(table.round(3).to_string(), flush=True)
 

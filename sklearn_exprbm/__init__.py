@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
-from . import metrics, units
+from . import inspection, metrics, units
 from ._classifier import DBNClassifier
 from ._conversion import from_bernoulli_rbm
 from ._dbn import DBN
@@ -23,6 +23,7 @@ __all__ = [
     "TabularRBM",
     "__version__",
     "from_bernoulli_rbm",
+    "inspection",
     "metrics",
     "show_versions",
     "units",

@@ -20,7 +20,7 @@ from ._base.stack import Stack
 from ._dbn import RBM
 from ._rbm import ExpRBM
 from ._utils.progress import Task
-from ._utils.typing import MatrixLike
+from ._utils.typing import MatrixLike, RandomState
 
 
 class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -31,6 +31,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     rbm : ExpRBM or None, default=None
         The model, which is cloned; None is ``ExpRBM()``. A grid can reach it even when
         it is None, as in ``rbm__n_components``.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the model. With None it keeps its own ``random_state``.
 
     Attributes
     ----------
@@ -51,13 +53,16 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     >>> from sklearn.datasets import load_iris
     >>> from sklearn_exprbm import ExpRBM, RBMImputer
     >>> X, _ = load_iris(return_X_y=True)
-    >>> imputer = RBMImputer(ExpRBM(32, random_state=0)).fit(X)
+    >>> imputer = RBMImputer(ExpRBM(32), random_state=0).fit(X)
     >>> imputer.transform([[6.5, 3.0, 5.5, np.nan]]).round()
     array([[6., 3., 6., 2.]])
     """
 
-    def __init__(self, rbm: ExpRBM | None = None) -> None:
+    def __init__(
+        self, rbm: ExpRBM | None = None, *, random_state: RandomState = None
+    ) -> None:
         self.rbm = rbm
+        self.random_state = random_state
 
     def fit(
         self,
@@ -90,6 +95,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         """
         valid.check("rbm", self.rbm, valid.NONE | RBM)
         rbm = ExpRBM() if self.rbm is None else clone(self.rbm)
+        if self.random_state is not None:
+            rbm.random_state = self.random_state
         valid.hardware_of(rbm).require_cpu("Imputation")
         validation = {"X_val": X_val, "sample_weight_val": sample_weight_val}
         _ImputerFit(self, rbm, validation).run(X, y, sample_weight)

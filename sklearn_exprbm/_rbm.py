@@ -41,10 +41,12 @@ class ExpRBM(GenerativeTransformer):
         pixel, as a probability and draws the unit's value from it. False uses it as it
         is, like ``BernoulliRBM``, which can learn nothing if most values are far from
         0 and 1. "auto" samples if the data has under 2/3 of its samples' variance.
-    algorithm : {"cd", "pcd", "fpcd", "pt"}, default="cd"
-        Contrastive divergence, whose chains start at the data, suits features. The
-        others suit a likelihood: persistent chains, the same with fast weights that
-        keep them moving, and parallel tempering, for models that have a likelihood.
+    algorithm : {"cd", "restarted_pcd", "pcd", "fpcd", "pt"}, default="cd"
+        Contrastive divergence, whose chains start at the data, suits features.
+        "restarted_pcd" lets a fifth of them run for 50 updates, which suits filled
+        cells and samples too. The others suit a likelihood: persistent chains, the same
+        with fast weights that keep them moving, and parallel tempering, for models that
+        have a likelihood.
     n_gibbs_steps : int, default=1
         Gibbs steps for each update.
     n_temperatures : int, default=10
@@ -62,7 +64,9 @@ class ExpRBM(GenerativeTransformer):
         The most rows in an update; an epoch is cut into near-equal batches. None is
         the full batch.
     n_iter : "auto" or int, default="auto"
-        Epochs. "auto" is 15, or up to 500 to give a small data set 2,000 updates.
+        Epochs. "auto" is 15, or up to 500 to give a small data set 2,000 updates. If
+        there are under four rows for each column, a trial run on four fifths of them
+        first finds how many it can take without overfitting.
     n_iter_no_change : int or None, default=None
         Stop when the reconstruction error has not improved for this many epochs.
         An epoch of a small data set is only a few updates: allow it many.
@@ -78,9 +82,11 @@ class ExpRBM(GenerativeTransformer):
     gradient_clip : float or None, default=None
         Clip each element of the gradient to this size.
     sparsity_target : float or None, default=None
-        A mean activation towards which the hidden biases are pushed.
+        A mean activation towards which the hidden biases are pushed. With None, a
+        rectified unit's is pushed up while it is on for under a quarter of the rows, or
+        3% under "pcd", "fpcd" and "pt".
     sparsity_cost : float, default=5.0
-        The strength of that push.
+        The strength of that push. 0 turns it off.
     init : {"uniform", "sparse"}, default="uniform"
         The first weights: uniform within ``init_scale`` of zero, or normal with that
         deviation on 15 columns for each hidden unit and zero on the rest.

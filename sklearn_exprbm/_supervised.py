@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._base import validation as valid
@@ -74,7 +75,7 @@ class Objective(NamedTuple):
     attributes: Attributes
 
 
-class FineTuned(Estimator):
+class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """A pre-trained DBN with a linear layer on top, fine-tuned by back-propagation."""
 
     _target_options: ClassVar[dict[str, bool]] = {}  # for scikit-learn's check of y
@@ -168,6 +169,21 @@ class FineTuned(Estimator):
         _SupervisedFit(self, data, targets, objective).run(X, y, sample_weight)
         return self
 
+    def transform(self, X: MatrixLike) -> Array:
+        """Compute the fine-tuned features: the top hidden layer, without its noise.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+            The rows.
+
+        Returns
+        -------
+        H : ndarray of shape (n_samples, n_components)
+            What the linear output layer sees.
+        """
+        return self._outputs(X, n_layers=-1)
+
     def set_params(self, **params: Any) -> Self:
         """Set parameters, those of ``dbn`` too.
 
@@ -186,16 +202,25 @@ class FineTuned(Estimator):
     def _objective(self, y: Array, weights: Array) -> Objective:
         raise NotImplementedError
 
-    def _outputs(self, X: MatrixLike) -> Array:
+    def _outputs(self, X: MatrixLike, n_layers: int | None = None) -> Array:
         check_is_fitted(self)
         stack = Stack(self.dbn_)
         X = stack.lowest.state.schema.read(valid.check_table(self, X, reset=False))
         layers, dtype = _on_the_cpu(stack, self.n_threads), float_dtype(X)
-        models = feed_forward_net(layers, self._parameters)
+        models = feed_forward_net(layers, self._parameters)[:n_layers]
         width = max(max(model.weights.shape) for model in models)
         blocks = (read_rows(X, rows) for rows in block_slices(X.shape[0], width))
         outputs = [feed_forward(models, layers[0].complete(b, dtype)) for b in blocks]
         return np.vstack(outputs, dtype=dtype)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._parameters[-1][0])
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
 
 
 class _PretrainingFit(RBMFit):

@@ -27,8 +27,10 @@ class TabularRBM(ExpRBM):
     add_indicator : bool, default=True
         Learn which cells are missing too, by a flag for each column that has missing
         cells in ``fit``. Samples then have them in the same patterns.
-    visible_noise, sample_fractions, algorithm : optional
+    visible_noise, sample_fractions : optional
         As in :class:`ExpRBM`.
+    algorithm : str, default="restarted_pcd"
+        As in :class:`ExpRBM`. The default serves features, filled cells and samples.
     n_gibbs_steps : int, default=2
         Gibbs steps for each update.
     n_temperatures, solver, learning_rate, learning_rate_schedule, momentum : optional
@@ -78,7 +80,7 @@ class TabularRBM(ExpRBM):
         add_indicator: bool = True,
         visible_noise: Literal["auto"] | float = "auto",
         sample_fractions: Literal["auto"] | bool = "auto",
-        algorithm: str = "cd",
+        algorithm: str = "restarted_pcd",
         n_gibbs_steps: int = 2,
         n_temperatures: int = 10,
         solver: str = "adam",

@@ -30,8 +30,9 @@ def test_snippets_run(page, tmp_path, monkeypatch):
 
 def test_the_reference_lists_every_public_name():
     modules = [
-        getattr(sklearn_exprbm, n) for n in ("dask", "metrics", "plotting", "units")
+        getattr(sklearn_exprbm, n)
+        for n in ("dask", "inspection", "metrics", "plotting", "units")
     ]
     public = {name for module in (sklearn_exprbm, *modules) for name in module.__all__}
     listed = re.findall(r"^   (\w+)$", (ROOT / "doc/reference.rst").read_text(), re.M)
-    assert set(listed) == public - {"__version__", "metrics", "units"}
+    assert set(listed) == public - {"__version__", "inspection", "metrics", "units"}

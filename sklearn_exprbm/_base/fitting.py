@@ -90,7 +90,13 @@ class RBMFit(Fit):
     warns_if_inactive = True
     has_all_rows = True
 
-    def __init__(self, rbm: Any, source: Source, start: Start | None = None) -> None:
+    def __init__(
+        self,
+        rbm: Any,
+        source: Source,
+        start: Start | None = None,
+        is_on_expansion: bool = False,
+    ) -> None:
         self.estimator, self._columns = rbm, valid.describe_columns(source.header)
         self._earlier = FittedRBM.of(rbm) if self.is_warm(rbm) else None
         if source.is_weightless:
@@ -99,7 +105,8 @@ class RBMFit(Fit):
         self.schema, asked = self._learn_schema(source)
         self.source = source.read(self.schema)
         statistics = self.source.reduce(LocalSource.statistics, ColumnStatistics.merge)
-        self.job = self._plan(self._choose_layer(statistics, asked), statistics, start)
+        job = self._plan(self._choose_layer(statistics, asked), statistics, start)
+        self.job = replace(job, is_on_expansion=is_on_expansion)
         self._training = self.source.training(self.job)
         self.n_subtasks = self._training.schedule.n_epochs
 

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, metadata_routing
 
+from .._encoding.schema import find_missing
 from .._sampling.chains import Plan
 from .._sampling.sampler import EXACT_METHODS
 from .._utils.randomness import Purpose, derive_seed, to_seed
@@ -148,6 +149,7 @@ class GenerativeTransformer(
         n_temperatures: int = 10,
         total: int | None = None,
         complete: bool = False,
+        return_means: bool = False,
         random_state: RandomState = None,
     ) -> Any:
         """Draw new rows, from chains that start at independent columns.
@@ -197,6 +199,10 @@ class GenerativeTransformer(
             What multinomial counts add up to. None is the training rows' median.
         complete : bool, default=False
             Fill in the cells that a ``TabularRBM`` would draw as missing.
+        return_means : bool, default=False
+            End with a step that gives the visible means in place of a draw, as
+            :meth:`inverse_transform` writes them. They make smooth pictures, but vary
+            less than the data.
         random_state : int, RandomState, Generator or None, default=None
             Fixes this call. With None each call differs, in a sequence that the
             estimator's seed fixes.
@@ -214,19 +220,24 @@ class GenerativeTransformer(
         plan = Plan(*map(valid.plain, (n_samples, method, *options)))
         valid.check_parameters(plan, _PLAN_RULES)
         valid.check("complete", complete, valid.BOOLEAN)
+        valid.check("return_means", return_means, valid.BOOLEAN)
         lowest, writer, known = stack.lowest, stack.lowest.writer, None
         if given is not None:
             table = stack.table(writer.as_rows(given))
-            known = table, writer.schema.read(table, "clamp")
+            clamped = writer.schema.read(table, "clamp")
+            known = table, ~find_missing(clamped, slice(None))
             plan = _one_sample_each(plan, table.shape[0])
         with self._seed_for_call(stack, random_state) as seed:
             sampler = lowest.sampler(seed)
             plan = sampler.resolve(plan, is_conditional=known is not None)
-            v = (
-                sampler.from_scratch(plan, known[1])
-                if known
-                else stack.draw(plan, seed)
-            )
+            if known:
+                v = sampler.from_scratch(plan, clamped)
+                v = sampler.next_means(v) if return_means else v
+            else:
+                v = stack.draw(plan, seed, return_means)
+            if return_means:
+                values = sampler.decode(v, lowest.dtype)
+                return writer.means(values, plan.total, given=known)
             totals = writer.schema.totals(len(v), plan.total)
             values = sampler.decode(v, lowest.dtype, totals)
             is_exact = plan.method in EXACT_METHODS

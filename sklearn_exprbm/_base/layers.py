@@ -9,6 +9,7 @@ import numpy as np
 from .._encoding.encoder import ColumnStatistics
 from .._encoding.schema import Schema
 from .._model.layer import Layer, Placement
+from .._model.tractable import BINARY
 from .._utils.typing import Array
 from .._utils.warnings import warn
 from ..units import Bernoulli, Categorical, Gaussian, Multinomial, Ordinal, Unit
@@ -113,13 +114,21 @@ def with_default_unit(
     return [*named, Placement(unit, left)] if len(left) else named
 
 
-def as_visible_units(hidden_units: Units) -> Units:
-    """Give the ``visible_units`` of the layer above."""
+def as_visible_units(hidden_units: Units, exactly: bool) -> Units:
+    """Give the ``visible_units`` of the layer above.
+
+    The same units have noise of a fixed size, which swamps a small feature. A Gaussian
+    column is scaled and learns its noise, so it stands in for all but binary units.
+    """
+
+    def above(unit: Any) -> Any:
+        return unit if exactly or type(get_unit(unit)) in BINARY else "gaussian"
+
     if not isinstance(hidden_units, list | tuple):
-        return hidden_units
+        return above(hidden_units)
     stops = np.cumsum([count for _, count in hidden_units]).tolist()
     return [
-        (unit, slice(stop - count, stop))
+        (above(unit), slice(stop - count, stop))
         for (unit, count), stop in zip(hidden_units, stops, strict=True)
     ]
 

@@ -88,8 +88,10 @@ def _layer(runs: Sequence[tuple[Any, int]]) -> Layer:
 
 
 def _upgrade_format_1(attributes: Saved) -> None:
-    """Gather an RBM's private attributes into one, and add the curves that are new."""
+    """Gather an RBM's private attributes into one, and add those that are new."""
     attributes.pop("_seed", None)  # it is the top RBM's optimiser's
+    if "rbm" in attributes:
+        attributes.setdefault("random_state", None)  # an imputer had none
     if "rbms_" in attributes:
         attributes["loss_curve_"] = []
     if "loss_curve_" in attributes:

@@ -64,8 +64,12 @@ class Stack:
         return self.lowest.state.schema.read(self.table(X))
 
     def transform(self, X: MatrixLike) -> Array:
-        rows, features = self.read(X), []
-        for i, layer in enumerate(self.layers[: self.outputs[-1] + 1]):
+        return self.outputs_from(self.layers[0].transform(self.read(X)))
+
+    def outputs_from(self, rows: Array) -> Array:
+        """Give the features of ``transform`` from those of the lowest layer."""
+        features = [rows] if 0 in self.outputs else []
+        for i, layer in enumerate(self.layers[1 : self.outputs[-1] + 1], start=1):
             rows = layer.transform(rows)
             if i in self.outputs:
                 features.append(rows)
@@ -90,20 +94,26 @@ class Stack:
         sampler = lowest.sampler(derive_seed(seed, Purpose.MEASURES))
         return lowest.writer.fill(table, X, *sampler.impute(X, float_dtype(X)))
 
-    def draw(self, plan: Plan, seed: int) -> Array:
-        """Run chains on the top RBM, and sample down to encoded rows of the lowest."""
-        if not hasattr(self._estimator, "rbms_"):
-            return self.lowest.sampler(seed).from_scratch(plan)
+    def draw(self, plan: Plan, seed: int, means: bool) -> Array:
+        """Run chains on the top RBM, and sample down to encoded rows of the lowest.
+
+        With ``means``, the last step down gives those in place of a draw.
+        """
         downward = [*(self._generative or self.rbms[:-1]), self.rbms[-1]]
-        samplers = [
-            rbm.sampler(derive_seed(seed, Purpose.LAYERS, i))
-            for i, rbm in enumerate(downward)
-        ]
-        with valid.explained("In the top RBM, where the chains run"):
-            v = samplers[-1].from_scratch(plan)
+        if hasattr(self._estimator, "rbms_"):
+            seeds = [derive_seed(seed, Purpose.LAYERS, i) for i in range(len(downward))]
+            samplers = list(map(FittedRBM.sampler, downward, seeds))
+            with valid.explained("In the top RBM, where the chains run"):
+                v = samplers[-1].from_scratch(plan)
+        else:
+            samplers = [self.lowest.sampler(seed)]
+            v = samplers[0].from_scratch(plan)
         for above, below in pairwise(reversed(samplers)):
-            v = below.from_hidden(above.decode(v, np.float32))
-        return v
+            h = above.decode(v, np.float32)
+            if means and below is samplers[0]:
+                return below.means_from_hidden(h)
+            v = below.from_hidden(h)
+        return samplers[0].next_means(v) if means else v
 
     def seed_for_measure(self, random_state: RandomState = None) -> int:
         """Give the call's own seed, or else one that is the same for every call."""

@@ -75,7 +75,9 @@ class GreedyFit(Fit):
     def _upper_fit(self, rbms: list[Any], i: int, source: Source) -> RBMFit:
         is_tied = self.estimator.tied_init and not self._is_warm
         start = _transposed(FittedRBM.of(rbms[i - 1])) if is_tied else None
-        return self._layer_fit(rbms[i], source, start)
+        is_wider = rbms[i - 1].n_components > self.lowest.schema.width
+        is_on_expansion = is_wider and not is_generative(self.estimator)
+        return self._layer_fit(rbms[i], source, start, is_on_expansion)
 
     def _upper_sources(self, rbms: list[Any]) -> Iterator[tuple[int, Source]]:
         """Give each upper layer's rows, once the layer below has been fitted."""
@@ -176,6 +178,11 @@ class UpDownFit(Fit):
         }
 
 
+def is_generative(dbn: Any) -> bool:
+    """Tell whether upper layers must model the very units below, for the bound."""
+    return bool(dbn.tied_init or dbn.n_fine_tune_iter or dbn.upper_input == "samples")
+
+
 def partial_fit_of(dbn: Any, rbms: list[Any], source: Source) -> Fit:
     """Plan ``DBN.partial_fit``, given unfitted layers with the parameters as of now."""
     if not dbn.__sklearn_is_fitted__():
@@ -186,6 +193,13 @@ def partial_fit_of(dbn: Any, rbms: list[Any], source: Source) -> Fit:
             "The layers' sizes or units have changed since the model was fitted, so "
             "training cannot go on from it. Restore them, or call fit."
         )
+    for i, old in enumerate(dbn.rbms_[1:], start=1):
+        below = rbms[i - 1].hidden_units
+        automatic = [
+            layers.as_visible_units(below, exactly) for exactly in (True, False)
+        ]
+        if rbms[i].visible_units in automatic and old.visible_units in automatic:
+            rbms[i].visible_units = old.visible_units  # the first call's choice stands
     rbms = [
         copy(old).set_params(**new.get_params())
         for old, new in zip(dbn.rbms_, rbms, strict=True)

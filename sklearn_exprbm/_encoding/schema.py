@@ -219,6 +219,14 @@ class Schema:
                     problem = f"is boolean, so it cannot be given {value:g}"
                     report.errors[j] = str(column_error(self.names[j], problem))
 
+    def visible_columns(self) -> list[list[int]]:
+        """Give the model's columns that come from each one of ``X``."""
+        columns: list[list[int]] = [[] for _ in self.names]
+        for i, sources in enumerate([*self.sources[:, None], *self.indicators]):
+            for j in sources:
+                columns[j].append(i)
+        return columns
+
     def collapse(self, values: Array) -> Array:
         """Add up the model's columns that come from each one of ``X``."""
         starts = self.sources.searchsorted(np.arange(len(self.names)))

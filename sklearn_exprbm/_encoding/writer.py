@@ -10,10 +10,13 @@ from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
 from .codecs.base import SampleContext
 from .encoder import Encoder
-from .frames import adapter
+from .frames import ColumnType, adapter
 from .merging import cast, fill_column, fits, number_column
 from .schema import Schema, find_missing
 from .table import Table, as_dense, library_of
+
+Given = tuple[Table, Array] | None
+"""The rows that samples are conditioned on, and which of their cells are known."""
 
 
 @dataclass(frozen=True)
@@ -23,26 +26,27 @@ class Writer:
     schema: Schema
     encoder: Encoder
 
-    def means(self, values: Array, total: int | None, like: Any = None) -> Any:
+    def means(
+        self, values: Array, total: int | None, like: Any = None, given: Given = None
+    ) -> Any:
         """Write means as floats, and each category as its likeliest level."""
         parts = [c.means(values[:, span], total) for c, span in self.schema.spans]
         if not self.schema.library:
-            return _matrix(parts, values.dtype)
-        library = adapter(self.schema.library)
-        columns = [
-            library.make_column(cells, dtype) if cells.dtype == object else cells
-            for cells, dtype in zip(
-                self._columns(parts), self.schema.types, strict=True
-            )
-        ]
-        return library.make_frame(list(self.schema.names), columns, like)
+            return _with_given(_matrix(parts, values.dtype), given)
+        library, columns = adapter(self.schema.library), []
+        for j, cells in enumerate(self._columns(parts)):
+            is_number = cells.dtype != object
+            dtype = library.real if is_number else self.schema.types[j]
+            is_plain = is_number and not given
+            columns.append(cells if is_plain else self._column(j, cells, dtype, given))
+        return self._frame(columns, like, given)
 
     def samples(
         self,
         values: Array,
         seed: int,
         like: Any = None,
-        given: tuple[Table, Matrix] | None = None,
+        given: Given = None,
         is_exact: bool = False,
         complete: bool = False,
     ) -> Any:
@@ -54,33 +58,19 @@ class Writer:
             for codec, span in schema.spans
         ]
         is_blank = schema.find_blanks(values) & (not complete)
-        if given:
-            table, rows = given[0], np.arange(len(values)) % given[0].shape[0]
-            is_given = ~find_missing(given[1], rows)
-            like = table.frame if table.shape[0] == len(values) > 1 else None
         if not schema.library:
             out = _matrix(parts, values.dtype)
             out[is_blank] = np.nan
-            if given:
-                np.copyto(out, as_dense(table.numbers[rows]), "unsafe", is_given)
-            return out
+            return _with_given(out, given)
         library, columns = adapter(schema.library), []
         for j, cells in enumerate(self._columns(parts)):
             dtype = schema.types[j]
             if dtype.kind == "integer" and not fits(cells, dtype):
                 dtype = library.real
-            is_number, cells = cells.dtype != object, cast(cells, dtype)
-            if given and not is_number:
-                cells = schema.codec_at(j).with_given(cells, table, rows)
-            if given and is_number and is_given[:, j].any():
-                own = table.parse(j) if j in table.labels else table.values(j)
-                cells = np.where(is_given[:, j], np.array(own, object)[rows], cells)
-                columns.append(number_column(cells, dtype, schema.library))
-            else:
-                columns.append(library.make_column(cells, dtype))
+            columns.append(self._column(j, cells, dtype, given))
             if is_blank[:, j].any():
                 columns[j] = library.blank(columns[j], is_blank[:, j])
-        return library.make_frame(list(schema.names), columns, like)
+        return self._frame(columns, like, given)
 
     def fill(self, table: Table, X: Matrix, rows: Array, means: Array) -> Any:
         """Fill the missing cells of a table, which was read as ``X``, in ``rows``."""
@@ -130,6 +120,27 @@ class Writer:
         library = adapter(fitted)
         return library.make_frame(names, [library.mixed_column(x) for x in rows.T])
 
+    def _column(self, j: int, cells: Array, dtype: ColumnType, given: Given) -> Any:
+        """Make a frame's column, with its given cells put back."""
+        schema, is_number = self.schema, cells.dtype != object
+        assert schema.library
+        cells = cast(cells, dtype)
+        if given:
+            table, rows = given[0], np.arange(len(cells)) % given[0].shape[0]
+            if not is_number:
+                cells = schema.codec_at(j).with_given(cells, table, rows)
+            elif (is_given := given[1][rows, j]).any():
+                own = table.parse(j) if j in table.labels else table.values(j)
+                cells = np.where(is_given, np.array(own, object)[rows], cells)
+                return number_column(cells, dtype, schema.library)
+        return adapter(schema.library).make_column(cells, dtype)
+
+    def _frame(self, columns: list[Any], like: Any, given: Given) -> Any:
+        if given:
+            like = given[0].frame if given[0].shape[0] == len(columns[0]) > 1 else None
+        library = adapter(self.schema.library)
+        return library.make_frame(list(self.schema.names), columns, like)
+
     def _columns(self, parts: list[Array]) -> Iterator[Array]:
         """Cut into columns. A text column that was empty in fit gets only nulls."""
         for j, cells in enumerate(column for part in parts for column in part.T):
@@ -140,3 +151,10 @@ class Writer:
 
 def _matrix(parts: list[Array], dtype: np.dtype[Any]) -> Array:
     return (parts[0] if len(parts) == 1 else np.hstack(parts)).astype(dtype, copy=False)
+
+
+def _with_given(out: Array, given: Given) -> Array:
+    if given:
+        rows = np.arange(len(out)) % given[0].shape[0]
+        np.copyto(out, as_dense(given[0].numbers[rows]), "unsafe", given[1][rows])
+    return out

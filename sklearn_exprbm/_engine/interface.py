@@ -68,6 +68,10 @@ class UpdateRule:
     gradient_clip: float = 0.0  # 0 for none
     sparsity_target: float = 0.0
     sparsity_cost: float = 0.0  # 0 for none
+    # The least share of the rows on which each hidden unit is to be above zero. Its
+    # bias gets any shortfall times the cost.
+    least_firing_rates: Array | None = None
+    firing_cost: float = 0.0
     n_imputation_steps: int = 0  # of the chain that draws missing values, if any
     imputation_range: tuple[Array, Array] | None = None
 
@@ -84,8 +88,8 @@ class OptimizerState:
     """What training carries from one update to the next, beside the model.
 
     ``slots`` holds arrays of a parameter's shape, first by their role and then by the
-    parameter's name: the solver's moments, and any fast weights. ``chains`` holds the
-    states of persistent or tempered chains.
+    parameter's name: the solver's moments, any fast weights, and the firing rates.
+    ``chains`` holds the states of persistent or tempered chains.
     """
 
     seed: int
@@ -103,6 +107,12 @@ class OptimizerState:
         if self.slots.keys() - others.keys() == set(rule.moments):
             return self
         return replace(self, slots=others, n_updates=0)
+
+    @property
+    def firing_rates(self) -> Array:
+        """The running share of the rows on which each hidden unit fires."""
+        at_first = np.full(len(self.hidden_offset), 0.5)
+        return self.slots.get("firing_rate", {}).get("hidden_bias", at_first)
 
     def resume_chains(self, name: str, fresh: Array) -> Array:
         """Keep all the saved chains, and add fresh ones if more are needed."""

@@ -13,7 +13,7 @@ from .._inference.passes import Inference
 from .._model.rbm import SufficientStatistics
 from .._model.tractable import FINITE
 from .._utils.progress import show_progress
-from .._utils.randomness import Purpose, generator
+from .._utils.randomness import Purpose, derive_seed, generator
 from .._utils.typing import Array, Matrix
 from ..units._ordinal import FittedOrdinal
 from .chains import Chains, Plan, advance
@@ -74,6 +74,20 @@ class Sampler:
         engine = self._chains.engine(len(H))
         groups = engine.chain_groups(len(H))
         return np.vstack([engine.sample_visible(H[rows]) for rows in groups])
+
+    def means_from_hidden(self, H: Array) -> Array:
+        model = self._within_data_range().model
+        inputs = model.clip_inputs(self._chains.engine(len(H)).visible_inputs(H))
+        return model.visible.activation(inputs)
+
+    def next_means(self, v: Array) -> Array:
+        """Take a Gibbs step from drawn rows, but stop at the visible means."""
+        seed = derive_seed(self._chains.seed, Purpose.DRAWS)
+        engine = replace(self._chains, seed=seed).engine(len(v))
+        samples = [
+            engine.sample_hidden(v[rows]) for rows in engine.chain_groups(len(v))
+        ]
+        return self.means_from_hidden(np.vstack(samples))
 
     def decode(self, v: Array, dtype: DTypeLike, totals: Sequence[Array] = ()) -> Array:
         """Put rows in the units of ``X``, with these ``totals`` for their counts."""

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,12 +15,17 @@ from .._model.rbm import Model, SufficientStatistics
 from .._utils.progress import Progress, Task
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
+from ..units._ordinal import FittedOrdinal
 from .loop import Batches, Evaluation, Training
-from .monitor import Monitors
+from .monitor import MONITORED_ROWS, Monitors
 from .settings import Job
 
 _MIN_STATISTICS_ROWS = 1000
 _STATISTICS_COST = 15  # they take one row for every so many that were trained on
+# With fewer rows than so many for each column, a trial run chooses the epochs.
+_MIN_ROWS, _ROWS_PER_COLUMN = 50, 4
+_HELD_OUT, _PATIENCE = 0.2, 30
+_STRETCH = 1.4  # the real run needs more epochs than the trial, since its rate decays
 
 
 class Trained(NamedTuple):
@@ -37,7 +43,7 @@ class RBMTraining(Training):
         self._job, settings = job, job.settings
         self._batches = settings.batches(n_rows)
         # Workers take their steps side by side.
-        schedule = settings.schedule(math.ceil(self._batches.count / n_workers))
+        schedule = job.schedule(n_rows, math.ceil(self._batches.count / n_workers))
         super().__init__(schedule, n_rows, settings.verbose, job.n_earlier_epochs)
         self.learning_rate = job.learning_rate(self._batches.n_rows, n_workers)
         self._statistics: SufficientStatistics | None = None
@@ -91,6 +97,38 @@ class LocalTraining(RBMTraining):
         self._monitors = Monitors(job, rows, validation, job.state.seed)
         super().__init__(job, len(self._monitors.training_rows))
         self._trainer = self._start(job)
+
+    def run(self, task: Task) -> None:
+        if self._may_overfit():
+            self.schedule = self.schedule._replace(n_epochs=self._validate_epochs())
+        super().run(task)
+
+    def _may_overfit(self) -> bool:
+        """Tell whether automatic epochs are about to run long on a few wide rows."""
+        job, layer = self._job, self._job.encoder.layer
+        is_free = job.settings.n_iter == "auto" and not job.settings.n_iter_no_change
+        is_wide = _MIN_ROWS <= self._n_rows < _ROWS_PER_COLUMN * layer.size
+        is_long = self.schedule.n_epochs > _PATIENCE
+        # Held-out rows cannot judge a model that has seen them, or ordinal units.
+        is_fair = not (job.n_earlier_epochs or layer.mask(FittedOrdinal).any())
+        return is_free and is_wide and is_long and is_fair
+
+    def _validate_epochs(self) -> int:
+        """Train a copy on most of the rows, to see when it starts to fail the rest."""
+        n_epochs, rows = self.schedule.n_epochs, self._monitors.training_rows
+        settings = replace(
+            self._job.settings,
+            n_iter=math.ceil(n_epochs / _STRETCH),
+            learning_rate_schedule="constant",
+            n_iter_no_change=_PATIENCE,
+            validation_fraction=min(_HELD_OUT, MONITORED_ROWS / len(rows)),
+        )
+        trial = LocalTraining(replace(self._job, settings=settings), rows, None)
+        with suppress(ValueError):  # if training diverges, the real run will say so
+            Training.run(trial, Task())
+        if not trial.schedule.has_stalled(trial.losses):
+            return n_epochs
+        return min(math.ceil(_STRETCH * (np.nanargmin(trial.losses) + 1)), n_epochs)
 
     def _run_epoch(self, epoch: int, progress: Progress) -> Evaluation:
         if epoch == 0 and self.schedule.n_epochs > 1:

@@ -23,17 +23,20 @@ from .._model.layer import Layer
 from .._model.rbm import Model
 from .._model.tractable import BINARY
 from .._utils.typing import Array
+from ..units._ordinal import FittedOrdinal
 from .algorithms import ALGORITHMS
 from .algorithms.cd import ContrastiveDivergence
 from .loop import AutoEpochs, Batches, Schedule
 
 SPARSE_FAN_IN = 15  # Martens (2010)
 _AUTO_EPOCHS = AutoEpochs(least=15, most=500, n_updates=2000)
+_TABLE_EPOCHS, _LEAST_TABLE_UPDATES = 15, 400  # the first is for each row per column
 _ADAM_RATE, _SGD_RATE = 0.045, 1.5
 _USUAL_BATCH, _USUAL_HIDDEN = 100, 256
 _MIN_NOISE_VARIANCE = 0.02  # as a share of the column's squared scale
 _IMPUTATION_STEPS = 3  # more cost time, and impute no better
 _MIN_VARIANCE_KEPT = 2 / 3
+_NEARLY_LINEAR = 0.8  # a firing rate
 
 
 @dataclass(frozen=True)
@@ -81,8 +84,8 @@ class Settings:
     def negative_phase(self) -> ContrastiveDivergence:
         return ALGORITHMS[self.algorithm]
 
-    def schedule(self, n_batches: int) -> Schedule:
-        n_epochs = _AUTO_EPOCHS.resolve(self.n_iter, n_batches)
+    def schedule(self, n_batches: int, auto: AutoEpochs = _AUTO_EPOCHS) -> Schedule:
+        n_epochs = auto.resolve(self.n_iter, n_batches)
         decays = self.learning_rate_schedule == "decay"
         return Schedule(n_epochs, decays, self.n_iter_no_change, self.tol)
 
@@ -126,6 +129,22 @@ class Job:
     encoder: Encoder
     settings: Settings
     n_earlier_epochs: int = 0
+    # The columns are features that outnumber those of X. Bending them all again would
+    # lose more than it adds.
+    is_on_expansion: bool = False
+
+    def schedule(self, n_rows: int, n_batches: int) -> Schedule:
+        """Plan the epochs, with fewer for ordinal units that have few rows a weight.
+
+        Those learn single rows, which spoils their samples and their filled cells while
+        the reconstruction error still falls.
+        """
+        auto, layer = _AUTO_EPOCHS, self.encoder.layer
+        if layer.mask(FittedOrdinal).any():
+            enough = round(_TABLE_EPOCHS * n_rows / layer.size * n_batches)
+            n_updates = min(max(enough, _LEAST_TABLE_UPDATES), auto.n_updates)
+            auto = auto._replace(n_updates=n_updates)
+        return self.settings.schedule(n_batches, auto)
 
     def learner(self, learning_rate: float, size: BatchSize) -> Learner:
         settings, encoder = self.settings, self.encoder
@@ -144,6 +163,8 @@ class Job:
             gradient_clip=settings.gradient_clip or 0.0,
             sparsity_target=settings.sparsity_target or 0.0,
             sparsity_cost=settings.sparsity_cost if has_target else 0.0,
+            least_firing_rates=None if has_target else self._least_firing_rates(),
+            firing_cost=settings.sparsity_cost,
             n_imputation_steps=_IMPUTATION_STEPS * encoder.statistics.has_missing,
             imputation_range=encoder.data_range,
         )
@@ -172,6 +193,19 @@ class Job:
         weights = np.where(shrinks & np.isinf(hidden.bounds).any(), 4, 1 / 16)
         spread = 16 + power.sum() + n_hidden * (weights * power).max()
         return _ADAM_RATE * factor / math.sqrt(spread)
+
+    def _least_firing_rates(self) -> Array | None:
+        """Keep rectified units alive. One that no row turns on gets no gradient.
+
+        A rare one is worse: once it is scaled, a new row can be thousands of deviations
+        out on it.
+        """
+        hidden, rate = self.model.hidden, self.settings.negative_phase.least_firing_rate
+        is_rectified = hidden.activation(np.full(hidden.size, -1.0)) == 0
+        is_rectified &= hidden.bounds[0] == 0
+        if not (is_rectified.any() and self.settings.sparsity_cost):
+            return None
+        return is_rectified * (_NEARLY_LINEAR if self.is_on_expansion else rate)
 
     def _samples_data(self) -> bool:
         """Decide whether fractions under binary units are sampled.

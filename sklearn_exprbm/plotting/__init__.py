@@ -3,6 +3,7 @@
 from ._activations import ActivationDisplay
 from ._conditional import ConditionalDisplay
 from ._filters import FilterDisplay
+from ._importances import ImportanceDisplay
 from ._loss_curve import LossCurveDisplay
 from ._reconstructions import ReconstructionDisplay
 from ._samples import SampleDisplay
@@ -12,6 +13,7 @@ __all__ = [
     "ActivationDisplay",
     "ConditionalDisplay",
     "FilterDisplay",
+    "ImportanceDisplay",
     "LossCurveDisplay",
     "ReconstructionDisplay",
     "SampleDisplay",

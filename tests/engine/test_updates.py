@@ -112,6 +112,21 @@ def test_each_option_equals_numpy(same_numbers, options, n_pieces):
     assert_equals_numpy(same_numbers, model, options, [0, 37, 73, 110, 146], n_pieces)
 
 
+@pytest.mark.parametrize("n_pieces", [1, 2])
+@pytest.mark.parametrize("share", [0.01, 0.8])
+def test_restarts_equal_numpy(instruction_set, share, n_pieces):
+    model = random_model(["bernoulli"] * 60 + ["gaussian"] * 11, ["bernoulli"] * 67)
+    options = {"persistent": True, "restart_share": share, "restart_period": 3}
+    assert_equals_numpy(Hardware(2), model, options, np.arange(9) * 37, n_pieces)
+
+
+@pytest.mark.parametrize("n_pieces", [1, 2])
+def test_the_push_on_rare_units_equals_numpy(same_numbers, n_pieces):
+    model = random_model(["gaussian"] * 5, ["relu"] * 67)
+    options = {"least_firing_rates": np.linspace(0, 1, 67), "firing_cost": 3.0}
+    assert_equals_numpy(same_numbers, model, options, [0, 9, 17, 26, 34], n_pieces)
+
+
 @pytest.mark.parametrize("unit", UNITS)
 def test_each_unit_equals_numpy(same_numbers, unit):
     model = random_model([unit] * 9, [unit] * 7, scale=0.05)

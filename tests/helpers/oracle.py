@@ -137,6 +137,7 @@ class PlainLearner:
         self.hidden_offset = hidden_offset.copy()
         self.chains = np.zeros((n_chains, model.hidden.size))
         self.velocity, self.square, self.n_updates = {}, {}, 0
+        self.firing_rates = np.full(model.hidden.size, 0.5)
         self.fast = dict.fromkeys(["weights", "visible_bias", "hidden_bias"], 0)
 
     def chain_model(self):
@@ -156,7 +157,9 @@ class PlainLearner:
         model, rule, n = self.chain_model(), self.rule, len(v)
         is_due = rule.restart_period and self.n_updates % rule.restart_period == 0
         if k := n if is_due else int(rule.restart_share * n):
-            self.chains[:k] = self.draws.sample(model.hidden, hidden_inputs(model, v[:k]))
+            self.chains[:k] = self.draws.sample(
+                model.hidden, hidden_inputs(model, v[:k])
+            )
         for step in range(rule.n_gibbs_steps):
             if rule.persistent and step == 0:
                 h = self.chains[:n]
@@ -198,6 +201,7 @@ class PlainLearner:
         model, rule = self.model, self.rule
         phases = [(v := self.positive_rows(p), self.negative_rows(v)) for p in pieces]
         data, fantasy = (np.vstack(rows) for rows in zip(*phases, strict=True))
+        fires = model.hidden.activation(hidden_inputs(model, data)) > 0
         data = self.statistics(data, weights, model)
         fantasy = self.statistics(fantasy, weights, self.chain_model())
         gradient = {name: data[name] - fantasy[name] for name in data}
@@ -205,6 +209,11 @@ class PlainLearner:
         gradient["hidden_bias"] += rule.sparsity_cost * (
             rule.sparsity_target * weights.sum() - data["hidden_bias"]
         )
+        if rule.least_firing_rates is not None:
+            latest = weights @ fires / weights.sum()
+            self.firing_rates += rule.offset_rate * (latest - self.firing_rates)
+            shortfall = np.maximum(rule.least_firing_rates - self.firing_rates, 0)
+            gradient["hidden_bias"] += rule.firing_cost * weights.sum() * shortfall
         self.n_updates += 1
         step = {name: self.step(name, g, rate) for name, g in gradient.items()}
         if rule.center:

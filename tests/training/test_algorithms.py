@@ -12,6 +12,7 @@ from sklearn_exprbm._engine.interface import UpdateRule
 RULES = {
     "cd": {},
     "pcd": {"persistent": True},
+    "restarted_pcd": {"persistent": True, "restart_share": 0.8, "restart_period": 50},
     "fpcd": {"persistent": True, "fast_rate": 0.5, "fast_decay": 0.95},
 }
 

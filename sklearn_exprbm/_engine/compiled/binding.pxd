@@ -3,7 +3,7 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from .gibbs cimport Network
-from .gradients cimport Learner, Noise, LayerGradient
+from .gradients cimport Firing, LayerGradient, Learner, Noise
 from .layers cimport Block, Group, Layer
 from .missing cimport Imputer
 from .optimizers cimport Optimizer, Parameter
@@ -136,6 +136,12 @@ cdef inline Learner as_learner(arrays, rule) except *:
             ceiling=floats(arrays.log_variance_ceiling),
             squares=floats(arrays.squares),
             coupling=floats(arrays.coupling),
+        ),
+        firing=Firing(
+            least_rates=floats(arrays.least_firing_rates),
+            cost=rule.firing_cost,
+            weight=floats(arrays.firing_weight),
+            rates=floats(arrays.firing_rates),
         ),
         center=rule.center,
         alpha=rule.alpha,

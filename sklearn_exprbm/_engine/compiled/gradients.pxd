@@ -46,11 +46,20 @@ cdef struct Noise:
     float* coupling  # sum_j W_ij <u_i h_j>, in one part for each hidden panel
 
 
+cdef struct Firing:
+    # A hidden unit fires on a row if its mean there is above zero.
+    const float* least_rates  # or NULL, if no unit is kept alive
+    float cost
+    float* weight  # of the batch's rows on which it fired
+    float* rates  # the running share of the rows on which it fires
+
+
 cdef struct Learner:
     Optimizer optimizer
     Parameter weights
     LayerGradient visible, hidden
     Noise noise
+    Firing firing
     bint center
     float alpha, sparsity_target, sparsity_cost, offset_rate
     # The data's rows, then the model's:
@@ -90,6 +99,8 @@ cdef inline void accumulate(
     for panel in range(share_start(worker, n), share_stop(worker, n)):
         means = means_of(net, learner, panel)
         sum_rows(means, n_data, learner.activity + panel * PANEL)
+        if learner.firing.least_rates:
+            count_firing(learner, means, n_data, panel)
         sum_rows(means, n_rows, learner.hidden.difference + panel * PANEL)
     barrier()
 
@@ -123,6 +134,18 @@ cdef inline void sum_rows(in_floats rows, int n_rows, out_floats sums) noexcept 
     for row in range(n_rows):
         for j in range(PANEL):
             sums[j] += rows[row * PANEL + j]
+
+
+cdef inline void count_firing(
+    const Learner* learner, in_floats means, int n_rows, Py_ssize_t panel
+) noexcept nogil:
+    cdef out_floats sums = learner.firing.weight + panel * PANEL
+    cdef float weight
+    cdef int row, j
+    for row in range(n_rows):
+        weight = learner.row_weights[row]
+        for j in range(PANEL):
+            sums[j] += weight if means[row * PANEL + j] > ZERO else ZERO
 
 
 cdef inline void index_columns(
@@ -281,6 +304,8 @@ cdef inline void learn_units(
     n = net.hidden.n_panels
     for panel in range(share_start(worker, n), share_stop(worker, n)):
         track_activity(&net.hidden, learner, panel, total_weight)
+        if learner.firing.least_rates:
+            keep_alive(&net.hidden, learner, panel, total_weight)
         learn_bias(
             learner, &learner.hidden, optimizer, panel, n, net.visible.n_panels
         )
@@ -328,6 +353,23 @@ cdef inline void track_activity(
         offset[j] += learner.offset_rate * (activity[j] / total_weight - offset[j])
         difference[j] += learner.sparsity_cost * (target - activity[j])
         activity[j] = ZERO
+
+
+cdef inline void keep_alive(
+    const Layer* layer, const Learner* learner, Py_ssize_t panel, float total_weight
+) noexcept nogil:
+    """Raise the biases of the units that fire on too few rows."""
+    cdef const Firing* firing = &learner.firing
+    cdef in_floats least = firing.least_rates + panel * PANEL
+    cdef out_floats weight = firing.weight + panel * PANEL
+    cdef out_floats rates = firing.rates + panel * PANEL
+    cdef out_floats difference = learner.hidden.difference + panel * PANEL
+    cdef float cost = firing.cost * total_weight
+    cdef int j
+    for j in range(units_in(layer, panel)):
+        rates[j] += learner.offset_rate * (weight[j] / total_weight - rates[j])
+        difference[j] += cost * max(least[j] - rates[j], ZERO)
+        weight[j] = ZERO
 
 
 cdef inline void learn_noise(

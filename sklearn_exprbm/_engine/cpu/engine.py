@@ -182,6 +182,9 @@ class CompiledLearner(CompiledEngine, Learner):
                 slots[moment][name] = unpack(getattr(arrays, moment), like.shape)
             if (with_fast := arrays.with_fast) is not None:
                 slots["fast"][name] = unpack(with_fast - arrays.values, like.shape)
+        if self._rule.least_firing_rates is not None:
+            rates = unpack(self._learning.firing_rates, (self.n_hidden,))
+            slots["firing_rate"]["hidden_bias"] = rates
         return self._model.with_parameters(**parameters), OptimizerState(
             self._seed,
             unpack(self._learning.hidden.offset, (self.n_hidden,)),

@@ -299,5 +299,8 @@ class LearnerArrays:
         self.row_weights = zeros(capacity)
         self.hidden_means = zeros(n_hidden // PANEL, capacity, PANEL)
         self.column_nonzero = zeros(-(-capacity // 64), n_visible, dtype=np.uint64)
-        self.activity = zeros(n_hidden)
+        self.activity, self.firing_weight = zeros(n_hidden), zeros(n_hidden)
+        least = rule.least_firing_rates
+        self.least_firing_rates = None if least is None else pack(least)
+        self.firing_rates = pack(state.firing_rates)
         self.pending = zeros(*net.weights.shape) if accumulates else None

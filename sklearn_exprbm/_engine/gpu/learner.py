@@ -91,7 +91,7 @@ class TorchLearner(TorchEngine, Learner):
             h.copy_(fast.sample_hidden(inputs))
 
         weights = self._row_weights[:n_rows]
-        self._optimizer.activity.addmv_(positive.T, weights)
+        self._optimizer.add_activity(positive, weights)
         self._optimizer.add(
             torch.cat([data, fantasy]),
             torch.cat([positive, net.hidden.means(inputs)]),

@@ -48,6 +48,9 @@ class Optimizer:
         self.visible = torch.zeros_like(net.visible_bias)
         self.hidden = torch.zeros_like(net.hidden_bias)
         self._squares, self.activity = self.visible.clone(), self.hidden.clone()
+        self._firing_weight, least = self.hidden.clone(), rule.least_firing_rates
+        self._firing_rates = upload(state.firing_rates, device)
+        self._least_rates = None if least is None else upload(least, device)
 
     def with_fast_weights(self) -> Network:
         """Give the network plus its fast weights, if it has any."""
@@ -61,9 +64,15 @@ class Optimizer:
         if self._learns_noise:
             self._squares.addmv_(u.square().T, weights)
 
+    def add_activity(self, h: Tensor, weights: Tensor) -> None:
+        """Take in the hidden means of the data."""
+        self.activity.addmv_(h.T, weights)
+        if self._least_rates is not None:
+            self._firing_weight.addmv_((h > 0).to(h.dtype).T, weights)
+
     def clear(self) -> None:
-        second_order = (self.products, self._squares)
-        for sums in (*second_order, self.visible, self.hidden, self.activity):
+        first_order = (self.visible, self.hidden, self.activity, self._firing_weight)
+        for sums in (*first_order, self.products, self._squares):
             sums.zero_()
 
     def apply(self) -> None:
@@ -81,6 +90,12 @@ class Optimizer:
         if rule.sparsity_cost:
             shortfall = rule.sparsity_target * batch_weight - self.activity
             self.hidden.add_(shortfall, alpha=rule.sparsity_cost)
+        if self._least_rates is not None:
+            self._firing_rates.lerp_(
+                self._firing_weight / batch_weight, rule.offset_rate
+            )
+            shortfall = (self._least_rates - self._firing_rates).clamp_(min=0)
+            self.hidden.add_(shortfall * batch_weight, alpha=rule.firing_cost)
         weights = self._step("weights", self.products)
         visible = self._step("visible_bias", self.visible)
         hidden = self._step("hidden_bias", self.hidden)
@@ -99,6 +114,8 @@ class Optimizer:
         """Give the parameters, and those fields of `OptimizerState` that are here."""
         parameters = _download(self.values | {_NOISE: self._net.noise_variance})
         slots = self._slots | ({"fast": self._fast} if self._fast else {})
+        if self._least_rates is not None:
+            slots["firing_rate"] = {"hidden_bias": self._firing_rates}
         return parameters, {
             "hidden_offset": download(self._hidden_offset),
             "slots": {slot: _download(tensors) for slot, tensors in slots.items()},

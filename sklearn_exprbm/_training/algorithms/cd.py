@@ -17,6 +17,7 @@ class ContrastiveDivergence:
     """
 
     rate_factor = 1.0  # multiplies the automatic learning rate
+    least_firing_rate = 0.25  # of a rectified hidden unit
     cures: tuple[str, ...] = ()  # what to suggest if training diverges
 
     def check(self, hardware: Hardware) -> None:

@@ -22,4 +22,6 @@ class RestartedPCD(ContrastiveDivergence):
         hardware.require_cpu("algorithm='restarted_pcd'")
 
     def adapt(self, rule: UpdateRule, learning_rate: float) -> UpdateRule:
-        return replace(rule, persistent=True, restart_share=_SHARE, restart_period=_PERIOD)
+        return replace(
+            rule, persistent=True, restart_share=_SHARE, restart_period=_PERIOD
+        )

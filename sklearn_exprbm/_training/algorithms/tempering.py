@@ -21,6 +21,7 @@ class ParallelTempering(ContrastiveDivergence):
     """
 
     rate_factor, cures = PersistentCD.rate_factor, PersistentCD.cures
+    least_firing_rate = PersistentCD.least_firing_rate
 
     def check(self, hardware: Hardware) -> None:
         hardware.require_cpu(_NAME)

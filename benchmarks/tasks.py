@@ -1,0 +1,93 @@
+"""Prediction tasks, on which features are judged by a linear model."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from data import load, local_file
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import get_scorer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+
+# The target, the measure, and the columns that are ids or give the target away.
+TABLES = {
+    "abalone": ("rings", "r2", []),
+    "adult": ("income", "roc_auc", ["split"]),
+    "ames": ("SalePrice", "r2", ["Order", "PID"]),
+    "california": ("median_house_value", "r2", []),
+    "diamonds": ("price", "r2", []),
+    "letter": ("letter", "accuracy", []),
+    "online_shoppers": ("Revenue", "roc_auc", []),
+    "taxis": ("tip", "r2", ["total"]),
+    "telco_churn": ("Churn", "roc_auc", ["customerID"]),
+}
+IMAGES = ["usps", "mnist", "cifar10_small"]
+N_WORDS = 2000
+
+
+class Task:
+    """Rows and their targets, of which the last third is held out."""
+
+    def __init__(self, X: Any, y: Any, measure: str) -> None:
+        cut, self.measure = len(y) * 2 // 3, measure
+        self.X, self.X_test, self.y, self.y_test = X[:cut], X[cut:], y[:cut], y[cut:]
+
+    def score(self, *steps: Any) -> float:
+        model = make_pipeline(*steps).fit(self.X, self.y)
+        return get_scorer(self.measure)(model, self.X_test, self.y_test)
+
+    def linear(self, *features: Any) -> float:
+        if self.measure == "r2":
+            model = RidgeCV(np.logspace(-1, 3, 5))
+        else:
+            model = LogisticRegression(C=0.1, max_iter=500)
+        return self.score(*features, StandardScaler(), model)
+
+
+def read_table(name: str, folder: Path | None, n_rows: int) -> pd.DataFrame:
+    file = "adult.csv" if name == "adult" else f"tables/{name}.csv"
+    dates = ["pickup", "dropoff"] if name == "taxis" else False
+    frame = pd.read_csv(local_file(file, folder), parse_dates=dates)
+    return frame.drop(columns=TABLES[name][2]).sample(frac=1, random_state=0)[:n_rows]
+
+
+def read_task(name: str, folder: Path | None, n_rows: int) -> Task:
+    """Take a table with its dates as numbers, pixels, or the logarithms of counts."""
+    if name in TABLES:
+        target, measure, _ = TABLES[name]
+        frame = without_dates(read_table(name, folder, n_rows))
+        return Task(frame.drop(columns=target), frame[target], measure)
+    X, _, y, _ = load(name, folder)
+    rows = np.random.default_rng(0).permutation(len(y))[:n_rows]
+    if name in IMAGES:
+        return Task(X[rows] / np.float32(255), y[rows], "accuracy")
+    commonest = np.argsort(-X.sum(axis=0), kind="stable")[:N_WORDS]
+    counts = X[rows][:, commonest].toarray().astype(np.float32)
+    return Task(np.log1p(counts), y[rows], "accuracy")
+
+
+def without_dates(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.astype(dict.fromkeys(frame.select_dtypes("datetime"), "int64"))
+
+
+def one_hot(*numbers: Any) -> list[Any]:
+    """Give the steps that make a table into scaled numbers and one-hot columns."""
+    scaled = make_pipeline(SimpleImputer(), StandardScaler(), *numbers)
+    columns = make_column_transformer(
+        (scaled, make_column_selector(dtype_include="number")),
+        remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
+    )
+    return [FunctionTransformer(without_dates), columns]
+
+
+def random_relu(seed: int = 0) -> FunctionTransformer:
+    def features(X: np.ndarray) -> np.ndarray:
+        rng = np.random.default_rng(seed)
+        weights = rng.normal(size=(X.shape[1], 256)) / np.sqrt(X.shape[1])
+        return np.maximum(X @ weights + rng.normal(size=256), 0)
+
+    return FunctionTransformer(features)
