@@ -187,3 +187,14 @@ def test_a_refusal_leaves_the_model_as_it_was(iris, options, message):
     with pytest.raises(ValueError, match=message):
         classifier.set_params(**options).fit(iris[:100], SPECIES[:100])
     assert_array_equal(classifier.predict_proba(iris), before)
+
+
+def test_transform_gives_what_the_linear_output_layer_sees(iris):
+    X, y = iris[:, :3], iris[:, 3]
+    net = small(DBNRegressor, dbn=DBN([9, 5], rbm=ExpRBM(n_iter=5))).fit(X, y)
+    H = net.transform(X)
+    assert list(net.get_feature_names_out()) == [f"dbnregressor{i}" for i in range(5)]
+    design = np.c_[H, np.ones(len(H))]
+    weights = np.linalg.lstsq(design, net.predict(X), rcond=None)[0]
+    assert_allclose(design @ weights, net.predict(X), atol=1e-6)
+    assert abs(H - net.dbn_.transform(X)).max() > 0.1

@@ -70,6 +70,7 @@ def tuned_by_the_recipe(
         hidden_units=unit,
         visible_units="gaussian",
         visible_noise=1.0,
+        sparsity_cost=0,
         n_iter=n_epochs,
         random_state=0,
     )

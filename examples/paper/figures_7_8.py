@@ -48,6 +48,7 @@ def trained(unit: str, rate: float, seed: int, algorithm: str = "cd") -> list[Ex
         batch_size=None if options.full else 100,
         center=False,
         init_scale=0.01,
+        sparsity_cost=0,
         n_iter=stride,
         warm_start=True,
         random_state=seed,

@@ -167,7 +167,8 @@ class GenerativeTransformer(
             need a model that has a likelihood.
 
             - "auto" is "rates_fpcd". With ``given`` it is "exact" if a layer of such
-              a model has no more than 4,096 states.
+              a model has no more than 4,096 states. In a ``DBN`` it leaves out
+              the layers that take the features below as Gaussian columns.
             - "rates_fpcd" takes block Gibbs steps on a copy of the model, and keeps
               moving the copy towards the statistics of the training data. Its rows
               are the most like the data, but are not draws from the model.
@@ -232,9 +233,9 @@ class GenerativeTransformer(
             plan = sampler.resolve(plan, is_conditional=known is not None)
             if known:
                 v = sampler.from_scratch(plan, clamped)
-                v = sampler.next_means(v) if return_means else v
+                v = sampler.next_means(v, clamped) if return_means else v
             else:
-                v = stack.draw(plan, seed, return_means)
+                v = stack.draw(plan, seed, method == "auto", return_means)
             if return_means:
                 values = sampler.decode(v, lowest.dtype)
                 return writer.means(values, plan.total, given=known)

@@ -94,12 +94,14 @@ class Stack:
         sampler = lowest.sampler(derive_seed(seed, Purpose.MEASURES))
         return lowest.writer.fill(table, X, *sampler.impute(X, float_dtype(X)))
 
-    def draw(self, plan: Plan, seed: int, means: bool) -> Array:
+    def draw(self, plan: Plan, seed: int, is_auto: bool, means: bool) -> Array:
         """Run chains on the top RBM, and sample down to encoded rows of the lowest.
 
         With ``means``, the last step down gives those in place of a draw.
         """
         downward = [*(self._generative or self.rbms[:-1]), self.rbms[-1]]
+        if is_auto:
+            downward = downward[: self._n_generative]
         if hasattr(self._estimator, "rbms_"):
             seeds = [derive_seed(seed, Purpose.LAYERS, i) for i in range(len(downward))]
             samplers = list(map(FittedRBM.sampler, downward, seeds))
@@ -114,6 +116,17 @@ class Stack:
                 return below.means_from_hidden(h)
             v = below.from_hidden(h)
         return samplers[0].next_means(v) if means else v
+
+    @property
+    def _n_generative(self) -> int:
+        """Count the lowest layers that each have the hidden units of the one below.
+
+        A layer that takes them as Gaussian columns mixes slowly, so its rows are worse.
+        """
+        for i, (below, above) in enumerate(pairwise(self.rbms), start=1):
+            if above.state.encoder.layer != below.state.hidden and not self._generative:
+                return i
+        return len(self.rbms)
 
     def seed_for_measure(self, random_state: RandomState = None) -> int:
         """Give the call's own seed, or else one that is the same for every call."""

@@ -80,14 +80,17 @@ class Sampler:
         inputs = model.clip_inputs(self._chains.engine(len(H)).visible_inputs(H))
         return model.visible.activation(inputs)
 
-    def next_means(self, v: Array) -> Array:
+    def next_means(self, v: Array, given: Matrix | None = None) -> Array:
         """Take a Gibbs step from drawn rows, but stop at the visible means."""
         seed = derive_seed(self._chains.seed, Purpose.DRAWS)
         engine = replace(self._chains, seed=seed).engine(len(v))
         samples = [
             engine.sample_hidden(v[rows]) for rows in engine.chain_groups(len(v))
         ]
-        return self.means_from_hidden(np.vstack(samples))
+        means = self.means_from_hidden(np.vstack(samples))
+        if given is None:
+            return means
+        return np.where(np.isnan(as_dense(read_rows(given, slice(None)))), means, v)
 
     def decode(self, v: Array, dtype: DTypeLike, totals: Sequence[Array] = ()) -> Array:
         """Put rows in the units of ``X``, with these ``totals`` for their counts."""

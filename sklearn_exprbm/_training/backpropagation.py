@@ -247,16 +247,29 @@ def _pretrained_parameters(
 ) -> NetParameters:
     """Take the recognition weights. Above the lowest, they take in the scaling too."""
     parameters = []
-    for layer in stack:
+    for below, layer in zip([None, *stack], stack, strict=False):
         weights, bias = (
             layer.model.upward_weights.astype(float),
             layer.model.hidden.bias,
         )
-        if layer is not stack[0]:
-            weights = weights * layer.encoder.gain[:, None]
+        if below:
+            weights = weights * _gain_under_noise(layer, below.model.hidden)[:, None]
             bias = bias - np.einsum("ij,i->j", weights, layer.encoder.offset)
         parameters.append((weights, bias))
     return [*parameters, (np.zeros((len(bias), len(output_bias))), output_bias)]
+
+
+def _gain_under_noise(layer: Inference, below: Layer) -> Array:
+    """Scale an upper layer's columns, now that the units below add their own noise.
+
+    A Gaussian column's weights are divided by its noise variance, which pre-training
+    on means may have left tiny.
+    """
+    encoder = layer.encoder
+    learned = encoder.scale**2 * layer.model.visible.dispersion
+    added = below.variance(below.finite_inverse(encoder.statistics.mean))
+    share = learned / np.maximum(learned + added, 1e-30)
+    return encoder.gain * np.where(encoder.is_gaussian, share, 1)
 
 
 def reinitialize_weak_units(model: Model, v: Matrix, rng: np.random.Generator) -> Model:

@@ -47,7 +47,7 @@ def detection_score(
     >>> import numpy as np
     >>> from sklearn_exprbm.metrics import detection_score
     >>> real = np.random.default_rng(0).normal(size=(300, 2))
-    >>> detection_score(real, real + 10)
+    >>> round(detection_score(real, real + 10), 2)
     1.0
     """
     rng = generator(to_seed(random_state))

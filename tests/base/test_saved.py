@@ -58,6 +58,7 @@ def test_an_upgrade_keeps_the_optimiser_state(name):
         load(FOLDER / f"format-{n}/{name}.pkl")["model"]._state.optimizer
         for n in (1, FORMAT)
     )
+    del new.slots["firing_rate"]  # which an older model starts afresh
     assert layout(vars(old)) == layout(vars(new))
     assert old.slots
 

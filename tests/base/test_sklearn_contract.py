@@ -49,7 +49,9 @@ def test_estimator_checks(estimator, check):
 
 
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda e: type(e).__name__)
+@pytest.mark.parametrize(
+    "estimator", ESTIMATORS + SUPERVISED, ids=lambda e: type(e).__name__
+)
 @pytest.mark.parametrize(
     "check",
     [

@@ -242,3 +242,12 @@ def test_a_stack_takes_missing_values(wine):
     dbn = DBN([8, 4], rbm=ExpRBM(n_iter=20), random_state=0).fit(hide(wine))
     assert_array_equal(dbn.impute(hide(wine)), dbn.rbms_[0].impute(hide(wine)))
     assert np.isfinite(dbn.score_samples(hide(wine))).all()
+
+
+def test_the_imputers_seed_overrides_its_models(iris):
+    def weights(own, random_state):
+        rbm = ExpRBM(3, n_iter=2, random_state=own)
+        return RBMImputer(rbm, random_state=random_state).fit(iris).rbm_.components_
+
+    assert_array_equal(weights(1, 0), weights(0, None))
+    assert (weights(1, 0) != weights(1, None)).all()

@@ -44,7 +44,7 @@ def test_a_mapped_file_is_never_copied_or_masked_whole(tmp_path, dtype):
 
 @pytest.mark.parametrize("upper_input", ["means", "samples"])
 def test_a_dbn_never_holds_a_layers_activations(upper_input):
-    X = np.random.default_rng(0).random((40_000, 2), np.float32) > 0.5
+    X = np.random.default_rng(0).random((60_000, 2), np.float32) > 0.5
     dbn = DBN([512, 2], rbm=ExpRBM(n_iter=1), upper_input=upper_input, random_state=0)
     assert peak_bytes(lambda: dbn.partial_fit(X)) < 0.4 * len(X) * 512 * 4
 
@@ -69,7 +69,8 @@ def test_windows_suit_sorted_rows_and_storage_changes_nothing(
     tmp_path, digits, monkeypatch
 ):
     X = digits[np.argsort(digits[:, 20:30].sum(axis=1))]
-    dbn = DBN([16, 8], rbm=ExpRBM(n_iter=30, batch_size=20), random_state=0)
+    template = ExpRBM(hidden_units="bernoulli", n_iter=30, batch_size=20)
+    dbn = DBN([16, 8], rbm=template, random_state=0)
     score = dbn.fit(mapped(tmp_path, X)).score(X)
     assert dbn.fit(X).score(X) == score
     monkeypatch.undo()

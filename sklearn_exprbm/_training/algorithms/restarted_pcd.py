@@ -13,7 +13,7 @@ class RestartedPCD(ContrastiveDivergence):
 
     The short chains shape the model near the data, which makes good features. The long
     ones find and remove the false modes that CD leaves far from it. Since they restart
-    too, none is lost in such a mode, as plain persistent chains are on collinear columns.
+    too, none is lost in such a mode, as persistent chains are on collinear columns.
     """
 
     cures = ("algorithm='cd'",)
