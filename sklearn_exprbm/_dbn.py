@@ -10,9 +10,9 @@ from ._base import validation as valid
 from ._base.estimator import assign, set_nested_params
 from ._base.fitting import RBMFit, check_rbm
 from ._base.generative import GenerativeTransformer
-from ._base.layers import as_visible_units, asked_units
+from ._base.layers import asked_units
 from ._base.stack import choose_outputs
-from ._base.stacking import DBNFit, is_generative, partial_fit_of
+from ._base.stacking import DBNFit, partial_fit_of
 from ._engine.cpu.layout import check_stack_size
 from ._rbm import ExpRBM
 from ._utils.randomness import Purpose, derive_seed, to_seed
@@ -23,9 +23,9 @@ from .units._groups import Group
 class DBN(GenerativeTransformer):
     """Deep belief net: a stack of RBMs, trained greedily from the bottom up.
 
-    Each RBM learns the features of the one below. It takes them as Gaussian columns,
-    unless they are binary, or ``tied_init``, ``upper_input`` or ``n_fine_tune_iter``
-    asks for a generative stack: then it has the same units.
+    Each RBM learns the features of the one below, as Gaussian columns. It has the same
+    units instead if they are binary, if the net only narrows, or if ``tied_init``,
+    ``upper_input`` or ``n_fine_tune_iter`` asks for a generative stack.
 
     Parameters
     ----------
@@ -249,15 +249,11 @@ def plan_layers(dbn: DBN) -> list[ExpRBM]:
         if dbn.random_state is not None:
             rbm.random_state = derive_seed(seed, Purpose.LAYERS, i)
         rbm.verbose = dbn.verbose or rbm.verbose
-        if i > 0:
-            if valid.AUTO.accepts(rbm.visible_units):
-                below = rbms[i - 1].hidden_units
-                rbm.visible_units = as_visible_units(below, is_generative(dbn))
-            if any(isinstance(u, Group) for u, _ in asked_units(rbm.visible_units)):
-                raise ValueError(
-                    f"layers[{i}] cannot have categorical, ordinal or multinomial "
-                    "visible units, which suit the lowest layer alone."
-                )
+        if i and any(isinstance(u, Group) for u, _ in asked_units(rbm.visible_units)):
+            raise ValueError(
+                f"layers[{i}] cannot have categorical, ordinal or multinomial "
+                "visible units, which suit the lowest layer alone."
+            )
     return rbms
 
 

@@ -20,7 +20,7 @@ def test_is_a_greedy_stack(bits):
     dbn = DBN(layers).fit(bits, sample_weight=weights)
     assert not hasattr(layers[0], "components_")
     low = clone(layers[0]).fit(bits, sample_weight=weights)
-    top = clone(layers[1]).set_params(visible_units="gaussian")
+    top = clone(layers[1]).set_params(visible_units="softplus")
     H = top.fit_transform(low.transform(bits), sample_weight=weights)
     assert_array_equal(dbn.transform(bits), H)
     R = low.inverse_transform(top.inverse_transform(H))
@@ -33,7 +33,7 @@ def test_is_a_greedy_stack(bits):
 @pytest.mark.parametrize("unit", UNITS)
 def test_every_unit_stacks(digits, unit):
     template = ExpRBM(hidden_units=unit, n_iter=40)
-    dbn = DBN([24, 12], rbm=template, random_state=0).fit(digits)
+    dbn = DBN([16, 16], rbm=template, random_state=0).fit(digits)
     is_binary = unit in ("bernoulli", "tanh")
     assert dbn.rbms_[1].visible_units_ == (unit if is_binary else "gaussian")
     assert dbn.score(digits) > 0.9 * DBN([1], rbm=ExpRBM(n_iter=1)).fit(digits).score(
@@ -44,12 +44,20 @@ def test_every_unit_stacks(digits, unit):
 
 @pytest.mark.parametrize("asked", [{"upper_input": "samples"}, {"n_fine_tune_iter": 1}])
 def test_a_generative_stack_shares_its_units(iris, asked):
-    dbn = DBN([4, 3], rbm=ExpRBM(n_iter=100), **asked).fit(iris)
+    dbn = DBN([8, 3], rbm=ExpRBM(n_iter=100), **asked).fit(iris)
     assert dbn.rbms_[1].visible_units_ == "relu"
 
 
+@pytest.mark.parametrize(
+    ("sizes", "unit"), [([4, 3], "relu"), ([4, 4], "gaussian"), ([5, 3], "gaussian")]
+)
+def test_a_net_that_only_narrows_shares_its_units(iris, sizes, unit):
+    dbn = DBN(sizes, rbm=ExpRBM(n_iter=20)).fit(iris)
+    assert dbn.rbms_[1].visible_units_ == unit
+
+
 def test_later_calls_keep_the_upper_units(iris):
-    dbn = DBN([4, 3], rbm=ExpRBM(n_iter=5), upper_input="samples").fit(iris)
+    dbn = DBN([8, 3], rbm=ExpRBM(n_iter=5), upper_input="samples").fit(iris)
     dbn.set_params(upper_input="means").partial_fit(iris)
     assert dbn.rbms_[1].visible_units_ == "relu"
 
@@ -68,7 +76,7 @@ def test_which_layers_are_sampled(iris, upper_input, method, uses_top):
 
 def test_the_templates_visible_units_are_the_lowest_layers(digits):
     dbn = DBN([4, 3], rbm=ExpRBM(visible_units="poisson", n_iter=1)).fit(digits)
-    assert [rbm.visible_units_ for rbm in dbn.rbms_] == ["poisson", "gaussian"]
+    assert [rbm.visible_units_ for rbm in dbn.rbms_] == ["poisson", "relu"]
 
 
 def test_samples_match_enumeration():

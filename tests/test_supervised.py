@@ -64,6 +64,10 @@ def test_targets_are_learnt_where_pretraining_finds_nothing():
 def test_the_net_starts_as_the_pretrained_one(iris, monkeypatch):
     monkeypatch.setattr("sklearn_exprbm._training.backpropagation._MIN_SIGNAL", -1)
     regressor = small(DBNRegressor, learning_rate=1e-30, n_iter=1)
+    monkeypatch.setattr(
+        "sklearn_exprbm._training.backpropagation._gain_under_noise",
+        lambda layer, below: layer.encoder.gain,
+    )
     regressor.set_params(dbn__rbm__hidden_units="gaussian").fit(iris, iris[:, 0])
     regressor._parameters[-1] = (np.eye(16)[:, :1], np.zeros(1))
     outputs = (regressor.predict(iris) - iris[:, 0].mean()) / iris[:, 0].std()
@@ -185,7 +189,7 @@ def test_a_refusal_leaves_the_model_as_it_was(iris, options, message):
     classifier = small(n_iter=5).fit(iris, SPECIES)
     before = classifier.predict_proba(iris)
     with pytest.raises(ValueError, match=message):
-        classifier.set_params(**options).fit(iris[:100], SPECIES[:100])
+        classifier.set_params(**options).fit(iris[50:], SPECIES[50:])
     assert_array_equal(classifier.predict_proba(iris), before)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ class GreedyFit(Fit):
         check_stack_size(
             [self.lowest.schema.width, *(int(x.n_components) for x in rbms)]
         )
+        _choose_upper_units(dbn, rbms, self.lowest.schema.width)
         if dbn.tied_init and not self._is_warm:
             _check_ties(self.lowest.job.model.visible, rbms)
 
@@ -76,7 +78,7 @@ class GreedyFit(Fit):
         is_tied = self.estimator.tied_init and not self._is_warm
         start = _transposed(FittedRBM.of(rbms[i - 1])) if is_tied else None
         is_wider = rbms[i - 1].n_components > self.lowest.schema.width
-        is_on_expansion = is_wider and not is_generative(self.estimator)
+        is_on_expansion = is_wider and not _is_generative(self.estimator)
         return self._layer_fit(rbms[i], source, start, is_on_expansion)
 
     def _upper_sources(self, rbms: list[Any]) -> Iterator[tuple[int, Source]]:
@@ -178,9 +180,19 @@ class UpDownFit(Fit):
         }
 
 
-def is_generative(dbn: Any) -> bool:
+def _is_generative(dbn: Any) -> bool:
     """Tell whether upper layers must model the very units below, for the bound."""
     return bool(dbn.tied_init or dbn.n_fine_tune_iter or dbn.upper_input == "samples")
+
+
+def _choose_upper_units(dbn: Any, rbms: Sequence[Any], n_columns: int) -> None:
+    """Settle ``visible_units="auto"`` above the lowest layer."""
+    for below, rbm in pairwise(rbms):
+        if valid.AUTO.accepts(rbm.visible_units):
+            # A bottleneck should keep the large features, so it must not rescale them.
+            narrows = rbm.n_components < below.n_components <= n_columns
+            exactly = narrows or _is_generative(dbn)
+            rbm.visible_units = layers.as_visible_units(below.hidden_units, exactly)
 
 
 def partial_fit_of(dbn: Any, rbms: list[Any], source: Source) -> Fit:
@@ -193,13 +205,9 @@ def partial_fit_of(dbn: Any, rbms: list[Any], source: Source) -> Fit:
             "The layers' sizes or units have changed since the model was fitted, so "
             "training cannot go on from it. Restore them, or call fit."
         )
-    for i, old in enumerate(dbn.rbms_[1:], start=1):
-        below = rbms[i - 1].hidden_units
-        automatic = [
-            layers.as_visible_units(below, exactly) for exactly in (True, False)
-        ]
-        if rbms[i].visible_units in automatic and old.visible_units in automatic:
-            rbms[i].visible_units = old.visible_units  # the first call's choice stands
+    for old, new in zip(dbn.rbms_[1:], rbms[1:], strict=True):
+        if valid.AUTO.accepts(new.visible_units):
+            new.visible_units = old.visible_units  # the first call's choice stands
     rbms = [
         copy(old).set_params(**new.get_params())
         for old, new in zip(dbn.rbms_, rbms, strict=True)
