@@ -8,6 +8,7 @@ from ._classifier import DBNClassifier
 from ._conversion import from_bernoulli_rbm
 from ._dbn import DBN
 from ._imputer import RBMImputer
+from ._patches import PatchRBM
 from ._rbm import ExpRBM
 from ._regressor import DBNRegressor
 from ._show_versions import show_versions
@@ -19,6 +20,7 @@ __all__ = [
     "DBNClassifier",
     "DBNRegressor",
     "ExpRBM",
+    "PatchRBM",
     "RBMImputer",
     "TabularRBM",
     "__version__",

@@ -8,18 +8,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ._base import validation as valid
-from ._base.estimator import (
-    Attributes,
-    Estimator,
-    Fit,
-    assign,
-    column_attributes,
-    set_nested_params,
-)
+from ._base.estimator import Estimator, InnerFit, assign, set_nested_params
 from ._base.stack import Stack
 from ._dbn import RBM
 from ._rbm import ExpRBM
-from ._utils.progress import Task
 from ._utils.typing import MatrixLike, RandomState
 
 
@@ -99,7 +91,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             rbm.random_state = self.random_state
         valid.hardware_of(rbm).require_cpu("Imputation")
         validation = {"X_val": X_val, "sample_weight_val": sample_weight_val}
-        _ImputerFit(self, rbm, validation).run(X, y, sample_weight)
+        given = {name: x for name, x in validation.items() if x is not None}
+        fit = partial(rbm.fit, X, y, sample_weight=sample_weight, **given)
+        InnerFit(self, rbm, fit).run(X, y, sample_weight)
         return self
 
     def transform(self, X: MatrixLike) -> Any:
@@ -137,28 +131,3 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-class _ImputerFit(Fit):
-    """Runs the fit of an imputer's own RBM."""
-
-    n_subtasks = 1
-
-    def __init__(
-        self, imputer: RBMImputer, rbm: ExpRBM, validation: Attributes
-    ) -> None:
-        self.estimator, self._rbm = imputer, rbm
-        self._validation = {k: x for k, x in validation.items() if x is not None}
-
-    def train(self, task: Task) -> None:
-        X, y, weights = self.data
-        fit = partial(self._rbm.fit, X, y, sample_weight=weights, **self._validation)
-        task.delegate("rbm", self._rbm, fit)
-
-    def attributes(self) -> Attributes:
-        rbm = self._rbm
-        return (
-            column_attributes(rbm) | {"rbm_": rbm}
-            if rbm.__sklearn_is_fitted__()
-            else {}
-        )

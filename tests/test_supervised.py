@@ -179,7 +179,7 @@ def test_a_grid_reaches_an_absent_dbn(iris, capsys):
     [
         ({"learning_rate": 1e30}, "diverged in epoch"),
         ({"learning_rate": 100}, "diverged in epoch 5: the loss is"),
-        ({"class_weight": {"setosa": -1}}, "Each class_weight"),
+        ({"class_weight": {"virginica": -1}}, "Each class_weight"),
         ({"dbn": ExpRBM()}, "dbn must be"),
         ({"dropout": 1}, "dropout must be"),
         ({"class_weight": "even"}, "class_weight must be"),

@@ -1,7 +1,7 @@
 """What every estimator has in common: how a fit runs, and how it is saved."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from copy import copy
 from typing import Any, Self
@@ -100,6 +100,33 @@ class Fit(ABC):
     def _end(self) -> None:
         assign(self.estimator, self.attributes())
         self._has_ended = True
+
+
+class InnerFit(Fit):
+    """Runs the ``fit`` of the RBM that an estimator keeps as ``rbm_``.
+
+    The estimator's ``own`` attributes come with it. None stands for the RBM's columns.
+    """
+
+    n_subtasks = 1
+
+    def __init__(
+        self,
+        estimator: Any,
+        rbm: Any,
+        fit: Callable[[], object],
+        own: Attributes | None = None,
+    ) -> None:
+        self.estimator, self._rbm, self._fit, self._own = estimator, rbm, fit, own
+
+    def train(self, task: Task) -> None:
+        task.delegate("rbm", self._rbm, self._fit)
+
+    def attributes(self) -> Attributes:
+        if not self._rbm.__sklearn_is_fitted__():
+            return {}
+        own = column_attributes(self._rbm) if self._own is None else self._own
+        return own | {"rbm_": self._rbm}
 
 
 def assign(estimator: Any, attributes: Attributes) -> Any:

@@ -24,6 +24,7 @@ class Purpose(IntEnum):
     ROUNDING = 9
     GIVEN = 10
     WORKERS = 11
+    WINDOWS = 12
 
 
 def to_seed(random_state: RandomState) -> int:

@@ -42,7 +42,7 @@ def check_collection(X: Any) -> Any:
 def stand_in(X: Any) -> Any:
     """Make up a few rows with the columns and types of ``X``."""
     if not is_frame(X):
-        return np.zeros((1, X.shape[1]), X.dtype)
+        return np.zeros((1, *X.shape[1:]), X.dtype)
     from dask.dataframe.utils import make_meta, meta_nonempty  # these need pandas
 
     return meta_nonempty(make_meta(X))

@@ -1,9 +1,11 @@
 """Lazy features."""
 
 from copy import copy
+from functools import partial
 from typing import Any
 
 import dask
+import dask.array as da
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,19 +13,21 @@ from .._base import validation as valid
 from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
 from .._encoding.table import float_dtype
+from .._patches import PATCHES, PatchRBM, pooled_maps
 from .._rbm import ExpRBM
+from .._utils.typing import Array
 from ._collections import check_collection, is_frame, stand_in
 
 
-def transform(estimator: ExpRBM | DBN, X: Any) -> Any:
+def transform(estimator: ExpRBM | DBN | PatchRBM, X: Any) -> Any:
     """Give the features of a Dask collection, lazily. Any Dask scheduler computes them.
 
     Parameters
     ----------
-    estimator : ExpRBM or DBN
+    estimator : ExpRBM, DBN or PatchRBM
         A fitted estimator, however it was fitted.
     X : dask.array.Array or dask.dataframe.DataFrame
-        The rows.
+        The rows, or for a ``PatchRBM`` an array of images.
 
     Returns
     -------
@@ -42,8 +46,10 @@ def transform(estimator: ExpRBM | DBN, X: Any) -> Any:
     >>> sklearn_exprbm.dask.transform(rbm, da.from_array(X, chunks=(1000, -1))).chunks
     ((1000, 797), (16,))
     """
-    valid.check("estimator", estimator, FITTED_MODEL)
+    valid.check("estimator", estimator, PATCHES | FITTED_MODEL)
     check_is_fitted(estimator)
+    if isinstance(estimator, PatchRBM):
+        return _transform_images(estimator, X)
     X = check_collection(X)
     sample = stand_in(X)
     dtype = float_dtype(valid.check_table(estimator, sample, reset=False).numbers)
@@ -60,6 +66,40 @@ def _transform_block(block: Any, estimator: ExpRBM | DBN, dtype: Any) -> Any:
     H = np.empty((0, stack.n_outputs), dtype)
     if block.shape[0]:
         H = stack.transform(block).astype(dtype, copy=False)
+    return _like(block, H, estimator)
+
+
+def _transform_images(estimator: PatchRBM, X: Any) -> Any:
+    if isinstance(X, da.Array) and X.ndim > 2:
+        X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
+    else:
+        X = check_collection(X)
+    if is_frame(X) and not estimator.flatten:
+        raise ValueError("Maps do not fit in a DataFrame. Pass X.to_dask_array().")
+    sample = stand_in(X)
+    maps = pooled_maps(estimator, sample.fillna(0) if is_frame(X) else sample)
+    empty = (maps.reshape(len(maps), -1) if estimator.flatten else maps)[:0]
+    model = dask.delayed(copy(estimator), traverse=False)
+    if is_frame(X):
+        meta = _like(sample[:0], empty, estimator)
+        return X.map_partitions(_pool_block, model, empty, meta=meta)
+    return X.map_blocks(
+        partial(_pool_block, empty=empty),
+        model,
+        drop_axis=range(1, X.ndim),
+        new_axis=range(1, empty.ndim),
+        chunks=(X.chunks[0], *zip(empty.shape[1:])),
+        meta=np.empty((0,) * empty.ndim, empty.dtype),
+    )
+
+
+def _pool_block(block: Any, estimator: PatchRBM, empty: Array) -> Any:
+    H = pooled_maps(estimator, block) if block.shape[0] else empty
+    H = H.reshape(len(H), *empty.shape[1:]).astype(empty.dtype, copy=False)
+    return _like(block, H, estimator)
+
+
+def _like(block: Any, H: Array, estimator: Any) -> Any:
     if not hasattr(block, "index"):
         return H
     return type(block)(H, index=block.index, columns=estimator.get_feature_names_out())

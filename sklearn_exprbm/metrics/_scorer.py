@@ -14,6 +14,7 @@ from .._base import validation as valid
 from .._base.generative import weighted_mean
 from .._dbn import MODEL
 from .._imputer import RBMImputer
+from .._patches import PATCHES, PatchRBM, scored_windows
 from .._utils.typing import Array, MatrixLike
 from ._errors import imputation_error, reconstruction_error
 from ._likelihood import log_likelihood, pseudo_log_likelihood, variational_bound
@@ -36,7 +37,8 @@ def scorer(
 ) -> "_Scorer":
     """Make a ``scoring`` argument that scores an RBM anywhere in a pipeline.
 
-    The steps before the model are applied, and those after it are ignored.
+    The steps before the model are applied, and those after it are ignored. A
+    ``PatchRBM`` is scored on the windows of its ``score``.
 
     Parameters
     ----------
@@ -94,6 +96,10 @@ class _Scorer:
                 if transformer not in (None, "passthrough"):
                     X = transformer.transform(X)
             estimator = steps[position][1]
+        if isinstance(estimator, PatchRBM):
+            if sample_weight is not None:
+                raise ValueError("A PatchRBM is scored without sample_weight.")
+            estimator, X = estimator.rbm_, scored_windows(estimator, X)[:]
         if isinstance(estimator, RBMImputer):
             estimator = estimator.rbm_
         valid.check("The estimator to score", estimator, MODEL)
@@ -121,7 +127,7 @@ class _Scorer:
 
     def _find(self, steps: list[tuple[str, Any]]) -> int:
         names = [name for name, _ in steps]
-        models = [name for name, step in steps if MODEL.accepts(step)]
+        models = [name for name, step in steps if (MODEL | PATCHES).accepts(step)]
         imputers = [name for name, step in steps if isinstance(step, RBMImputer)]
         if self.step is not None or not models:
             models += imputers

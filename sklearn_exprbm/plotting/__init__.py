@@ -5,6 +5,7 @@ from ._conditional import ConditionalDisplay
 from ._filters import FilterDisplay
 from ._importances import ImportanceDisplay
 from ._loss_curve import LossCurveDisplay
+from ._maps import FeatureMapDisplay
 from ._reconstructions import ReconstructionDisplay
 from ._samples import SampleDisplay
 from ._tables import TableDisplay
@@ -12,6 +13,7 @@ from ._tables import TableDisplay
 __all__ = [
     "ActivationDisplay",
     "ConditionalDisplay",
+    "FeatureMapDisplay",
     "FilterDisplay",
     "ImportanceDisplay",
     "LossCurveDisplay",

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from .._base import validation as valid
 from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
+from .._patches import PATCHES, PatchRBM
 from .._rbm import ExpRBM
 from .._utils.typing import Array
 from ._canvas import as_images, draw_grid
@@ -49,7 +51,7 @@ class FilterDisplay:
     @classmethod
     def from_estimator(
         cls,
-        estimator: ExpRBM | DBN,
+        estimator: ExpRBM | DBN | PatchRBM,
         *,
         image_shape: Sequence[int] | None = None,
         n_filters: int = 36,
@@ -63,10 +65,13 @@ class FilterDisplay:
 
         Parameters
         ----------
-        estimator : ExpRBM or DBN
-            A fitted model. A ``DBN`` shows its lowest layer.
+        estimator : ExpRBM, DBN or PatchRBM
+            A fitted model. A ``DBN`` shows its lowest layer. A ``PatchRBM`` shows three
+            channels as colours, and other channels one below the other. A signal's
+            filters run from left to right.
         image_shape : tuple or None, default=None
-            ``(height, width)``, or ``(height, width, 3)`` for colour. None is a square.
+            ``(height, width)``, or ``(height, width, 3)`` for colour. None is a square,
+            or a ``PatchRBM``'s window.
         n_filters : int, default=36
             The most to draw.
         ax : matplotlib.axes.Axes or None, default=None
@@ -79,12 +84,13 @@ class FilterDisplay:
         display : FilterDisplay
             The display, with its artists as attributes.
         """
-        valid.check("estimator", estimator, FITTED_MODEL)
+        valid.check("estimator", estimator, PATCHES | FITTED_MODEL)
         valid.check("n_filters", n_filters, valid.COUNT)
-        lowest = Stack(estimator).layers[0]
-        weights = lowest.model.weights.T * lowest.encoder.scale
-        order = np.argsort(-weights.var(axis=1), kind="stable")[:n_filters]
-        return cls(as_images(weights[order], image_shape)).plot(ax, **kwargs)
+        check_is_fitted(estimator)
+        _, weights = strongest_filters(getattr(estimator, "rbm_", estimator), n_filters)
+        if isinstance(estimator, PatchRBM) and image_shape is None:
+            weights = _as_windows(weights, *estimator.patch_shape_)
+        return cls(as_images(weights, image_shape)).plot(ax, **kwargs)
 
     def plot(
         self, ax: Any = None, *, n_columns: int | None = None, **kwargs: Any
@@ -112,3 +118,20 @@ class FilterDisplay:
         self.image_ = draw_grid(ax, images, n_columns, **options)
         self.ax_, self.figure_ = self.image_.axes, self.image_.figure
         return self
+
+
+def strongest_filters(estimator: Any, n_filters: int) -> tuple[Array, Array]:
+    """Give the units whose weights vary most, and those weights in the units of X."""
+    lowest = Stack(estimator).layers[0]
+    weights = lowest.model.weights.T * lowest.encoder.scale
+    units = np.argsort(-weights.var(axis=1), kind="stable")[:n_filters]
+    return units, weights[units]
+
+
+def _as_windows(weights: Array, height: int, width: int, n_channels: int) -> Array:
+    windows = weights.reshape(-1, height, width, n_channels)
+    if width == 1:
+        return windows[:, :, 0].swapaxes(1, 2)
+    if n_channels == 3:
+        return windows
+    return np.moveaxis(windows, 3, 1).reshape(-1, n_channels * height, width)

@@ -13,6 +13,7 @@ from sklearn_exprbm import (
     DBNClassifier,
     DBNRegressor,
     ExpRBM,
+    PatchRBM,
     RBMImputer,
     TabularRBM,
 )
@@ -22,6 +23,7 @@ ESTIMATORS = [
     TabularRBM(5, n_iter=3),
     DBN([5, 3], rbm=ExpRBM(n_iter=3)),
     RBMImputer(ExpRBM(5, n_iter=3, random_state=0)),
+    PatchRBM(ExpRBM(5, n_iter=3), patch_size=2),
 ]
 SUPERVISED = [
     kind(DBN([20], rbm=ExpRBM(n_iter=3)), n_iter=40, learning_rate=0.03)
@@ -41,7 +43,7 @@ EXPECTED_FAILURES = {
 @estimator_checks.parametrize_with_checks(
     ESTIMATORS + SUPERVISED,
     expected_failed_checks=lambda e: (
-        {} if isinstance(e, RBMImputer) else EXPECTED_FAILURES
+        {} if isinstance(e, RBMImputer | PatchRBM) else EXPECTED_FAILURES
     ),
 )
 def test_estimator_checks(estimator, check):

@@ -7,6 +7,7 @@ from .gradients cimport Firing, LayerGradient, Learner, Noise
 from .layers cimport Block, Group, Layer
 from .missing cimport Imputer
 from .optimizers cimport Optimizer, Parameter
+from .pooling cimport Axis, Pooling
 from .tables cimport Piece
 from .tempered cimport Tempered
 
@@ -99,6 +100,14 @@ cdef inline Tempered as_tempered(arrays) except *:
 
 cdef inline Imputer as_imputer(arrays) except *:
     return Imputer(as_network(arrays), floats(arrays.means), arrays.n_steps)
+
+
+cdef inline Pooling as_pooling(arrays, double[:, ::1] totals) except *:
+    cdef Axis y = arrays.y, x = arrays.x
+    return Pooling(
+        y, x, arrays.n_channels, arrays.takes_max,
+        floats(arrays.offset), floats(arrays.gain), &totals[0, 0],
+    )
 
 
 cdef inline Parameter as_parameter(arrays) except *:

@@ -2,10 +2,12 @@
 
 from ..._utils.typing import Array
 from ..cpu.layout import Block, ImputerArrays, LearnerArrays, NetworkArrays
+from ..cpu.pooling import PoolingArrays
 from ..cpu.tempered import TemperedArrays
 from ..interface import UpdateRule
 
 VECTOR_LANES: int
+WINDOWS_IN_TILE: int
 USES_BLAS: bool
 OPENMP: int
 GROUP_KIND: int
@@ -44,5 +46,8 @@ class Machine:
     def sample_up(self, block: Block) -> None: ...
     def forward(
         self, block: Block, noise: float, values: Array, slopes: Array
+    ) -> None: ...
+    def pool(
+        self, arrays: PoolingArrays, totals: Array, images: Array, out: Array
     ) -> None: ...
     def learn(self, n_rows: int, rate: float, applies: bool) -> None: ...

@@ -8,11 +8,13 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from .activations cimport Kind
 from .annealing cimport anneal
-from .binding cimport as_block, as_imputer, as_learner, as_network, as_tempered, floats
+from .binding cimport (
+    as_block, as_imputer, as_learner, as_network, as_pooling, as_tempered, floats,
+)
 from .contrastive cimport Chain, Schedule, train
 from .flips cimport flip_rows
 from .forward cimport forward
-from .gibbs cimport Network, Output, down, up
+from .gibbs cimport TILE_ROWS, Network, Output, down, up
 from .gradients cimport Learner, accumulate, learn_units, learn_weights
 from .headers cimport (
     LANES, OPENMP_VERSION, PANEL, flush_denormals, omp_get_max_threads,
@@ -21,6 +23,7 @@ from .headers cimport (
 from .layers cimport Block, Layer, load
 from .missing cimport Imputer
 from .optimizers cimport Optimizer, for_update
+from .pooling cimport Pooling, pool_images
 from .products cimport uses_blas
 from .statistics cimport gather_statistics, match_statistics
 from .team cimport Worker, share_start, share_stop
@@ -28,6 +31,7 @@ from .tempered cimport Tempered, find_inputs
 from .tempering cimport temper
 
 VECTOR_LANES = LANES
+WINDOWS_IN_TILE = TILE_ROWS
 USES_BLAS = uses_blas()
 OPENMP = OPENMP_VERSION
 GROUP_KIND, TABLE_KIND = Kind.GROUP, Kind.TABLE
@@ -56,11 +60,12 @@ cdef struct Job:
     float* slopes
     float noise
     bint applies
-    const float* values  # the rows' weights, or the betas
+    const float* values  # the rows' weights, the betas, or images
     double rate
     Chain chain
     const Learner* learner
     Schedule schedule
+    const Pooling* pooling
 
 
 ctypedef void (*Work)(const Job*, Worker*) noexcept nogil
@@ -136,6 +141,10 @@ cdef void sample_up_work(const Job* job, Worker* worker) noexcept nogil:
 cdef void forward_work(const Job* job, Worker* worker) noexcept nogil:
     load_work(job, worker)
     forward(job.net, worker, job.n_rows, job.noise, job.out, job.slopes)
+
+
+cdef void pool_work(const Job* job, Worker* worker) noexcept nogil:
+    pool_images(job.net, job.pooling, worker, job.values, job.n_rows, job.out)
 
 
 cdef void learn_work(const Job* job, Worker* worker) noexcept nogil:
@@ -276,6 +285,13 @@ cdef class Machine:
         cdef Job job = self.job_for(block, True)
         job.noise, job.out, job.slopes = noise, floats(values), floats(slopes)
         self.run(forward_work, &job)
+
+    def pool(self, arrays, totals, images, out):
+        """Write the pooled hidden means of the images' windows."""
+        cdef Pooling pooling = as_pooling(arrays, totals)
+        cdef Job job = self.job_of(len(images))
+        job.pooling, job.values, job.out = &pooling, floats(images), floats(out)
+        self.run(pool_work, &job)
 
     def learn(self, int n_rows, double rate, bint applies):
         """Take in the visible states and hidden means that are in place."""

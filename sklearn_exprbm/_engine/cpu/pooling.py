@@ -1,0 +1,49 @@
+"""A model loaded into the compiled engine, to be applied at every window of images."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..._model.rbm import Model
+from ..._utils.typing import Array
+from ..interface import padded_size
+from .layout import NetworkArrays, pack, zeros
+from .runtime import count_threads, kernels, serial_blas
+
+
+class PoolingArrays:
+    """The memory of a ``Pooling`` in ``compiled/pooling.pxd``, and its shape.
+
+    Each of the two ``axes`` has the fields of an ``Axis`` there.
+    """
+
+    def __init__(
+        self,
+        axes: Sequence[dict[str, int]],
+        takes_max: bool,
+        offset: Array,
+        gain: Array,
+    ) -> None:
+        (self.y, self.x), self.takes_max = axes, takes_max
+        self.n_channels = len(offset) // (self.y["patch"] * self.x["patch"])
+        self.offset, self.gain = pack(offset), pack(gain)
+
+
+class PoolingEngine:
+    """Runs `pool_images` in ``compiled/pooling.pxd``."""
+
+    def __init__(
+        self, model: Model, pooling: PoolingArrays, n_threads: int | None, work: int
+    ) -> None:
+        n_threads, self._pooling = count_threads(n_threads, work), pooling
+        # Each thread has a tile of the visible states, which hold twice the rows.
+        n_rows = n_threads * kernels().WINDOWS_IN_TILE // 2
+        self._machine = kernels().Machine(NetworkArrays(model, n_rows, n_threads), 0)
+        self._totals = zeros(
+            n_threads, padded_size(model.hidden.size), dtype=np.float64
+        )
+
+    def pool(self, images: Array, out: Array) -> None:
+        """Write the maps of contiguous ``float32`` images."""
+        with serial_blas():
+            self._machine.pool(self._pooling, self._totals, images, out)

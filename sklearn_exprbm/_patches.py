@@ -1,0 +1,315 @@
+"""An RBM on the small windows of images or signals."""
+
+import math
+from copy import copy
+from functools import partial
+from typing import Any, Literal, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ._base import images
+from ._base import validation as valid
+from ._base.estimator import Attributes, Estimator, InnerFit, assign, set_nested_params
+from ._base.fitting import check_rbm
+from ._base.layers import asked_units
+from ._base.state import FittedRBM
+from ._dbn import RBM
+from ._encoding.table import Table
+from ._encoding.windows import Shape, Windows
+from ._inference.maps import feature_maps
+from ._inference.passes import Inference
+from ._rbm import ExpRBM
+from ._tabular import TabularRBM
+from ._training.sources import LocalSource
+from ._utils.randomness import Purpose, generator, to_seed
+from ._utils.typing import Array, MatrixLike, RandomState
+from .units._groups import Group
+
+_SCORED_WINDOWS = 10_000
+_RULES = {
+    "rbm": valid.NONE | RBM,
+    "image_shape": valid.NONE | images.SHAPE,
+    "patch_size": images.SIZE,
+    "stride": images.SIZE,
+    "pool_size": valid.AUTO | images.SIZE,
+    "pooling": valid.one_of("mean", "max"),
+    "flatten": valid.BOOLEAN,
+    "max_patches": valid.NONE | valid.COUNT,
+    "verbose": valid.WHOLE | valid.BOOLEAN,
+}
+
+
+class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """Features for images and signals, from an RBM on their small windows.
+
+    ``fit`` trains the RBM on windows from all over the images. ``transform`` applies it
+    at every position, and pools its hidden means over a coarse grid. ``stride``,
+    ``pool_size``, ``pooling`` and ``flatten`` can be changed without a new fit.
+
+    Parameters
+    ----------
+    rbm : ExpRBM or None, default=None
+        The model, which is cloned; None is ``ExpRBM()``. A grid can reach it even when
+        it is None, as in ``rbm__hidden_units``.
+    image_shape : tuple or None, default=None
+        The shape of a row of ``X``: ``(height, width)`` or ``(height, width,
+        channels)``, or for a signal ``(length,)`` or ``(length, channels)``. Two sizes
+        are a signal's if the first is at least four times the second, unless
+        ``patch_size`` is a tuple. None takes the shape from ``X``, and flat rows for
+        signals.
+    patch_size : int or tuple, default=6
+        The size of a window. A tuple is ``(height, width)``, or ``(length,)`` for a
+        signal. A window has all the channels.
+    stride : int or tuple, default=1
+        The step between windows in ``transform``.
+    pool_size : "auto", int or tuple, default="auto"
+        How many neighbouring windows along each axis are pooled. The last pool has
+        those that are left. "auto" makes up to four pools along each axis.
+    pooling : {"mean", "max"}, default="mean"
+        What a pool gives of each hidden unit.
+    flatten : bool, default=True
+        Give flat rows. Otherwise give maps, which another ``PatchRBM`` can take.
+    max_patches : int or None, default=100_000
+        The most windows that ``fit``, or one ``partial_fit``, trains on. None is all.
+    verbose : int, default=0
+        If positive, show a progress bar in ``fit`` and in ``transform``.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the windows and the model. None leaves that to ``rbm.random_state``.
+
+    Attributes
+    ----------
+    rbm_ : ExpRBM
+        The fitted model. Its columns are a window's values, in the order of
+        ``patch_shape_``.
+    image_shape_ : tuple of (height, width, channels)
+        The shape of an image. A signal's is ``(length, 1, channels)``.
+    patch_shape_ : tuple of (height, width, channels)
+        The shape of a window, in the same manner.
+    n_features_in_ : int
+        Number of values in an image.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of flat rows' columns, if they were all strings.
+
+    See Also
+    --------
+    ExpRBM : The model, which takes a whole image as one row.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn_exprbm import ExpRBM, PatchRBM
+    >>> images = load_digits().images[:100]
+    >>> patches = PatchRBM(ExpRBM(16), patch_size=3, pool_size=3, random_state=0)
+    >>> patches.fit_transform(images).shape
+    (100, 64)
+    >>> patches.set_params(flatten=False).transform(images).shape
+    (100, 2, 2, 16)
+    """
+
+    rbm_: ExpRBM
+    image_shape_: Shape
+    patch_shape_: Shape
+
+    def __init__(
+        self,
+        rbm: ExpRBM | None = None,
+        *,
+        image_shape: Shape | None = None,
+        patch_size: int | Shape = 6,
+        stride: int | Shape = 1,
+        pool_size: Literal["auto"] | int | Shape = "auto",
+        pooling: Literal["mean", "max"] = "mean",
+        flatten: bool = True,
+        max_patches: int | None = 100_000,
+        verbose: int = 0,
+        random_state: RandomState = None,
+    ) -> None:
+        self.rbm = rbm
+        self.image_shape = image_shape
+        self.patch_size = patch_size
+        self.stride = stride
+        self.pool_size = pool_size
+        self.pooling = pooling
+        self.flatten = flatten
+        self.max_patches = max_patches
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def fit(self, X: MatrixLike, y: Any = None, *, X_val: MatrixLike = None) -> Self:
+        """Train the model on windows at random positions.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, height, width[, channels]), or flat rows
+            The images or signals, on any scale. A mapped file is read as needed.
+        y : None
+            Ignored.
+        X_val : array-like or None, default=None
+            Images to score after each epoch, for ``rbm_.validation_curve_``.
+
+        Returns
+        -------
+        self : PatchRBM
+            The fitted estimator.
+        """
+        rbm, (pictures, shapes) = self._plan_rbm(), self._read_new(X)
+        source = self._source(pictures, shapes["patch_shape_"], rbm)
+        if X_val is not None:
+            with valid.explained("In X_val"):
+                windows = scored_windows(assign(copy(self), shapes), X_val)
+            source.validation = _as_source(windows)
+        InnerFit(self, rbm, partial(rbm.fit, source), shapes).run(X, y)
+        return self
+
+    def partial_fit(self, X: MatrixLike, y: Any = None) -> Self:
+        """Make one pass over windows of a chunk of images, at a constant rate.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, height, width[, channels]), or flat rows
+            The chunk, of any number of images.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self : PatchRBM
+            The estimator.
+        """
+        rbm, shapes = self._plan_rbm(), Attributes()
+        if self.__sklearn_is_fitted__():
+            rbm = copy(self.rbm_).set_params(**rbm.get_params())
+            pictures = images.read_images(self, X)
+        else:
+            pictures, shapes = self._read_new(X)
+        source = self._source(pictures, (vars(self) | shapes)["patch_shape_"], rbm)
+        InnerFit(self, rbm, partial(rbm.partial_fit, source), shapes).run(X, y)
+        return self
+
+    def transform(self, X: MatrixLike) -> Array:
+        """Compute the hidden means of every window, and pool them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, height, width[, channels]), or flat rows
+            Images or signals of the size that ``fit`` saw.
+
+        Returns
+        -------
+        H : ndarray of shape (n_samples, pools down, pools across, n_components)
+            The maps, as flat rows if ``flatten``. A signal's are one pool across. They
+            are computed in ``float32``, and given in ``float64`` if ``X`` needs that.
+        """
+        maps = pooled_maps(self, X)
+        return maps.reshape(len(maps), -1) if self.flatten else maps
+
+    def score(self, X: MatrixLike, y: Any = None) -> float:
+        """Compute minus the mean reconstruction error of up to 10,000 windows.
+
+        The windows depend on the shapes alone, so the score compares rates and hidden
+        units. It cannot compare patch sizes, and knows nothing of strides or pools.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, height, width[, channels]), or flat rows
+            Images or signals of the size that ``fit`` saw.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        score : float
+            Zero for a perfect reconstruction, and lower for a worse one.
+        """
+        check_is_fitted(self)
+        windows: Any = scored_windows(self, X)
+        return -float(_layer(self).errors(windows, False, []).mean())
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, those of ``rbm`` too.
+
+        Parameters
+        ----------
+        **params : dict
+            Such as ``patch_size`` or ``rbm__n_iter``.
+
+        Returns
+        -------
+        self : PatchRBM
+            The estimator.
+        """
+        return assign(self, vars(set_nested_params(self, params, "rbm", ExpRBM)))
+
+    def _plan_rbm(self) -> ExpRBM:
+        valid.check_parameters(self, _RULES)
+        rbm = ExpRBM() if self.rbm is None else clone(self.rbm)
+        check_rbm(rbm)
+        units = [unit for unit, _ in asked_units(rbm.visible_units)]
+        if isinstance(rbm, TabularRBM) or any(isinstance(x, Group) for x in units):
+            raise ValueError(
+                "rbm must have one visible unit for each value of a window. It "
+                "cannot be a TabularRBM, or have categorical, ordinal or multinomial "
+                "units."
+            )
+        if self.random_state is not None:
+            rbm.random_state = self.random_state
+        rbm.verbose = self.verbose or rbm.verbose
+        return rbm
+
+    def _read_new(self, X: MatrixLike) -> tuple[Array, Attributes]:
+        pictures, shapes = images.read_new_images(self, X)
+        images.lay_out_windows(assign(copy(self), shapes))  # to fail before training
+        return pictures, shapes
+
+    def _source(self, pictures: Array, patch_shape: Shape, rbm: ExpRBM) -> LocalSource:
+        n_passes = getattr(rbm, "n_iter_", 0)
+        rng = generator(to_seed(rbm.random_state), Purpose.WINDOWS, n_passes)
+        return _as_source(Windows(pictures, patch_shape, self.max_patches, rng))
+
+    @property
+    def _n_features_out(self) -> int:
+        n_pools = math.prod(axis.n_pools for axis in images.lay_out_windows(self))
+        return n_pools * len(self.rbm_.components_)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "rbm_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = False
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def pooled_maps(estimator: PatchRBM, X: MatrixLike) -> Array:
+    """Give the maps of ``transform``, whatever ``flatten`` and ``set_output`` say."""
+    check_is_fitted(estimator)
+    valid.check_parameters(estimator, _RULES)
+    pictures, axes = images.read_images(estimator, X), images.lay_out_windows(estimator)
+    takes_max = estimator.pooling == "max"
+    return feature_maps(_layer(estimator), pictures, axes, takes_max, estimator.verbose)
+
+
+def scored_windows(estimator: PatchRBM, X: MatrixLike) -> Windows:
+    """Choose the same windows for every model, whatever its seed."""
+    pictures = images.read_images(estimator, X)
+    return Windows(pictures, estimator.patch_shape_, _SCORED_WINDOWS, generator(0))
+
+
+def _layer(estimator: PatchRBM) -> Inference:
+    """Give the fitted model, on the CPU and with the threads that ``rbm`` has now."""
+    n_threads = None if estimator.rbm is None else estimator.rbm.n_threads
+    rbm = assign(copy(estimator.rbm_), {"device": "cpu", "n_threads": n_threads})
+    return FittedRBM.of(rbm).inference
+
+
+def _as_source(windows: Any) -> LocalSource:
+    header = np.empty((0, windows.shape[1]))
+    return LocalSource(header, Table(windows), np.ones(windows.shape[0]))
+
+
+PATCHES = valid.Rule("a PatchRBM", lambda value: isinstance(value, PatchRBM))

@@ -1,0 +1,120 @@
+"""Where in an image the hidden units of a ``PatchRBM`` respond."""
+
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import validation as valid
+from .._patches import PATCHES, PatchRBM, pooled_maps
+from .._utils.typing import Array, MatrixLike
+from ._canvas import as_images, draw_grid
+from ._filters import strongest_filters
+
+
+class FeatureMapDisplay:
+    """A grid of feature maps, each from its own least value to its greatest.
+
+    Parameters
+    ----------
+    maps : ndarray of shape (n_maps, height, width)
+        The maps, in the order to draw them. A signal's are one value wide, and are
+        drawn as the rows of one picture.
+
+    Attributes
+    ----------
+    image_ : matplotlib.image.AxesImage
+        The grid.
+    ax_ : matplotlib.axes.Axes
+        The axes.
+    figure_ : matplotlib.figure.Figure
+        Their figure.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn_exprbm import ExpRBM, PatchRBM
+    >>> from sklearn_exprbm.plotting import FeatureMapDisplay
+    >>> images = load_digits().images[:100]
+    >>> patches = PatchRBM(ExpRBM(16, n_iter=5), patch_size=3).fit(images)
+    >>> FeatureMapDisplay.from_estimator(patches, images[0], n_maps=9).maps.shape
+    (9, 6, 6)
+    """
+
+    def __init__(self, maps: Array) -> None:
+        self.maps = maps
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: PatchRBM,
+        image: MatrixLike,
+        *,
+        n_maps: int = 36,
+        pooled: bool = False,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw the maps of the units that ``FilterDisplay`` shows, in its order.
+
+        Parameters
+        ----------
+        estimator : PatchRBM
+            A fitted model.
+        image : array-like
+            One image or signal, as ``X[0]`` gives it.
+        n_maps : int, default=36
+            The most to draw.
+        pooled : bool, default=False
+            Draw the pools that ``transform`` gives, and not every window.
+        ax : matplotlib.axes.Axes or None, default=None
+            Where to draw. None makes a new figure.
+        **kwargs : dict
+            Passed to :meth:`plot`.
+
+        Returns
+        -------
+        display : FeatureMapDisplay
+            The display, with its artists as attributes.
+        """
+        valid.check("estimator", estimator, PATCHES)
+        valid.check("n_maps", n_maps, valid.COUNT)
+        valid.check("pooled", pooled, valid.BOOLEAN)
+        check_is_fitted(estimator)
+        estimator = estimator if pooled else copy(estimator).set_params(pool_size=1)
+        # A row of a DataFrame goes back into one, to keep its names.
+        X = image.to_frame().T if hasattr(image, "to_frame") else [image]
+        (maps,) = pooled_maps(estimator, X)
+        units, _ = strongest_filters(estimator.rbm_, n_maps)
+        return cls(np.moveaxis(maps[..., units], -1, 0)).plot(ax, **kwargs)
+
+    def plot(
+        self, ax: Any = None, *, n_columns: int | None = None, **kwargs: Any
+    ) -> Self:
+        """Draw the grid.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes or None, default=None
+            Where to draw. None makes a new figure.
+        n_columns : int or None, default=None
+            Maps in a row of the grid. None makes it near square.
+        **kwargs : dict
+            Passed to ``imshow``.
+
+        Returns
+        -------
+        display : FeatureMapDisplay
+            The display, with its artists as attributes.
+        """
+        maps = as_images(self.maps)
+        maps = maps - maps.min(axis=(1, 2), keepdims=True)
+        sizes = maps.max(axis=(1, 2), keepdims=True)
+        maps /= np.where(sizes > 0, sizes, 1)
+        options: dict[str, Any] = {"cmap": "magma", "vmin": 0, "vmax": 1}
+        if maps.shape[2] == 1:
+            maps, options["aspect"] = maps[None, :, :, 0], "auto"
+        self.image_ = draw_grid(ax, maps, n_columns, **options | kwargs)
+        self.ax_, self.figure_ = self.image_.axes, self.image_.figure
+        return self
