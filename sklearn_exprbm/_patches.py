@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._base import images
 from ._base import validation as valid
 from ._base.estimator import Attributes, Estimator, InnerFit, assign, set_nested_params
-from ._base.fitting import check_rbm
+from ._base.fitting import PartialFit, RBMFit, check_rbm
 from ._base.layers import asked_units
 from ._base.state import FittedRBM
 from ._dbn import RBM
@@ -29,6 +29,7 @@ from ._utils.typing import Array, MatrixLike, RandomState
 from .units._groups import Group
 
 _SCORED_WINDOWS = 10_000
+_LEAST_FIRING_RATE = 0.03  # rare units suit pools, which have many windows
 _RULES = {
     "rbm": valid.NONE | RBM,
     "image_shape": valid.NONE | images.SHAPE,
@@ -161,7 +162,7 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             with valid.explained("In X_val"):
                 windows = scored_windows(assign(copy(self), shapes), X_val)
             source.validation = _as_source(windows)
-        InnerFit(self, rbm, partial(rbm.fit, source), shapes).run(X, y)
+        InnerFit(self, rbm, partial(_train, RBMFit, rbm, source), shapes).run(X, y)
         return self
 
     def partial_fit(self, X: MatrixLike, y: Any = None) -> Self:
@@ -186,7 +187,7 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         else:
             pictures, shapes = self._read_new(X)
         source = self._source(pictures, (vars(self) | shapes)["patch_shape_"], rbm)
-        InnerFit(self, rbm, partial(rbm.partial_fit, source), shapes).run(X, y)
+        InnerFit(self, rbm, partial(_train, PartialFit, rbm, source), shapes).run(X, y)
         return self
 
     def transform(self, X: MatrixLike) -> Array:
@@ -298,6 +299,10 @@ def scored_windows(estimator: PatchRBM, X: MatrixLike) -> Windows:
     """Choose the same windows for every model, whatever its seed."""
     pictures = images.read_images(estimator, X)
     return Windows(pictures, estimator.patch_shape_, _SCORED_WINDOWS, generator(0))
+
+
+def _train(kind: type[RBMFit], rbm: ExpRBM, source: LocalSource) -> None:
+    kind(rbm, source, least_firing_rate=_LEAST_FIRING_RATE).run()
 
 
 def _layer(estimator: PatchRBM) -> Inference:

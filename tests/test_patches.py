@@ -32,7 +32,8 @@ def photos():
 
 
 def test_the_rbm_is_the_one_that_all_the_windows_give(photos):
-    patches = small(patch_size=(4, 2), max_patches=None).fit(photos)
+    patches = small(patch_size=(4, 2), max_patches=None)
+    patches.set_params(rbm__sparsity_cost=0).fit(photos)
     windows = [
         image[i : i + 4, j : j + 2].ravel()
         for image in photos

@@ -95,7 +95,7 @@ class RBMFit(Fit):
         rbm: Any,
         source: Source,
         start: Start | None = None,
-        is_on_expansion: bool = False,
+        least_firing_rate: float | None = None,
     ) -> None:
         self.estimator, self._columns = rbm, valid.describe_columns(source.header)
         self._earlier = FittedRBM.of(rbm) if self.is_warm(rbm) else None
@@ -106,7 +106,7 @@ class RBMFit(Fit):
         self.source = source.read(self.schema)
         statistics = self.source.reduce(LocalSource.statistics, ColumnStatistics.merge)
         job = self._plan(self._choose_layer(statistics, asked), statistics, start)
-        self.job = replace(job, is_on_expansion=is_on_expansion)
+        self.job = replace(job, least_firing_rate=least_firing_rate)
         self._training = self.source.training(self.job)
         self.n_subtasks = self._training.schedule.n_epochs
 

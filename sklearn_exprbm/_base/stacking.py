@@ -25,6 +25,8 @@ from .fitting import PartialFit, RBMFit, Start
 from .stack import Stack
 from .state import FittedRBM, Parameters
 
+_NEARLY_LINEAR = 0.8  # a firing rate
+
 
 class GreedyFit(Fit):
     """Trains each RBM on the one below, by ``layer_fit``. The RBMs are its own."""
@@ -77,9 +79,12 @@ class GreedyFit(Fit):
     def _upper_fit(self, rbms: list[Any], i: int, source: Source) -> RBMFit:
         is_tied = self.estimator.tied_init and not self._is_warm
         start = _transposed(FittedRBM.of(rbms[i - 1])) if is_tied else None
+        # Features that outnumber the columns lose more than they gain by a new bend.
         is_wider = rbms[i - 1].n_components > self.lowest.schema.width
-        is_on_expansion = is_wider and not _is_generative(self.estimator)
-        return self._layer_fit(rbms[i], source, start, is_on_expansion)
+        rate = (
+            _NEARLY_LINEAR if is_wider and not _is_generative(self.estimator) else None
+        )
+        return self._layer_fit(rbms[i], source, start, rate)
 
     def _upper_sources(self, rbms: list[Any]) -> Iterator[tuple[int, Source]]:
         """Give each upper layer's rows, once the layer below has been fitted."""

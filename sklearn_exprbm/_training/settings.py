@@ -36,7 +36,6 @@ _USUAL_BATCH, _USUAL_HIDDEN = 100, 256
 _MIN_NOISE_VARIANCE = 0.02  # as a share of the column's squared scale
 _IMPUTATION_STEPS = 3  # more cost time, and impute no better
 _MIN_VARIANCE_KEPT = 2 / 3
-_NEARLY_LINEAR = 0.8  # a firing rate
 
 
 @dataclass(frozen=True)
@@ -129,9 +128,7 @@ class Job:
     encoder: Encoder
     settings: Settings
     n_earlier_epochs: int = 0
-    # The columns are features that outnumber those of X. Bending them all again would
-    # lose more than it adds.
-    is_on_expansion: bool = False
+    least_firing_rate: float | None = None  # in place of the algorithm's
 
     def schedule(self, n_rows: int, n_batches: int) -> Schedule:
         """Plan the epochs, with fewer for ordinal units that have few rows a weight.
@@ -200,12 +197,15 @@ class Job:
         A rare one is worse: once it is scaled, a new row can be thousands of deviations
         out on it.
         """
-        hidden, rate = self.model.hidden, self.settings.negative_phase.least_firing_rate
+        hidden, usual = (
+            self.model.hidden,
+            self.settings.negative_phase.least_firing_rate,
+        )
         is_rectified = hidden.activation(np.full(hidden.size, -1.0)) == 0
         is_rectified &= hidden.bounds[0] == 0
         if not (is_rectified.any() and self.settings.sparsity_cost):
             return None
-        return is_rectified * (_NEARLY_LINEAR if self.is_on_expansion else rate)
+        return is_rectified * (self.least_firing_rate or usual)
 
     def _samples_data(self) -> bool:
         """Decide whether fractions under binary units are sampled.

@@ -67,11 +67,12 @@ def draw_grid(ax: Any, images: Array, n_columns: int | None, **options: Any) -> 
     valid.check("n_columns", n_columns, valid.NONE | valid.COUNT)
     n_columns = min(n_columns or math.ceil(math.sqrt(len(images))), len(images))
     n_spare = -len(images) % n_columns
-    margins = [(0, n_spare), (0, 1), (0, 1), (0, 0)][: images.ndim]
+    gap = max(min(images.shape[1:3]) // 30, 1)  # one pixel vanishes in a photograph
+    margins = [(0, n_spare), (0, gap), (0, gap), (0, 0)][: images.ndim]
     padded = np.pad(images, margins, constant_values=np.nan)
     grid = np.vstack(
         [np.hstack(row) for row in padded.reshape(-1, n_columns, *padded.shape[1:])]
-    )[:-1, :-1]
+    )[:-gap, :-gap]
     if grid.ndim == 3:  # imshow does not scale colours
         low, high = options["vmin"], options["vmax"]
         colours = ((grid - low) / (high - low or 1)).clip(0, 1)

@@ -12,6 +12,7 @@ from sklearn_exprbm import (
     DBNClassifier,
     DBNRegressor,
     ExpRBM,
+    PatchRBM,
     RBMImputer,
     TabularRBM,
     metrics,
@@ -60,6 +61,7 @@ def make_models():
         "classifier": (DBNClassifier(dbn, n_iter=5, random_state=0), X),
         "regressor": (DBNRegressor(dbn, n_iter=5, random_state=0), X),
         "imputer": (RBMImputer(rbm), X),
+        "patches": (PatchRBM(rbm, patch_size=2), X.reshape(10, 4, 3, 2)),
     }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
