@@ -83,6 +83,7 @@ def test_skops(path):
     loaded, X = io.loads(data, trusted=untrusted), as_rows(saved["columns"])
     if hasattr(model, "partial_fit"):
         model.partial_fit(X), loaded.partial_fit(X)
+    if hasattr(model, "sample"):
         assert_array_equal(
             *(x.sample(2, burn_in=5, complete=True) for x in (loaded, model))
         )
