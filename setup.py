@@ -28,8 +28,9 @@ WIDE_SETS = {
     "avx2": AVX2,
     "avx512": [*AVX2, *AVX512, "-mprefer-vector-width=512"],
 }
-# These two let square roots and selections vectorise. They change no result.
-OPTIMISE = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math"]
+# These let square roots, selections and loops with an int index vectorise. None lets
+# the compiler reorder a sum.
+OPTIMISE = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,

@@ -103,6 +103,9 @@ def regrets(name: str, folder: Path | None) -> dict[str, float]:
 def excess_losses(name: str, folder: Path | None) -> dict[str, float]:
     """Give the held-out error of "auto", over that of the best fixed count."""
     task, figures = read_task(name, folder, 3000), {}
+    if name in TABLES:  # in so few rows, a long list of places looks like ids
+        text = task.X.select_dtypes(exclude=["number", "bool"])
+        task.X = task.X.astype(dict.fromkeys(text, "category"))
     for n_rows in (100, 300, 1000):
         auto, *fixed = (
             -ExpRBM(64, n_iter=n, random_state=0)

@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.cluster import MiniBatchKMeans
 
 from sklearn_exprbm import ExpRBM, PatchRBM
@@ -42,10 +41,8 @@ class KMeansFilters(RandomFilters):
         return k_means.fit(white.astype(np.float32)).cluster_centers_.astype(float)
 
 
-def with_filters(kind: type[PatchRBM], step: Any) -> Any:
-    """Give a pipeline's step anew. A ``PatchRBM`` becomes one of this kind."""
-    if not isinstance(step, PatchRBM) or kind is PatchRBM:
-        return clone(step)
-    width = (step.rbm or ExpRBM()).n_components
-    rbm = ExpRBM(width, visible_units="gaussian", n_iter=1)
-    return kind(**step.get_params(deep=False) | {"rbm": rbm})
+def with_filters(kind: type[PatchRBM], rbm: ExpRBM | None, **options: Any) -> PatchRBM:
+    """Make a layer of this kind. The others take only its width from ``rbm``."""
+    if kind is not PatchRBM:
+        rbm = ExpRBM((rbm or ExpRBM()).n_components, visible_units="gaussian", n_iter=1)
+    return kind(rbm, random_state=0, **options)

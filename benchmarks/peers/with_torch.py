@@ -1,6 +1,7 @@
 """Eager PyTorch with in-place updates, and learnergy, which is built on it."""
 
 import logging
+from typing import Any
 
 import numpy as np
 import torch
@@ -84,3 +85,28 @@ def learnergy(X: np.ndarray, n_hidden: int, batch_size: int, is_binary: bool) ->
     return lambda: model(X.shape[1], n_hidden, learning_rate=rate).fit(
         rows, batch_size=batch_size, epochs=1
     )
+
+
+def pooled_convolution(
+    patches: Any, X: np.ndarray, batch_size: int, layout: str
+) -> Work:
+    """Do the ``transform`` of a fitted PatchRBM with rectified units and mean pools."""
+    rbm, form = patches.rbm_, getattr(torch, layout)
+    weights = torch.tensor(rbm.components_.reshape(-1, *patches.patch_shape_)).float()
+    weights = weights.permute(0, 3, 1, 2).contiguous(memory_format=form)
+    bias = torch.tensor(rbm.intercept_hidden_).float()
+    images = torch.tensor(X.reshape(-1, *patches.image_shape_)).permute(0, 3, 1, 2)
+
+    @torch.inference_mode()
+    def run() -> np.ndarray:
+        pools = []
+        for batch in images.split(batch_size):
+            batch = batch.to(torch.float32, memory_format=form)
+            maps = torch.nn.functional.conv2d(batch, weights, bias).relu_()
+            maps = torch.nn.functional.avg_pool2d(
+                maps, patches.pool_size, ceil_mode=True
+            )
+            pools.append(maps.permute(0, 2, 3, 1).flatten(1))
+        return torch.cat(pools).numpy()
+
+    return run

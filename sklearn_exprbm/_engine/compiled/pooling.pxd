@@ -3,6 +3,7 @@
 
 from libc.string cimport memcpy
 
+from .activations cimport RELU
 from .gibbs cimport TILE_ROWS, Network, tile_at
 from .headers cimport PANEL, ZERO, Factor, at_least, in_floats, out_floats
 from .layers cimport Layer, respond, rows_of, set_states, units_in
@@ -72,6 +73,9 @@ cdef inline void pool_part(
 ) noexcept nogil:
     cdef Axis y = pooling.y, x = pooling.x
     cdef Py_ssize_t pool, top, left, height, width, i, j, n_done
+    cdef Py_ssize_t depth = pooling.n_channels
+    cdef int first_row = worker.index * TILE_ROWS
+    cdef const float* corner
     cdef Tile tile
     tile.n_windows = tile.n_runs = 0
     for pool in range(first_pool, stop_pool):
@@ -85,11 +89,8 @@ cdef inline void pool_part(
                 if n_done == 0 or tile.n_windows == 0:
                     tile.opens[tile.n_runs], tile.outs[tile.n_runs] = n_done == 0, NULL
                     tile.n_runs += 1
-                gather_window(
-                    &net.visible, pooling,
-                    image + (i * y.stride * x.length + j * x.stride) * pooling.n_channels,
-                    worker.index * TILE_ROWS + tile.n_windows,
-                )
+                corner = image + (i * y.stride * x.length + j * x.stride) * depth
+                gather_window(&net.visible, pooling, corner, first_row + tile.n_windows)
                 tile.n_windows += 1
                 tile.stops[tile.n_runs - 1] = tile.n_windows
                 n_done += 1
@@ -101,22 +102,32 @@ cdef inline void pool_part(
 cdef inline void gather_window(
     const Layer* layer, const Pooling* pooling, const float* corner, int row
 ) noexcept nogil:
-    """Set a row of the visible states to the window at this corner."""
-    cdef float values[PANEL]
+    """Copy the window at this corner to a row of the visible states."""
     cdef float* raw = layer.states + row * layer.stride
-    cdef Py_ssize_t line = pooling.x.patch * pooling.n_channels
+    cdef Py_ssize_t i, line = pooling.x.patch * pooling.n_channels
     cdef Py_ssize_t image_line = pooling.x.length * pooling.n_channels
-    cdef Py_ssize_t i, panel, at
     if line == image_line:  # as in a signal, whose window is in one piece
         memcpy(raw, corner, layer.size * sizeof(float))
     else:
         for i in range(pooling.y.patch):
             memcpy(raw + i * line, corner + i * image_line, line * sizeof(float))
+
+
+cdef inline void encode_windows(
+    const Layer* layer, const Pooling* pooling, int first_row, int n_rows
+) noexcept nogil:
+    """This waits for a whole tile, since reading what was just copied would stall."""
+    cdef float values[PANEL]
+    cdef const float* raw
+    cdef Py_ssize_t panel, at, j
+    cdef int row
     for panel in range(layer.n_panels):
         at = panel * PANEL
-        for i in range(PANEL):
-            values[i] = (raw[at + i] - pooling.offset[at + i]) * pooling.gain[at + i]
-        set_states(layer, row, panel, values)
+        for row in range(first_row, first_row + n_rows):
+            raw = layer.states + row * layer.stride + at
+            for j in range(PANEL):
+                values[j] = (raw[j] - pooling.offset[at + j]) * pooling.gain[at + j]
+            set_states(layer, row, panel, values)
 
 
 cdef inline void pool_tile(
@@ -127,11 +138,14 @@ cdef inline void pool_tile(
     cdef float pooled[PANEL]
     cdef Factor windows = rows_of(&net.visible, worker.index * TILE_ROWS)
     cdef Py_ssize_t panel
+    cdef const float* weights
     cdef double* totals
     cdef float* out
     cdef int run, start, j
+    encode_windows(&net.visible, pooling, worker.index * TILE_ROWS, tile.n_windows)
     for panel in range(net.hidden.n_panels):
-        multiply(&windows, tile.n_windows, net.weights + tile_at(net, panel, 0), products)
+        weights = net.weights + tile_at(net, panel, 0)
+        multiply(&windows, tile.n_windows, weights, products)
         totals = pooling.totals + (worker.index * net.hidden.n_panels + panel) * PANEL
         start = 0
         for run in range(tile.n_runs):
@@ -173,6 +187,11 @@ cdef inline void pool_run(
         return
     for j in range(PANEL):
         pooled[j] = ZERO
+    if layer.only_kind == RELU:  # the default, whose sums can then stay in registers
+        for i in range(n_rows):
+            for j in range(PANEL):
+                pooled[j] += at_least(products[i * PANEL + j] + bias[j], ZERO)
+        return
     for i in range(n_rows):
         for j in range(PANEL):
             inputs[j] = products[i * PANEL + j] + bias[j]
