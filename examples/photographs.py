@@ -29,8 +29,8 @@ axes[1].set_title("Where each responds")
 plt.show()
 
 # %%
-# Pooled features still know a shape that has moved. Put each digit somewhere on a larger
-# canvas, and compare them with an RBM on whole images.
+# Pooled features still know a shape that has moved. Put each digit somewhere on a
+# larger canvas, and compare them with an RBM on whole images.
 digits, rng = load_digits(), np.random.default_rng(0)
 canvases = np.zeros((len(digits.images), 14, 14), np.uint8)
 for canvas, digit in zip(canvases, digits.images, strict=True):
