@@ -296,8 +296,8 @@ def _moved_layers(dbn: DBN) -> dict[str, list[ExpRBM]]:
 RBM = valid.Rule("an ExpRBM", lambda value: isinstance(value, ExpRBM))
 MODEL = valid.Rule("an ExpRBM or a DBN", lambda value: isinstance(value, ExpRBM | DBN))
 FITTED_MODEL = valid.Rule(
-    "an ExpRBM or a DBN (it may be a search's best_estimator_, a pipeline's step, an "
-    "imputer's rbm_ or a supervised net's dbn_)",
+    "an ExpRBM or a DBN (it may be a search's best_estimator_, a pipeline's step, the "
+    "rbm_ of an imputer or a PatchRBM, or a supervised net's dbn_)",
     MODEL.accepts,
 )
 _LAYERS = valid.list_of(

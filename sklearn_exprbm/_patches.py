@@ -2,10 +2,10 @@
 
 import math
 from copy import copy
-from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -18,7 +18,7 @@ from ._base.layers import asked_units
 from ._base.state import FittedRBM
 from ._dbn import RBM
 from ._encoding.table import Table
-from ._encoding.windows import Shape, Windows
+from ._encoding.windows import Axis, Shape, Windows
 from ._inference.maps import feature_maps
 from ._inference.passes import Inference
 from ._rbm import ExpRBM
@@ -54,13 +54,14 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     ----------
     rbm : ExpRBM or None, default=None
         The model, which is cloned; None is ``ExpRBM()``. A grid can reach it even when
-        it is None, as in ``rbm__hidden_units``.
+        it is None, as in ``rbm__hidden_units``. Its rectified units may be rarer here
+        than on whole rows, down to 3% of the windows.
     image_shape : tuple or None, default=None
         The shape of a row of ``X``: ``(height, width)`` or ``(height, width,
         channels)``, or for a signal ``(length,)`` or ``(length, channels)``. Two sizes
         are a signal's if the first is at least four times the second, unless
-        ``patch_size`` is a tuple. None takes the shape from ``X``, and flat rows for
-        signals.
+        ``patch_size`` is a tuple. With None, flat rows are signals, and arrays are
+        images unless ``patch_size`` has one axis.
     patch_size : int or tuple, default=6
         The size of a window. A tuple is ``(height, width)``, or ``(length,)`` for a
         signal. A window has all the channels.
@@ -156,14 +157,7 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self : PatchRBM
             The fitted estimator.
         """
-        rbm, (pictures, shapes) = self._plan_rbm(), self._read_new(X)
-        source = self._source(pictures, shapes["patch_shape_"], rbm)
-        if X_val is not None:
-            with valid.explained("In X_val"):
-                windows = scored_windows(assign(copy(self), shapes), X_val)
-            source.validation = _as_source(windows)
-        InnerFit(self, rbm, partial(_train, RBMFit, rbm, source), shapes).run(X, y)
-        return self
+        return self._fit(RBMFit, X, y, X_val)
 
     def partial_fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Make one pass over windows of a chunk of images, at a constant rate.
@@ -180,15 +174,7 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self : PatchRBM
             The estimator.
         """
-        rbm, shapes = self._plan_rbm(), Attributes()
-        if self.__sklearn_is_fitted__():
-            rbm = copy(self.rbm_).set_params(**rbm.get_params())
-            pictures = images.read_images(self, X)
-        else:
-            pictures, shapes = self._read_new(X)
-        source = self._source(pictures, (vars(self) | shapes)["patch_shape_"], rbm)
-        InnerFit(self, rbm, partial(_train, PartialFit, rbm, source), shapes).run(X, y)
-        return self
+        return self._fit(PartialFit, X, y)
 
     def transform(self, X: MatrixLike) -> Array:
         """Compute the hidden means of every window, and pool them.
@@ -204,6 +190,13 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
             The maps, as flat rows if ``flatten``. A signal's are one pool across. They
             are computed in ``float32``, and given in ``float64`` if ``X`` needs that.
         """
+        own = getattr(self, "_sklearn_output_config", {})
+        output = own.get("transform", get_config()["transform_output"])
+        if not self.flatten and output != "default":
+            raise ValueError(
+                f"With flatten=False, the maps do not fit in a {output} DataFrame. "
+                "Call set_output(transform='default') on this step."
+            )
         maps = pooled_maps(self, X)
         return maps.reshape(len(maps), -1) if self.flatten else maps
 
@@ -244,6 +237,32 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         """
         return assign(self, vars(set_nested_params(self, params, "rbm", ExpRBM)))
 
+    def _fit(
+        self, kind: type[RBMFit], X: MatrixLike, y: Any, X_val: MatrixLike = None
+    ) -> Self:
+        rbm, shapes = self._plan_rbm(), Attributes()
+        if self.__sklearn_is_fitted__() and (kind is PartialFit or rbm.warm_start):
+            images.check_unchanged(self)
+            rbm = copy(self.rbm_).set_params(**rbm.get_params())
+            pictures = images.read_images(self, X)
+        else:
+            pictures, shapes = images.read_new_images(self, X)
+        draft = assign(copy(self), shapes)  # the estimator changes only after training
+        n_passes = getattr(rbm, "n_iter_", 0)
+        rng = generator(to_seed(rbm.random_state), Purpose.WINDOWS, n_passes)
+        source = _as_source(
+            Windows(pictures, draft.patch_shape_, self.max_patches, rng)
+        )
+        if X_val is not None:
+            with valid.explained("In X_val"):
+                source.validation = _as_source(scored_windows(draft, X_val))
+
+        def train() -> None:
+            kind(rbm, source, least_firing_rate=_LEAST_FIRING_RATE).run()
+
+        InnerFit(self, rbm, train, shapes).run(X, y)
+        return self
+
     def _plan_rbm(self) -> ExpRBM:
         valid.check_parameters(self, _RULES)
         rbm = ExpRBM() if self.rbm is None else clone(self.rbm)
@@ -260,19 +279,9 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         rbm.verbose = self.verbose or rbm.verbose
         return rbm
 
-    def _read_new(self, X: MatrixLike) -> tuple[Array, Attributes]:
-        pictures, shapes = images.read_new_images(self, X)
-        images.lay_out_windows(assign(copy(self), shapes))  # to fail before training
-        return pictures, shapes
-
-    def _source(self, pictures: Array, patch_shape: Shape, rbm: ExpRBM) -> LocalSource:
-        n_passes = getattr(rbm, "n_iter_", 0)
-        rng = generator(to_seed(rbm.random_state), Purpose.WINDOWS, n_passes)
-        return _as_source(Windows(pictures, patch_shape, self.max_patches, rng))
-
     @property
     def _n_features_out(self) -> int:
-        n_pools = math.prod(axis.n_pools for axis in images.lay_out_windows(self))
+        n_pools = math.prod(axis.n_pools for axis in _axes(self))
         return n_pools * len(self.rbm_.components_)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -288,9 +297,7 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
 def pooled_maps(estimator: PatchRBM, X: MatrixLike) -> Array:
     """Give the maps of ``transform``, whatever ``flatten`` and ``set_output`` say."""
-    check_is_fitted(estimator)
-    valid.check_parameters(estimator, _RULES)
-    pictures, axes = images.read_images(estimator, X), images.lay_out_windows(estimator)
+    axes, pictures = _axes(estimator), images.read_images(estimator, X)
     takes_max = estimator.pooling == "max"
     return feature_maps(_layer(estimator), pictures, axes, takes_max, estimator.verbose)
 
@@ -301,8 +308,11 @@ def scored_windows(estimator: PatchRBM, X: MatrixLike) -> Windows:
     return Windows(pictures, estimator.patch_shape_, _SCORED_WINDOWS, generator(0))
 
 
-def _train(kind: type[RBMFit], rbm: ExpRBM, source: LocalSource) -> None:
-    kind(rbm, source, least_firing_rate=_LEAST_FIRING_RATE).run()
+def _axes(estimator: PatchRBM) -> list[Axis]:
+    check_is_fitted(estimator)
+    valid.check_parameters(estimator, _RULES)
+    shapes = estimator.image_shape_, estimator.patch_shape_
+    return images.lay_out_windows(estimator, *shapes)
 
 
 def _layer(estimator: PatchRBM) -> Inference:

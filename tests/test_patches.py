@@ -64,6 +64,7 @@ def test_storage_changes_nothing(photos, tmp_path):
         np.load(tmp_path / "photos.npy", mmap_mode="r"),
         np.asfortranarray(photos),
         list(photos),
+        pd.Series(list(photos)),
         flat,
         pd.DataFrame(flat).add_prefix("pixel"),
     ):
@@ -106,7 +107,7 @@ def test_dtypes(photos, given, expected):
         ((60,), {"image_shape": (5, 4, 3)}, (5, 4, 3)),
         ((60,), {"image_shape": (20, 3), "patch_size": (2, 2)}, (20, 3, 1)),
         ((10, 6), {"patch_size": (3,)}, (10, 1, 6)),
-        ((20, 3), {}, (20, 3, 1)),
+        ((10, 6), {}, (10, 6, 1)),
         ((20, 3), {"image_shape": (20, 3)}, (20, 1, 3)),
         ((10, 1, 6), {"image_shape": (10, 6)}, (10, 1, 6)),
     ],
@@ -124,12 +125,20 @@ def test_how_shapes_are_read(given, options, expected):
 
 
 @pytest.mark.parametrize(
-    ("shape", "cure"),
-    [((5, 64), r"\(8, 8\)"), ((5, 192), r"\(8, 8, 3\)"), ((5, 3, 8, 8), "moveaxis")],
+    ("shape", "patch_size", "cure"),
+    [
+        ((64,), 3, r"\(8, 8\).*flatten=False"),
+        ((192,), 3, r"\(8, 8, 3\)"),
+        ((3, 8, 9), 3, "moveaxis"),
+        ((8, 100), (6,), "moveaxis"),
+        ((100, 8), 6, r"8 channels, pass patch_size=\(6,\)"),
+    ],
 )
-def test_a_likely_mistake_gets_a_warning(shape, cure):
+def test_a_likely_mistake_gets_a_warning(shape, patch_size, cure):
+    X = np.random.default_rng(0).normal(size=(5, *shape))
     with pytest.warns(UserWarning, match=cure):
-        small().fit(np.random.default_rng(0).normal(size=shape))
+        patches = small(patch_size=patch_size).fit(X)
+    patches.set_params(image_shape=patches.image_shape_).fit(X)  # which is silent
 
 
 @pytest.mark.parametrize(
@@ -169,6 +178,8 @@ def test_a_refused_fit_leaves_the_model(photos, options, message):
         (lambda X: np.ma.masked_equal(X, X[0, 0, 0, 0]), r"X\[0\] contains NaN"),
         (lambda X: X[..., None], "must be flat rows"),
         (lambda X: X[:0], "0 sample"),
+        (lambda X: X[0], r"one image.*X\[None\]"),
+        (lambda X: X[..., 0], "the same channels"),
     ],
 )
 def test_other_images_are_refused(photos, method, change, message):
@@ -180,7 +191,13 @@ def test_fit_names_the_cure(photos):
     with pytest.raises(ValueError, match="Channels must come last"):
         small(patch_size=6).fit(np.moveaxis(photos, 3, 1))
     with pytest.raises(ValueError, match=r"3 channels, pass patch_size=\(6,\)"):
-        small(patch_size=6).fit(photos[:, :, 0])
+        small(patch_size=6).fit(photos.reshape(20, -1, 3))
+    with pytest.raises(ValueError, match=r"two axes.*pass an image_shape"):
+        small(stride=(2, 2)).fit(photos.reshape(20, -1))
+    with pytest.raises(ValueError, match="use a PatchRBM"):
+        ExpRBM().fit(photos)
+    with pytest.raises(ValueError, match="flatten=False"):
+        small(flatten=False).set_output(transform="pandas").fit_transform(photos)
     with pytest.raises(TypeError, match="Sparse"):
         small().fit(sparse.csr_array(photos.reshape(20, -1)))
 
@@ -193,6 +210,14 @@ def test_partial_fit_learns_and_goes_on_after_a_pickle(photos):
     assert patches.score(photos) > 0.5 * first
     assert_array_equal(patches.transform(photos), twin.transform(photos))
     assert patches.rbm_._state.encoder.statistics.n_rows == 31 * 300
+
+
+def test_a_warm_start_goes_on_with_the_same_shapes(photos):
+    patches = small().set_params(rbm__warm_start=True).fit(photos).fit(photos)
+    assert patches.rbm_.n_iter_ == 4
+    for method in ("fit", "partial_fit"):
+        with pytest.raises(ValueError, match="has changed since"):
+            getattr(patches.set_params(patch_size=2), method)(photos)
 
 
 def test_the_validation_curve_is_the_score(photos):
@@ -237,11 +262,18 @@ def test_progress_and_ctrl_c_come_between_blocks(photos, monkeypatch, capsys):
     patches.transform(photos)
     assert "20.0/20.0" in capsys.readouterr().err
     monkeypatch.setattr(
-        PoolingEngine, "pool", lambda *_: (calls.append(1), _thread.interrupt_main())
+        PoolingEngine,
+        "pool",
+        lambda *call: (calls.append(call[2]), _thread.interrupt_main()),
     )
     with pytest.raises(KeyboardInterrupt):
         patches.transform(np.broadcast_to(photos[0], (100_000, 11, 9, 3)))
     assert len(calls) == 1
+    signal = np.broadcast_to(np.arange(3, dtype=np.uint8), (1, 10**7, 1, 3))
+    patches = small(max_patches=10).set_params(rbm__n_iter=1).fit(signal)
+    with pytest.raises(KeyboardInterrupt):
+        patches.transform(signal)
+    assert calls[1].size < signal.size / 10
 
 
 def test_neither_windows_nor_maps_are_held_whole(photos):

@@ -15,7 +15,7 @@ from . import validation as valid
 
 _LENGTH_PER_CHANNEL = 4  # at least, for two sizes to be a signal's
 _AUTO_POOLS = 4  # along an axis
-_LEAST_SIDE = 8  # of what may be a flat image
+_LEAST_SIDE = 8  # of what looks like an image
 _MOVE_CHANNELS = "Channels must come last: pass np.moveaxis(X, 1, -1)."
 
 
@@ -25,15 +25,29 @@ def _sizes(most: int, description: str) -> valid.Rule:
 
 
 SHAPE = _sizes(3, "a tuple of one to three integers >= 1")
-SIZE = valid.COUNT | _sizes(2, "a tuple of one for each axis")
+SIZE = valid.COUNT | _sizes(2, "(height, width) or (length,), without the channels")
 
 
 def read_new_images(estimator: Any, X: MatrixLike) -> tuple[Array, dict[str, Any]]:
     """Give the images of a first fit, and the attributes that describe them."""
     values = _check_values(estimator, X)
-    shape = _choose_shape(values.shape[1:], estimator.image_shape, estimator.patch_size)
-    patch = _per_axis("patch_size", estimator.patch_size, shape)
-    _check_patch(patch, shape, values.ndim)
+    given, asked = values.shape[1:], estimator.image_shape
+    shape = _choose_shape(given, asked, estimator.patch_size)
+    doubt = _doubt(given, shape, estimator.patch_size) if asked is None else ""
+    patch = _per_axis("patch_size", estimator.patch_size, shape, doubt)
+    if patch[0] > shape[0] or patch[1] > shape[1]:
+        size = f"{patch[0]}" if shape[1] == 1 else f"{patch[0]} x {patch[1]}"
+        counted = f" (n_features={given[0]})" if len(given) == 1 else ""
+        raise ValueError(
+            f"A patch of {size} is larger than {_spell(shape)}{counted}. "
+            f"{doubt or 'Choose a smaller patch_size.'}"
+        )
+    lay_out_windows(estimator, shape, patch)  # to refuse them before training
+    if doubt:
+        warn(
+            f"X is taken for {_spell(shape)}. {doubt} To silence this, pass "
+            f"image_shape={shape}."
+        )
     return values.reshape(len(values), *shape), {
         **(valid.describe_columns(X) if values.ndim == 2 else {}),
         "n_features_in_": math.prod(shape),
@@ -49,35 +63,51 @@ def read_images(estimator: Any, X: MatrixLike) -> Array:
         validate_data(estimator, X, reset=False, skip_check_array=True)
     values = _check_values(estimator, X)
     given = values.shape[1:]
+    if not _is_same(given, shape) and _is_same(values.shape, shape):
+        raise ValueError("X is one image, and not an array of them. Pass X[None].")
     if values.ndim == 2 and not hasattr(X, "columns"):
         validate_data(estimator, values, reset=False, skip_check_array=True)
     elif values.ndim > 2 and not _is_same(given, shape):
-        is_turned = _is_same((*given[1:], given[0]), shape)
+        cure = "Resize, crop or pad them to that."
+        if _is_channels_first(given, shape):
+            cure = _MOVE_CHANNELS
+        elif given[:2] == shape[:2]:
+            cure = "Give them the same channels."
         raise ValueError(
             f"X has images of shape {given}, but {type(estimator).__name__} was fitted "
-            f"on {_spell(shape)}. "
-            + (_MOVE_CHANNELS if is_turned else "Resize, crop or pad them to that.")
+            f"on {_spell(shape)}. {cure}"
         )
     return values.reshape(len(values), *shape)
 
 
-def lay_out_windows(estimator: Any) -> list[Axis]:
-    """Give the two axes of a fitted estimator, by its stride and pools as of now."""
-    shape, is_auto = estimator.image_shape_, valid.AUTO.accepts(estimator.pool_size)
+def check_unchanged(estimator: Any) -> None:
+    """Refuse to go on training with other shapes than the fitted ones."""
+    shape, asked = estimator.image_shape_, estimator.image_shape
+    patch = _per_axis("patch_size", estimator.patch_size, shape)
+    if patch != estimator.patch_shape_[:2] or not _is_same(asked or shape, shape):
+        raise ValueError(
+            "patch_size or image_shape has changed since the model was fitted, so "
+            "training cannot go on from it. Restore them, or fit a clone."
+        )
+
+
+def lay_out_windows(estimator: Any, shape: Shape, patch: Shape) -> list[Axis]:
+    """Give the two axes, by the estimator's stride and pools as of now."""
+    is_auto = valid.AUTO.accepts(estimator.pool_size)
     strides = _per_axis("stride", estimator.stride, shape)
     pools = _per_axis("pool_size", 1 if is_auto else estimator.pool_size, shape)
     axes = []
-    for length, patch, stride, pool in zip(
-        shape, estimator.patch_shape_, strides, pools, strict=False
-    ):
-        axis = Axis(length, patch, min(stride, length), 1)
-        pool = math.ceil(axis.n_windows / _AUTO_POOLS) if is_auto else pool
+    for i in range(2):
+        axis = Axis(shape[i], patch[i], min(strides[i], shape[i]), pool=1)
+        pool = math.ceil(axis.n_windows / _AUTO_POOLS) if is_auto else pools[i]
         axes.append(axis._replace(pool=min(pool, axis.n_windows)))
     return axes
 
 
 def _check_values(estimator: BaseEstimator, X: Any) -> Array:
     """Validate the values. An array keeps its type, and is not copied."""
+    if getattr(X, "dtype", None) == np.dtype(object) and np.ndim(X) == 1:
+        X = list(X)  # such as a column of images
     if isinstance(X, list | tuple) and len(shapes := set(map(np.shape, X))) > 1:
         one, other = sorted(shapes)[:2]
         raise ValueError(
@@ -98,23 +128,25 @@ def _check_values(estimator: BaseEstimator, X: Any) -> Array:
         )
     if values.dtype.kind in "mM":
         raise ValueError("X holds dates or times. Turn them into numbers first.")
-    for some in block_slices(len(values), values[0].size):
-        if (
-            values.dtype.kind == "f"
-            and not (is_finite := np.isfinite(values[some])).all()
-        ):
-            first = some.start + np.argmin(is_finite) // values[0].size
-            raise ValueError(
-                f"X[{first}] contains NaN or infinity, and {type(estimator).__name__} "
-                "takes no missing values. Fill them in first."
-            )
+    if values.dtype.kind == "f":
+        _refuse_missing(values, type(estimator).__name__)
     return values
+
+
+def _refuse_missing(values: Array, name: str) -> None:
+    """Look at the extremes, which show NaN and infinity and need no mask."""
+    axes = tuple(range(1, values.ndim))
+    for some in block_slices(len(values), values[0].size):
+        extremes = values[some].min(axis=axes), values[some].max(axis=axes)
+        for i in np.flatnonzero(~np.isfinite(extremes).all(axis=0)):
+            raise ValueError(
+                f"X[{some.start + i}] contains NaN or infinity, and {name} takes no "
+                "missing values. Fill them in first."
+            )
 
 
 def _choose_shape(given: Shape, asked: Any, patch_size: Any) -> Shape:
     """Give (height, width, channels), which for a signal is (length, 1, channels)."""
-    if asked is None and len(given) == 1:
-        _warn_if_flat_images(given[0])
     shape = given if asked is None else tuple(map(int, asked))
     if math.prod(shape) != math.prod(given):
         raise ValueError(
@@ -122,55 +154,62 @@ def _choose_shape(given: Shape, asked: Any, patch_size: Any) -> Shape:
             f"has {math.prod(given):,}."
         )
     if len(given) > 1 and not _is_same(given, shape):
-        is_turned = _is_same((*given[1:], given[0]), shape)
+        is_first = _is_channels_first(given, shape)
         raise ValueError(
             f"image_shape is {shape}, but X has images of shape {given}. "
-            + (_MOVE_CHANNELS if is_turned else "Leave image_shape out.")
+            + (_MOVE_CHANNELS if is_first else "Leave image_shape out.")
         )
     if len(given) == 3:
         return given
     if len(shape) != 2:
-        return (*shape, 1, 1)[:3]
-    is_long = asked is not None and shape[0] >= _LENGTH_PER_CHANNEL * shape[1]
-    is_signal = len(patch_size) == 1 if np.ndim(patch_size) else is_long
+        return shape if len(shape) == 3 else (shape[0], 1, 1)
+    if np.ndim(patch_size):
+        is_signal = len(patch_size) == 1
+    else:
+        is_signal = asked is not None and _is_long(*shape)
     return (shape[0], 1, shape[1]) if is_signal else (*shape, 1)
 
 
-def _warn_if_flat_images(width: int) -> None:
-    for channels in ((), (3,)):
-        side = math.isqrt(width // math.prod(channels))
-        if side >= _LEAST_SIDE and math.prod(shape := (side, side, *channels)) == width:
-            warn(
-                f"Each row of X is taken for a signal. Pass image_shape={shape} if it "
-                f"is an image, or image_shape=({width},) to silence this."
-            )
-
-
-def _check_patch(patch: Shape, shape: Shape, n_dimensions: int) -> None:
+def _doubt(given: Shape, shape: Shape, patch_size: Any) -> str:
+    """Say what else ``X`` looks like, if it may have been misread."""
     height, width, n_channels = shape
-    is_turned = height in (1, 3) and width > height and n_channels >= _LEAST_SIDE
-    if patch[0] > height or patch[1] > width:
-        cure = "Choose a smaller patch_size."
-        if is_turned:
-            cure = _MOVE_CHANNELS
-        elif patch[0] <= height and n_channels == 1:
-            cure += f" For signals of {width} channels, pass patch_size=({patch[0]},)."
-        size = f"{patch[0]}" if width == 1 else f"{patch[0]} x {patch[1]}"
-        counted = f" (n_features={math.prod(shape)})" * (n_dimensions == 2)
-        raise ValueError(
-            f"A patch of {size} is larger than {_spell(shape)}{counted}. {cure}"
-        )
-    if is_turned and width == n_channels:
-        warn(f"X is taken for {_spell(shape)}. {_MOVE_CHANNELS}")
+    if len(given) == 1:
+        for channels in ((), (3,)):
+            side = math.isqrt(height // math.prod(channels))
+            if side >= _LEAST_SIDE and side**2 * math.prod(channels) == height:
+                square = (side, side, *channels)
+                return (
+                    f"If its rows are images, pass image_shape={square}. If they "
+                    "come from another PatchRBM, give that flatten=False."
+                )
+    elif len(given) == 3:
+        if height in (1, 3, 4) and min(width, n_channels) >= _LEAST_SIDE:
+            return f"Its channels may come first. {_MOVE_CHANNELS}"
+    elif width == 1:
+        if _is_long(n_channels, height):
+            return f"Its channels may come first. {_MOVE_CHANNELS}"
+    elif _is_long(height, width) and not np.ndim(patch_size):
+        return f"For signals of {width} channels, pass patch_size=({patch_size},)."
+    return ""
 
 
-def _per_axis(name: str, size: Any, shape: Shape) -> Shape:
+def _per_axis(name: str, size: Any, shape: Shape, doubt: str = "") -> Shape:
     """Give a size down and across. A signal has no width to take one in."""
+    is_signal = shape[1] == 1
     if not np.ndim(size):
-        return int(size), 1 if shape[1] == 1 else int(size)
-    if len(size) == 1 and shape[1] > 1:
+        return int(size), 1 if is_signal else int(size)
+    if len(size) == 1 and not is_signal:
         raise ValueError(f"{name}={size!r} has one axis, but X has {_spell(shape)}.")
-    return (*map(int, size), 1)[:2]
+    if is_signal and math.prod(size[1:]) > 1:
+        cure = "For images, pass an image_shape of (height, width, channels)."
+        raise ValueError(
+            f"{name}={size!r} has two axes, but X has {_spell(shape)}. {doubt or cure}"
+        )
+    return int(size[0]), 1 if is_signal else int(size[1])
+
+
+def _is_long(length: int, n_channels: int) -> bool:
+    return length >= _LENGTH_PER_CHANNEL * n_channels
 
 
 def _is_same(one: Shape, other: Shape) -> bool:
@@ -178,9 +217,12 @@ def _is_same(one: Shape, other: Shape) -> bool:
     return [n for n in one if n > 1] == [n for n in other if n > 1]
 
 
+def _is_channels_first(given: Shape, expected: Shape) -> bool:
+    return _is_same((*given[1:], given[0]), expected)
+
+
 def _spell(shape: Shape) -> str:
     height, width, n = shape
-    kind = (
-        f"signals of length {height}" if width == 1 else f"images of {height} x {width}"
-    )
-    return f"{kind} with {n} channel{'s' * (n > 1)}"
+    if width == 1:
+        return f"signals of length {height} with {n} channel{'s' * (n > 1)}"
+    return f"images of {height} x {width} with {n} channel{'s' * (n > 1)}"

@@ -193,6 +193,11 @@ def check_table(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Tabl
         check_array(table.numbers, estimator=estimator, input_name="X", **_ALLOW_NAN)
         return table
     _refuse_other_tables(X)
+    if isinstance(X, np.ndarray) and X.ndim > 2:
+        raise ValueError(
+            f"X must have rows and columns, but has the shape {X.shape}. Flatten each "
+            "image to a row, or use a PatchRBM."
+        )
     if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
         raise ValueError("X holds dates or times. Turn them into numbers first.")
     if np.ma.is_masked(X):

@@ -30,6 +30,12 @@ class Axis(NamedTuple):
     def n_pools(self) -> int:
         return -(-self.n_windows // self.pool)
 
+    def cut(self, first: int, stop: int, pool: int) -> tuple[slice, "Axis"]:
+        """Give the part that holds some of the windows, and an axis of its own."""
+        length = (stop - first - 1) * self.stride + self.patch
+        start = first * self.stride
+        return slice(start, start + length), self._replace(length=length, pool=pool)
+
     def describe(self) -> dict[str, int]:
         return self._asdict() | {"n_windows": self.n_windows, "n_pools": self.n_pools}
 
@@ -49,10 +55,11 @@ class Windows:
     ) -> None:
         self._all = sliding_window_view(images, patch_shape, axis=(1, 2, 3))[:, :, :, 0]
         total = math.prod(self._all.shape[:3])
-        if n_windows is None or total <= n_windows:
-            self._positions = np.arange(total)
-        else:  # in order, so that neighbouring rows are near each other on a disk
-            self._positions = np.sort(rng.choice(total, n_windows, replace=False))
+        # One comes from each of so many equal runs. They are then spread evenly, and
+        # neighbouring rows are near each other on a disk.
+        n_windows = min(n_windows or total, total)
+        edges = np.linspace(0, total, n_windows + 1).round().astype(np.int64)
+        self._positions = rng.integers(edges[:-1], edges[1:])
         self.shape = len(self._positions), math.prod(patch_shape)
         self.dtype = images.dtype
         self.stored_width = max(images.size // self.shape[0], 1)

@@ -88,7 +88,7 @@ def _transform_images(estimator: PatchRBM, X: Any) -> Any:
         model,
         drop_axis=range(1, X.ndim),
         new_axis=range(1, empty.ndim),
-        chunks=(X.chunks[0], *zip(empty.shape[1:])),
+        chunks=(X.chunks[0], *((size,) for size in empty.shape[1:])),
         meta=np.empty((0,) * empty.ndim, empty.dtype),
     )
 

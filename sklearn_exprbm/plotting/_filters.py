@@ -1,5 +1,6 @@
 """The weights of hidden units, as images."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -67,7 +68,7 @@ class FilterDisplay:
         ----------
         estimator : ExpRBM, DBN or PatchRBM
             A fitted model. A ``DBN`` shows its lowest layer. A ``PatchRBM`` shows three
-            channels as colours, and other channels one below the other. A signal's
+            channels as colours, and other channels in a small grid. A signal's
             filters run from left to right.
         image_shape : tuple or None, default=None
             ``(height, width)``, or ``(height, width, 3)`` for colour. None is a square,
@@ -130,8 +131,12 @@ def strongest_filters(estimator: Any, n_filters: int) -> tuple[Array, Array]:
 
 def _as_windows(weights: Array, height: int, width: int, n_channels: int) -> Array:
     windows = weights.reshape(-1, height, width, n_channels)
-    if width == 1:
-        return windows[:, :, 0].swapaxes(1, 2)
+    if width == 1:  # a channel is a band, thick enough to be seen
+        thickness = max(height // (4 * n_channels), 1)
+        return windows[:, :, 0].swapaxes(1, 2).repeat(thickness, axis=1)
     if n_channels == 3:
         return windows
-    return np.moveaxis(windows, 3, 1).reshape(-1, n_channels * height, width)
+    across = math.ceil(math.sqrt(n_channels))
+    padded = np.pad(windows, [(0, 0)] * 3 + [(0, -n_channels % across)])
+    grids = padded.reshape(len(windows), height, width, -1, across)
+    return grids.transpose(0, 3, 1, 4, 2).reshape(len(windows), -1, across * width)

@@ -85,6 +85,11 @@ class FeatureMapDisplay:
         estimator = estimator if pooled else copy(estimator).set_params(pool_size=1)
         # A row of a DataFrame goes back into one, to keep its names.
         X = image.to_frame().T if hasattr(image, "to_frame") else [image]
+        if np.size(image) != estimator.n_features_in_ or np.ndim(image) > 3:
+            raise ValueError(
+                f"image must be one image of shape {estimator.image_shape_}, as X[0] "
+                f"gives it; got the shape {np.shape(image)}."
+            )
         (maps,) = pooled_maps(estimator, X)
         units, _ = strongest_filters(estimator.rbm_, n_maps)
         return cls(np.moveaxis(maps[..., units], -1, 0)).plot(ax, **kwargs)
@@ -99,7 +104,8 @@ class FeatureMapDisplay:
         ax : matplotlib.axes.Axes or None, default=None
             Where to draw. None makes a new figure.
         n_columns : int or None, default=None
-            Maps in a row of the grid. None makes it near square.
+            Maps in a row of the grid. None makes it near square. A signal's maps are
+            always one below the other.
         **kwargs : dict
             Passed to ``imshow``.
 

@@ -60,10 +60,12 @@ def pairs(most):
     dtype=st.sampled_from(["u1", "f4", "f8"]),
 )
 def test_any_shape(patch, margin, stride, pool, n_channels, n_hidden, pooling, dtype):
-    shape = (3, patch[0] + margin[0] + 2, patch[1] + margin[1] - 1, n_channels)
+    shape = (3, patch[0] + margin[0] + 2, max(patch[1] + margin[1] - 1, 2), n_channels)
     X = np.random.default_rng(0).integers(0, 256, shape).astype(dtype)
     sizes = {"patch_size": patch, "stride": stride, "pool_size": pool}
-    patches = fitted(X, ExpRBM(n_hidden), pooling=pooling, **sizes)
+    patches = fitted(
+        X, ExpRBM(n_hidden), image_shape=shape[1:], pooling=pooling, **sizes
+    )
     assert_allclose(patches.transform(X), plain_maps(patches, X), atol=2e-5)
 
 
@@ -92,12 +94,29 @@ def test_visible_units_with_zeros_constants_and_outliers(unit):
     assert_allclose(patches.transform(X), plain_maps(patches, X), atol=2e-5)
 
 
+@pytest.mark.parametrize("pooling", ["mean", "max"])
+@pytest.mark.parametrize("pool", [1, 3, 70, 200])
+@pytest.mark.parametrize("cells", [1, 200, 3000])
+def test_a_large_image_goes_by_strips(pooling, pool, cells, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(2, 320, 5, 2))
+    patches = fitted(X, ExpRBM(5), pooling=pooling, stride=(2, 1), pool_size=(pool, 3))
+    monkeypatch.setattr("sklearn_exprbm._inference.maps.BLOCK_CELLS", cells)
+    monkeypatch.setattr(
+        "sklearn_exprbm._inference.maps.block_slices",
+        lambda n, _: (slice(i, i + 1) for i in range(n)),
+    )
+    assert_allclose(patches.transform(X), plain_maps(patches, X), atol=2e-5)
+
+
 def test_a_pool_of_a_million_windows_is_accurate():
     X = np.resize(np.float32([0.1, 0.7, 2.3]), (1, 1_000_000, 1, 1))
-    patches = fitted(X[:, :300], ExpRBM(2, hidden_units="softplus"), patch_size=(1, 1))
+    rbm, sizes = (
+        ExpRBM(2, hidden_units="softplus"),
+        {"patch_size": 1, "pool_size": X.size},
+    )
+    patches = fitted(X, rbm, max_patches=300, **sizes)
     expected = patches.rbm_.transform(X[0, :3, 0].astype(float)).mean(axis=0)
-    patches.image_shape_ = X.shape[1:]
-    H = patches.set_params(pool_size=X.size).transform(X)
+    H = patches.transform(X)
     assert_allclose(H.ravel(), expected, rtol=2e-6)
 
 

@@ -32,10 +32,8 @@ class PoolingArrays:
 class PoolingEngine:
     """Runs `pool_images` in ``compiled/pooling.pxd``."""
 
-    def __init__(
-        self, model: Model, pooling: PoolingArrays, n_threads: int | None, work: int
-    ) -> None:
-        n_threads, self._pooling = count_threads(n_threads, work), pooling
+    def __init__(self, model: Model, n_threads: int | None, work: int) -> None:
+        n_threads = count_threads(n_threads, work)
         # Each thread has a tile of the visible states, which hold twice the rows.
         n_rows = n_threads * kernels().WINDOWS_IN_TILE // 2
         self._machine = kernels().Machine(NetworkArrays(model, n_rows, n_threads), 0)
@@ -43,7 +41,7 @@ class PoolingEngine:
             n_threads, padded_size(model.hidden.size), dtype=np.float64
         )
 
-    def pool(self, images: Array, out: Array) -> None:
+    def pool(self, pooling: PoolingArrays, images: Array, out: Array) -> None:
         """Write the maps of contiguous ``float32`` images."""
         with serial_blas():
-            self._machine.pool(self._pooling, self._totals, images, out)
+            self._machine.pool(pooling, self._totals, images, out)
