@@ -198,3 +198,37 @@ def test_later_chunks_use_the_bins_of_the_first(houses):
         rbm.partial_fit(houses.assign(claim=2 * houses["claim"]))
     assert_array_equal(rbm.visible_names_, names)
     assert rbm.score(houses) > before
+
+
+def small():
+    return TabularRBM(8, n_iter=3, random_state=0)
+
+
+def test_labels_that_look_like_times_stay_as_they_are():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"ratio": rng.choice(["16:9", "4:3"], 60), "x": rng.random(60)})
+    assert set(small().fit(X).sample(20)["ratio"]) <= {"16:9", "4:3"}
+
+
+def test_a_given_date_keeps_its_spelling():
+    X = pd.DataFrame({"day": [f"1/{d}/2020" for d in range(1, 31)], "x": range(30)})
+    assert set(small().fit(X).sample(3, given={"day": "1/9/2020"})["day"]) == {
+        "1/9/2020"
+    }
+
+
+@pytest.mark.parametrize("odd", ["unknown", "2020-02-30", "3 May 2020"])
+@pytest.mark.parametrize("row", [0, 20])
+def test_the_date_that_is_unlike_the_rest_is_named(odd, row):
+    days = [f"2020-01-{d:02}" for d in range(1, 31)]
+    days[row] = odd
+    with pytest.raises(ValueError, match=rf"unlike the rest, such as \['{odd}'\]"):
+        small().fit(pd.DataFrame({"day": days}))
+
+
+def test_a_chunk_beyond_the_first_one_gets_a_warning():
+    days = pd.date_range("2020-01-01", periods=80)
+    X = pd.DataFrame({"day": days, "late": range(80), "x": np.arange(80) % 7})
+    rbm = small().partial_fit(X[:40].assign(late=np.nan))
+    with pytest.warns(UserWarning, match=r"\['day', 'late'\] lie beyond"):
+        rbm.partial_fit(X[40:])

@@ -203,7 +203,7 @@ class GenerativeTransformer(
         return_means : bool, default=False
             End with a step that gives the visible means in place of a draw, as
             :meth:`inverse_transform` writes them. They make smooth pictures, but vary
-            less than the data.
+            less than the data, and have no missing cells.
         random_state : int, RandomState, Generator or None, default=None
             Fixes this call. With None each call differs, in a sequence that the
             estimator's seed fixes.

@@ -15,8 +15,9 @@ from .table import block_slices
 
 _MAX_VALUES = 1024  # beyond so many, a histogram keeps quantiles
 _DECIMAL_STEPS = (1000, 100, 10, 1, 0.5, *(10.0**-d for d in range(1, 10)))
-CLOCK_STEPS = (86400, 3600, 900, 60, 1, 1e-3, 1e-6)  # in seconds
+CLOCK_STEPS = (86400, 3600, 900, 300, 60, 1, 1e-3, 1e-6)  # in seconds
 _FEW_SINGLES = 0.1  # the share of rows whose value is their own, in a column of codes
+_FEW_CELLS = 10  # which can lie beyond a range by chance
 _LARGE_SPIKE = 0.15  # a value with this share of the rows gets ramps of its own
 _OUTLIER = 2  # times the range of the middle 98% of the rows
 _RESOLUTION = 2.0**-14  # of positions, which float32 then holds exactly
@@ -104,6 +105,11 @@ class Bins(NamedTuple):
         edges = (1 - share) * self.values[below] + share * self.values[above]
         positions = np.where(np.isnan(x), np.nan, self.positions[edges.searchsorted(x)])
         return np.clip(positions[:, None] - np.arange(self.width), 0, 1)
+
+    def is_outgrown(self, x: Array) -> bool:
+        known = x[~np.isnan(x)]
+        is_beyond = (known < self.values[0]) | (known > self.values[-1])
+        return len(known) >= _FEW_CELLS and bool(is_beyond.mean() > 0.5)
 
     def means(self, ramps: Array) -> Array:
         """Give the mean of the column, which is linear in the means of its ramps."""

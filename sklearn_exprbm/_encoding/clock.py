@@ -54,6 +54,12 @@ class Clock(NamedTuple):
         seconds = {x: self._seconds(x) for x in dict.fromkeys(cells) if x is not None}
         return np.array([seconds.get(x, np.nan) for x in cells])
 
+    def reads(self, cell: Any) -> bool:
+        with suppress(ValueError):
+            self._seconds(cell)
+            return True
+        return False
+
     def write(self, seconds: Array) -> Array:
         return np.fromiter(map(self.cell, seconds.tolist()), object)
 

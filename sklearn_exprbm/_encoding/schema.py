@@ -176,6 +176,8 @@ class Schema:
         if use == "clamp":
             self._check_booleans(table, cells, report)
         report.raise_errors()
+        if use == "train":
+            self._warn_if_outgrown(table, cells)
         is_inference = use in ("infer", "impute")
         found = ", ".join(report.unseen + ([] if is_inference else report.unused))
         if found and use == "clamp":
@@ -193,6 +195,21 @@ class Schema:
         )
         expanded: Any = Expanded(self, table.numbers, cells, use in ("impute", "clamp"))
         return table.numbers if is_plain else expanded
+
+    def _warn_if_outgrown(self, table: Table, cells: dict[int, Array]) -> None:
+        """Name the columns whose bins, from a first chunk, cannot hold these rows."""
+        some, names = slice(None, None, table.shape[0] // 1000 + 1), []
+        for codec in (codec for codec in self.codecs if codec.ordinal_kinds):
+            j = codec.start
+            x = cells[j][some] if j in cells else as_dense(table.numbers[some][:, [j]])
+            if codec.is_outgrown(x.ravel()):
+                names.append(self.names[j])
+        if names:
+            warn(
+                f"Most values of the columns {names} lie beyond the range that was "
+                "first seen, and count as its ends. Call fit, or start partial_fit with "
+                "rows from all over the data."
+            )
 
     def _check_order(self, table: Table) -> None:
         """Refuse moved columns, which scikit-learn does only if names are text."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from dateutil import parser
 
+from .clock import find_clocks
 from .levels import meaning, spelling
 from .report import Report, column_error
 from .table import Table
@@ -48,6 +49,8 @@ def check_categories(
             "dates written as text. Turn them into numbers (a TabularRBM takes dates, "
             "as a dtype or all in one usual spelling)"
         )
+        if odd := _find_odd_dates(tally):
+            problem += f", or mend those unlike the rest, such as {odd[:3]}"
     elif has_commas or (is_many and n_numbers > 0.8 * len(levels)):
         cure = f"read_csv's option {decimal}"
         if others:
@@ -177,3 +180,11 @@ def _spelt_alike(levels: list[str]) -> list[str]:
     for level in levels:
         groups[meaning(level)].append(level)
     return next((group for group in groups.values() if len(group) > 1), [])
+
+
+def _find_odd_dates(tally: Counter[Any]) -> list[str]:
+    """Give the texts that fail in the spelling which reads the most of them."""
+    texts = [x for x in tally if isinstance(x, str)]
+    clocks = dict.fromkeys(clock for x in texts[:3] for clock in find_clocks(x))
+    failures = ([x for x in texts if not clock.reads(x)] for clock in clocks)
+    return min(failures, key=len, default=[])

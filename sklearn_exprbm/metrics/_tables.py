@@ -60,7 +60,9 @@ def detection_score(
     X[:, np.isnan(X).all(axis=0)] = 0
     y, seed = np.arange(len(X)) >= len(X) / 2, int(rng.integers(2**31))
     trees = HistGradientBoostingClassifier(
-        categorical_features=is_label, random_state=seed
+        categorical_features=is_label,
+        min_samples_leaf=min(20, len(X) // 10),
+        random_state=seed,
     )
     folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=seed)
     odds = cross_val_predict(trees, X, y, cv=folds, method="decision_function")

@@ -47,3 +47,9 @@ def test_tables_must_match():
         detection_score(table(0), table(1).drop(columns="x"))
     with pytest.raises(ValueError, match="at least 6 rows"):
         detection_score(table(0), table(1, 3))
+
+
+@pytest.mark.parametrize("n_rows", [6, 29])
+def test_small_tables_can_be_told_apart(n_rows):
+    real = np.random.default_rng(0).normal(size=(n_rows, 2))
+    assert detection_score(real, real + 100) > 0.95

@@ -134,6 +134,10 @@ class Codec:
         """Give a frame's own way of writing those `fills` that it already holds."""
         return {}
 
+    def is_outgrown(self, x: Array) -> bool:
+        """Tell whether later training cells mostly lie beyond what the codec holds."""
+        return False
+
     def has_values(self, column: int) -> bool:
         """Tell whether the training rows showed any value for a column of ``X``."""
         return True

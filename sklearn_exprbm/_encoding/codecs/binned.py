@@ -57,6 +57,9 @@ class Binned(Codec):
     def fills(self, means: Array) -> Array:
         return self.bins.nearest(self.bins.means(means))[:, None]
 
+    def is_outgrown(self, x: Array) -> bool:
+        return self.bins.is_outgrown(x)
+
 
 def name_ramps(bins: Bins, name: Any, spell: Any = "{:g}".format) -> list[str]:
     """Name each ramp by the value at which it starts to rise."""

@@ -11,12 +11,13 @@ import numpy as np
 from ..._utils.typing import Array, Matrix
 from ...units import Categorical, Ordinal, Unit
 from ..bins import CLOCK_STEPS, Bins, Histogram
-from ..clock import DAY, Clock, find_clocks
+from ..clock import DAY, FORMATS, Clock, find_clocks
 from ..report import Report, column_error
 from ..table import Table, as_dense
 from .base import Candidate, Codec, SampleContext, Summary
 from .binned import name_ramps
 
+_FEW_TEXTS = 10
 _WEEKDAYS = ("Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed")  # from 1 January 1970
 
 
@@ -84,12 +85,17 @@ class Dates(Codec):
                 )
             return None
         (clock, (days, weekdays, times)), *others = readings.items()
+        # A few texts that repeat may be labels that only look like times, such as 16:9.
+        n_values = len(days.values) * len(times.values)
+        is_few = n_values <= min(_FEW_TEXTS, days.counts.sum() / 2)
+        if is_few and summary.types[j].kind == "text" and clock.form in FORMATS:
+            return None
         for other, (theirs, *_) in others:
             if not np.array_equal(theirs.values, days.values):
                 raise column_error(
                     name,
                     f"holds dates that may be {clock.form} or {other.form}. Turn them "
-                    "into a date dtype",
+                    "into a date dtype, or a category dtype if they are no dates",
                 )
         bins = Bins.learn(days, unit)
         is_dense = len(days.values) >= 14 and (
@@ -151,9 +157,17 @@ class Dates(Codec):
         return self._join(days, weekdays, self.times.draw(times, context.rng))
 
     def with_given(self, cells: Array, table: Table, rows: Array) -> Array:
-        seconds = self.clock.read(table.values(self.start))[rows]
+        given = table.values(self.start)
+        seconds = self.clock.read(given)[rows]
         cells[seconds == seconds] = self.clock.write(seconds[seconds == seconds])
+        if self.clock.form in FORMATS:  # writing it anew would pad it with zeros
+            is_text = np.array([isinstance(x, str) for x in given])[rows]
+            cells[is_text] = np.array(given, object)[rows][is_text]
         return cells
+
+    def is_outgrown(self, x: Array) -> bool:
+        days, times = _split(x, self.clock)
+        return self.days.is_outgrown(days) or self.times.is_outgrown(times)
 
     @property
     def _uses(self) -> tuple[bool, bool, bool]:
