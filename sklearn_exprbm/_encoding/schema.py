@@ -207,8 +207,8 @@ class Schema:
         if names:
             warn(
                 f"Most values of the columns {names} lie beyond the range that was "
-                "first seen, and count as its ends. Call fit, or start partial_fit with "
-                "rows from all over the data."
+                "first seen, and count as its ends. Call fit, or start partial_fit "
+                "with rows from all over the data."
             )
 
     def _check_order(self, table: Table) -> None:
