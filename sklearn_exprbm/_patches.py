@@ -23,13 +23,13 @@ from ._inference.maps import feature_maps
 from ._inference.passes import Inference
 from ._rbm import ExpRBM
 from ._tabular import TabularRBM
+from ._training.settings import RARE_FIRING
 from ._training.sources import LocalSource
 from ._utils.randomness import Purpose, generator, to_seed
 from ._utils.typing import Array, MatrixLike, RandomState
 from .units._groups import Group
 
 _SCORED_WINDOWS = 10_000
-_LEAST_FIRING_RATE = 0.03  # rare units suit pools, which have many windows
 _RULES = {
     "rbm": valid.NONE | RBM,
     "image_shape": valid.NONE | images.SHAPE,
@@ -258,7 +258,8 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 source.validation = _as_source(scored_windows(draft, X_val))
 
         def train() -> None:
-            kind(rbm, source, least_firing_rate=_LEAST_FIRING_RATE).run()
+            # Rare units suit pools, which have many windows.
+            kind(rbm, source, least_firing_rate=RARE_FIRING).run()
 
         InnerFit(self, rbm, train, shapes).run(X, y)
         return self

@@ -83,8 +83,8 @@ class ExpRBM(GenerativeTransformer):
         Clip each element of the gradient to this size.
     sparsity_target : float or None, default=None
         A mean activation towards which the hidden biases are pushed. With None, a
-        rectified unit's is pushed up while it is on for under a quarter of the rows, or
-        3% under "pcd", "fpcd" and "pt".
+        rectified unit's is pushed up while it is on for few rows: under 3% of many, and
+        up to 35% of small or narrow data.
     sparsity_cost : float, default=5.0
         The strength of that push. 0 turns it off.
     init : {"uniform", "sparse"}, default="uniform"

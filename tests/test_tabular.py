@@ -232,3 +232,16 @@ def test_a_chunk_beyond_the_first_one_gets_a_warning():
     rbm = small().partial_fit(X[:40].assign(late=np.nan))
     with pytest.warns(UserWarning, match=r"\['day', 'late'\] lie beyond"):
         rbm.partial_fit(X[40:])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_columns_that_mark_one_group_together(seed):
+    """No chain moves between the group and the rest, which unsettles long chains."""
+    rng = np.random.default_rng(seed)
+    is_member = rng.random(500) < 0.3
+    answers = rng.choice(["yes", "no"], (500, 8))
+    X = pd.DataFrame(np.where(is_member[:, None], "none", answers)).add_prefix("q")
+    rbm = TabularRBM(n_iter=150, random_state=seed).fit(X)
+    assert max(rbm.loss_curve_) < 8 * np.log(3)
+    n_marks = (rbm.sample(1000) == "none").sum(axis=1)
+    assert n_marks.isin([0, 8]).mean() > 0.9

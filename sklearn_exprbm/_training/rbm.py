@@ -25,6 +25,7 @@ _STATISTICS_COST = 15  # they take one row for every so many that were trained o
 # With fewer rows than so many for each column, a trial run chooses the epochs.
 _MIN_ROWS, _ROWS_PER_COLUMN = 50, 4
 _HELD_OUT, _PATIENCE = 0.2, 30
+_LEARNED = 0.8  # of a constant guess's loss. To go back above that guess is unstable.
 _STRETCH = 1.4  # the real run needs more epochs than the trial, since its rate decays
 
 
@@ -136,7 +137,17 @@ class LocalTraining(RBMTraining):
         count = self._batches.count
         learning_rates = self.schedule.learning_rates(self.learning_rate, epoch, count)
         self._trainer.run(learning_rates, self._shuffler(epoch), progress)
-        return self._monitors.evaluate(self._trainer.learner)
+        evaluation = self._monitors.evaluate(self._trainer.learner)
+        fallback = self._job.settings.negative_phase.fallback
+        has_learned = (
+            min(self.losses, default=math.inf) < _LEARNED * evaluation.baseline
+        )
+        if fallback and has_learned and not evaluation.loss < evaluation.baseline:
+            settings = replace(self._job.settings, algorithm=fallback)
+            self._job = replace(self._job, settings=settings)
+            self._trainer = self._start(self._job)
+            return self._run_epoch(epoch, Progress())
+        return evaluation
 
     def inactive_share(self) -> float:
         return self._monitors.monitor.inactive_share(self._trainer.learner)

@@ -36,6 +36,8 @@ _USUAL_BATCH, _USUAL_HIDDEN = 100, 256
 _MIN_NOISE_VARIANCE = 0.02  # as a share of the column's squared scale
 _IMPUTATION_STEPS = 3  # more cost time, and impute no better
 _MIN_VARIANCE_KEPT = 2 / 3
+RARE_FIRING, _COMMON_FIRING, _FEW_COLUMNS_FIRING = 0.03, 0.25, 0.35  # shares of rows
+_FIRING_ROWS, _UNITS_PER_FEW_COLUMNS = 1000, 10
 
 
 @dataclass(frozen=True)
@@ -128,7 +130,7 @@ class Job:
     encoder: Encoder
     settings: Settings
     n_earlier_epochs: int = 0
-    least_firing_rate: float | None = None  # in place of the algorithm's
+    least_firing_rate: float | None = None  # in place of the usual one
 
     def schedule(self, n_rows: int, n_batches: int) -> Schedule:
         """Plan the epochs, with fewer for ordinal units that have few rows a weight.
@@ -197,15 +199,21 @@ class Job:
         A rare one is worse: once it is scaled, a new row can be thousands of deviations
         out on it.
         """
-        hidden, usual = (
-            self.model.hidden,
-            self.settings.negative_phase.least_firing_rate,
-        )
+        hidden = self.model.hidden
         is_rectified = hidden.activation(np.full(hidden.size, -1.0)) == 0
         is_rectified &= hidden.bounds[0] == 0
         if not (is_rectified.any() and self.settings.sparsity_cost):
             return None
-        return is_rectified * (self.least_firing_rate or usual)
+        return is_rectified * (self.least_firing_rate or self._usual_firing_rate())
+
+    def _usual_firing_rate(self) -> float:
+        if self.settings.negative_phase.allows_rare_units:
+            return RARE_FIRING
+        # On a few columns, a unit that is mostly off responds to little but outliers.
+        if self.model.hidden.size >= _UNITS_PER_FEW_COLUMNS * self.model.visible.size:
+            return _FEW_COLUMNS_FIRING
+        enough = _FIRING_ROWS / self.encoder.statistics.n_rows
+        return min(max(enough, RARE_FIRING), _COMMON_FIRING)
 
     def _samples_data(self) -> bool:
         """Decide whether fractions under binary units are sampled.

@@ -17,7 +17,8 @@ class ContrastiveDivergence:
     """
 
     rate_factor = 1.0  # multiplies the automatic learning rate
-    least_firing_rate = 0.25  # of a rectified hidden unit
+    allows_rare_units = False
+    fallback: str | None = None  # the algorithm to start over by, if this is unstable
     cures: tuple[str, ...] = ()  # what to suggest if training diverges
 
     def check(self, hardware: Hardware) -> None:

@@ -10,7 +10,7 @@ class PersistentCD(ContrastiveDivergence):
     """The chains go on from update to update, and never return to the data."""
 
     rate_factor = 0.3  # the chains must keep up with the model
-    least_firing_rate = 0.03  # a higher one would cost likelihood
+    allows_rare_units = True  # to forbid them would cost likelihood
     cures = ("algorithm='cd'",)
 
     def adapt(self, rule: UpdateRule, learning_rate: float) -> UpdateRule:

@@ -16,6 +16,8 @@ class RestartedPCD(ContrastiveDivergence):
     too, none is lost in such a mode, as persistent chains are on collinear columns.
     """
 
+    # Between isolated modes no chain moves, and their odds then swing without limit.
+    fallback = "cd"
     cures = ("algorithm='cd'",)
 
     def check(self, hardware: Hardware) -> None:

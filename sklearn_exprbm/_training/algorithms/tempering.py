@@ -21,7 +21,7 @@ class ParallelTempering(ContrastiveDivergence):
     """
 
     rate_factor, cures = PersistentCD.rate_factor, PersistentCD.cures
-    least_firing_rate = PersistentCD.least_firing_rate
+    allows_rare_units = PersistentCD.allows_rare_units
 
     def check(self, hardware: Hardware) -> None:
         hardware.require_cpu(_NAME)
