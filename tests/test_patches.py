@@ -1,4 +1,3 @@
-import _thread
 import pickle
 import tracemalloc
 
@@ -261,14 +260,15 @@ def test_progress_and_ctrl_c_come_between_blocks(photos, monkeypatch, capsys):
     patches, calls = small(verbose=1).fit(photos), []
     patches.transform(photos)
     assert "20.0/20.0" in capsys.readouterr().err
-    monkeypatch.setattr(
-        PoolingEngine,
-        "pool",
-        lambda *call: (calls.append(call[2]), _thread.interrupt_main()),
-    )
+
+    def interrupted(engine, pooling, block, out):
+        calls.append(block)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(PoolingEngine, "pool", interrupted)
     with pytest.raises(KeyboardInterrupt):
         patches.transform(np.broadcast_to(photos[0], (100_000, 11, 9, 3)))
-    assert len(calls) == 1
+    assert len(calls[0]) < 10_000
     signal = np.broadcast_to(np.arange(3, dtype=np.uint8), (1, 10**7, 1, 3))
     patches = small(max_patches=10).set_params(rbm__n_iter=1).fit(signal)
     with pytest.raises(KeyboardInterrupt):
