@@ -7,12 +7,15 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-from data import UNITS, load
+import pandas as pd
+from data import UNITS, load, local_file
 from peers import RATE, Work, with_jax, with_numpy, with_torch
+from sklearn.base import clone
+from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import BernoulliRBM
 
-from sklearn_exprbm import ExpRBM
+from sklearn_exprbm import ExpRBM, PatchRBM, TabularRBM
 from sklearn_exprbm._engine.cpu.runtime import available
 from sklearn_exprbm.units import from_function
 
@@ -50,6 +53,19 @@ def fits(X: Any, n_hidden: int, **options: int) -> Race:
     return {
         "BernoulliRBM": partial(theirs.set_params(**options).fit, X),
         "ExpRBM": partial(like_bernoulli_rbm(n_hidden, **options).fit, X),
+        "ExpRBM float32": partial(
+            like_bernoulli_rbm(n_hidden, **options, precision="float32").fit, X
+        ),
+    }
+
+
+def frameworks(model: str, X: np.ndarray, batch_size: int) -> Race:
+    """Enter PyTorch and JAX, in bfloat16 too if the processor has it."""
+    dtypes = ["float32", "bfloat16"][: 1 + with_torch.has_bfloat16()]
+    return {
+        f"{name} {dtype}": getattr(peer, model)(X, N_HIDDEN, batch_size, dtype=dtype)
+        for name, peer in [("PyTorch", with_torch), ("JAX", with_jax)]
+        for dtype in dtypes
     }
 
 
@@ -57,8 +73,7 @@ def mnist(folder: Path | None, n_rows: int, batch_size: int) -> Race:
     X = binary_mnist(folder, n_rows)
     return fits(X, N_HIDDEN, batch_size=batch_size) | {
         "learnergy": with_torch.learnergy(X, N_HIDDEN, batch_size, is_binary=True),
-        "PyTorch": with_torch.binary(X, N_HIDDEN, batch_size),
-        "JAX": with_jax.binary(X, N_HIDDEN, batch_size),
+        **frameworks("binary", X, batch_size),
         "product floor": with_numpy.floor(*X.shape, N_HIDDEN, batch_size),
     }
 
@@ -82,9 +97,9 @@ def dense(folder: Path | None, name: str, n_rows: int) -> Race:
     return {
         "product floor": with_numpy.floor(*X.shape, N_HIDDEN, 100),
         "ExpRBM": partial(rbm.fit, X),
+        "ExpRBM float32": partial(clone(rbm).set_params(precision="float32").fit, X),
         "learnergy": with_torch.learnergy(scaled, N_HIDDEN, 100, is_binary=False),
-        "PyTorch": with_torch.gaussian(scaled, N_HIDDEN, 100),
-        "JAX": with_jax.gaussian(scaled, N_HIDDEN, 100),
+        **frameworks("gaussian", scaled, 100),
     }
 
 
@@ -127,12 +142,54 @@ def trained_pair(X: np.ndarray) -> tuple[BernoulliRBM, ExpRBM]:
     return theirs, ours
 
 
-def transform(folder: Path | None) -> Race:
-    X = binary_mnist(folder, 20_000)
+def transform(folder: Path | None, dtype: str) -> Race:
+    X = binary_mnist(folder, 20_000).astype(dtype)
     theirs, ours = trained_pair(X)
     return {
         "BernoulliRBM": partial(theirs.transform, X),
         "ExpRBM": partial(ours.transform, X),
+    }
+
+
+def one_row(folder: Path | None) -> Race:
+    X = load("mnist", folder).X_train[:2000].astype(np.float64)
+    models = {"PCA": PCA(256).fit(X), "ExpRBM": ExpRBM(n_iter=1).fit(X)}
+    return {
+        name: lambda model=model: [model.transform(row[None]) for row in X]
+        for name, model in models.items()
+    }
+
+
+def adult(folder: Path | None) -> pd.DataFrame:
+    return pd.read_csv(local_file("adult.csv", folder), nrows=10_000).drop(
+        columns="split"
+    )
+
+
+def given(folder: Path | None, kind: type[ExpRBM]) -> Race:
+    """Draw 10,000 rows, or the last column of as many."""
+    X = adult(folder)
+    rbm = kind(n_iter=3, random_state=0).fit(X)
+    return {
+        "sample": partial(rbm.sample, len(X)),
+        "given one value": partial(rbm.sample, len(X), given={"sex": "Female"}),
+        "given rows": partial(rbm.sample, given=X.iloc[:, :-1]),
+    }
+
+
+def tabular(folder: Path | None) -> Race:
+    X = adult(folder)
+    return {
+        precision: partial(TabularRBM(n_iter=5, precision=precision).fit, X)
+        for precision in ("float32", "auto")
+    }
+
+
+def patches(folder: Path | None) -> Race:
+    X = load("cifar10_small", folder).X_train.reshape(-1, 32, 32, 3)
+    return {
+        precision: partial(PatchRBM(ExpRBM(n_iter=2, precision=precision)).fit, X)
+        for precision in ("float32", "auto")
     }
 
 
@@ -191,7 +248,13 @@ RACES: dict[str, Callable[[Path | None], Race]] = {
     "units": hidden_units,
     "own-unit": own_unit,
     "builds": builds,
-    "transform": transform,
+    "transform": partial(transform, dtype="float32"),
+    "transform-float64": partial(transform, dtype="float64"),
+    "one-row": one_row,
+    "given": partial(given, kind=ExpRBM),
+    "given-tabular": partial(given, kind=TabularRBM),
+    "tabular": tabular,
+    "patches": patches,
     "gibbs": gibbs,
     "threads": threads,
     "grid-search": grid_search,

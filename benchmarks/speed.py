@@ -24,6 +24,7 @@ def processor() -> str:
 if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("--only", nargs="+", choices=RACES, default=RACES)
+    options.add_argument("--without", nargs="+", default=[], help="contestants")
     options.add_argument("--rounds", type=int, default=3)
     options.add_argument("--save", type=Path, help="a JSON file for chart.py")
     arguments = options.parse_args()
@@ -31,12 +32,14 @@ if __name__ == "__main__":
     sklearn_exprbm.show_versions()
     results = {}
     for title in arguments.only:
-        seconds = run(RACES[title](arguments.data), arguments.rounds)
+        race = RACES[title](arguments.data)
+        race = {name: race[name] for name in race if name not in arguments.without}
+        seconds = run(race, arguments.rounds)
         results[title] = {k: list(v) for k, v in speeds(seconds).items()}
         print(f"\n{title:16} median (range)")
         for name, ratios in results[title].items():
             print(
-                f"  {name:14} {np.median(ratios):5.2f}x ({min(ratios):.2f} to "
+                f"  {name:16} {np.median(ratios):5.2f}x ({min(ratios):.2f} to "
                 f"{max(ratios):.2f})  {np.median(seconds[name]):6.2f} s",
                 flush=True,
             )

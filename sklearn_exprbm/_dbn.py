@@ -13,7 +13,7 @@ from ._base.generative import GenerativeTransformer
 from ._base.layers import asked_units
 from ._base.stack import choose_outputs
 from ._base.stacking import DBNFit, partial_fit_of
-from ._engine.cpu.layout import check_stack_size
+from ._engine.cpu.memory import check_stack_size
 from ._rbm import ExpRBM
 from ._utils.randomness import Purpose, derive_seed, to_seed
 from ._utils.typing import MatrixLike, RandomState
@@ -207,7 +207,7 @@ class DBN(GenerativeTransformer):
 
         A layer that is a size becomes a copy of the template when one of its own
         parameters is set, and later calls that change the template do not reach it.
-        ``device`` and ``n_threads`` reach the fitted layers too.
+        ``device``, ``n_threads`` and ``precision`` reach the fitted layers too.
 
         Parameters
         ----------
@@ -282,7 +282,7 @@ def _with_layer_param(dbn: DBN, key: str, value: Any) -> Sequence[int | ExpRBM]:
 
 
 def _moved_layers(dbn: DBN) -> dict[str, list[ExpRBM]]:
-    """Give copies of the fitted layers that follow ``device`` and ``n_threads``."""
+    """Give copies of the fitted layers that compute as is now asked."""
     if not (_LAYERS.accepts(dbn.layers) and (valid.NONE | RBM).accepts(dbn.rbm)):
         return {}  # the next fit says so
     names, asked = ("rbms_", "recognition_", "generative_"), _as_rbms(dbn)
@@ -290,6 +290,7 @@ def _moved_layers(dbn: DBN) -> dict[str, list[ExpRBM]]:
     for rbms in moved.values():
         for rbm, like in zip(rbms, asked, strict=False):
             rbm.device, rbm.n_threads = like.device, like.n_threads
+            rbm.precision = like.precision
     return moved
 
 

@@ -103,6 +103,10 @@ class ExpRBM(GenerativeTransformer):
         Where to compute: "cpu", "cuda", or a numbered card such as "cuda:1". A GPU
         needs PyTorch. It trains, transforms and samples; what it lacks is an error.
         The fitted model is the same kind, and its device can be changed.
+    precision : {"auto", "float32"}, default="auto"
+        "auto" lets the products of training, and of the default sampler, read 16-bit
+        numbers where that is faster: on an x86 processor, for all but small models.
+        The optimiser, the attributes and all other methods keep their precision.
     verbose : int, default=0
         If positive, show a progress bar.
     random_state : int, RandomState, Generator or None, default=None
@@ -129,6 +133,8 @@ class ExpRBM(GenerativeTransformer):
         A name for each column of ``components_``, such as ``"sex=female"`` for a level.
     learning_rate_ : float
         The rate of the latest call, before its decay.
+    precision_ : {"float32", "int16", "bfloat16"}
+        What the products of the latest call read.
     n_iter_ : int
         Epochs so far, counting one for each ``partial_fit``.
     loss_curve_ : list of float
@@ -197,6 +203,7 @@ class ExpRBM(GenerativeTransformer):
         warm_start: bool = False,
         n_threads: int | None = None,
         device: str = "cpu",
+        precision: str = "auto",
         verbose: int = 0,
         random_state: RandomState = None,
     ) -> None:
@@ -228,6 +235,7 @@ class ExpRBM(GenerativeTransformer):
         self.warm_start = warm_start
         self.n_threads = n_threads
         self.device = device
+        self.precision = precision
         self.verbose = verbose
         self.random_state = random_state
 

@@ -41,7 +41,7 @@ class TabularRBM(ExpRBM):
         L2 penalty on the weights.
     gradient_clip, sparsity_target, sparsity_cost, init, init_scale : optional
         As in :class:`ExpRBM`.
-    shuffle, warm_start, n_threads, device, verbose, random_state : optional
+    shuffle, warm_start, n_threads, device, precision, verbose, random_state : optional
         As in :class:`ExpRBM`. Ordinal units do not run on a GPU.
 
     Attributes
@@ -103,6 +103,7 @@ class TabularRBM(ExpRBM):
         warm_start: bool = False,
         n_threads: int | None = None,
         device: str = "cpu",
+        precision: str = "auto",
         verbose: int = 0,
         random_state: RandomState = None,
     ) -> None:
@@ -135,6 +136,7 @@ class TabularRBM(ExpRBM):
             warm_start=warm_start,
             n_threads=n_threads,
             device=device,
+            precision=precision,
             verbose=verbose,
             random_state=random_state,
         )

@@ -25,9 +25,9 @@ def seeded_entropy(monkeypatch):
     )
 
 
-@pytest.fixture(params=runtime.available())
+@pytest.fixture(params=runtime.builds())
 def instruction_set(request, monkeypatch):
-    """Force each instruction set that this machine can run."""
+    """Force each build that this machine can run."""
     monkeypatch.setenv("SKLEARN_EXPRBM_ISA", request.param)
     return request.param
 

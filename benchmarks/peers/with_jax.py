@@ -30,37 +30,52 @@ def _scan(step: Callable[..., Any], state: Any, inputs: np.ndarray) -> Work:
     return lambda: jax.block_until_ready(compiled(*arguments))
 
 
+def _product(dtype: str) -> Callable[[jax.Array, jax.Array], jax.Array]:
+    """Give a product that reads ``dtype``, and sums in float32."""
+    return lambda a, b: jnp.matmul(
+        a.astype(dtype), b.astype(dtype), preferred_element_type=jnp.float32
+    )
+
+
 def _batches(X: np.ndarray, size: int) -> np.ndarray:
     return X[: len(X) // size * size].reshape(-1, size, X.shape[1])
 
 
-def binary(X: np.ndarray, n_hidden: int, batch_size: int) -> Work:
+def binary(
+    X: np.ndarray, n_hidden: int, batch_size: int, dtype: str = "float32"
+) -> Work:
+    dot = _product(dtype)
+
     def step(state: Any, keys: jax.Array, v: jax.Array) -> Any:
         W, a, c, h = state
-        fantasy = _bernoulli(keys[0], jax.nn.sigmoid(h @ W.T + a))
+        fantasy = _bernoulli(keys[0], jax.nn.sigmoid(dot(h, W.T) + a))
         both = jnp.concatenate([v, fantasy])
-        means = jax.nn.sigmoid(both @ W + c)
+        means = jax.nn.sigmoid(dot(both, W) + c)
         signed = signs[:, None] * means
         h = _bernoulli(keys[1], means[batch_size:])
-        return W + both.T @ signed, a + signs @ both, c + signed.sum(0), h
+        return W + dot(both.T, signed), a + signs @ both, c + signed.sum(0), h
 
     signs = jnp.repeat(jnp.array([RATE, -RATE]), batch_size) / batch_size
     state = (*_start(X.shape[1], n_hidden), jnp.zeros((batch_size, n_hidden)))
     return _scan(step, state, _batches(X, batch_size))
 
 
-def gaussian(X: np.ndarray, n_hidden: int, batch_size: int) -> Work:
+def gaussian(
+    X: np.ndarray, n_hidden: int, batch_size: int, dtype: str = "float32"
+) -> Work:
+    dot = _product(dtype)
+
     def step(state: Any, keys: jax.Array, v: jax.Array) -> Any:
         (W, a, c), velocity, square, offset, t = state
-        means = jax.nn.relu(v @ W + c)
+        means = jax.nn.relu(dot(v, W) + c)
         h = means + (means > 0) * jax.random.normal(keys[0], means.shape)
-        fantasy = (h - offset) @ W.T + a + jax.random.normal(keys[1], v.shape)
+        fantasy = dot(h - offset, W.T) + a + jax.random.normal(keys[1], v.shape)
         signed = jnp.concatenate(
-            [means - offset, offset - jax.nn.relu(fantasy @ W + c)]
+            [means - offset, offset - jax.nn.relu(dot(fantasy, W) + c)]
         )
         signed /= batch_size
         both = jnp.concatenate([v, fantasy])
-        gradient = both.T @ signed, (v - fantasy).mean(0), signed.sum(0)
+        gradient = dot(both.T, signed), (v - fantasy).mean(0), signed.sum(0)
         velocity = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, velocity, gradient)
         square = jax.tree.map(lambda s, g: 0.999 * s + 0.001 * g * g, square, gradient)
         rate = ADAM_RATE * jnp.sqrt(1 - 0.999**t) / (1 - 0.9**t)

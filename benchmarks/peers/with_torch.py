@@ -9,6 +9,12 @@ import torch
 from . import ADAM_RATE, RATE, Work
 
 
+def has_bfloat16() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and bool(
+        torch.ops.mkldnn._is_mkldnn_bf16_supported()  # noqa: SLF001
+    )
+
+
 def _bernoulli(p: torch.Tensor) -> torch.Tensor:
     return torch.rand_like(p).lt_(p)  # several times faster than torch.bernoulli
 
@@ -18,17 +24,27 @@ def _start(n_visible: int, n_hidden: int, device: str = "cpu") -> list[torch.Ten
     return [W, W.new_zeros(n_visible), W.new_zeros(n_hidden)]
 
 
-def binary(X: np.ndarray, n_hidden: int, batch_size: int) -> Work:
+def binary(
+    X: np.ndarray, n_hidden: int, batch_size: int, dtype: str = "float32"
+) -> Work:
+    """Do the products in ``dtype``, and keep the parameters in float32."""
+    low = getattr(torch, dtype)
+
     def run() -> torch.Tensor:
         W, a, c = _start(X.shape[1], n_hidden)
-        h, rate = torch.zeros(batch_size, n_hidden), RATE / batch_size
+        h, rate = torch.zeros(batch_size, n_hidden, dtype=low), RATE / batch_size
         for v in torch.from_numpy(X).split(batch_size):
-            both = torch.cat([v, _bernoulli(torch.addmm(a, h, W.T).sigmoid_())])
-            means = torch.addmm(c, both, W).sigmoid_()
+            copy = W.to(low)
+            fantasy = _bernoulli(torch.addmm(a.to(low), h, copy.T).sigmoid_())
+            both = torch.cat([v.to(low), fantasy])
+            means = torch.addmm(c.to(low), both, copy).sigmoid_()
             h = _bernoulli(means[len(v) :])
             means[len(v) :].neg_()
-            W.addmm_(both.T, means, alpha=rate)
-            a.add_(v.sum(0) - both[len(v) :].sum(0), alpha=rate)
+            if copy is W:
+                W.addmm_(both.T, means, alpha=rate)
+            else:
+                W.add_(both.T @ means, alpha=rate)
+            a.add_(v.sum(0) - fantasy.sum(0), alpha=rate)
             c.add_(means.sum(0), alpha=rate)
         return W
 
@@ -41,19 +57,23 @@ def gaussian(
     batch_size: int,
     device: str = "cpu",
     n_epochs: int = 1,
+    dtype: str = "float32",
 ) -> Work:
+    low = getattr(torch, dtype)
+
     def run() -> torch.Tensor:
         W, a, c = parameters = _start(X.shape[1], n_hidden, device)
         adam = torch.optim.Adam(parameters, ADAM_RATE, maximize=True, fused=True)
-        offset = torch.zeros_like(c)
-        for v in n_epochs * torch.from_numpy(X).to(device).split(batch_size):
-            means = torch.addmm(c, v, W).relu_()
+        offset = torch.zeros_like(c, dtype=low)
+        for v in n_epochs * torch.from_numpy(X).to(device, low).split(batch_size):
+            copy, down, up = (x.to(low) for x in parameters)
+            means = torch.addmm(up, v, copy).relu_()
             h = torch.addcmul(means - offset, means.sign(), torch.randn_like(means))
-            fantasy = torch.addmm(a, h, W.T).add_(torch.randn_like(v))
-            fantasy_means = torch.addmm(c, fantasy, W).relu_()
+            fantasy = torch.addmm(down, h, copy.T).add_(torch.randn_like(v))
+            fantasy_means = torch.addmm(up, fantasy, copy).relu_()
             signed = torch.cat([means - offset, offset - fantasy_means]).div_(len(v))
-            W.grad = torch.cat([v, fantasy]).T @ signed
-            a.grad, c.grad = (v - fantasy).mean(0), signed.sum(0)
+            W.grad = (torch.cat([v, fantasy]).T @ signed).float()
+            a.grad, c.grad = (v - fantasy).mean(0).float(), signed.sum(0).float()
             adam.step()
             offset.lerp_(means.mean(0), 0.05)
         return W.cpu()  # which waits for a card

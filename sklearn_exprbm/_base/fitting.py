@@ -13,7 +13,7 @@ from .._encoding.codecs.base import Summary
 from .._encoding.codecs.numbers import count_values
 from .._encoding.encoder import ColumnStatistics, Encoder
 from .._encoding.schema import Schema, summarize
-from .._engine.cpu.layout import check_size
+from .._engine.cpu.memory import check_size
 from .._engine.devices import check_hardware
 from .._model.layer import Layer, Placement
 from .._model.rbm import SufficientStatistics
@@ -141,6 +141,7 @@ class RBMFit(Fit):
                 encoder.layer, self.schema, self.estimator._default_unit
             ),
             "learning_rate_": float(self._training.learning_rate),
+            "precision_": self._training.precision,
             "n_iter_": len(curves["loss_curve_"]),
             **curves,
         }

@@ -96,8 +96,11 @@ def _upgrade_format_1(attributes: Saved) -> None:
         attributes["loss_curve_"] = []
     if "loss_curve_" in attributes:
         attributes["validation_curve_"] = attributes.get("validation_loss_curve_", [])
+    if "visible_noise" in attributes:
+        attributes["precision"] = "auto"
     if "_memory" not in attributes:
         return
+    attributes["precision_"] = "float32"
     columns, memory = attributes.pop("_columns"), dict(attributes.pop("_memory"))
     frame, statistics = (
         attributes.pop("_frame_form") or {},

@@ -25,7 +25,8 @@ class Stack:
     """One call's view of a fitted estimator. An ``ExpRBM`` is a stack of one."""
 
     def __init__(self, estimator: Any) -> None:
-        check_is_fitted(estimator)
+        if not estimator.__sklearn_is_fitted__():
+            check_is_fitted(estimator)
         self._estimator = estimator
         self.rbms, self._recognition, self._generative = (
             list(map(FittedRBM.of, getattr(estimator, name, default)))
@@ -35,6 +36,7 @@ class Stack:
                 ("generative_", []),
             ]
         )
+        self._upward = self._recognition + self.rbms[len(self._recognition) :]
         self.lowest, self.seed = self.rbms[0], self.rbms[-1].state.optimizer.seed
 
     @cached_property
@@ -64,12 +66,12 @@ class Stack:
         return self.lowest.state.schema.read(self.table(X))
 
     def transform(self, X: MatrixLike) -> Array:
-        return self.outputs_from(self.layers[0].transform(self.read(X)))
+        return self.outputs_from(self._upward[0].transform(self.read(X)))
 
     def outputs_from(self, rows: Array) -> Array:
         """Give the features of ``transform`` from those of the lowest layer."""
         features = [rows] if 0 in self.outputs else []
-        for i, layer in enumerate(self.layers[1 : self.outputs[-1] + 1], start=1):
+        for i, layer in enumerate(self._upward[1 : self.outputs[-1] + 1], start=1):
             rows = layer.transform(rows)
             if i in self.outputs:
                 features.append(rows)

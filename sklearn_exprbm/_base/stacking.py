@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._encoding.encoder import Encoder
-from .._engine.cpu.layout import check_stack_size
+from .._engine.cpu.memory import check_stack_size
 from .._model.layer import Layer
 from .._model.tractable import BINARY, transpose
 from .._training.settings import Settings

@@ -12,12 +12,13 @@ from .._encoding.encoder import Encoder
 from .._encoding.schema import Schema
 from .._encoding.writer import Writer
 from .._engine.interface import Hardware, OptimizerState
-from .._inference.passes import Inference
+from .._inference.direct import DirectPass
+from .._inference.passes import Inference, suits_engine
 from .._likelihood.likelihood import Likelihood
 from .._model.layer import Layer
 from .._model.rbm import Model, SufficientStatistics
 from .._sampling.sampler import Sampler
-from .._utils.typing import Array
+from .._utils.typing import Array, Matrix
 from . import validation as valid
 
 
@@ -46,7 +47,7 @@ class Parameters(NamedTuple):
                 (encoder.offset + encoder.scale * model.visible.bias).astype(dtype),
                 (encoder.scale * np.sqrt(variance, dtype=float)).astype(dtype),
             )
-        if not all(np.isfinite(values).all() for values in parameters):
+        if not all(np.isfinite([x.min(), x.max()]).all() for x in parameters):
             raise ValueError(
                 f"In the units of X the weights overflow {np.dtype(dtype)}, because a "
                 "column's scale is extreme. Multiply or divide it by a constant."
@@ -97,7 +98,8 @@ class FittedRBM:
 
     @classmethod
     def of(cls, rbm: Any) -> "FittedRBM":
-        check_is_fitted(rbm)
+        if not rbm.__sklearn_is_fitted__():  # the check is slow beside one row's work
+            check_is_fitted(rbm)
         now = dict(vars(rbm))
         parameters = Parameters(*(now[name] for name in Parameters._fields))
         return cls(now["_state"], parameters, valid.hardware_of(rbm), rbm.verbose)
@@ -107,6 +109,15 @@ class FittedRBM:
         encoder = self.state.encoder
         model = self.parameters.model(encoder, self.state.hidden)
         return Inference(model, encoder, self.hardware)
+
+    def transform(self, X: Matrix) -> Array:
+        """Give the hidden means, and make no model if the public weights will do."""
+        state, (components, bias, *_) = self.state, map(np.asarray, self.parameters)
+        if suits_engine(X, self.hardware) or not state.encoder.is_near_zero:
+            return self.inference.transform(X)
+        n_threads = self.hardware.n_threads
+        direct = DirectPass(components.T, bias, state.hidden, state.encoder, n_threads)
+        return direct.transform(X, lambda block: self.inference.transform(block))
 
     @property
     def writer(self) -> Writer:

@@ -91,6 +91,7 @@ NOT_NEGATIVE = _number("a finite number >= 0", lambda x: x >= 0)
 BELOW_ONE = _number("a number in [0, 1)", lambda x: 0 <= x < 1)
 SHARE = _number("a number from 1e-6 to 1e6", lambda x: 1e-6 <= x <= 1e6)
 FRACTION = _number("a number in (0, 1)", lambda x: 0 < x < 1)
+PRECISION = one_of("auto", "float32")
 DEVICE = Rule(
     "'cpu' or 'cuda', or a numbered card such as 'cuda:1'",
     lambda x: isinstance(x, str) and bool(re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", x)),
@@ -129,7 +130,8 @@ def explained(place: str) -> Iterator[None]:
 def hardware_of(rbm: Any) -> Hardware:
     check("n_threads", rbm.n_threads, NONE | THREADS)
     check("device", rbm.device, DEVICE)
-    return Hardware(plain(rbm.n_threads), rbm.device)
+    check("precision", rbm.precision, PRECISION)
+    return Hardware(plain(rbm.n_threads), rbm.device, rbm.precision)
 
 
 def open_source(
@@ -300,7 +302,8 @@ def _refuse_infinity(X: Matrix) -> None:
     if X.dtype.kind == "f":
         cells: Any = X if isinstance(X, np.ndarray) else X.data[:, None]
         for rows in block_slices(*cells.shape):
-            assert_all_finite(cells[rows], allow_nan=True, input_name="X")
+            if np.isinf(cells[rows]).any():
+                assert_all_finite(cells[rows], allow_nan=True, input_name="X")
 
 
 def _as_matrix(X: Any, **options: Any) -> Matrix:

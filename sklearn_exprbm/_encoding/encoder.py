@@ -8,16 +8,19 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_array, issparse
 
+from .._engine.cpu.panels import as_floats
+from .._engine.cpu.runtime import kernels
 from .._model.layer import Layer
 from .._model.rbm import Independent, Model
 from .._utils.typing import Array, Matrix
 from ..units import Gaussian
 from .table import Rows, as_dense
 
-_CACHED_CELLS = 2**17  # several passes over a dense block are cheap at this size
+_CACHED_CELLS = 2**18  # a second pass over a dense block is cheap at this size
 _SPARSE_CELLS = 2**24
 # The deviation alone would make a rarely lit pixel an outlier of hundreds.
 _MAX_SCALES_IN_RANGE = 8
+_MAX_OFFSET = 100  # in scales
 _MARGIN = 2  # deviations beyond the data's range, at which values are clipped
 
 
@@ -98,20 +101,17 @@ class ColumnStatistics:
 
     @classmethod
     def _of_dense(cls, block: Any, weights: Array) -> Self:
-        shares = weights / weights.sum()
-        values = block.astype(np.float64, order="C")
-        # Unlike @, einsum starts no BLAS threads, which would slow the engine's.
-        mean = np.einsum("i,ij->j", shares, values)
-        values -= mean
-        values *= values
+        out = np.empty((5, block.shape[1]))
+        kernels().describe(as_floats(block), weights / weights.sum(), out)
+        mean, variance, minimum, maximum, n_others = out
         return cls(
             len(block),
             float(weights.sum()),
             mean,
-            np.einsum("i,ij->j", shares, values),
-            block.min(axis=0).astype(np.float64),
-            block.max(axis=0).astype(np.float64),
-            ((block == 0) | (block == 1)).all(axis=0),
+            variance,
+            minimum,
+            maximum,
+            n_others == 0,
             np.full(len(mean), weights.sum()),
             has_missing=False,
         )
@@ -172,14 +172,25 @@ class Encoder:
         low, high = np.where(self.is_discrete, [self.low, self.high], self.edges)
         self.data_range = (low, high)
         self._is_identity = not self.is_gaussian.any()
-        allows_zero = (self.low <= 0) & (self.high >= 0)
-        self._keeps_zeros = self._is_identity and allows_zero.all()
+        # The range that values are clipped to, in the units of X.
+        low, high = (x * self.scale + self.offset for x in (self.low, self.high))
+        self.limits, self.allows_zeros = (
+            (low, high),
+            (low <= 0).all() & (high >= 0).all(),
+        )
+        self._keeps_zeros = self._is_identity and self.allows_zeros
+        # Otherwise the terms of a product in the units of X would cancel.
+        self.is_near_zero = (abs(self.offset) * self.gain).max() <= _MAX_OFFSET
 
     def encode(self, block: Matrix, dtype: DTypeLike) -> Matrix:
         """Encode rows. Sparse ones stay sparse if zeros mean zeros to the model."""
         if issparse(block) and self._keeps_zeros:
             return csr_array(block.astype(dtype, copy=False))
         values = as_dense(block)
+        if not self._is_identity and dtype == np.float32:
+            out = np.empty(values.shape, np.float32)
+            kernels().scale(as_floats(values), self.offset, self.gain, out)
+            return out
         if not self._is_identity:
             values = self._scaled(values)
         with np.errstate(over="ignore"):  # the model clips what is too large

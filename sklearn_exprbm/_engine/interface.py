@@ -15,7 +15,7 @@ PANEL = 64
 MAX_ROWS = 256
 """The most rows, or chains, that the compiled engine holds at once."""
 MAX_GPU_ROWS = 4096
-BLOCK_WORK = 2**31
+BLOCK_WORK = 2**32
 """The work between two checks for Ctrl-C: a fraction of a second on one core."""
 _WORK_PER_UNIT = 200  # sampling a unit, in multiplications
 _ROWS_PER_PASS = 8  # reading all the weights, in rows
@@ -28,6 +28,7 @@ class Hardware(NamedTuple):
 
     n_threads: int | None = None
     device: str = "cpu"
+    precision: str = "float32"  # or "auto", which lets training and chains take 16 bits
 
     @property
     def is_gpu(self) -> bool:
@@ -195,6 +196,7 @@ class Engine(ChainEngine):
 
     n_visible: int
     n_hidden: int
+    precision = "float32"  # of products in chains and updates; means are never rounded
 
     @abstractmethod
     def hidden_means(self, v: Matrix, out: Array | None = None) -> Array: ...
@@ -257,6 +259,10 @@ class Learner(Engine):
     def cache_rows(self, n_rows: int, blocks: Iterable[Matrix]) -> Matrix | None:
         """Copy rows to the device's own memory, if it has one with room for them."""
         return None
+
+    def retire(self) -> None:
+        """End training, to save memory. Only `results` and `statistics` may follow."""
+        return
 
     def begin_epoch(self) -> None:
         """Do nothing, unless the learner is a tempered one."""

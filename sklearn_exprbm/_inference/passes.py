@@ -113,14 +113,9 @@ class Inference:
         with np.errstate(over="ignore"):  # exponential units can truly overflow
             return self._by_blocks(energies, X.shape[:1]) + self.encoder.log_scale
 
-    def suits_engine(self, X: Matrix) -> bool:
-        if self.hardware.is_gpu:
-            return True
-        return float_dtype(X) == np.float32 and X.shape[0] >= _MIN_ENGINE_ROWS
-
     def _products(self, X: Matrix) -> Products:
         def load(model: Model) -> Products:
-            is_fast = self.suits_engine(X)
+            is_fast = suits_engine(X, self.hardware)
             return make_engine(model, X.shape[0], self.hardware) if is_fast else model
 
         if self.generative is None:
@@ -181,6 +176,12 @@ class Features:
             for few in engine.chain_groups(v.shape[0]):
                 out[some][few] = model.hidden.clip(engine.sample_hidden(v[few]))
         return out
+
+
+def suits_engine(X: Matrix, hardware: Hardware) -> bool:
+    if hardware.is_gpu:
+        return True
+    return X.shape[0] >= _MIN_ENGINE_ROWS and float_dtype(X) == np.float32
 
 
 def pass_up(stack: Sequence[Inference], rows: Matrix) -> Array:

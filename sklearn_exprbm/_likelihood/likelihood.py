@@ -10,7 +10,7 @@ from .._encoding.table import as_dense, block_slices, read_rows
 from .._engine.cpu.tempered import Ladder, TemperedEngine
 from .._engine.interface import MAX_ROWS
 from .._inference.missing import refuse_missing
-from .._inference.passes import Inference
+from .._inference.passes import Inference, suits_engine
 from .._model.rbm import Model
 from .._model.tractable import (
     BINARY,
@@ -124,7 +124,9 @@ class Likelihood:
     def _log_conditionals(self, X: Matrix) -> Iterator[tuple[slice, Array]]:
         model, engine = self._model, None
         step = min(max(_CACHED_CELLS // model.hidden.size, 1), MAX_ROWS)
-        if model.visible.mask(*BINARY).all() and self._inference.suits_engine(X):
+        if model.visible.mask(*BINARY).all() and suits_engine(
+            X, self._inference.hardware
+        ):
             ladder = Ladder(self._base, flips=True)
             n_threads = self._inference.hardware.n_threads
             engine = TemperedEngine(model, ladder, step, n_threads)

@@ -60,6 +60,11 @@ class RBMTraining(Training):
         # After Ctrl-C there is time for a few rows only.
         return Trained(model, state, self._statistics or self._gather(MAX_ROWS, False))
 
+    @property
+    @abstractmethod
+    def precision(self) -> str:
+        """What the products read."""
+
     @abstractmethod
     def inactive_share(self) -> float:
         """Give the share of the hidden units that are dead or saturated."""
@@ -149,8 +154,12 @@ class LocalTraining(RBMTraining):
             return self._run_epoch(epoch, Progress())
         return evaluation
 
+    @property
+    def precision(self) -> str:
+        return self._trainer.learner.precision
+
     def inactive_share(self) -> float:
-        return self._monitors.monitor.inactive_share(self._trainer.learner)
+        return self._inactive_share
 
     def _checkpoint(self) -> tuple[Model, OptimizerState]:
         return self._trainer.learner.results()
@@ -160,7 +169,12 @@ class LocalTraining(RBMTraining):
             self._trainer,
             generator(self._job.state.seed, Purpose.STATISTICS),
         )
-        if not is_done:
+        if is_done:
+            self._inactive_share = self._monitors.monitor.inactive_share(
+                trainer.learner
+            )
+            trainer.learner.retire()
+        else:
             model, state = self._checkpoint()
             trainer = self._start(replace(self._job, model=model, state=state))
         return trainer.statistics(n_rows, rng)

@@ -68,11 +68,12 @@ class Settings:
     shuffle: bool
     n_threads: int | None
     device: str
+    precision: str
     verbose: int
 
     @property
     def hardware(self) -> Hardware:
-        return Hardware(self.n_threads, self.device)
+        return Hardware(self.n_threads, self.device, self.precision)
 
     @property
     def held_out_share(self) -> float | None:

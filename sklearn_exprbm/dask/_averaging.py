@@ -92,6 +92,10 @@ class AveragedTraining(RBMTraining):
         with closing(self._submissions):  # an early end cancels those ahead
             super().run(task)
 
+    @property
+    def precision(self) -> str:
+        return self._average.precision
+
     def inactive_share(self) -> float:
         share = self._monitor(Monitor.inactive_share, self._share_checkpoint())
         return self._cluster.fetch(share)

@@ -49,6 +49,7 @@ class Checkpoint(NamedTuple):
     weight: float
     model: Model
     state: OptimizerState
+    precision: str = "float32"
 
     def without_chains(self) -> "Checkpoint":
         return self._replace(state=replace(self.state, chains={}))
@@ -101,7 +102,8 @@ def train(
     job = replace(job, model=own.model, state=own.state)
     trainer = Trainer(job, rows, job.settings.batches(len(rows)), full_rate)
     trainer.run(learning_rates, None, Progress())
-    return Checkpoint(own.weight + rows.weights.sum(), *trainer.learner.results())
+    learner, weight = trainer.learner, own.weight + rows.weights.sum()
+    return Checkpoint(weight, *learner.results(), learner.precision)
 
 
 def average_checkpoints(ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:
@@ -124,7 +126,8 @@ def average_checkpoints(ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:
         n_draws=max(a.n_draws, b.n_draws),
     )
     parameters = blend(ours.model.parameters, theirs.model.parameters)
-    return Checkpoint(weight, ours.model.with_parameters(**parameters), state)
+    model = ours.model.with_parameters(**parameters)
+    return Checkpoint(weight, model, state, ours.precision)
 
 
 def monitor(

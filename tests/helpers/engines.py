@@ -14,7 +14,7 @@ needs_torch = pytest.mark.skipif(
     not (find_spec("torch") or os.environ.get("SKLEARN_EXPRBM_TEST_EXTRAS")),
     reason="PyTorch is not installed",
 )
-ENGINES = [*runtime.available(), pytest.param("torch", marks=needs_torch)]
+ENGINES = [*runtime.builds(), pytest.param("torch", marks=needs_torch)]
 
 
 def use_cpu_tensors(patch):

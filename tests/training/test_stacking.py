@@ -13,7 +13,7 @@ from tiny import UNLIKELY, states
 
 from sklearn_exprbm import DBN, ExpRBM, metrics
 from sklearn_exprbm._base.fitting import RBMFit
-from sklearn_exprbm._engine.cpu import layout
+from sklearn_exprbm._engine.cpu import memory
 
 BINARY = ExpRBM(
     hidden_units="bernoulli",
@@ -252,7 +252,7 @@ def test_up_down_gives_no_weight_to_flags_that_never_vary(X):
 def test_a_stack_too_large_for_memory_is_refused_before_a_layer_trains(
     iris, monkeypatch
 ):
-    monkeypatch.setattr(layout, "_physical_memory", lambda: 10**8)
+    monkeypatch.setattr(memory, "_physical_memory", lambda: 10**8)
     monkeypatch.setattr(RBMFit, "train", None)
     wide = np.resize(iris, (3, 2000))
     for layers, X in [([1000] * 6, iris), ([1000] * 4, wide)]:  # each layer would fit

@@ -1,13 +1,16 @@
 # From the arrays that Python lays out to the structs that point into them.
 
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
 from .gibbs cimport Network
 from .gradients cimport Firing, LayerGradient, Learner, Noise
+from .headers cimport FLOAT32, RoundedRows
 from .layers cimport Block, Group, Layer
 from .missing cimport Imputer
 from .optimizers cimport Optimizer, Parameter
+from .outer cimport RoundedBatch
 from .pooling cimport Axis, Pooling
+from .rounding cimport RoundedWeights
 from .tables cimport Piece
 from .tempered cimport Tempered
 
@@ -20,6 +23,10 @@ cdef inline float* floats(array) except? NULL:
         raise ValueError("The engine takes contiguous arrays.")
     cdef const float[::1] flat = array.reshape(-1)
     return <float*>&flat[0]
+
+
+cdef inline uint32_t* pairs(array) except? NULL:
+    return NULL if array is None else <uint32_t*>floats(array.view("float32"))
 
 
 cdef inline uint64_t* words(array) except NULL:
@@ -74,9 +81,47 @@ cdef inline Layer as_layer(arrays) except *:
     )
 
 
+cdef inline RoundedRows as_rounded_rows(arrays) except *:
+    if arrays is None:
+        return RoundedRows(NULL, NULL, NULL, 0, 0, 0)
+    return RoundedRows(
+        pairs(arrays.pairs), words(arrays.nonzero), floats(arrays.steps),
+        arrays.pairs.shape[1], arrays.pairs.shape[2], 0,
+    )
+
+
+cdef inline RoundedWeights as_rounded_weights(arrays) except *:
+    if arrays is None:
+        return RoundedWeights(FLOAT32, NULL, 0, NULL, NULL, as_rounded_rows(None))
+    return RoundedWeights(
+        arrays.route, pairs(arrays.pairs), len(arrays.steps), pairs(arrays.largest),
+        floats(arrays.steps), as_rounded_rows(arrays.states),
+    )
+
+
+cdef inline RoundedBatch as_rounded_batch(arrays) except *:
+    if arrays is None:
+        return RoundedBatch(
+            FLOAT32, as_rounded_rows(None), 0, NULL, NULL, NULL, NULL, NULL
+        )
+    return RoundedBatch(
+        route=arrays.route,
+        columns=as_rounded_rows(arrays.columns),
+        panel_size=2 * arrays.pairs[0].size,
+        pairs=pairs(arrays.pairs),
+        pair_steps=floats(arrays.pair_steps),
+        summands=<uint16_t*>pairs(arrays.summands),
+        summand_steps=floats(arrays.summand_steps),
+        is_sum=<int32_t*>pairs(arrays.is_sum),
+    )
+
+
 cdef inline Network as_network(arrays) except *:
     return Network(
-        as_layer(arrays.visible), as_layer(arrays.hidden), floats(arrays.weights)
+        as_layer(arrays.visible),
+        as_layer(arrays.hidden),
+        floats(arrays.weights),
+        as_rounded_weights(arrays.rounded),
     )
 
 
@@ -162,4 +207,6 @@ cdef inline Learner as_learner(arrays, rule) except *:
         column_nonzero=words(arrays.column_nonzero),
         activity=floats(arrays.activity),
         pending=floats(arrays.pending),
+        rounded=as_rounded_batch(arrays.rounded),
+        rounded_with_fast=as_rounded_weights(arrays.rounded_with_fast),
     )

@@ -1,16 +1,17 @@
 # The two halves of a block Gibbs step.
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 
 from .activations cimport GROUP
 from .groups cimport draw_groups
 from .headers cimport (
-    PANEL, ZERO, Factor, barrier, clip, in_floats, nonzero_bits, out_floats,
-    transpose_tile,
+    AMX, PANEL, ZERO, Factor, RoundedRows, barrier, clip, in_floats, nonzero_bits,
+    out_floats, transpose_pairs, transpose_tile,
 )
 from .layers cimport Layer, keyed, respond, rows_of, set_states, units_in
 from .products cimport multiply
 from .randomness cimport Stream
+from .rounding cimport TILE_PAIRS, RoundedWeights, multiply_rounded, round_rows
 from .team cimport Worker, share_start, share_stop
 
 
@@ -21,6 +22,7 @@ cdef enum:
 cdef struct Network:
     Layer visible, hidden
     float* weights  # a panel for every PANEL hidden units, a row for each visible one
+    RoundedWeights rounded
 
 
 cdef struct Output:
@@ -75,14 +77,25 @@ cdef inline void propagate(
     const Output* output,
 ) noexcept nogil:
     # A tile is a band of rows of one panel. It is sampled while still in the cache.
-    cdef float tile[TILE_ROWS * PANEL]
-    cdef int n_bands = (n_rows + TILE_ROWS - 1) // TILE_ROWS
+    cdef float tile[PANEL * PANEL]
+    cdef float steps[PANEL]
+    cdef int route = net.rounded.route
+    cdef int n_bands = (n_rows - 1) // (PANEL if route else TILE_ROWS) + 1
     cdef int band_rows = (n_rows + n_bands - 1) // n_bands
     cdef Py_ssize_t n_tiles = <Py_ssize_t>target.n_panels * n_bands
     cdef Py_ssize_t index, panel = -1
-    cdef const float* weights = NULL
+    cdef const void* weights = NULL
     cdef int first, n, i
     cdef Factor band = source
+    cdef RoundedRows rounded = net.rounded.states
+    if route:
+        rounded.depth = source.depth
+        round_rows(route, &rounded, worker, source.values, source.row_step, n_rows)
+        for i in range(PANEL):
+            steps[i] = net.rounded.steps[0]
+        if route == AMX:  # its registers have 16 rows
+            band_rows += -band_rows & 15
+        barrier()
 
     for index in range(share_start(worker, n_tiles), share_stop(worker, n_tiles)):
         if index // n_bands != panel:
@@ -90,9 +103,12 @@ cdef inline void propagate(
             weights = weights_into(net, worker, target, panel)
         first = index % n_bands * band_rows
         n = min(band_rows, n_rows - first)
-        band.values = source.values + first * source.row_step
-        band.nonzero = source.nonzero + first
-        multiply(&band, n, weights, tile)
+        if route:
+            multiply_rounded(route, &rounded, first, n, <uint32_t*>weights, steps, tile)
+        else:
+            band.values = source.values + first * source.row_step
+            band.nonzero = source.nonzero + first
+            multiply(&band, n, <float*>weights, tile)
         for i in range(n):
             finish_row(
                 target, Stream(worker.seed, worker.draw, first + i, panel),
@@ -105,19 +121,27 @@ cdef inline void propagate(
     barrier()
 
 
-cdef inline const float* weights_into(
+cdef inline const void* weights_into(
     const Network* net, Worker* worker, const Layer* target, Py_ssize_t panel
 ) noexcept nogil:
     """The weights into one panel of units, with a row for each unit opposite."""
-    cdef Py_ssize_t other
+    cdef Py_ssize_t other, at = tile_at(net, panel, 0)
+    if target == &net.hidden and net.rounded.route:
+        return net.rounded.pairs + at // 2
     if target == &net.hidden:
-        return net.weights + tile_at(net, panel, 0)
+        return net.weights + at
     # Transposing on the way costs less than keeping a second copy up to date.
     for other in range(net.hidden.n_panels):
-        transpose_tile(
-            net.weights + tile_at(net, other, panel),
-            worker.scratch + other * PANEL * PANEL,
-        )
+        at = tile_at(net, other, panel)
+        if net.rounded.route:
+            transpose_pairs(
+                net.rounded.pairs + at // 2,
+                <uint32_t*>worker.scratch + other * TILE_PAIRS,
+            )
+        else:
+            transpose_tile(
+                net.weights + at, worker.scratch + other * PANEL * PANEL, PANEL
+            )
     return worker.scratch
 
 

@@ -11,7 +11,7 @@
 # the weights move by dW, the biases give back dW lambda and mu' dW.
 
 from libc.math cimport expf
-from libc.stdint cimport uint64_t
+from libc.stdint cimport UINT64_MAX, uint64_t
 from libc.string cimport memcpy, memset
 
 from .gibbs cimport Network, Output, tile_at
@@ -20,7 +20,9 @@ from .headers cimport (
 )
 from .layers cimport Layer, units_in
 from .optimizers cimport Optimizer, Parameter, ascend, update_fast
+from .outer cimport RoundedBatch, multiply_batch, round_hidden, round_visible
 from .products cimport is_zero_row, multiply, transpose_bits
+from .rounding cimport RoundedWeights, round_tile, settle_step
 from .team cimport Worker, share_start, share_stop
 
 
@@ -68,6 +70,8 @@ cdef struct Learner:
     uint64_t* column_nonzero  # the visible layer's bits, transposed
     float* activity  # weighted sum of the data's hidden means
     float* pending  # <u h'> so far, if a batch has several micro-batches, or NULL
+    RoundedBatch rounded
+    RoundedWeights rounded_with_fast
 
 
 cdef inline Output means_output(
@@ -92,9 +96,13 @@ cdef inline void accumulate(
     """Add rows, of which `n_data` are the data's, to the sums of single units."""
     cdef Py_ssize_t panel, n = net.visible.n_panels
     cdef const float* means
+    cdef Factor columns
     for panel in range(share_start(worker, n), share_stop(worker, n)):
         sum_visible(&net.visible, learner, panel, n_rows)
         index_columns(&net.visible, learner.column_nonzero, panel, n_rows)
+        if net.rounded.route:
+            columns = columns_of(net, learner, panel, n_rows)
+            round_visible(&learner.rounded, &net.visible, &columns, panel)
     n = net.hidden.n_panels
     for panel in range(share_start(worker, n), share_stop(worker, n)):
         means = means_of(net, learner, panel)
@@ -102,6 +110,8 @@ cdef inline void accumulate(
         if learner.firing.least_rates:
             count_firing(learner, means, n_data, panel)
         sum_rows(means, n_rows, learner.hidden.difference + panel * PANEL)
+        if net.rounded.route:
+            round_hidden(&learner.rounded, means, n_rows, panel)
     barrier()
 
 
@@ -109,6 +119,19 @@ cdef inline float* means_of(
     const Network* net, const Learner* learner, Py_ssize_t panel
 ) noexcept nogil:
     return learner.hidden_means + panel * net.visible.capacity * PANEL
+
+
+cdef inline Factor columns_of(
+    const Network* net, const Learner* learner, Py_ssize_t panel, int n_rows
+) noexcept nogil:
+    return Factor(
+        values=net.visible.states + panel * PANEL,
+        row_step=1,
+        depth_step=net.visible.stride,
+        nonzero=learner.column_nonzero + panel * PANEL,
+        word_step=<Py_ssize_t>net.visible.n_panels * PANEL,
+        depth=n_rows,
+    )
 
 
 cdef inline void sum_visible(
@@ -178,28 +201,43 @@ cdef inline void learn_weights(
     cdef Py_ssize_t index, v, h
     cdef float* pending
     cdef Factor columns
+    cdef uint64_t changed = UINT64_MAX
     cdef int j
     for index in range(share_start(worker, n_tiles), share_stop(worker, n_tiles)):
         h, v = nth_tile(net, index)
-        columns = Factor(
-            values=visible.states + v * PANEL,
-            row_step=1,
-            depth_step=visible.stride,
-            nonzero=learner.column_nonzero + v * PANEL,
-            word_step=<Py_ssize_t>visible.n_panels * PANEL,
-            depth=n_rows,
-        )
-        multiply(&columns, units_in(visible, v), means_of(net, learner, h), tile)
+        columns = columns_of(net, learner, v, n_rows)
+        if net.rounded.route:
+            multiply_batch(&learner.rounded, &columns, units_in(visible, v), h, v, tile)
+        else:
+            multiply(&columns, units_in(visible, v), means_of(net, learner, h), tile)
         if learner.pending:
             pending = learner.pending + tile_at(net, h, v)
             for j in range(units_in(visible, v) * PANEL):
                 tile[j] += pending[j]
                 pending[j] = ZERO if optimizer else tile[j]
         if optimizer and is_plain(learner):
-            add_tile(net, &columns, optimizer.rate, h, v, tile)
+            changed = add_tile(net, &columns, optimizer.rate, h, v, tile)
         elif optimizer:
             apply_tile(net, learner, optimizer[0], h, v, tile)
+        if optimizer and net.rounded.route:
+            round_weights(net, learner, h * visible.n_panels + v, changed)
     barrier()
+
+
+cdef inline void round_weights(
+    const Network* net, const Learner* learner, Py_ssize_t tile, uint64_t rows
+) noexcept nogil:
+    round_tile(&net.rounded, net.weights, tile, rows)
+    if learner.weights.with_fast:
+        round_tile(&learner.rounded_with_fast, learner.weights.with_fast, tile, rows)
+
+
+cdef inline void settle_steps(
+    const Network* net, const Learner* learner, const Worker* worker
+) noexcept nogil:
+    settle_step(&net.rounded, net.weights, worker)
+    if learner.weights.with_fast:
+        settle_step(&learner.rounded_with_fast, learner.weights.with_fast, worker)
 
 
 cdef inline (Py_ssize_t, Py_ssize_t) nth_tile(
@@ -224,7 +262,7 @@ cdef inline bint is_plain(const Learner* learner) noexcept nogil:
     )
 
 
-cdef inline void add_tile(
+cdef inline uint64_t add_tile(
     const Network* net,
     const Factor* columns,
     float rate,
@@ -232,13 +270,16 @@ cdef inline void add_tile(
     Py_ssize_t v,
     in_floats tile,
 ) noexcept nogil:
-    """The plain update, which need not even read the weights of an all-zero column."""
+    """The plain update, which skips all-zero columns. Give a bit for each other one."""
+    cdef uint64_t changed = 0
     cdef out_floats weights = net.weights + tile_at(net, h, v)
     cdef Py_ssize_t row, j
     for row in range(units_in(&net.visible, v)):
         if not is_zero_row(columns, row):
+            changed |= <uint64_t>1 << row
             for j in range(PANEL):
                 weights[row * PANEL + j] += rate * tile[row * PANEL + j]
+    return changed
 
 
 cdef inline void apply_tile(
@@ -295,6 +336,8 @@ cdef inline void learn_units(
 ) noexcept nogil:
     """Update the biases, noise and offsets, and clear the sums for the next batch."""
     cdef Py_ssize_t panel, n = net.visible.n_panels
+    if net.rounded.route:
+        settle_steps(net, learner, worker)
     for panel in range(share_start(worker, n), share_stop(worker, n)):
         if learner.noise.learned:
             learn_noise(net, learner, optimizer, panel)

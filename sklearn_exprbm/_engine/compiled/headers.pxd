@@ -1,6 +1,6 @@
 # Declarations of the C headers.
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint16_t, uint32_t, uint64_t
 
 
 cdef extern from "elementary.h" nogil:
@@ -12,6 +12,7 @@ cdef extern from "elementary.h" nogil:
     float at_most(float x, float high)
     float clip(float x, float low, float high)
     float fast_exp(float x)
+    double double_exp(double x)
     float fast_log(float x)
     float small_log1p(float x)
     float small_dilog(float t)
@@ -30,6 +31,9 @@ cdef extern from "vector.h" nogil:
     # Pointers that overlap no other argument.
     ctypedef float* out_floats
     ctypedef const float* in_floats
+    ctypedef double* out_doubles
+    ctypedef uint32_t* out_words
+    ctypedef const uint32_t* in_words
 
     ctypedef struct Factor:
         const float* values
@@ -43,10 +47,48 @@ cdef extern from "vector.h" nogil:
     void dense_rows(
         const Factor* left, int i, int n, const float* panel, bint add, float* out
     )
+    int64_t add_sparse_doubles(
+        const double* values, const int64_t* indices, int64_t first, int64_t stop,
+        int64_t limit, const double* panel, double* out,
+    )
     float sum_row(const float* a)
     float dot_row(const float* a, const float* b)
     uint64_t nonzero_bits(const float* row)
-    void transpose_tile(const float* tile, float* out)
+    void transpose_tile(const float* tile, float* out, Py_ssize_t step)
+
+
+cdef extern from "sixteen.h" nogil:
+    enum:
+        FLOAT32
+        MULTIPLY_ADD
+        VNNI
+        AMX
+        SLAB
+
+    ctypedef uint16_t* out_halves
+
+    ctypedef struct RoundedRows:
+        uint32_t* pairs
+        uint64_t* nonzero
+        float* steps
+        Py_ssize_t capacity, stride
+        int depth
+
+    void slab_product(
+        int route, bint is_sparse, const RoundedRows* left, Py_ssize_t row, int n_rows,
+        int n_pairs, const uint32_t* panel, const float* steps, bint add, float* out,
+    )
+    void amx_product(
+        const RoundedRows* left, Py_ssize_t row, int n_rows, const uint32_t* panel,
+        float* out,
+    )
+    void sum_of_rows(
+        const Factor* left, int i, const uint16_t* panel, const float* steps, float* out
+    )
+    void claim_amx()
+    void release_amx()
+    void transpose_pairs(const uint32_t* tile, uint32_t* out)
+    uint64_t nonzero_pairs(const uint32_t* pairs)
 
 
 cdef extern from "platform.h" nogil:
@@ -60,3 +102,5 @@ cdef extern from "platform.h" nogil:
     void restore_denormals(unsigned mode)
     bint runs_avx2()
     bint runs_avx512()
+    bint runs_vnni()
+    bint runs_amx()

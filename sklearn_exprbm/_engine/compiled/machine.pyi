@@ -8,6 +8,8 @@ from ..interface import UpdateRule
 
 VECTOR_LANES: int
 WINDOWS_IN_TILE: int
+VALUES_IN_SLAB: int
+ROUTES: dict[str, int]
 USES_BLAS: bool
 OPENMP: int
 GROUP_KIND: int
@@ -16,6 +18,20 @@ UNIT_KINDS: dict[str, int]
 
 def max_threads() -> int: ...
 def processor_runs() -> dict[str, bool]: ...
+def describe(block: Array, shares: Array, out: Array) -> None: ...
+def scale(block: Array, offset: Array, gain: Array, out: Array) -> None: ...
+def compress(block: Array, values: Array, indices: Array, indptr: Array) -> bool: ...
+def multiply_doubles(
+    values: Array,
+    indices: Array,
+    indptr: Array,
+    weights: Array,
+    bias: Array,
+    slab_rows: int,
+    kind: int,
+    n_threads: int,
+    out: Array,
+) -> None: ...
 
 class Machine:
     n_draws: int

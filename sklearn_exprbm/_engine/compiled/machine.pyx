@@ -3,22 +3,29 @@
 The arrays are laid out by ``_engine.cpu.layout``, and nothing is allocated here.
 """
 
-from cython.parallel cimport parallel
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from cython cimport floating
+from cython.parallel cimport parallel, prange
+from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
 
 from .activations cimport Kind
 from .annealing cimport anneal
 from .binding cimport (
     as_block, as_imputer, as_learner, as_network, as_pooling, as_tempered, floats,
 )
+from .columns cimport compress_rows, describe_columns, scale_columns
 from .contrastive cimport Chain, Schedule, train
+from .doubles cimport CHUNK_ROWS, SparseProduct, multiply_chunk
 from .flips cimport flip_rows
 from .forward cimport forward
 from .gibbs cimport TILE_ROWS, Network, Output, down, up
-from .gradients cimport Learner, accumulate, learn_units, learn_weights
+from .gradients cimport (
+    Learner, accumulate, learn_units, learn_weights, round_weights, settle_steps,
+)
 from .headers cimport (
-    LANES, OPENMP_VERSION, PANEL, flush_denormals, omp_get_max_threads,
-    omp_get_num_threads, omp_get_thread_num, restore_denormals, runs_avx2, runs_avx512,
+    AMX, FLOAT32, LANES, MULTIPLY_ADD, OPENMP_VERSION, PANEL, SLAB, VNNI, barrier,
+    claim_amx, flush_denormals, omp_get_max_threads, omp_get_num_threads,
+    omp_get_thread_num, release_amx, restore_denormals, runs_amx, runs_avx2,
+    runs_avx512, runs_vnni,
 )
 from .layers cimport Block, Layer, load
 from .missing cimport Imputer
@@ -32,6 +39,8 @@ from .tempering cimport temper
 
 VECTOR_LANES = LANES
 WINDOWS_IN_TILE = TILE_ROWS
+VALUES_IN_SLAB = SLAB
+ROUTES = dict(avx2=MULTIPLY_ADD, avx512=MULTIPLY_ADD, vnni=VNNI, amx=AMX)
 USES_BLAS = uses_blas()
 OPENMP = OPENMP_VERSION
 GROUP_KIND, TABLE_KIND = Kind.GROUP, Kind.TABLE
@@ -48,7 +57,59 @@ def max_threads():
 
 
 def processor_runs():
-    return {"baseline": True, "avx2": runs_avx2(), "avx512": runs_avx512()}
+    return dict(
+        baseline=True, avx2=runs_avx2(), avx512=runs_avx512(), vnni=runs_vnni(),
+        amx=runs_amx(),
+    )
+
+
+def describe(
+    const floating[:, ::1] block, const double[::1] shares, double[:, ::1] out
+):
+    with nogil:
+        describe_columns(block, shares, out)
+
+
+def scale(
+    const floating[:, ::1] block,
+    const double[::1] offset,
+    const double[::1] gain,
+    float[:, ::1] out,
+):
+    with nogil:
+        scale_columns(block, offset, gain, out)
+
+
+def compress(
+    const floating[:, ::1] block,
+    double[::1] values,
+    int64_t[::1] indices,
+    int64_t[::1] indptr,
+):
+    cdef bint has_room
+    with nogil:
+        has_room = compress_rows(block, values, indices, indptr)
+    return has_room
+
+
+def multiply_doubles(
+    const double[::1] values,
+    const int64_t[::1] indices,
+    const int64_t[::1] indptr,
+    const double[:, :, ::1] weights,
+    const double[::1] bias,
+    Py_ssize_t slab_rows,
+    int kind,
+    int n_threads,
+    double[:, ::1] out,
+):
+    cdef Py_ssize_t chunk, n_chunks = (out.shape[0] + CHUNK_ROWS - 1) // CHUNK_ROWS
+    cdef SparseProduct job = SparseProduct(
+        &values[0], &indices[0], &indptr[0], &weights[0, 0, 0], &bias[0], out.shape[0],
+        weights.shape[1], slab_rows, out.shape[1], kind, &out[0, 0],
+    )
+    for chunk in prange(n_chunks, nogil=True, num_threads=n_threads):
+        multiply_chunk(&job, chunk)
 
 
 cdef struct Job:
@@ -92,6 +153,14 @@ cdef void infer_work(const Job* job, Worker* worker) noexcept nogil:
         else:
             down(net, worker, 0, n_rows, False, &output)
         first += n_rows
+
+
+cdef void round_work(const Job* job, Worker* worker) noexcept nogil:
+    cdef Py_ssize_t tile, n = job.net.rounded.n_tiles
+    for tile in range(share_start(worker, n), share_stop(worker, n)):
+        round_weights(job.net, job.learner, tile, UINT64_MAX)
+    barrier()
+    settle_steps(job.net, job.learner, worker)
 
 
 cdef void sweep_work(const Job* job, Worker* worker) noexcept nogil:
@@ -178,10 +247,17 @@ cdef class Machine:
         self.chain = Chain(1, False, False, &self.net, NULL, NULL, 0, 0)
         self.scratch = arrays.scratch
         self.seed = seed
+        self.fill_copies()
 
     def rebind(self, arrays):
         """Take up arrays that the layers have gained."""
         self.net = as_network(arrays)
+
+    cdef void fill_copies(self) noexcept:
+        """Fill the 16-bit copies, which the updates then keep up to date."""
+        cdef Job job = self.job_of(0)
+        if self.net.rounded.route:
+            self.run(round_work, &job)
 
     def load(self, block, bint visible):
         """Set the first states of a layer."""
@@ -191,7 +267,9 @@ cdef class Machine:
     def infer(self, block, bint upward, out):
         """Write the hidden means of visible rows, or visible inputs of hidden ones."""
         cdef Job job = self.job_for(block, upward)
-        job.out = floats(out)
+        cdef Network exact = self.net
+        exact.rounded.route = FLOAT32
+        job.net, job.out = &exact, floats(out)
         self.run(infer_work, &job)
 
     def sweep(self, int n_rows, int n_steps, bint upward):
@@ -241,9 +319,11 @@ cdef class Machine:
         if self.learner.weights.with_fast:
             self.fast_net = self.net
             self.fast_net.weights = self.learner.weights.with_fast
+            self.fast_net.rounded = self.learner.rounded_with_fast
             self.fast_net.visible.bias = self.learner.visible.bias.with_fast
             self.fast_net.hidden.bias = self.learner.hidden.bias.with_fast
             self.chain.net = &self.fast_net
+            self.fill_copies()
 
     def train(
         self,
@@ -324,7 +404,11 @@ cdef class Machine:
             index, omp_get_num_threads(), &self.scratch[index, 0], self.seed, n_draws
         )
         cdef unsigned mode = flush_denormals()
+        if job.net.rounded.route == AMX:
+            claim_amx()
         work(job, &worker)
+        if job.net.rounded.route == AMX:
+            release_amx()
         restore_denormals(mode)
         if index == 0:
             self.n_draws = worker.draw

@@ -43,5 +43,21 @@ static inline int runs_avx2(void) {
 static inline int runs_avx512(void) {
     return runs_avx2() && HAS("avx512f") && HAS("avx512vl") && HAS("avx512dq") && HAS("avx512bw");
 }
+static inline int runs_vnni(void) { return runs_avx512() && HAS("avx512vnni"); }
+
+#if defined(__x86_64__) && defined(__linux__) && (__GNUC__ >= 11 || __clang_major__ >= 19)
+#include <sys/syscall.h>
+#include <unistd.h>
+#define ASSEMBLES_AMX 1
+/* Linux lends AMX's large registers to a process that asks: ARCH_REQ_XCOMP_PERM for
+   XFEATURE_XTILEDATA. */
+static inline int runs_amx(void) {
+    return runs_vnni() && HAS("avx512bf16") && HAS("amx-bf16")
+        && syscall(SYS_arch_prctl, 0x1023, 18) == 0;
+}
+#else
+#define ASSEMBLES_AMX 0
+static inline int runs_amx(void) { return 0; }
+#endif
 
 #endif

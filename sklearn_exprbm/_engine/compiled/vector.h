@@ -10,6 +10,9 @@
 
 typedef float *__restrict out_floats;
 typedef const float *__restrict in_floats;
+typedef double *__restrict out_doubles;
+typedef uint32_t *__restrict out_words;
+typedef const uint32_t *__restrict in_words;
 
 #if defined(LANES) /* a test build may set it */
 #elif defined(__AVX512F__)
@@ -22,6 +25,7 @@ typedef const float *__restrict in_floats;
 
 #ifdef __GNUC__
 typedef float vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef double wide_vec __attribute__((vector_size(4 * LANES), aligned(8), may_alias));
 #define UNROLLED _Pragma("GCC unroll 16")
 #define SPECIALISED static inline __attribute__((always_inline))
 #define lowest_bit __builtin_ctzll
@@ -30,6 +34,7 @@ typedef float vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias))
 #undef LANES
 #define LANES 1
 typedef float vec;
+typedef double wide_vec;
 #define UNROLLED
 #define SPECIALISED static inline
 static inline int count_bits(uint64_t b) { int n = 0; for (; b; b &= b - 1) n++; return n; }
@@ -102,6 +107,27 @@ SPECIALISED void dense_rows(
     }
 }
 
+/* Add to `out` the rows of a float64 panel that a CSR row names, from position `first`
+   while they are below `limit`. Give the position that is reached. */
+SPECIALISED int64_t add_sparse_doubles(
+    const double *values, const int64_t *indices, int64_t first, int64_t stop,
+    int64_t limit, const double *panel, out_doubles out
+) {
+    enum { STRIP = 8, WIDTH = STRIP * sizeof(wide_vec) / sizeof(double) };
+    int64_t k = first;
+    if (first == stop || indices[first] >= limit) return first;
+    for (int j = 0; j < PANEL; j += WIDTH) {
+        wide_vec sums[STRIP];
+        UNROLLED for (int s = 0; s < STRIP; s++) sums[s] = ((wide_vec *)(out + j))[s];
+        for (k = first; k < stop && indices[k] < limit; k++) {
+            const wide_vec *row = (const wide_vec *)(panel + indices[k] * PANEL + j);
+            UNROLLED for (int s = 0; s < STRIP; s++) sums[s] += values[k] * row[s];
+        }
+        UNROLLED for (int s = 0; s < STRIP; s++) ((wide_vec *)(out + j))[s] = sums[s];
+    }
+    return k;
+}
+
 /* These sums, over a vector or a row of PANEL values, have a fixed order. */
 static inline float sum_lanes(const vec *sum) {
     float lanes[LANES];
@@ -136,12 +162,12 @@ static inline uint64_t nonzero_bits(in_floats row) {
     return bits;
 }
 
-/* Transpose PANEL rows of a panel, in pieces of 8 x 4. */
-static inline void transpose_tile(in_floats tile, out_floats out) {
+/* Transpose PANEL rows of a panel, in pieces of 8 x 4, into rows `step` apart. */
+static inline void transpose_tile(in_floats tile, out_floats out, ptrdiff_t step) {
     for (int i = 0; i < PANEL; i += 8)
         for (int j = 0; j < PANEL; j += 4) {
             const float *from = tile + i * PANEL + j;
-            float *to = out + j * PANEL + i;
+            float *to = out + j * step + i;
 #ifdef __AVX2__
             __m256 r[4];
             UNROLLED for (int k = 0; k < 4; k++)
@@ -150,12 +176,12 @@ static inline void transpose_tile(in_floats tile, out_floats out) {
             __m256 a = _mm256_unpacklo_ps(r[0], r[1]), b = _mm256_unpacklo_ps(r[2], r[3]);
             __m256 c = _mm256_unpackhi_ps(r[0], r[1]), d = _mm256_unpackhi_ps(r[2], r[3]);
             _mm256_storeu_ps(to, _mm256_shuffle_ps(a, b, 0x44));
-            _mm256_storeu_ps(to + PANEL, _mm256_shuffle_ps(a, b, 0xEE));
-            _mm256_storeu_ps(to + 2 * PANEL, _mm256_shuffle_ps(c, d, 0x44));
-            _mm256_storeu_ps(to + 3 * PANEL, _mm256_shuffle_ps(c, d, 0xEE));
+            _mm256_storeu_ps(to + step, _mm256_shuffle_ps(a, b, 0xEE));
+            _mm256_storeu_ps(to + 2 * step, _mm256_shuffle_ps(c, d, 0x44));
+            _mm256_storeu_ps(to + 3 * step, _mm256_shuffle_ps(c, d, 0xEE));
 #else
             for (int c = 0; c < 4; c++)
-                for (int r = 0; r < 8; r++) to[c * PANEL + r] = from[r * PANEL + c];
+                for (int r = 0; r < 8; r++) to[c * step + r] = from[r * PANEL + c];
 #endif
         }
 }

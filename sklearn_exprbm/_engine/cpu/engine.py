@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,16 +18,9 @@ from ..interface import (
     UpdateRule,
     WeightedBlocks,
 )
-from .layout import (
-    ImputerArrays,
-    LearnerArrays,
-    NetworkArrays,
-    as_block,
-    pack,
-    unpack,
-    zeros,
-)
-from .runtime import count_threads, kernels, serial_blas
+from .layout import ImputerArrays, LearnerArrays, NetworkArrays, as_block
+from .panels import pack, unpack, zeros
+from .runtime import blas_limit, count_threads, kernels
 
 if TYPE_CHECKING:
     from ..compiled.machine import Machine
@@ -44,13 +36,15 @@ class CompiledEngine(Engine):
         n_threads: int | None,
         seed: int = 0,
         row_cost: int = 1,  # as a multiple of a plain chain's
+        precision: str = "float32",  # of the chains, as `choose_precision` gave it
     ) -> None:
         self.n_visible, self.n_hidden = model.weights.shape
         self.n_rows = min(n_rows, MAX_ROWS)
         work = model.weights.size * self.n_rows * row_cost
-        self._arrays = NetworkArrays(model, self.n_rows, count_threads(n_threads, work))
+        n_threads, self.precision = count_threads(n_threads, work), precision
+        is_rounded = precision != "float32"
+        self._arrays = NetworkArrays(model, self.n_rows, n_threads, is_rounded)
         self._machine: Machine = kernels().Machine(self._arrays, seed)
-        self._blas_limit = serial_blas if kernels().USES_BLAS else nullcontext
 
     def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
         if out is None:
@@ -105,7 +99,7 @@ class CompiledEngine(Engine):
         self._machine.load(as_block(rows), visible)
 
     def _run(self, job: Callable[..., None], *arguments: object) -> None:
-        with self._blas_limit():
+        with blas_limit():
             job(*arguments)
 
 
@@ -120,8 +114,9 @@ class CompiledLearner(CompiledEngine, Learner):
         size: BatchSize,
         n_threads: int | None,
         row_cost: int = 1,
+        precision: str = "float32",
     ) -> None:
-        super().__init__(model, size.n_rows, n_threads, state.seed, row_cost)
+        super().__init__(model, size.n_rows, n_threads, state.seed, row_cost, precision)
         state = state.for_solver(rule)
         self._model, self._seed, self._rule = model, state.seed, rule
         self._learning = LearnerArrays(self._arrays, state, rule, size.accumulates)
@@ -131,6 +126,8 @@ class CompiledLearner(CompiledEngine, Learner):
         self._machine.n_draws, self._machine.n_updates = state.n_draws, state.n_updates
         chains = np.zeros((self.n_rows * rule.persistent, self.n_hidden), np.float32)
         self._chains = state.resume_chains("hidden", chains)
+        self._moved: dict[str, Array] = {}  # the weights' moments, once it has retired
+        self._last_results: tuple[Model, OptimizerState] | None = None
 
     def train(self, v: Matrix, batches: MicroBatches) -> None:
         chains = self._chains[: self.n_rows]
@@ -152,6 +149,8 @@ class CompiledLearner(CompiledEngine, Learner):
             self._run(self._machine.gather, as_block(v), weights, products)
         variance = self._arrays.visible.noise_variance
         products *= variance[:, None]
+        if self._last_results:
+            del self._machine, self._arrays, self._learning
         return SufficientStatistics(
             unpack(sums[0] * variance, (self.n_visible,)),
             unpack(sums[1], (self.n_hidden,)),
@@ -173,13 +172,30 @@ class CompiledLearner(CompiledEngine, Learner):
     def is_finite(self) -> bool:
         return all(np.isfinite(x).all() for x in self._arrays.parameters.values())
 
+    def retire(self) -> None:
+        """Free each large array as soon as it has been copied out."""
+        weights, shape = self._learning.weights, self._model.weights.shape
+        for moment in self._rule.moments:
+            self._moved[moment] = unpack(getattr(weights, moment), shape)
+            setattr(weights, moment, None)
+        self._last_results = self.results()
+        self._model.weights = self._last_results[
+            0
+        ].weights  # which frees the first ones
+
     def results(self) -> tuple[Model, OptimizerState]:
+        if self._last_results:
+            return self._last_results
         parameters, slots = {}, defaultdict[str, dict[str, Array]](dict)
         for name, like in self._model.parameters.items():
             parameters[name] = unpack(self._arrays.parameters[name], like.shape)
             arrays = self._learning.parameters[name]
             for moment in self._rule.moments:
-                slots[moment][name] = unpack(getattr(arrays, moment), like.shape)
+                moved = self._moved.get(moment) if name == "weights" else None
+                packed = getattr(arrays, moment)
+                slots[moment][name] = (
+                    unpack(packed, like.shape) if moved is None else moved
+                )
             if (with_fast := arrays.with_fast) is not None:
                 slots["fast"][name] = unpack(with_fast - arrays.values, like.shape)
         if self._rule.least_firing_rates is not None:

@@ -1,14 +1,10 @@
 """The arrays that the compiled engine works on, padded and packed into panels."""
 
-import math
-import os
-from collections.abc import Sequence
 from copy import copy
-from itertools import pairwise
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 from scipy.sparse import issparse
 
 from ..._model.layer import Layer
@@ -18,80 +14,12 @@ from ...units import Gaussian, Ordinal, Unit
 from ...units._builtin import is_builtin
 from ...units._groups import Group
 from ..interface import PANEL, OptimizerState, UpdateRule, padded_size
+from .panels import CACHE_LINE, pack, zeros
+from .rounding import RoundedBatch, RoundedWeights
 from .runtime import kernels
 from .tables import tabulate
 
 _NOISE = "visible_noise_variance"  # the kernels learn its logarithm
-_CACHE_LINE = 64
-_MAX_UNITS = 2**31 - 2 * PANEL  # the kernels and BLAS count units in 32 bits
-_BYTES_PER_WEIGHT = 40  # weights, statistics and two moments, packed and unpacked
-_KEPT_BYTES_PER_WEIGHT = 20  # those of them that a fitted layer holds
-
-
-def check_size(n_visible: int, n_hidden: int) -> None:
-    """Refuse a model that could not be trained, before anything is allocated."""
-    shape = f"A model of {n_visible:,} columns and n_components={n_hidden:,}"
-    needed = _BYTES_PER_WEIGHT * padded_size(n_visible) * padded_size(n_hidden)
-    if max(n_visible, n_hidden) > _MAX_UNITS:
-        raise ValueError(
-            f"{shape} is too large: a layer has up to {_MAX_UNITS:,} units."
-        )
-    if needed > _physical_memory():
-        raise MemoryError(
-            f"{shape} needs about {needed / 1e9:,.1f} GB to train, and there are "
-            f"{_physical_memory() / 1e9:,.1f} GB. Use fewer columns or components."
-        )
-
-
-def check_stack_size(sizes: Sequence[int]) -> None:
-    """Refuse layers of these sizes if their RBMs could not all be kept."""
-    for n_visible, n_hidden in set(pairwise(sizes)):
-        check_size(n_visible, n_hidden)
-    counts = [n_visible * n_hidden for n_visible, n_hidden in pairwise(sizes)]
-    working = (_BYTES_PER_WEIGHT - _KEPT_BYTES_PER_WEIGHT) * max(counts, default=0)
-    if (needed := _KEPT_BYTES_PER_WEIGHT * sum(counts) + working) > _physical_memory():
-        raise MemoryError(
-            f"A stack with {sum(counts):,} weights needs about {needed / 1e9:,.1f} GB "
-            f"to train, and there are {_physical_memory() / 1e9:,.1f} GB. Use fewer or "
-            "smaller layers."
-        )
-
-
-def _physical_memory() -> float:
-    if not hasattr(os, "sysconf"):
-        return math.inf
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-
-
-def zeros(*shape: int, dtype: DTypeLike = np.float32) -> Array:
-    """Allocate on a cache line, so that no vector straddles two."""
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + n_bytes].view(dtype).reshape(shape)
-
-
-def pack(array: Array) -> Array:
-    """Pad a vector to whole panels, or cut a matrix into panels of columns."""
-    if array.ndim == 1:
-        packed = zeros(padded_size(len(array)))
-        packed[: len(array)] = array
-        return packed
-    n_rows, n_columns = array.shape
-    packed = zeros(padded_size(n_columns) // PANEL, padded_size(n_rows), PANEL)
-    for panel, start in zip(packed, range(0, n_columns, PANEL), strict=True):
-        panel[:n_rows, : n_columns - start] = array[:, start : start + PANEL]
-    return packed
-
-
-def unpack(packed: Array, shape: tuple[int, ...]) -> Array:
-    if len(shape) == 1:
-        return packed[: shape[0]].copy()
-    n_rows, n_columns = shape
-    array = np.empty(shape, np.float32)
-    for panel, start in zip(packed, range(0, n_columns, PANEL), strict=True):
-        array[:, start : start + PANEL] = panel[:n_rows, : n_columns - start]
-    return array
 
 
 class Block(NamedTuple):
@@ -188,7 +116,7 @@ class LayerArrays:
     def allocate(self, capacity: int) -> None:
         width = len(self.bias)
         # An odd number of cache lines in a row spreads a column over the whole cache.
-        self.states = zeros(capacity, width + _CACHE_LINE // 4)
+        self.states = zeros(capacity, width + CACHE_LINE // 4)
         self.nonzero = zeros(width // PANEL, capacity, dtype=np.uint64)
         self.totals = np.tile(self.groups[:, 2].astype(np.float32), (capacity, 1))
         self.given = self.sums = self.keys = None
@@ -197,8 +125,11 @@ class LayerArrays:
 class NetworkArrays:
     """The memory of a ``Network`` in ``compiled/gibbs.pxd``, and of its workers."""
 
-    def __init__(self, model: Model, n_rows: int, n_threads: int) -> None:
-        self.weights = pack(model.weights)
+    def __init__(
+        self, model: Model, n_rows: int, n_threads: int, is_rounded: bool = False
+    ) -> None:
+        self.weights, shape = pack(model.weights), model.weights.shape
+        self.rounded = RoundedWeights(shape, n_rows) if is_rounded else None
         # The visible layer holds the data's rows, and then the model's.
         self.visible = LayerArrays(model.visible, model.low, model.high, 2 * n_rows)
         unbounded = np.full(model.hidden.size, np.inf)
@@ -223,6 +154,7 @@ class ImputerArrays:
 
     def __init__(self, net: NetworkArrays, rule: UpdateRule) -> None:
         self.weights, self.n_steps = net.weights, rule.n_imputation_steps
+        self.rounded = net.rounded
         self.means = pack(rule.visible_offset)
         self.hidden = net.hidden.with_room_for(len(net.hidden.states))
         self.visible = copy(net.visible)
@@ -231,7 +163,8 @@ class ImputerArrays:
             self.visible.low, self.visible.high = map(pack, rule.imputation_range)
 
 
-class _Parameter(NamedTuple):
+@dataclass
+class _Parameter:
     """The memory of a ``Parameter`` in ``compiled/optimizers.pxd``."""
 
     values: Array
@@ -304,3 +237,10 @@ class LearnerArrays:
         self.least_firing_rates = None if least is None else pack(least)
         self.firing_rates = pack(state.firing_rates)
         self.pending = zeros(*net.weights.shape) if accumulates else None
+        self.rounded = self.rounded_with_fast = None
+        if net.rounded:
+            kinds = kernels().UNIT_KINDS["bernoulli"], kernels().GROUP_KIND
+            has_bits = bool(np.isin(net.visible.kinds, kinds).any())
+            self.rounded = RoundedBatch(net.rounded, capacity, has_bits)
+        if net.rounded and rule.fast_rate:
+            self.rounded_with_fast = RoundedWeights(net.rounded.shape, capacity // 2)

@@ -7,8 +7,9 @@ import numpy as np
 from ..._model.rbm import Model
 from ..._utils.typing import Array
 from ..interface import padded_size
-from .layout import NetworkArrays, pack, zeros
-from .runtime import count_threads, kernels, serial_blas
+from .layout import NetworkArrays
+from .panels import pack, zeros
+from .runtime import blas_limit, count_threads, kernels
 
 
 class PoolingArrays:
@@ -43,5 +44,5 @@ class PoolingEngine:
 
     def pool(self, pooling: PoolingArrays, images: Array, out: Array) -> None:
         """Write the maps of contiguous ``float32`` images."""
-        with serial_blas():
+        with blas_limit():
             self._machine.pool(pooling, self._totals, images, out)

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -16,6 +16,8 @@ from threadpoolctl import ThreadpoolController
 
 _SWITCH = "SKLEARN_EXPRBM_ISA"
 _PACKAGE = "sklearn_exprbm._engine.compiled"
+# These add instructions for 16-bit products, which their build turns on at run time.
+_BUILD_OF = {"vnni": "avx512", "amx": "avx512"}
 _MAX_BLAS_CALLERS = 24 if sys.platform == "win32" else 64  # in SciPy's OpenBLAS
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
 _MIN_WORK_PER_THREAD = 4000  # vector multiplications between two barriers
@@ -30,7 +32,16 @@ def available() -> tuple[str, ...]:
             "compiled. Run Python from another folder, or `pip install -e .` in it."
         )
     runs = import_module(f"{_PACKAGE}.baseline").processor_runs()
-    return tuple(x for x in runs if runs[x] and find_spec(f"{_PACKAGE}.{x}"))
+    return tuple(x for x in runs if runs[x] and find_spec(_module_of(x)))
+
+
+def builds() -> list[str]:
+    """Name those of them that are compiled apart."""
+    return [name for name in available() if name not in _BUILD_OF]
+
+
+def _module_of(name: str) -> str:
+    return f"{_PACKAGE}.{_BUILD_OF.get(name, name)}"
 
 
 def chosen() -> str:
@@ -45,7 +56,7 @@ def chosen() -> str:
 
 def kernels() -> ModuleType:
     """Import the build of ``compiled/machine.pyx`` for the chosen set."""
-    return import_module(f"{_PACKAGE}.{chosen()}")
+    return import_module(_module_of(chosen()))
 
 
 class _Process:
@@ -112,8 +123,13 @@ def allow_threads(n_threads: int) -> Iterator[None]:
         yield
 
 
+def blas_limit() -> AbstractContextManager[None]:
+    """Give the context in which a job of the engine must run."""
+    return _serial_blas() if kernels().USES_BLAS else nullcontext()
+
+
 @contextmanager
-def serial_blas() -> Iterator[None]:
+def _serial_blas() -> Iterator[None]:
     """Ask that BLAS stay on the thread that calls it, for one Python thread at a time.
 
     OpenBLAS with its own threads has one limit for the process, so holders that

@@ -9,7 +9,8 @@ from ..._utils.randomness import Purpose, generator
 from ..._utils.typing import Array, Matrix
 from ..interface import BatchSize, Engine, OptimizerState, UpdateRule, padded_size
 from .engine import CompiledEngine, CompiledLearner
-from .layout import NetworkArrays, as_block, pack, unpack, zeros
+from .layout import NetworkArrays, as_block
+from .panels import pack, unpack, zeros
 
 _WORK_PER_FLIP = 30  # working out F for a hidden unit, in multiplications
 
@@ -39,7 +40,7 @@ class TemperedArrays:
 
     def __init__(self, net: NetworkArrays, ladder: Ladder, n_chains: int) -> None:
         n_rows = n_chains * ladder.n_rungs
-        self.weights, self.flips = net.weights, ladder.flips
+        self.weights, self.rounded, self.flips = net.weights, None, ladder.flips
         self.visible = net.visible.with_room_for(n_rows)
         self.hidden = net.hidden.with_room_for(n_rows)
         self.visible_base, self.hidden_base = map(pack, ladder.base)

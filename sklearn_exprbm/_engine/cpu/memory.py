@@ -1,0 +1,47 @@
+"""Refusing work that the machine has no memory for, before it starts."""
+
+import math
+import os
+from collections.abc import Sequence
+from itertools import pairwise
+
+from ..interface import PANEL, padded_size
+
+_MAX_UNITS = 2**31 - 2 * PANEL  # the kernels and BLAS count units in 32 bits
+_BYTES_PER_WEIGHT = 24  # those below, and the float32 weights that they are made from
+_KEPT_BYTES_PER_WEIGHT = 20  # float64 weights, their statistics and two moments
+
+
+def check_size(n_visible: int, n_hidden: int) -> None:
+    """Refuse a model that could not be trained, before anything is allocated."""
+    shape = f"A model of {n_visible:,} columns and n_components={n_hidden:,}"
+    needed = _BYTES_PER_WEIGHT * padded_size(n_visible) * padded_size(n_hidden)
+    if max(n_visible, n_hidden) > _MAX_UNITS:
+        raise ValueError(
+            f"{shape} is too large: a layer has up to {_MAX_UNITS:,} units."
+        )
+    if needed > _physical_memory():
+        raise MemoryError(
+            f"{shape} needs about {needed / 1e9:,.1f} GB to train, and there are "
+            f"{_physical_memory() / 1e9:,.1f} GB. Use fewer columns or components."
+        )
+
+
+def check_stack_size(sizes: Sequence[int]) -> None:
+    """Refuse layers of these sizes if their RBMs could not all be kept."""
+    for n_visible, n_hidden in set(pairwise(sizes)):
+        check_size(n_visible, n_hidden)
+    counts = [n_visible * n_hidden for n_visible, n_hidden in pairwise(sizes)]
+    working = (_BYTES_PER_WEIGHT - _KEPT_BYTES_PER_WEIGHT) * max(counts, default=0)
+    if (needed := _KEPT_BYTES_PER_WEIGHT * sum(counts) + working) > _physical_memory():
+        raise MemoryError(
+            f"A stack with {sum(counts):,} weights needs about {needed / 1e9:,.1f} GB "
+            f"to train, and there are {_physical_memory() / 1e9:,.1f} GB. Use fewer or "
+            "smaller layers."
+        )
+
+
+def _physical_memory() -> float:
+    if not hasattr(os, "sysconf"):
+        return math.inf
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -1,0 +1,72 @@
+"""Where products read 16 bits, and the arrays that hold the rounded factors."""
+
+import numpy as np
+
+from ..._model.rbm import Model
+from ..._utils.typing import Array
+from ..interface import PANEL, padded_size
+from .panels import zeros
+from .runtime import chosen, kernels
+
+# Below these sizes, rounding the factors was measured to cost more than it saves.
+MIN_WEIGHTS = {"avx2": 2**16, "avx512": 2**16, "vnni": 2**14, "amx": 2**14}
+_MIN_ROWS = 8
+# A count this large varies by under 1%, so its noise no longer hides the rounding.
+_MAX_STATE = 2**14
+_AMX_ROWS = 16
+
+
+def choose_precision(
+    asked: str, model: Model, n_rows: int, least_variance: Array
+) -> str:
+    """Resolve "auto" for products of so many rows. Threads play no part in it."""
+    if asked == "float32" or chosen() not in MIN_WEIGHTS:
+        return "float32"
+    sizes = np.maximum(-model.low, model.high) / least_variance
+    for unit, start, stop in model.visible.groups:
+        sizes[start:stop] = unit.n_draws
+    is_large = model.weights.size >= MIN_WEIGHTS[chosen()] and n_rows >= _MIN_ROWS
+    if not (is_large and sizes.max() <= _MAX_STATE):
+        return "float32"
+    return "bfloat16" if chosen() == "amx" else "int16"
+
+
+def _count_pairs(depth: int) -> int:
+    """Give the pairs that hold so many values, in whole cache lines."""
+    return -(-depth // 32) * 16
+
+
+class RoundedRows:
+    """The memory of a ``RoundedRows`` in ``compiled/sixteen.h``."""
+
+    def __init__(self, n_rows: int, depth: int) -> None:
+        slab = kernels().VALUES_IN_SLAB
+        shape = -(-depth // slab), n_rows + -n_rows % _AMX_ROWS
+        self.pairs = zeros(*shape, _count_pairs(min(depth, slab)), dtype=np.uint32)
+        self.nonzero = zeros(shape[0] * shape[1], 2, dtype=np.uint64)
+        self.steps = zeros(*shape)
+
+
+class RoundedWeights:
+    """The memory of a ``RoundedWeights`` in ``compiled/rounding.pxd``."""
+
+    def __init__(self, shape: tuple[int, ...], n_rows: int) -> None:
+        self.shape, self.route = shape, kernels().ROUTES[chosen()]
+        n_weights = padded_size(shape[0]) * padded_size(shape[1])
+        self.pairs = zeros(n_weights // 2, dtype=np.uint32)
+        self.largest = zeros(n_weights // (2 * PANEL), dtype=np.uint32)
+        self.steps = np.ones(n_weights // PANEL**2, np.float32)
+        self.states = RoundedRows(n_rows, max(shape))
+
+
+class RoundedBatch:
+    """The memory of a ``RoundedBatch`` in ``compiled/outer.pxd``."""
+
+    def __init__(self, weights: RoundedWeights, n_rows: int, has_bits: bool) -> None:
+        n_visible, n_hidden = map(padded_size, weights.shape)
+        self.route, self.columns = weights.route, RoundedRows(n_visible, n_rows)
+        shape = n_hidden // PANEL, _count_pairs(n_rows), PANEL
+        self.pairs = zeros(*shape, dtype=np.uint32)
+        self.summands = zeros(*shape, 2, dtype=np.uint16) if has_bits else None
+        self.pair_steps, self.summand_steps = zeros(2, n_hidden)
+        self.is_sum = zeros(n_visible // PANEL, dtype=np.int32)
