@@ -91,7 +91,10 @@ def _container_of(rbm: BernoulliRBM) -> str | None:
 
 def _attributes(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike) -> Attributes:
     """Prepare a fit on the rows, and put the old model in the place of its result."""
-    fit: Any = RBMFit(converted, valid.open_source(converted, X, None, reset=True))
+    fit: Any = RBMFit(
+        converted,
+        valid.open_source(converted, X, None, reset=True, missing_values=np.nan),
+    )
     schema, job, ones = fit.schema, fit.job, np.ones(rbm.n_features_in_)
     if hasattr(rbm, "feature_names_in_"):
         schema = replace(schema, names=rbm.feature_names_in_.tolist())
@@ -99,7 +102,8 @@ def _attributes(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike) -> Attribut
     seen = replace(job.encoder.statistics, minimum=0 * ones, maximum=ones)
     encoder, hidden = Encoder(job.encoder.layer, seen), job.model.hidden
     old = (rbm.components_, rbm.intercept_hidden_, rbm.intercept_visible_)
-    parameters = Parameters._make([*map(np.copy, old), np.ones_like(old[-1])])
+    noise, no_shapes = np.ones_like(old[-1]), np.empty((hidden.size, 0))
+    parameters = Parameters._make([*map(np.copy, old), noise, no_shapes])
     rows = fit.source.rows.some(_STATISTICS_ROWS, np.random.default_rng(0))
     v, model = as_dense(encoder.read(rows)), parameters.model(encoder, hidden)
     chains = {"hidden": rbm.h_samples_.astype(np.float32)}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from copy import copy
 from typing import Any, Literal, Self
 
+import numpy as np
 from sklearn.base import clone
 
 from ._base import validation as valid
@@ -149,7 +150,9 @@ class DBN(GenerativeTransformer):
             The fitted estimator.
         """
         rbms, data = plan_layers(self), (X, sample_weight, X_val, sample_weight_val)
-        source = valid.open_source(self, *data, reset=True)
+        source = valid.open_source(
+            self, *data, reset=True, missing_values=rbms[0].missing_values
+        )
         DBNFit(self, rbms, source, RBMFit).run(X, y, sample_weight)
         return self
 
@@ -176,7 +179,13 @@ class DBN(GenerativeTransformer):
             The estimator.
         """
         rbms, is_warm = plan_layers(self), self.__sklearn_is_fitted__()
-        source = valid.open_source(self, X, sample_weight, reset=not is_warm)
+        source = valid.open_source(
+            self,
+            X,
+            sample_weight,
+            reset=not is_warm,
+            missing_values=rbms[0].missing_values,
+        )
         if not (is_warm and source.is_weightless):
             partial_fit_of(self, rbms, source).run(X, y, sample_weight)
         return self
@@ -266,6 +275,8 @@ def _as_rbms(dbn: DBN) -> list[ExpRBM]:
         if not isinstance(layer, ExpRBM):
             rbm.n_components = layer
             rbm.visible_units = "auto" if i else rbm.visible_units
+        if i:  # the features below have no missing values
+            rbm.missing_values = np.nan
     return rbms
 
 

@@ -110,7 +110,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             Of the same kind as ``X``, with its other cells as they were.
         """
         check_is_fitted(self)
-        return Stack(self.rbm_).impute(valid.check_table(self, X, reset=False))
+        stack = Stack(self.rbm_)
+        return stack.impute(stack.table(X, self))
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, those of ``rbm`` too.

@@ -275,6 +275,11 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
                 "cannot be a TabularRBM, or have categorical, ordinal or multinomial "
                 "units."
             )
+        if rbm.missing_values == rbm.missing_values:
+            raise ValueError(
+                "Images cannot have missing values, so rbm must leave missing_values "
+                f"at NaN; got {rbm.missing_values!r}."
+            )
         if self.random_state is not None:
             rbm.random_state = self.random_state
         rbm.verbose = self.verbose or rbm.verbose

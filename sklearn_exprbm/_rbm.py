@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, Self
 
+import numpy as np
+
 from ._base import validation as valid
 from ._base.fitting import PartialFit, RBMFit, check_rbm
 from ._base.generative import GenerativeTransformer
@@ -24,11 +26,12 @@ class ExpRBM(GenerativeTransformer):
         Number of hidden units.
     hidden_units : str, Unit or list of (unit, count), default="relu"
         One of "bernoulli", "tanh", "noisy_tanh", "arcsinh", "symsqu", "gaussian",
-        "softplus", "relu", "nrelu", "requ", "symqu", "exp", "sinh" and "poisson", or a
-        unit from :mod:`sklearn_exprbm.units`. "tanh" is ``tanh(x / 2) / 2``. The counts
-        of a mixed layer add up to ``n_components``.
+        "softplus", "relu", "nrelu", "requ", "symqu", "exp", "sinh", "poisson" and
+        "drelu", whose shape is learned, or a unit from :mod:`sklearn_exprbm.units`.
+        "tanh" is ``tanh(x / 2) / 2``. The counts of a mixed layer add up to
+        ``n_components``.
     visible_units : str, Unit or list of (unit, columns), default="auto"
-        As ``hidden_units``, and also "categorical", "ordinal" and "multinomial".
+        Any of those but "drelu", and also "categorical", "ordinal" and "multinomial".
         Columns are given by name, position, slice or mask, and the rest stay "auto".
         That makes a matrix of probabilities or pixels within [0, 1] "bernoulli". In
         any other, strings and categories are "categorical", zeros and ones
@@ -41,6 +44,10 @@ class ExpRBM(GenerativeTransformer):
         pixel, as a probability and draws the unit's value from it. False uses it as it
         is, like ``BernoulliRBM``, which can learn nothing if most values are far from
         0 and 1. "auto" samples if the data has under 2/3 of its samples' variance.
+    missing_values : float or "absent", default=np.nan
+        A number that marks a missing cell, as NaN always does. "absent" marks the cells
+        that a sparse matrix does not store, and a stored zero is then a value. If most
+        cells of 20 or more columns are missing, "cd" trains on the others alone.
     algorithm : {"cd", "restarted_pcd", "pcd", "fpcd", "pt"}, default="cd"
         Contrastive divergence, whose chains start at the data, suits features.
         "restarted_pcd" lets a fifth of them run for 50 updates, which suits filled
@@ -62,11 +69,12 @@ class ExpRBM(GenerativeTransformer):
         The momentum of "sgd", or the decay of Adam's first moment.
     batch_size : int or None, default=100
         The most rows in an update; an epoch is cut into near-equal batches. None is
-        the full batch.
+        the full batch. Training on the observed cells alone takes 256 at most.
     n_iter : "auto" or int, default="auto"
         Epochs. "auto" is 15, or up to 500 to give a small data set 2,000 updates. If
         there are under four rows for each column, a trial run on four fifths of them
-        first finds how many it can take without overfitting.
+        first finds how many it can take without overfitting. So it does if over a fifth
+        of the cells are missing, and is then judged on filling them.
     n_iter_no_change : int or None, default=None
         Stop when the reconstruction error has not improved for this many epochs.
         An epoch of a small data set is only a few updates: allow it many.
@@ -78,7 +86,10 @@ class ExpRBM(GenerativeTransformer):
     center : bool, default=True
         Take the gradient about the mean of each layer, which steadies training.
     alpha : float, default=0.0
-        L2 penalty: ``alpha`` times a weight is taken from its gradient.
+        The penalty on the weights. By default it is L2: ``alpha`` times a weight is
+        taken from its gradient.
+    l1_ratio : float, default=0.0
+        The share of ``alpha`` that is an L1 penalty, which sets weights to zero.
     gradient_clip : float or None, default=None
         Clip each element of the gradient to this size.
     sparsity_target : float or None, default=None
@@ -127,6 +138,9 @@ class ExpRBM(GenerativeTransformer):
     visible_noise_ : ndarray of shape (n_visible,)
         The standard deviation of each Gaussian column's noise, in the units of ``X``;
         1 for other columns.
+    hidden_shapes_ : ndarray of shape (n_components, 4) or (n_components, 0)
+        What each "drelu" unit has learned, as the arguments of
+        :class:`~sklearn_exprbm.units.DReLU`. It is empty without such units.
     visible_units_ : unit or list of (unit, list of int)
         The visible unit, or each unit with the positions of its columns in ``X``.
     visible_names_ : ndarray of shape (n_visible,)
@@ -134,7 +148,7 @@ class ExpRBM(GenerativeTransformer):
     learning_rate_ : float
         The rate of the latest call, before its decay.
     precision_ : {"float32", "int16", "bfloat16"}
-        What the products of the latest call read.
+        What the products of the latest ``fit`` or ``partial_fit`` read.
     n_iter_ : int
         Epochs so far, counting one for each ``partial_fit``.
     loss_curve_ : list of float
@@ -180,6 +194,7 @@ class ExpRBM(GenerativeTransformer):
         visible_units: Units = "auto",
         visible_noise: Literal["auto"] | float = "auto",
         sample_fractions: Literal["auto"] | bool = "auto",
+        missing_values: Literal["absent"] | float = np.nan,
         algorithm: str = "cd",
         n_gibbs_steps: int = 1,
         n_temperatures: int = 10,
@@ -194,6 +209,7 @@ class ExpRBM(GenerativeTransformer):
         tol: float = 1e-4,
         center: bool = True,
         alpha: float = 0.0,
+        l1_ratio: float = 0.0,
         gradient_clip: float | None = None,
         sparsity_target: float | None = None,
         sparsity_cost: float = 5.0,
@@ -212,6 +228,7 @@ class ExpRBM(GenerativeTransformer):
         self.visible_units = visible_units
         self.visible_noise = visible_noise
         self.sample_fractions = sample_fractions
+        self.missing_values = missing_values
         self.algorithm = algorithm
         self.n_gibbs_steps = n_gibbs_steps
         self.n_temperatures = n_temperatures
@@ -226,6 +243,7 @@ class ExpRBM(GenerativeTransformer):
         self.tol = tol
         self.center = center
         self.alpha = alpha
+        self.l1_ratio = l1_ratio
         self.gradient_clip = gradient_clip
         self.sparsity_target = sparsity_target
         self.sparsity_cost = sparsity_cost
@@ -278,7 +296,12 @@ class ExpRBM(GenerativeTransformer):
         """
         check_rbm(self)
         data = (X, sample_weight, X_val, sample_weight_val)
-        source = valid.open_source(self, *data, reset=not RBMFit.is_warm(self))
+        source = valid.open_source(
+            self,
+            *data,
+            reset=not RBMFit.is_warm(self),
+            missing_values=self.missing_values,
+        )
         RBMFit(self, source).run(X, y, sample_weight)
         return self
 
@@ -303,7 +326,13 @@ class ExpRBM(GenerativeTransformer):
         """
         check_rbm(self)
         is_warm = PartialFit.is_warm(self)
-        source = valid.open_source(self, X, sample_weight, reset=not is_warm)
+        source = valid.open_source(
+            self,
+            X,
+            sample_weight,
+            reset=not is_warm,
+            missing_values=self.missing_values,
+        )
         if not (is_warm and source.is_weightless):
             PartialFit(self, source).run(X, y, sample_weight)
         return self

@@ -205,7 +205,7 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _outputs(self, X: MatrixLike, n_layers: int | None = None) -> Array:
         check_is_fitted(self)
         stack = Stack(self.dbn_)
-        X = stack.lowest.state.schema.read(valid.check_table(self, X, reset=False))
+        X = stack.lowest.state.schema.read(stack.table(X, self))
         layers, dtype = _on_the_cpu(stack, self.n_threads), float_dtype(X)
         models = feed_forward_net(layers, self._parameters)[:n_layers]
         width = max(max(model.weights.shape) for model in models)
@@ -244,8 +244,11 @@ class _SupervisedFit(Fit):
         self._tuning: Backpropagation | None = None
         if isinstance(net.dbn, FrozenEstimator):
             self._dbn = deepcopy(net.dbn.estimator)  # its owner may train it further
-            state = Stack(self._dbn).lowest.state
-            source: Any = valid.open_source(self._dbn, *data, reset=False)
+            lowest = Stack(self._dbn).lowest
+            state, marker = lowest.state, lowest.missing_values
+            source: Any = valid.open_source(
+                self._dbn, *data, reset=False, missing_values=marker
+            )
             source = source.read(state.schema)
             names = state.schema.visible_names()
             check_range(state.encoder.layer, source.statistics(), names)
@@ -254,7 +257,9 @@ class _SupervisedFit(Fit):
             dbn.verbose = net.verbose or dbn.verbose
             if net.random_state is not None:
                 dbn.random_state = derive_seed(self._seed, Purpose.WEIGHTS)
-            rbms, source = plan_layers(dbn), valid.open_source(net, *data, reset=True)
+            rbms = plan_layers(dbn)
+            marker = rbms[0].missing_values
+            source = valid.open_source(net, *data, reset=True, missing_values=marker)
             self._pretraining = DBNFit(dbn, rbms, source, _PretrainingFit)
             source = self._pretraining.lowest.source
         self._data = self._labelled(source, y[0])

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+import numpy as np
+
 from ._base.layers import Units
 from ._rbm import ExpRBM
 from ._utils.typing import RandomState
@@ -27,7 +29,7 @@ class TabularRBM(ExpRBM):
     add_indicator : bool, default=True
         Learn which cells are missing too, by a flag for each column that has missing
         cells in ``fit``. Samples then have them in the same patterns.
-    visible_noise, sample_fractions : optional
+    visible_noise, sample_fractions, missing_values : optional
         As in :class:`ExpRBM`.
     algorithm : str, default="restarted_pcd"
         As in :class:`ExpRBM`. The default serves features, filled cells and samples.
@@ -38,8 +40,8 @@ class TabularRBM(ExpRBM):
     batch_size, n_iter, n_iter_no_change, validation_fraction, tol, center : optional
         As in :class:`ExpRBM`.
     alpha : float, default=0.001
-        L2 penalty on the weights.
-    gradient_clip, sparsity_target, sparsity_cost, init, init_scale : optional
+        The penalty on the weights.
+    l1_ratio, gradient_clip, sparsity_target, sparsity_cost, init, init_scale : optional
         As in :class:`ExpRBM`.
     shuffle, warm_start, n_threads, device, precision, verbose, random_state : optional
         As in :class:`ExpRBM`. Ordinal units do not run on a GPU.
@@ -80,6 +82,7 @@ class TabularRBM(ExpRBM):
         add_indicator: bool = True,
         visible_noise: Literal["auto"] | float = "auto",
         sample_fractions: Literal["auto"] | bool = "auto",
+        missing_values: Literal["absent"] | float = np.nan,
         algorithm: str = "restarted_pcd",
         n_gibbs_steps: int = 2,
         n_temperatures: int = 10,
@@ -94,6 +97,7 @@ class TabularRBM(ExpRBM):
         tol: float = 1e-4,
         center: bool = True,
         alpha: float = 1e-3,
+        l1_ratio: float = 0.0,
         gradient_clip: float | None = None,
         sparsity_target: float | None = None,
         sparsity_cost: float = 5.0,
@@ -113,6 +117,7 @@ class TabularRBM(ExpRBM):
             visible_units=visible_units,
             visible_noise=visible_noise,
             sample_fractions=sample_fractions,
+            missing_values=missing_values,
             algorithm=algorithm,
             n_gibbs_steps=n_gibbs_steps,
             n_temperatures=n_temperatures,
@@ -127,6 +132,7 @@ class TabularRBM(ExpRBM):
             tol=tol,
             center=center,
             alpha=alpha,
+            l1_ratio=l1_ratio,
             gradient_clip=gradient_clip,
             sparsity_target=sparsity_target,
             sparsity_cost=sparsity_cost,

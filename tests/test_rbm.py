@@ -170,3 +170,14 @@ def test_draws_differ_in_a_sequence_that_repeats(iris, draw):
     assert (first != second).all()
     assert_array_equal([first, second], [call(other), call(other)])
     assert_array_equal(fixed, call(other, random_state=5))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_an_edit_may_change_values_but_not_shapes(dtype):
+    X = (np.random.default_rng(0).random((200, 70)) < 0.1).astype(dtype)
+    rbm = ExpRBM(70, n_iter=1, random_state=0).fit(X)
+    rbm.intercept_hidden_ = 0.0
+    assert_allclose(rbm.transform(X), (X @ rbm.components_.T).clip(0), atol=1e-5)
+    rbm.components_ = rbm.components_[:3]
+    with pytest.raises(ValueError, match=r"components_ has the shape \(3, 70\)"):
+        rbm.transform(X)

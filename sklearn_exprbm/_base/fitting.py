@@ -11,10 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._encoding.codecs.base import Summary
 from .._encoding.codecs.numbers import count_values
-from .._encoding.encoder import ColumnStatistics, Encoder
+from .._encoding.encoder import Encoder
 from .._encoding.schema import Schema, summarize
+from .._encoding.statistics import ColumnStatistics
 from .._engine.cpu.memory import check_size
 from .._engine.devices import check_hardware
+from .._engine.interface import MAX_ROWS
 from .._model.layer import Layer, Placement
 from .._model.rbm import SufficientStatistics
 from .._training import initialization
@@ -25,6 +27,7 @@ from .._utils.progress import Task
 from .._utils.randomness import to_seed
 from .._utils.typing import Array
 from .._utils.warnings import warn
+from ..units._groups import Group
 from . import layers
 from . import validation as valid
 from .estimator import Attributes, Fit, curve_attributes
@@ -32,10 +35,12 @@ from .state import FittedRBM, Parameters, State
 
 _ROWS_TO_CHOOSE_UNITS = 20
 _NEARLY_ALL = 0.9
+_FEW_KNOWN, _MANY_COLUMNS = 0.5, 20
 _RULES = {
     "n_components": valid.COUNT,
     "visible_noise": valid.AUTO | valid.SHARE,
     "sample_fractions": valid.AUTO | valid.BOOLEAN,
+    "missing_values": valid.MARKER,
     "algorithm": valid.one_of(*ALGORITHMS),
     "n_gibbs_steps": valid.SMALL_COUNT,
     "n_temperatures": valid.TEMPERATURES,
@@ -50,6 +55,7 @@ _RULES = {
     "tol": valid.NOT_NEGATIVE,
     "center": valid.BOOLEAN,
     "alpha": valid.NOT_NEGATIVE,
+    "l1_ratio": valid.PROPORTION,
     "gradient_clip": valid.NONE | valid.POSITIVE,
     "sparsity_target": valid.NONE | valid.FINITE,
     "sparsity_cost": valid.NOT_NEGATIVE,
@@ -105,6 +111,7 @@ class RBMFit(Fit):
         self.schema, asked = self._learn_schema(source)
         self.source = source.read(self.schema)
         statistics = self.source.reduce(LocalSource.statistics, ColumnStatistics.merge)
+        self._skips_missing = self._choose_to_skip(statistics, asked)
         job = self._plan(self._choose_layer(statistics, asked), statistics, start)
         self.job = replace(job, least_firing_rate=least_firing_rate)
         self._training = self.source.training(self.job)
@@ -177,6 +184,26 @@ class RBMFit(Fit):
             schema = schema.updated(source.reduce(_count_values, operator.add))
         return schema, schema.place(asked)
 
+    def _choose_to_skip(
+        self, seen: ColumnStatistics, asked: Sequence[Placement]
+    ) -> bool:
+        """Decide between training on the observed cells and drawing the others."""
+        settings = self.settings_of(self.estimator)
+        is_able = settings.algorithm == "cd" and not settings.hardware.is_gpu
+        if self._earlier is None:
+            has_groups = any(isinstance(unit, Group) for unit, _ in asked)
+            is_thin = (
+                0 < seen.known_share < _FEW_KNOWN and len(seen.mean) >= _MANY_COLUMNS
+            )
+            return is_able and is_thin and not has_groups
+        if self._earlier.state.encoder.skips_missing and not is_able:
+            raise ValueError(
+                "This model was trained on the observed cells alone, so it can go on "
+                "only with algorithm='cd' and device='cpu'. Restore those, or call fit "
+                "with warm_start=False."
+            )
+        return self._earlier.state.encoder.skips_missing
+
     def _choose_layer(
         self, seen: ColumnStatistics, asked: Sequence[Placement]
     ) -> Layer:
@@ -184,7 +211,10 @@ class RBMFit(Fit):
         layers.check_measurable(seen, names)
         if earlier is None:
             is_auto = valid.AUTO.accepts(self.estimator.visible_units)
-            layer = layers.choose_units(seen, asked, is_auto and self.schema.has_labels)
+            alike = seen.pooled() if self._skips_missing else seen
+            layer = layers.choose_units(
+                alike, asked, is_auto and self.schema.has_labels
+            )
         else:
             layer = layers.revise_units(earlier.state.encoder.layer, seen, asked)
         layers.check_range(layer, seen, names, asked)
@@ -193,8 +223,12 @@ class RBMFit(Fit):
     def _plan(self, layer: Layer, seen: ColumnStatistics, start: Start | None) -> Job:
         rbm, earlier = self.estimator, self._earlier
         hidden, settings = layers.hidden_layer(rbm), self.settings_of(rbm)
+        if self._skips_missing:  # its learner takes a batch in one piece
+            n_rows = min(settings.batch_size or MAX_ROWS, MAX_ROWS)
+            settings = replace(settings, batch_size=n_rows)
         if earlier is None:
-            encoder, seed = Encoder(layer, seen), to_seed(rbm.random_state)
+            encoder = Encoder(layer, seen, self._skips_missing)
+            seed = to_seed(rbm.random_state)
             model, optimizer = initialization.cold_start(
                 encoder, hidden, settings, seed
             )
@@ -205,7 +239,7 @@ class RBMFit(Fit):
         state, old = earlier.state, earlier.state.encoder
         if hidden != state.hidden:
             raise layers.cannot_continue("n_components or hidden_units")
-        encoder = Encoder(layer, old.statistics.merge(seen))
+        encoder = old.updated(layer, seen)
         model = initialization.warm_start(
             earlier.inference.model, state.optimizer, old, encoder, settings
         )

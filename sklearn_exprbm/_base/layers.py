@@ -6,13 +6,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._encoding.encoder import ColumnStatistics
 from .._encoding.schema import Schema
+from .._encoding.statistics import ColumnStatistics
 from .._model.layer import Layer, Placement
 from .._model.tractable import BINARY
 from .._utils.typing import Array
 from .._utils.warnings import warn
-from ..units import Bernoulli, Categorical, Gaussian, Multinomial, Ordinal, Unit
+from ..units import Bernoulli, Categorical, DReLU, Gaussian, Multinomial, Ordinal, Unit
 from ..units._builtin import BUILTIN_UNITS
 from ..units._groups import Group
 
@@ -25,9 +25,11 @@ _MAX_INPUT = 1e7  # beyond it, float32 cannot take a step of size 1
 _NEARLY_BINARY, _GREY = 2 / 3, 0.4
 _MANY_COLUMNS, _RARE = 32, 0.02
 _MAX_NAMED = 20  # columns in a message, since an image may have thousands
-_NAMED = BUILTIN_UNITS | {
+_VISIBLE = BUILTIN_UNITS | {
     unit.name: unit for unit in (Categorical(), Multinomial(), Ordinal())
 }
+_HIDDEN = BUILTIN_UNITS | {"drelu": DReLU()}
+_NAMED = _VISIBLE | _HIDDEN
 _OTHER_NAMES = {"sigmoid": "bernoulli", "binary": "bernoulli", "linear": "gaussian"}
 
 
@@ -39,10 +41,12 @@ def get_unit(value: object, parameter: str = "visible_units") -> Unit:
         raise ValueError(
             f"{unit.name!r} units are visible only, so not for {parameter}."
         )
+    if isinstance(unit, DReLU) and is_visible:
+        raise ValueError(f"'drelu' units are hidden only, so not for {parameter}.")
     if isinstance(unit, Unit):
         unit._check()
         return unit
-    names = ["auto", *_NAMED] if is_visible else list(BUILTIN_UNITS)
+    names = ["auto", *_VISIBLE] if is_visible else list(_HIDDEN)
     message = (
         f"{parameter} must be one of {', '.join(map(repr, names))}, a Unit, or a list "
         f"of (unit, {'columns' if is_visible else 'count'}) pairs; got {value!r}."
@@ -122,7 +126,8 @@ def as_visible_units(hidden_units: Units, exactly: bool) -> Units:
     """
 
     def above(unit: Any) -> Any:
-        return unit if exactly or type(get_unit(unit)) in BINARY else "gaussian"
+        kind = type(get_unit(unit, "hidden_units"))
+        return unit if (exactly and kind is not DReLU) or kind in BINARY else "gaussian"
 
     if not isinstance(hidden_units, list | tuple):
         return above(hidden_units)

@@ -7,9 +7,10 @@ import numpy as np
 
 from .._encoding.codecs import CODECS, category, counts, one_hot
 from .._encoding.codecs.numbers import Numbers
-from .._encoding.encoder import ColumnStatistics, Encoder
+from .._encoding.encoder import Encoder
 from .._encoding.frames import ColumnType
 from .._encoding.schema import Schema, with_numbers_between
+from .._encoding.statistics import ColumnStatistics
 from .._engine.interface import OptimizerState
 from .._model.layer import Layer
 from .._model.rbm import SufficientStatistics
@@ -56,7 +57,8 @@ def _flatten(state: State) -> Saved:
         "types": to_plain(list(map(tuple, schema.types))),
         "indicators": schema.indicators,
         "layers": (to_runs(state.encoder.layer), to_runs(state.hidden)),
-        "columns": vars(state.encoder.statistics),
+        "columns": vars(state.encoder.seen),
+        "skips_missing": state.encoder.skips_missing,
         "optimizer": vars(state.optimizer),
         "statistics": state.statistics._asdict(),
         "detached": state.detached,
@@ -66,7 +68,7 @@ def _flatten(state: State) -> Saved:
 def _unflatten(saved: Saved) -> State:
     codecs = [_CODECS[name](**from_plain(fields)) for name, fields in saved["codecs"]]
     types = [ColumnType(*fields) for fields in from_plain(saved["types"])]
-    visible, hidden = map(_layer, saved["layers"])
+    visible, hidden = map(_layer, saved["layers"], ("visible_units", "hidden_units"))
     return State(
         Schema(
             from_plain(saved["names"]),
@@ -75,7 +77,7 @@ def _unflatten(saved: Saved) -> State:
             types,
             saved["indicators"],
         ),
-        Encoder(visible, ColumnStatistics(**saved["columns"])),
+        Encoder(visible, ColumnStatistics(**saved["columns"]), saved["skips_missing"]),
         hidden,
         OptimizerState(**saved["optimizer"]),
         SufficientStatistics(**saved["statistics"]),
@@ -83,8 +85,8 @@ def _unflatten(saved: Saved) -> State:
     )
 
 
-def _layer(runs: Sequence[tuple[Any, int]]) -> Layer:
-    return Layer.from_runs((get_unit(unit), size) for unit, size in runs)
+def _layer(runs: Sequence[tuple[Any, int]], parameter: str) -> Layer:
+    return Layer.from_runs((get_unit(unit, parameter), size) for unit, size in runs)
 
 
 def _upgrade_format_1(attributes: Saved) -> None:
@@ -97,10 +99,11 @@ def _upgrade_format_1(attributes: Saved) -> None:
     if "loss_curve_" in attributes:
         attributes["validation_curve_"] = attributes.get("validation_loss_curve_", [])
     if "visible_noise" in attributes:
-        attributes["precision"] = "auto"
+        attributes |= {"precision": "auto", "l1_ratio": 0.0, "missing_values": np.nan}
     if "_memory" not in attributes:
         return
     attributes["precision_"] = "float32"
+    attributes["hidden_shapes_"] = np.empty((len(attributes["components_"]), 0))
     columns, memory = attributes.pop("_columns"), dict(attributes.pop("_memory"))
     frame, statistics = (
         attributes.pop("_frame_form") or {},
@@ -135,6 +138,7 @@ def _upgrade_format_1(attributes: Saved) -> None:
         "library": frame.get("library"),
         "types": frame.get("types", []),
         "indicators": [],
+        "skips_missing": False,
         "layers": attributes.pop("_layers"),
         "columns": {k.replace("gaps", "missing"): x for k, x in statistics.items()},
         "detached": memory.pop("unlinked"),

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._encoding.table import Table, float_dtype
+from .._encoding.incomplete import Incomplete
+from .._encoding.table import Table, block_slices, float_dtype
+from .._engine.cpu.memory import allocate_output
 from .._inference.passes import Inference, pass_down
 from .._sampling.chains import Plan
 from .._utils.randomness import Purpose, derive_seed, to_seed
@@ -58,8 +60,13 @@ class Stack:
     def n_outputs(self) -> int:
         return sum(self.rbms[i].state.hidden.size for i in self.outputs)
 
-    def table(self, X: MatrixLike) -> Table:
-        return valid.check_table(self._estimator, X, reset=False)
+    def table(self, X: MatrixLike, owner: Any = None) -> Table:
+        """Validate rows, in the name of the estimator or of one that wraps it."""
+        named, marker = (
+            self._estimator if owner is None else owner,
+            self.lowest.missing_values,
+        )
+        return valid.check_table(named, X, reset=False, missing_values=marker)
 
     def read(self, X: MatrixLike) -> Matrix:
         """Validate rows, and give them in the columns of the lowest RBM."""
@@ -91,10 +98,20 @@ class Stack:
         return self.lowest.state.schema.collapse(errors) if per_cell else errors
 
     def impute(self, table: Table) -> Any:
-        lowest = self.lowest
-        X, seed = lowest.state.schema.read(table, "impute"), lowest.state.optimizer.seed
-        sampler = lowest.sampler(derive_seed(seed, Purpose.MEASURES))
-        return lowest.writer.fill(table, X, *sampler.impute(X, float_dtype(X)))
+        lowest, numbers = self.lowest, table.numbers
+        seed = derive_seed(lowest.state.optimizer.seed, Purpose.MEASURES)
+        sampler, schema = lowest.sampler(seed), lowest.state.schema
+
+        def fill(part: Table) -> Any:
+            X = schema.read(part, "impute")
+            return lowest.writer.fill(part, X, *sampler.impute(X, float_dtype(X)))
+
+        if not isinstance(numbers, Incomplete):
+            return fill(table)
+        out = allocate_output(table.shape, numbers.dtype)
+        for rows in block_slices(*table.shape):
+            out[rows] = fill(Table(numbers[rows]))
+        return out
 
     def draw(self, plan: Plan, seed: int, is_auto: bool, means: bool) -> Array:
         """Run chains on the top RBM, and sample down to encoded rows of the lowest.

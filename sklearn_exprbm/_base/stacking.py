@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from .._encoding.encoder import Encoder
 from .._engine.cpu.memory import check_stack_size
 from .._model.layer import Layer
 from .._model.tractable import BINARY, transpose
@@ -148,7 +147,7 @@ class UpDownFit(Fit):
             stages.append(Stage(layer, own, means, dbn.fine_tune_rate_factor * rate))
         lowest, seen = self._stack.lowest.state, source.statistics()
         layers.check_range(lowest.encoder.layer, seen, lowest.schema.visible_names())
-        all_rows = Encoder(lowest.encoder.layer, lowest.encoder.statistics.merge(seen))
+        all_rows = lowest.encoder.updated(lowest.encoder.layer, seen)
         # An earlier chunk may have varied where these rows do not.
         up, down = self._stack.layers[0].model, self._stack.layers[0].downward
         has_weights = up.weights.any(axis=1) | down.weights.any(axis=1)
@@ -228,7 +227,8 @@ def _transposed(below: FittedRBM) -> Start:
     model = transpose(original)[0]
     biases, noise = (model.hidden.bias, model.visible.bias), np.ones(model.visible.size)
     means = encoder.mean / np.sqrt(original.visible.dispersion)
-    return Start(Parameters(model.weights.T, *biases, noise), means)
+    no_shapes = np.empty((model.hidden.size, 0))
+    return Start(Parameters(model.weights.T, *biases, noise, no_shapes), means)
 
 
 def _check_ties(visible: Layer, rbms: Sequence[Any]) -> None:

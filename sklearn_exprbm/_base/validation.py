@@ -16,6 +16,7 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_array, check_consistent_length, validate_data
 
 from .._encoding.frames import adapter
+from .._encoding.incomplete import Incomplete, Marker, with_marked_missing
 from .._encoding.table import (
     Table,
     as_dense,
@@ -89,8 +90,12 @@ FINITE = _number("a finite number", lambda x: True)
 POSITIVE = _number("a finite number > 0", lambda x: x > 0)
 NOT_NEGATIVE = _number("a finite number >= 0", lambda x: x >= 0)
 BELOW_ONE = _number("a number in [0, 1)", lambda x: 0 <= x < 1)
+PROPORTION = _number("a number in [0, 1]", lambda x: 0 <= x <= 1)
 SHARE = _number("a number from 1e-6 to 1e6", lambda x: 1e-6 <= x <= 1e6)
 FRACTION = _number("a number in (0, 1)", lambda x: 0 < x < 1)
+MARKER = (
+    one_of("absent") | FINITE | Rule("NaN", lambda x: isinstance(x, Real) and x != x)
+)
 PRECISION = one_of("auto", "float32")
 DEVICE = Rule(
     "'cpu' or 'cuda', or a numbered card such as 'cuda:1'",
@@ -142,17 +147,20 @@ def open_source(
     sample_weight_val: Any = None,
     *,
     reset: bool,
+    missing_values: Marker,
 ) -> Source:
     """Validate training rows. Unless ``reset``, they must have the fitted columns."""
     draft = copy(estimator)  # scikit-learn notes the columns on it
     if isinstance(X, Source):
         validate_data(draft, X.header, reset=reset, skip_check_array=True)
         return X
-    table = check_table(draft, X, reset=reset)
+    table = check_table(draft, X, reset=reset, missing_values=missing_values)
     source = _local_source(X, table, check_weights(sample_weight, table.shape[0]))
     if X_val is not None:
         with explained("In X_val or sample_weight_val"):
-            table = check_table(draft, X_val, reset=False)
+            table = check_table(
+                draft, X_val, reset=False, missing_values=missing_values
+            )
             weights = check_weights(sample_weight_val, table.shape[0])
             check_some_weight(weights)
         source.validation = _local_source(X_val, table, weights)
@@ -163,7 +171,8 @@ def open_source(
 
 def _local_source(X: MatrixLike, table: Table, weights: Array) -> LocalSource:
     """Leave out a frame's empty rows, which a spreadsheet often saves."""
-    if table.library and has_missing(table.numbers) | bool(table.labels):
+    is_frame = table.library and not isinstance(table.numbers, Incomplete)
+    if is_frame and has_missing(table.numbers) | bool(table.labels):
         is_blank = np.concatenate(
             [
                 table.find_missing(rows).all(axis=1)
@@ -181,14 +190,28 @@ def describe_columns(X: MatrixLike) -> dict[str, Any]:
     return vars(blank)
 
 
-def check_table(estimator: BaseEstimator, X: MatrixLike, *, reset: bool) -> Table:
+def check_table(
+    estimator: BaseEstimator,
+    X: MatrixLike,
+    *,
+    reset: bool,
+    missing_values: Marker = np.nan,
+) -> Table:
     """Validate ``X`` and its columns. An array keeps its type, and is not copied."""
+    if missing_values is not np.nan:
+        check("missing_values", missing_values, MARKER)
+    return with_marked_missing(_as_table(estimator, X, reset), missing_values)
+
+
+def _as_table(estimator: BaseEstimator, X: MatrixLike, reset: bool) -> Table:
     if type(X).__module__.partition(".")[0] == "dask":
         warn(
             "X is a Dask collection, which this method loads whole, as numbers. "
             "sklearn_exprbm.dask.fit and transform leave it on the workers."
         )
     library = library_of(X)
+    if _holds_text(X):
+        X, library = _as_letters(X), "numpy"
     if library and not adapter(library).is_plain(X):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         table = Table.of_mixed_frame(X, library)
@@ -281,6 +304,30 @@ def check_some_weight(weights: Array) -> None:
 
 def no_weight() -> ValueError:
     return ValueError("sample_weight is zero for every row: some must be positive.")
+
+
+def _holds_text(X: Any) -> bool:
+    if isinstance(X, np.ndarray):
+        return X.dtype.kind in "US"
+    if not (isinstance(X, list) and X):
+        return False
+    rows = (row if isinstance(row, list | tuple) else [row] for row in X)
+    return all(row and all(isinstance(cell, str) for cell in row) for row in rows)
+
+
+def _as_letters(X: Any) -> Array:
+    cure = "np.array([list(s) for s in sequences])"
+    if isinstance(X, list) and len(lengths := set(map(len, X))) > 1:
+        raise ValueError(
+            f"The rows of X have from {min(lengths)} to {max(lengths)} letters. Align "
+            f"them, with a letter such as '-' for gaps, and pass {cure}."
+        )
+    if (letters := np.asarray(X).astype(str)).ndim != 2:
+        raise ValueError(
+            f"X must have a column for each site, but has the shape {letters.shape}. "
+            f"For aligned sequences, pass {cure}."
+        )
+    return letters
 
 
 def _refuse_other_tables(X: Any) -> None:

@@ -1,8 +1,4 @@
-"""The columns' statistics, and the scaling from the units of ``X`` to the model's."""
-
-from dataclasses import dataclass
-from functools import reduce
-from typing import Any, Self
+"""The scaling from the units of ``X`` to the model's."""
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,146 +10,30 @@ from .._model.layer import Layer
 from .._model.rbm import Independent, Model
 from .._utils.typing import Array, Matrix
 from ..units import Gaussian
+from .incomplete import read_cells
+from .statistics import ColumnStatistics
 from .table import Rows, as_dense
 
-_CACHED_CELLS = 2**18  # a second pass over a dense block is cheap at this size
-_SPARSE_CELLS = 2**24
 # The deviation alone would make a rarely lit pixel an outlier of hundreds.
 _MAX_SCALES_IN_RANGE = 8
 _MAX_OFFSET = 100  # in scales
 _MARGIN = 2  # deviations beyond the data's range, at which values are clipped
 
 
-@dataclass(frozen=True)
-class ColumnStatistics:
-    """What is known of each column from the rows seen so far, in ``float64``."""
-
-    n_rows: int
-    total_weight: float
-    mean: Array
-    variance: Array
-    minimum: Array
-    maximum: Array
-    is_binary: Array  # every value is 0 or 1
-    # The weight of each column's known cells. If that is zero, so are its statistics.
-    weights: Array
-    has_missing: bool
-
-    @classmethod
-    def of(cls, rows: Rows) -> Self:
-        with np.errstate(over="ignore", invalid="ignore"):  # see check_measurable
-            is_sparse = issparse(rows[:1].read())
-            least = max(_CACHED_CELLS, 32 * rows.X.shape[1])
-            cells = _SPARSE_CELLS if is_sparse else least
-            parts = (cls._of_block(b.read(), b.weights) for b in rows.blocks(cells))
-            return reduce(cls.merge, parts)
-
-    def merge(self, other: Self) -> Self:
-        weights = self.weights + other.weights
-        share = other.weights / np.where(weights > 0, weights, 1)
-        with np.errstate(over="ignore", invalid="ignore"):  # see check_measurable
-            shift = other.mean - self.mean
-            ours = (1 - share) * (self.variance + share * shift**2)
-            mean, variance = self.mean + share * shift, ours + share * other.variance
-
-        def extreme(pick: np.ufunc, ours: Array, theirs: Array) -> Array:
-            both = np.where(self.weights > 0, pick(ours, theirs), theirs)
-            return np.where(other.weights > 0, both, ours)
-
-        return type(self)(
-            self.n_rows + other.n_rows,
-            self.total_weight + other.total_weight,
-            mean,
-            variance,
-            extreme(np.minimum, self.minimum, other.minimum),
-            extreme(np.maximum, self.maximum, other.maximum),
-            self.is_binary & other.is_binary,
-            weights,
-            self.has_missing or other.has_missing,
-        )
-
-    @classmethod
-    def _of_block(cls, block: Any, weights: Array) -> Self:
-        whole = (cls._of_sparse if issparse(block) else cls._of_dense)(block, weights)
-        if not np.isnan(whole.mean).any():
-            return whole
-        return cls._with_missing(as_dense(block).astype(np.float64), weights)
-
-    @classmethod
-    def _with_missing(cls, block: Array, weights: Array) -> Self:
-        is_known = ~np.isnan(block)
-        known_weights = np.einsum("i,ij->j", weights, is_known)
-        totals = np.where(known_weights > 0, known_weights, 1)
-        shares = weights[:, None] * is_known / totals
-        values = np.where(is_known, block, 0)
-        mean = (shares * values).sum(axis=0)
-        return cls(
-            len(block),
-            float(weights.sum()),
-            mean,
-            (shares * (is_known * (values - mean)) ** 2).sum(axis=0),
-            np.nan_to_num(np.fmin.reduce(block)),
-            np.nan_to_num(np.fmax.reduce(block)),
-            ((values == 0) | (values == 1)).all(axis=0),
-            known_weights,
-            has_missing=not is_known.all(),
-        )
-
-    @classmethod
-    def _of_dense(cls, block: Any, weights: Array) -> Self:
-        out = np.empty((5, block.shape[1]))
-        kernels().describe(as_floats(block), weights / weights.sum(), out)
-        mean, variance, minimum, maximum, n_others = out
-        return cls(
-            len(block),
-            float(weights.sum()),
-            mean,
-            variance,
-            minimum,
-            maximum,
-            n_others == 0,
-            np.full(len(mean), weights.sum()),
-            has_missing=False,
-        )
-
-    @classmethod
-    def _of_sparse(cls, block: Any, weights: Array) -> Self:
-        n_rows, n_columns = block.shape
-        block = csr_array(block, dtype=np.float64)
-        values, columns = block.data, block.indices
-        shares = np.repeat(weights / weights.sum(), np.diff(block.indptr))
-
-        def column_sums(terms: Array | None) -> Array:
-            return np.bincount(columns, terms, n_columns).astype(np.float64)
-
-        mean = column_sums(shares * values)
-        has_zeros = column_sums(None) < n_rows
-        zeros_share = has_zeros * np.maximum(1 - column_sums(shares), 0)
-        minimum = np.where(has_zeros, 0, np.inf)
-        maximum = np.where(has_zeros, 0, -np.inf)
-        np.minimum.at(minimum, columns, values)
-        np.maximum.at(maximum, columns, values)
-        return cls(
-            n_rows,
-            float(weights.sum()),
-            mean,
-            column_sums(shares * (values - mean[columns]) ** 2) + zeros_share * mean**2,
-            minimum,
-            maximum,
-            column_sums((values != 0) & (values != 1)) == 0,
-            np.full(n_columns, weights.sum()),
-            has_missing=False,
-        )
-
-
 class Encoder:
     """Maps a Gaussian column to ``(x - offset) / scale`` and leaves the others alone.
 
     A constant Gaussian column has a scale of zero, and is encoded as zero.
+
+    A model that ``skips_missing`` cells is an `ObservedModel`. Its columns may have few
+    cells, so their ``statistics`` are pooled; ``seen`` has them as they are.
     """
 
-    def __init__(self, layer: Layer, statistics: ColumnStatistics) -> None:
-        self.layer, self.statistics = layer, statistics
+    def __init__(
+        self, layer: Layer, seen: ColumnStatistics, skips_missing: bool = False
+    ) -> None:
+        self.layer, self.seen, self.skips_missing = layer, seen, skips_missing
+        self.statistics = statistics = seen.pooled() if skips_missing else seen
         self.is_gaussian = layer.mask(Gaussian)
         span = statistics.maximum - statistics.minimum
         spread = np.maximum(np.sqrt(statistics.variance), span / _MAX_SCALES_IN_RANGE)
@@ -197,8 +77,22 @@ class Encoder:
             return np.ascontiguousarray(values, dtype)
 
     def read(self, rows: Rows) -> Matrix:
-        """Encode rows for an engine."""
+        """Encode rows for a learner."""
+        if self.skips_missing:
+            return self.read_cells(rows.X, rows.indices, np.float32)
         return self.encode(rows.read(), np.float32)
+
+    def read_cells(self, X: Matrix, rows: slice | Array, dtype: DTypeLike) -> csr_array:
+        """Encode the observed cells of some rows."""
+        cells = read_cells(X, rows)
+        values = (cells.data - self.offset[cells.indices]) * self.gain[cells.indices]
+        with np.errstate(over="ignore"):  # the model clips what is too large
+            values = values.astype(dtype)
+        return csr_array((values, cells.indices, cells.indptr), cells.shape)
+
+    def updated(self, layer: Layer, seen: ColumnStatistics) -> "Encoder":
+        """Take in the statistics of more rows."""
+        return Encoder(layer, self.seen.merge(seen), self.skips_missing)
 
     def decode(self, values: Array) -> Array:
         return self.layer.clip(values * self.scale + self.offset)
@@ -215,7 +109,7 @@ class Encoder:
         visible = self.layer.with_parameters(
             bias=visible_bias, noise_variance=noise_variance
         )
-        hidden = hidden.with_parameters(bias=hidden_bias)
+        hidden = hidden.with_parameters(bias=hidden_bias, **hidden.shapes)
         return Model(visible, hidden, weights, self.low, self.high)
 
     def stays_at_bound(self) -> Array:

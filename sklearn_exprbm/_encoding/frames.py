@@ -1,6 +1,6 @@
-"""Columns of pandas and polars DataFrames, read and rebuilt with their own dtypes.
+"""Columns of DataFrames and of text arrays, read and rebuilt with their own dtypes.
 
-Neither library is imported until one of its frames has been seen.
+Neither pandas nor polars is imported until one of its frames has been seen.
 """
 
 from importlib import import_module
@@ -37,7 +37,9 @@ class ColumnType(NamedTuple):
         return self.kind in ("text", "category")
 
 
-def adapter(library: str | None) -> "Pandas | Polars":
+def adapter(library: str | None) -> "Pandas | Polars | Letters":
+    if library == "numpy":
+        return Letters()
     return Pandas() if library == "pandas" else Polars()
 
 
@@ -229,6 +231,44 @@ class Polars:
 
     def make_frame(self, names: list[Any], columns: list[Any], like: Any = None) -> Any:
         return self._pl.DataFrame(dict(zip(names, columns, strict=True)))
+
+
+class Letters:
+    """Reads and makes the columns of NumPy arrays of text, where "" is missing."""
+
+    real = boolean = text = ColumnType("text", "str")
+
+    def columns(self, frame: Array) -> list[Any]:
+        return list(frame.T)
+
+    def is_plain(self, frame: Array) -> bool:
+        return False
+
+    def describe(self, column: Array) -> ColumnType:
+        """Take single letters on trust. Longer texts may be numbers or ids."""
+        is_letter = np.char.str_len(column).max(initial=0) <= 1
+        return ColumnType("category", "str") if is_letter else self.text
+
+    def numbers(self, column: Array) -> Array:
+        return column.astype(np.float64)
+
+    def objects(self, column: Array) -> Array:
+        return _objects([cell or None for cell in column.tolist()])
+
+    def make_column(self, values: Array, form: ColumnType) -> Any:
+        return self.mixed_column(values)
+
+    def blank(self, column: Array, is_missing: Array) -> Any:
+        return np.where(is_missing, "", column)
+
+    def column_like(self, values: Array, column: Array) -> Any:
+        return self.mixed_column(values)
+
+    def mixed_column(self, values: Array) -> Any:
+        return np.array(["" if x is None else x for x in _objects(list(values))], str)
+
+    def make_frame(self, names: list[Any], columns: list[Any], like: Any = None) -> Any:
+        return np.column_stack(columns)
 
 
 def _objects(cells: list[Any]) -> Array:

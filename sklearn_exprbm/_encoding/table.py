@@ -54,7 +54,12 @@ class Table:
 
     @cached_property
     def names(self) -> Sequence[Any]:
-        return list(self.frame.columns) if self.library else range(self.shape[1])
+        positions = range(self.shape[1])
+        return (
+            list(getattr(self.frame, "columns", positions))
+            if self.library
+            else positions
+        )
 
     @cached_property
     def columns(self) -> list[Any]:

@@ -6,6 +6,7 @@ from types import ModuleType
 from .._model.rbm import Model
 from .._utils.extras import require
 from .cpu.engine import CompiledEngine, CompiledLearner
+from .cpu.observed import ObservedLearner
 from .cpu.rounding import choose_precision
 from .interface import BatchSize, Engine, Hardware, Learner, OptimizerState, UpdateRule
 
@@ -32,6 +33,8 @@ def make_learner(
     size: BatchSize,
     hardware: Hardware,
 ) -> Learner:
+    if rule.skips_missing:
+        return ObservedLearner(model, state, rule, size, hardware.n_threads)
     if hardware.is_gpu:
         device = hardware.device
         return _gpu(hardware).TorchLearner(model, state, rule, size.n_rows, device)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -54,6 +54,7 @@ class UpdateRule:
     # The floor and ceiling of each of the units' own parameters that is learned.
     bounds: dict[str, tuple[Array, Array]] = field(default_factory=dict)
     unit_rate_factor: float = 1.0  # their learning rate, over that of the weights
+    variance_rate: float = 0.0  # at which dReLU units near a variance of 1, over that
     n_gibbs_steps: int = 1
     persistent: bool = False  # the chains go on from update to update
     restart_share: float = 0.0  # of those chains, which go back to the data each time
@@ -66,6 +67,7 @@ class UpdateRule:
     center: bool = False
     offset_rate: float = 0.05  # at which the hidden offsets follow the activity
     alpha: float = 0.0
+    l1_ratio: float = 0.0
     gradient_clip: float = 0.0  # 0 for none
     sparsity_target: float = 0.0
     sparsity_cost: float = 0.0  # 0 for none
@@ -73,6 +75,7 @@ class UpdateRule:
     # bias gets any shortfall times the cost.
     least_firing_rates: Array | None = None
     firing_cost: float = 0.0
+    skips_missing: bool = False  # rows come as CSR of their observed cells
     n_imputation_steps: int = 0  # of the chain that draws missing values, if any
     imputation_range: tuple[Array, Array] | None = None
 
@@ -255,6 +258,10 @@ class Learner(Engine):
     @abstractmethod
     def results(self) -> tuple[Model, OptimizerState]:
         """Copy out the model and the optimiser's state, as of the last whole update."""
+
+    def products(self) -> Any:
+        """Give what passes rows up and down, under the model as of now."""
+        return self
 
     def cache_rows(self, n_rows: int, blocks: Iterable[Matrix]) -> Matrix | None:
         """Copy rows to the device's own memory, if it has one with room for them."""

@@ -5,7 +5,9 @@ from typing import Protocol
 import numpy as np
 
 from .._encoding.encoder import Encoder
+from .._encoding.incomplete import observed_cells
 from .._encoding.table import as_dense, has_missing
+from .._model.observed import ObservedModel
 from .._model.rbm import Model
 from .._utils.typing import Array, Matrix
 
@@ -40,6 +42,8 @@ def complete(
     rows = np.isnan(out).any(axis=1)
     known = out[rows]
     is_missing, means = np.isnan(known), encoder.mean
+    if encoder.skips_missing:
+        means, n_steps = predict(known, ObservedModel(model, means), encoder), 0
     for _ in range(n_steps):
         guess = np.where(is_missing, means, known).astype(out.dtype)
         h = products.hidden_means(guess)
@@ -47,6 +51,11 @@ def complete(
         means = np.clip(model.visible.activation(inputs), *encoder.data_range)
     out[rows] = np.where(is_missing, means, known)
     return out
+
+
+def predict(v: Array, model: ObservedModel, encoder: Encoder) -> Array:
+    """Give the means in one pass, if the model was trained on observed cells alone."""
+    return np.clip(model.predict(observed_cells(v)), *encoder.data_range)
 
 
 def cell_weights(v: Array, encoder: Encoder) -> Array:

@@ -2,23 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.sparse import csr_array
 
 from .._encoding.encoder import Encoder
+from .._encoding.incomplete import cell_blocks, observed_cells
 from .._encoding.table import (
     as_dense,
     block_slices,
     float_dtype,
     has_missing,
     read_rows,
-    stored_width,
 )
+from .._engine.cpu.memory import allocate_output
 from .._engine.devices import make_engine
 from .._engine.interface import Hardware
+from .._model.observed import ObservedModel
 from .._model.rbm import Model
 from .._utils.typing import Array, Matrix
+from .completed import Completed
 from .missing import Products, cell_weights, complete, refuse_missing
 
 _MIN_ENGINE_ROWS = 32  # for fewer, packing the weights costs more than it saves
@@ -54,6 +60,15 @@ class Inference:
     def downward(self) -> Model:
         return self.generative or self.model
 
+    @cached_property
+    def observed(self) -> ObservedModel:
+        return ObservedModel(self.model, self.encoder.mean)
+
+    def completed(self, X: Matrix) -> Any:
+        """Give all the rows, as `complete` would, for training to read many times."""
+        engine = make_engine(self.model, X.shape[0], self.hardware)
+        return Completed(X, engine, self.model, self.encoder)
+
     def complete(self, block: Matrix, dtype: DTypeLike) -> Matrix:
         """Encode rows with missing cells inferred."""
         v = self.encoder.encode(block, dtype)
@@ -62,11 +77,22 @@ class Inference:
         return v
 
     def transform(self, X: Matrix) -> Array:
-        products, dtype = self._products(X), float_dtype(X)
+        dtype = float_dtype(X)
         out = np.empty((X.shape[0], self.model.hidden.size), dtype)
+        if self.encoder.skips_missing:
+            for rows in cell_blocks(X, *out.shape):
+                out[rows] = self.up_from_cells(self.encoder.read_cells(X, rows, dtype))
+            return out
+        products = self._products(X)
         for rows in block_slices(X.shape[0], self._width):
             self._up(products, self._encode(X, rows, dtype), out[rows])
         return out
+
+    def up_from_cells(self, cells: csr_array) -> Array:
+        hidden, inputs = self.model.hidden, self.observed.hidden_inputs(cells)
+        return (
+            hidden.sample(inputs, self.rng) if self.rng else hidden.activation(inputs)
+        )
 
     def inverse_transform(self, H: Matrix) -> Array:
         products, dtype = self._products(H), float_dtype(H)
@@ -84,6 +110,8 @@ class Inference:
 
     def errors(self, X: Matrix, per_cell: bool, above: Sequence["Inference"]) -> Array:
         """Measure how far rows are from their reconstructions, by way of any above."""
+        if self.encoder.skips_missing and not per_cell:
+            return self._errors_of_cells(X, above)
         products, dtype = self._products(X), float_dtype(X)
 
         def errors(rows: slice) -> Array:
@@ -99,6 +127,17 @@ class Inference:
             return cells.sum(axis=1)
 
         return self._by_blocks(errors, X.shape if per_cell else X.shape[:1])
+
+    def _errors_of_cells(self, X: Matrix, above: Sequence["Inference"]) -> Array:
+        out, down = (
+            np.empty(X.shape[0]),
+            ObservedModel(self.downward, self.encoder.mean),
+        )
+        for rows in cell_blocks(X, len(out), self.model.hidden.size):
+            cells = self.encoder.read_cells(X, rows, np.float64)
+            h = pass_down(above, pass_up(above, self.up_from_cells(cells)))
+            out[rows] = down.errors(cells, down.inputs_at(cells, h))
+        return out
 
     def energies(self, X: Matrix, H: Matrix | None = None) -> Array:
         """Give the energy of each pair of rows, or the free energy without ``H``."""
@@ -123,6 +162,8 @@ class Inference:
         return Untied(load(self.model), load(self.generative))
 
     def _up(self, products: Products, v: Matrix, out: Array | None = None) -> Array:
+        if self.encoder.skips_missing:
+            return self.up_from_cells(observed_cells(v))
         if has_missing(v):
             v = complete(v, products, self.model, self.encoder)
         if self.rng is None:
@@ -142,39 +183,9 @@ class Inference:
         shape: tuple[int, ...],
         dtype: DTypeLike = np.float64,
     ) -> Array:
-        out = np.empty(shape, dtype)
+        out = allocate_output(shape, dtype)
         for rows in block_slices(shape[0], self._width):
             out[rows] = function(rows)
-        return out
-
-
-class Features:
-    """A layer's hidden values, as a matrix that the layer above can train on.
-
-    Rows are worked out as they are read, so the matrix is never whole in memory. They
-    are the hidden means, or with a ``seed`` new samples on every reading.
-    """
-
-    def __init__(self, X: Matrix, layer: Inference, seed: int | None) -> None:
-        self._X, self._layer, self._samples = X, layer, seed is not None
-        self._engine = make_engine(layer.model, X.shape[0], layer.hardware, seed or 0)
-        self.shape = X.shape[0], layer.model.hidden.size
-        self.dtype, self.stored_width = float_dtype(X), stored_width(X)
-
-    def __getitem__(self, rows: slice | Array) -> Array:
-        if isinstance(rows, slice):
-            rows = np.arange(*rows.indices(self.shape[0]))
-        model, encoder, engine = self._layer.model, self._layer.encoder, self._engine
-        out = np.empty((len(rows), self.shape[1]), np.float32)
-        for some in block_slices(len(rows), self._X.shape[1]):
-            v = encoder.encode(read_rows(self._X, rows[some]), np.float32)
-            if has_missing(v):
-                v = complete(v, engine, model, encoder)
-            if not self._samples:
-                engine.hidden_means(v, out[some])
-                continue
-            for few in engine.chain_groups(v.shape[0]):
-                out[some][few] = model.hidden.clip(engine.sample_hidden(v[few]))
         return out
 
 

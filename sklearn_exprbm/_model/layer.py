@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._utils.typing import Array
-from ..units import Categorical, Gaussian, Multinomial, Unit
+from ..units import Categorical, DReLU, Gaussian, Multinomial, Unit
+from ..units._drelu import SHAPE_RANGES
 from ..units._groups import Group
 from ..units._ordinal import FittedOrdinal
 
@@ -91,6 +92,19 @@ class Layer:
         return self.parameters.get("noise_variance", np.ones(self.size))
 
     @property
+    def shapes(self) -> dict[str, Array]:
+        """The parameters of dReLU units, if it has any: learned, or else the first."""
+        if not any(isinstance(unit, DReLU) for unit in self.columns):
+            return {}
+
+        def first(name: str) -> Array:
+            linear = getattr(DReLU(), name)
+            return self.describe(lambda unit: float(getattr(unit, name, linear)))
+
+        own = self.parameters
+        return {k: own[k] if k in own else first(k) for k in SHAPE_RANGES}
+
+    @property
     def size(self) -> int:
         return self.segments[-1].stop
 
@@ -140,14 +154,21 @@ class Layer:
     def apply(self, function: Callable[..., Array], *arrays: Array) -> Array:
         """Call ``function(unit, *arrays)`` on the columns of each kind of unit."""
         if len(self.segments) == 1:
-            return function(self.segments[0].unit, *arrays)
+            return function(self.shaped(self.segments[0].unit, slice(None)), *arrays)
         arrays = tuple(np.broadcast_arrays(*arrays))
         result = np.empty(arrays[0].shape, np.result_type(*arrays))
         parts: list[tuple[Unit, Any]] = [(u, slice(a, b)) for u, a, b in self.groups]
         parts += [(u, c) for u, c in self.columns.items() if not isinstance(u, Group)]
         for unit, columns in parts:
-            result[..., columns] = function(unit, *(a[..., columns] for a in arrays))
+            own = (a[..., columns] for a in arrays)
+            result[..., columns] = function(self.shaped(unit, columns), *own)
         return result
+
+    def shaped(self, unit: Unit, columns: Any) -> Unit:
+        """Give a unit with the shapes that it has learned in some columns, if any."""
+        if not isinstance(unit, DReLU):
+            return unit
+        return unit._with(**{name: x[columns] for name, x in self.shapes.items()})
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:

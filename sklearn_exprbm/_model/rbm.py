@@ -11,6 +11,8 @@ from scipy.sparse import csr_array, issparse
 from .._utils.typing import Array, Matrix
 from .layer import Layer
 
+_ALL = slice(None)
+
 
 class Independent(NamedTuple):
     """The inputs of unconnected units that have the data's means."""
@@ -102,9 +104,9 @@ class Model:
     def visible_inputs(self, h: Array) -> Array:
         return h @ self.weights.T + self.visible.bias
 
-    def clip_inputs(self, inputs: Array) -> Array:
+    def clip_inputs(self, inputs: Array, columns: Array | slice = _ALL) -> Array:
         """Clip visible inputs, so that their means stay from ``low`` to ``high``."""
-        return np.clip(inputs, *self._input_range)
+        return np.clip(inputs, *(edge[columns] for edge in self._input_range))
 
     def free_energy(self, v: Array) -> Array:
         v = self.visible.clip(v)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.typing import Array
-from ..units import Bernoulli, Categorical, Gaussian, Poisson, Tanh
+from ..units import Bernoulli, Categorical, DReLU, Gaussian, Poisson, Tanh
 from ..units._groups import Group
 from ..units._ordinal import FittedOrdinal
 from .layer import Layer
@@ -15,7 +15,7 @@ from .rbm import Model
 
 BINARY = (Bernoulli, Tanh)
 FINITE = (*BINARY, Categorical, FittedOrdinal)
-EXACT = (*FINITE, Gaussian, Poisson)
+EXACT = (*FINITE, Gaussian, Poisson, DReLU)
 """The units whose base measure is known, and that are sampled exactly."""
 
 

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from .._encoding.table import as_dense, block_slices, read_rows
 from .._inference.conditionals import exact_means
+from .._inference.missing import predict
 from .._inference.passes import Inference
 from .._model.rbm import SufficientStatistics
 from .._model.tractable import FINITE
@@ -116,6 +117,8 @@ class Sampler:
         """Give every unit's mean, given the encoded cells that are not NaN."""
         if not len(v):
             return v
+        if self.encoder.skips_missing:
+            return predict(v, self._fitted.observed, self.encoder)
         visible = self._model.visible
         if visible.mask(FittedOrdinal).any() and visible.mask(*FINITE).all():
             self._chains.hardware.require_cpu("Imputation")

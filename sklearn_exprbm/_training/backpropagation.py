@@ -108,6 +108,9 @@ class Labelled(NamedTuple):
     rows: Rows
     targets: Array
 
+    def completed(self, lowest: Inference) -> "Labelled":
+        return self._replace(rows=replace(self.rows, X=lowest.completed(self.rows.X)))
+
 
 class Backpropagation(Training):
     """Fine-tunes a pre-trained stack, with a linear output layer on top, by Adam."""
@@ -124,7 +127,9 @@ class Backpropagation(Training):
         settings: TuningSettings,
         seed: int,
     ) -> None:
-        self._lowest, self._loss, self._validation = stack[0], loss, validation
+        data = data.completed(stack[0])
+        validation = validation and validation.completed(stack[0])
+        self._loss, self._validation = loss, validation
         (self._rows, self._targets), self._settings, self._seed = data, settings, seed
         rows, targets = data.rows, data.targets[data.rows.indices]
         guesses = np.tile(output_bias, (len(rows), 1))
@@ -152,7 +157,7 @@ class Backpropagation(Training):
         blocks = self._batches.blocks(rows, rates, rows.weights.mean())
         with np.errstate(all="ignore"):  # a diverged net gives NaN, which is reported
             for block, batches in blocks:
-                v, targets = self._drop(self._read(block)), self._targets[block.indices]
+                v, targets = self._drop(block.read()), self._targets[block.indices]
                 for some, batch in batches.each():
                     data = (v[some], targets[some], batch.row_weights)
                     options = (self._loss, settings.noise, batch.last_rate)
@@ -167,7 +172,7 @@ class Backpropagation(Training):
             return Evaluation(loss, self._baseline, limit)
         rows, targets = self._validation
         for block in rows.blocks():
-            outputs = feed_forward(self._layers, self._read(block))
+            outputs = feed_forward(self._layers, block.read())
             losses = self._loss(outputs, targets[block.indices])[0]
             total += (losses * block.weights).sum()
         latest = float(total / rows.weights.sum())
@@ -186,7 +191,7 @@ class Backpropagation(Training):
 
     def _make_layers(self, models: Sequence[Model]) -> list[DirectedLayer]:
         rows = self._rows.some(_OFFSET_ROWS, generator(self._seed, Purpose.STATISTICS))
-        v, layers, alpha = self._read(rows), [], self._settings.alpha
+        v, layers, alpha = rows.read(), [], self._settings.alpha
         if alpha == "auto":
             # On many columns pre-training learns much, which a penalty would undo.
             share = min(_FEW_COLUMNS / v.shape[1], 1)
@@ -205,9 +210,6 @@ class Backpropagation(Training):
             layers.append(DirectedLayer(model, state, rule, size, n_threads))
             v = layers[-1].hidden_means(v)
         return layers
-
-    def _read(self, rows: Rows) -> Matrix:
-        return self._lowest.complete(rows.read(), np.float32)
 
     def _drop(self, v: Matrix) -> Matrix:
         """Zero some encoded cells, and scale up the rest to keep their mean."""

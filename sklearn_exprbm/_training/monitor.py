@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from .._encoding.encoder import Encoder
+from .._encoding.incomplete import cell_blocks, select_cells
 from .._encoding.table import BLOCK_CELLS, Rows, as_dense, has_missing
 from .._inference.missing import Products, cell_weights, complete
+from .._model.observed import ObservedModel
 from .._model.rbm import Model
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
@@ -17,6 +20,7 @@ from .settings import Job
 
 MONITORED_ROWS = 256
 _MEAN_FIELD_STEPS = 3  # fewer than a score takes, since this follows every epoch
+_HIDDEN = 0.2
 _INACTIVE = 1e-3  # the most that a dead or saturated unit varies, and its slope
 
 
@@ -28,9 +32,14 @@ class Monitors:
     """
 
     def __init__(
-        self, job: Job, rows: Rows, validation: Rows | None, seed: int
+        self,
+        job: Job,
+        rows: Rows,
+        validation: Rows | None,
+        seed: int,
+        kind: Callable[[Rows, Encoder, Model], "Monitor"],
     ) -> None:
-        self._job, self._validation = job, validation
+        self._job, self._validation, self._kind = job, validation, kind
         if validation is None and (share := job.settings.held_out_share):
             rows, self._validation = hold_out(rows, share, seed)
             self._monitored = self._validation
@@ -41,12 +50,12 @@ class Monitors:
 
     @cached_property
     def monitor(self) -> "Monitor":
-        return Monitor(self._monitored, self._job.encoder, self._job.model)
+        return self._kind(self._monitored, self._job.encoder, self._job.model)
 
     @cached_property
     def _validator(self) -> "Monitor":
         assert self._validation is not None
-        return Monitor(self._validation, self._job.encoder, self._job.model)
+        return self._kind(self._validation, self._job.encoder, self._job.model)
 
     def evaluate(self, engine: Products) -> Evaluation:
         evaluation = held_out = self.monitor.evaluate(engine)
@@ -66,33 +75,42 @@ class _Block(NamedTuple):
 
 
 class Monitor:
-    """Scores a fixed set of rows."""
+    """Scores a fixed set of rows: if it ``hides`` cells, on those cells alone."""
 
-    def __init__(self, rows: Rows, encoder: Encoder, model: Model) -> None:
+    def __init__(
+        self, rows: Rows, encoder: Encoder, model: Model, hides: bool = False
+    ) -> None:
         self._rows, self._encoder, self._model = rows, encoder, model
-        self._total_weight = rows.weights.sum()
+        self._total_weight, self._hides = rows.weights.sum(), hides
+        # These rows may lack the outliers that set a Gaussian column's scale.
+        usual = encoder.variance[encoder.is_gaussian].sum() / 2
+        self._baseline = max(self._start(encoder.independent_inputs()), float(usual))
+
+    def _start(self, independent: Array) -> float:
+        """Prepare the rows, and give the error of independent columns."""
+        rows, layer = self._rows, self._model.visible
         self._kept: list[_Block] = []
         if len(rows) * rows.X.shape[1] <= BLOCK_CELLS:
             self._kept = list(self._blocks())
         # The divergence is its input terms plus F*(v), and F*(v) never changes.
-        layer, independent = model.visible, encoder.independent_inputs()
         self._constant = sum(
             np.einsum("ij,ij->", weights, layer.conjugate(known.astype(np.float64)))
             for _, known, weights in self._blocks()
         )
-        # These rows may lack the outliers that set a Gaussian column's scale.
-        usual = encoder.variance[encoder.is_gaussian].sum() / 2
-        self._baseline = max(self._error(lambda v: independent[None]), float(usual))
+        return self._error(lambda v: independent[None])
 
-    def evaluate(self, engine: Products) -> Evaluation:
+    def evaluate(self, engine: Any) -> Evaluation:
+        # A few rows can lie very near the means by chance.
+        slack = self._model.visible.size * max(1 / len(self._rows), 1e-3)
+        limit = DIVERGED * self._baseline + slack
+        return Evaluation(self._loss(engine), self._baseline, limit)
+
+    def _loss(self, engine: Any) -> float:
         def inputs(v: Matrix) -> Array:
             h = engine.hidden_means(self._complete(v, engine))
             return self._model.clip_inputs(engine.visible_inputs(h))
 
-        # A few rows can lie very near the means by chance.
-        slack = self._model.visible.size * max(1 / len(self._rows), 1e-3)
-        limit = DIVERGED * self._baseline + slack
-        return Evaluation(self._error(inputs), self._baseline, limit)
+        return self._error(inputs)
 
     def _error(self, inputs: Callable[[Matrix], Array]) -> float:
         total = self._constant
@@ -106,8 +124,14 @@ class Monitor:
         return self._kept or map(self._prepare, self._rows.blocks())
 
     def _prepare(self, rows: Rows) -> _Block:
-        v = self._encoder.read(rows)
+        v = self._encoder.encode(rows.read(), np.float32)
         known, weights = as_dense(v), rows.weights[:, None] / self._total_weight
+        if self._hides:
+            is_hidden = _choose_hidden(rows, known.shape)
+            v, known = (
+                np.where(is_hidden, np.nan, known),
+                np.where(is_hidden, known, np.nan),
+            )
         if has_missing(v):
             weights = weights * cell_weights(known, self._encoder)
             known = np.nan_to_num(known)
@@ -119,14 +143,64 @@ class Monitor:
             return v
         return complete(v, engine, self._model, self._encoder, _MEAN_FIELD_STEPS)
 
-    def inactive_share(self, engine: Products) -> float:
+    def inactive_share(self, engine: Any) -> float:
         """Give the share of hidden units that sit where their activation is flat."""
-        v = as_dense(self._complete(next(iter(self._blocks())).v, engine))
-        if (v == v[0]).all():
+        means = self._hidden_means(engine).astype(np.float64)
+        if not len(means):
             return 0.0
-        means = engine.hidden_means(v).astype(np.float64)
         edges = np.stack([means.min(axis=0), means.max(axis=0)])
         hidden = self._model.hidden
         slopes = hidden.variance(hidden.inverse(hidden.clip(edges)))
         is_flat = slopes.max(axis=0) < _INACTIVE
         return float(np.mean(is_flat & (edges[1] - edges[0] < _INACTIVE)))
+
+    def _hidden_means(self, engine: Any) -> Array:
+        """Give those of some rows, or of none if the rows are all the same."""
+        v = as_dense(self._complete(next(iter(self._blocks())).v, engine))
+        return np.empty(0) if (v == v[0]).all() else engine.hidden_means(v)
+
+
+class CellMonitor(Monitor):
+    """The same for an `ObservedModel`, at the cost of the observed cells."""
+
+    def _start(self, independent: Array) -> float:
+        model = ObservedModel(self._model, self._encoder.mean)
+        return self._average(
+            lambda _, cells: model.errors(cells, independent[cells.indices])
+        )
+
+    def _loss(self, engine: ObservedModel) -> float:
+        def errors(shown: csr_array, scored: csr_array) -> Array:
+            h = engine.hidden_means(shown)
+            return engine.errors(scored, engine.inputs_at(scored, h))
+
+        with np.errstate(all="ignore"):  # a diverged model gives NaN, which is reported
+            return self._average(errors)
+
+    def _average(self, errors: Callable[[csr_array, csr_array], Array]) -> float:
+        total, every = 0.0, self._rows
+        for some in cell_blocks(every.X, len(every), self._model.hidden.size):
+            rows = every[some]
+            shown = scored = self._encoder.read_cells(rows.X, rows.indices, np.float32)
+            if self._hides:
+                is_hidden = _choose_hidden(rows, (shown.nnz,))
+                shown, scored = (
+                    select_cells(shown, x) for x in (~is_hidden, is_hidden)
+                )
+            total += (errors(shown, scored) * rows.weights).sum()
+        return float(total / self._total_weight)
+
+    def _hidden_means(self, engine: ObservedModel) -> Array:
+        X, rows = self._rows.X, self._rows.indices[:MONITORED_ROWS]
+        cells = self._encoder.read_cells(X, rows, np.float32)
+        is_even = len(np.unique(cells.data)) < 2
+        return np.empty(0) if is_even else engine.hidden_means(cells)
+
+
+def monitor_for(encoder: Encoder) -> type[Monitor]:
+    return CellMonitor if encoder.skips_missing else Monitor
+
+
+def _choose_hidden(rows: Rows, shape: tuple[int, ...]) -> Array:
+    """Choose the same cells of a block whenever it is read."""
+    return generator(int(rows.indices[0])).random(shape) < _HIDDEN

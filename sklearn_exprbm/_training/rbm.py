@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
 from ..units._ordinal import FittedOrdinal
 from .loop import Batches, Evaluation, Training
-from .monitor import MONITORED_ROWS, Monitors
+from .monitor import MONITORED_ROWS, Monitors, monitor_for
 from .settings import Job
 
 _MIN_STATISTICS_ROWS = 1000
@@ -25,6 +26,8 @@ _STATISTICS_COST = 15  # they take one row for every so many that were trained o
 # With fewer rows than so many for each column, a trial run chooses the epochs.
 _MIN_ROWS, _ROWS_PER_COLUMN = 50, 4
 _HELD_OUT, _PATIENCE = 0.2, 30
+# One also does if under this share of the cells is known. It is judged on its fills.
+_MANY_MISSING, _ROWS_WITH_HIDDEN_CELLS, _PATIENT_UPDATES = 0.8, 1000, 200
 _LEARNED = 0.8  # of a constant guess's loss. To go back above that guess is unstable.
 _STRETCH = 1.4  # the real run needs more epochs than the trial, since its rate decays
 
@@ -35,6 +38,14 @@ class Trained(NamedTuple):
     model: Model
     state: OptimizerState
     statistics: SufficientStatistics  # of the data under the model
+
+
+class _Trial(NamedTuple):
+    """A run that finds how many epochs the rows can take."""
+
+    n_rows: int  # the most to hold out
+    patience: int
+    hides: bool  # it is judged on filling cells, and not on reconstructing them
 
 
 class RBMTraining(Training):
@@ -99,37 +110,46 @@ class RBMTraining(Training):
 class LocalTraining(RBMTraining):
     """Training by one learner, in this process."""
 
-    def __init__(self, job: Job, rows: Rows, validation: Rows | None) -> None:
-        self._monitors = Monitors(job, rows, validation, job.state.seed)
+    def __init__(
+        self, job: Job, rows: Rows, validation: Rows | None, hides: bool = False
+    ) -> None:
+        kind = partial(monitor_for(job.encoder), hides=hides)
+        self._monitors = Monitors(job, rows, validation, job.state.seed, kind)
         super().__init__(job, len(self._monitors.training_rows))
         self._trainer = self._start(job)
 
     def run(self, task: Task) -> None:
-        if self._may_overfit():
-            self.schedule = self.schedule._replace(n_epochs=self._validate_epochs())
+        if plan := self._plan_trial():
+            self.schedule = self.schedule._replace(n_epochs=self._run_trial(plan))
         super().run(task)
 
-    def _may_overfit(self) -> bool:
-        """Tell whether automatic epochs are about to run long on a few wide rows."""
+    def _plan_trial(self) -> _Trial | None:
+        """Tell how to try out automatic epochs, if they are likely to overfit."""
         job, layer = self._job, self._job.encoder.layer
         is_free = job.settings.n_iter == "auto" and not job.settings.n_iter_no_change
-        is_wide = _MIN_ROWS <= self._n_rows < _ROWS_PER_COLUMN * layer.size
-        is_long = self.schedule.n_epochs > _PATIENCE
         # Held-out rows cannot judge a model that has seen them, or ordinal units.
         is_fair = not (job.n_earlier_epochs or layer.mask(FittedOrdinal).any())
-        return is_free and is_wide and is_long and is_fair
+        if not (is_free and is_fair and self._n_rows >= _MIN_ROWS):
+            return None
+        if job.encoder.seen.known_share < _MANY_MISSING and not layer.groups:
+            patience = math.ceil(_PATIENT_UPDATES / self._batches.count)
+            return _Trial(_ROWS_WITH_HIDDEN_CELLS, max(patience, 2), hides=True)
+        is_wide = self._n_rows < _ROWS_PER_COLUMN * layer.size
+        is_long = self.schedule.n_epochs > _PATIENCE
+        return _Trial(MONITORED_ROWS, _PATIENCE, False) if is_wide and is_long else None
 
-    def _validate_epochs(self) -> int:
+    def _run_trial(self, plan: _Trial) -> int:
         """Train a copy on most of the rows, to see when it starts to fail the rest."""
         n_epochs, rows = self.schedule.n_epochs, self._monitors.training_rows
         settings = replace(
             self._job.settings,
             n_iter=math.ceil(n_epochs / _STRETCH),
             learning_rate_schedule="constant",
-            n_iter_no_change=_PATIENCE,
-            validation_fraction=min(_HELD_OUT, MONITORED_ROWS / len(rows)),
+            n_iter_no_change=plan.patience,
+            validation_fraction=min(_HELD_OUT, plan.n_rows / len(rows)),
         )
-        trial = LocalTraining(replace(self._job, settings=settings), rows, None)
+        job = replace(self._job, settings=settings)
+        trial = LocalTraining(job, rows, None, plan.hides)
         with suppress(ValueError):  # if training diverges, the real run will say so
             Training.run(trial, Task())
         if not trial.schedule.has_stalled(trial.losses):
@@ -142,7 +162,7 @@ class LocalTraining(RBMTraining):
         count = self._batches.count
         learning_rates = self.schedule.learning_rates(self.learning_rate, epoch, count)
         self._trainer.run(learning_rates, self._shuffler(epoch), progress)
-        evaluation = self._monitors.evaluate(self._trainer.learner)
+        evaluation = self._monitors.evaluate(self._trainer.learner.products())
         fallback = self._job.settings.negative_phase.fallback
         has_learned = (
             min(self.losses, default=math.inf) < _LEARNED * evaluation.baseline
@@ -165,14 +185,10 @@ class LocalTraining(RBMTraining):
         return self._trainer.learner.results()
 
     def _gather(self, n_rows: int, is_done: bool) -> SufficientStatistics:
-        trainer, rng = (
-            self._trainer,
-            generator(self._job.state.seed, Purpose.STATISTICS),
-        )
+        trainer, monitor = self._trainer, self._monitors.monitor
+        rng = generator(self._job.state.seed, Purpose.STATISTICS)
         if is_done:
-            self._inactive_share = self._monitors.monitor.inactive_share(
-                trainer.learner
-            )
+            self._inactive_share = monitor.inactive_share(trainer.learner.products())
             trainer.learner.retire()
         else:
             model, state = self._checkpoint()

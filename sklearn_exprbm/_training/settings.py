@@ -19,10 +19,13 @@ from .._engine.interface import (
     OptimizerState,
     UpdateRule,
 )
+from .._model import observed
 from .._model.layer import Layer
 from .._model.rbm import Model
 from .._model.tractable import BINARY
 from .._utils.typing import Array
+from ..units import DReLU
+from ..units._drelu import SHAPE_RANGES
 from ..units._ordinal import FittedOrdinal
 from .algorithms import ALGORITHMS
 from .algorithms.cd import ContrastiveDivergence
@@ -35,6 +38,8 @@ _ADAM_RATE, _SGD_RATE = 0.045, 1.5
 _USUAL_BATCH, _USUAL_HIDDEN = 100, 256
 _MIN_NOISE_VARIANCE = 0.02  # as a share of the column's squared scale
 _IMPUTATION_STEPS = 3  # more cost time, and impute no better
+_RARE_COLUMN_SCALE = 0.3  # a column with few cells keeps much of its first weights
+_VARIANCE_RATE = 2.0
 _MIN_VARIANCE_KEPT = 2 / 3
 RARE_FIRING, _COMMON_FIRING, _FEW_COLUMNS_FIRING = 0.03, 0.25, 0.35  # shares of rows
 _FIRING_ROWS, _UNITS_PER_FEW_COLUMNS = 1000, 10
@@ -60,6 +65,7 @@ class Settings:
     tol: float
     center: bool
     alpha: float
+    l1_ratio: float
     gradient_clip: float | None
     sparsity_target: float | None
     sparsity_cost: float
@@ -106,7 +112,9 @@ class Settings:
             return self.init_scale
         power = self.column_power(encoder)
         # A round trip through linear units then keeps at most a third of a row.
-        scale = 1 / (1 + math.sqrt(power.sum()) + math.sqrt(hidden.size * power.max()))
+        share, gain = _usual_row(encoder)
+        spread = math.sqrt(share * power.sum()) + math.sqrt(hidden.size * power.max())
+        scale = (_RARE_COLUMN_SCALE if gain > 1 else 1) / (1 + spread) / math.sqrt(gain)
         scale /= math.sqrt(max(hidden.steepest(reach=0.25) / 1.5, 1))
         if self.init == "sparse":  # give the inputs the same variance
             scale *= math.sqrt(len(power) / min(SPARSE_FAN_IN, len(power)) / 3)
@@ -148,24 +156,28 @@ class Job:
 
     def learner(self, learning_rate: float, size: BatchSize) -> Learner:
         settings, encoder = self.settings, self.encoder
-        has_target = settings.sparsity_target is not None
+        has_target, gain = settings.sparsity_target is not None, _usual_row(encoder)[1]
+        draws = encoder.statistics.has_missing and not encoder.skips_missing
         rule = UpdateRule(
             visible_offset=encoder.mean,
-            bounds={"visible_noise_variance": settings.variance_range(encoder)},
+            bounds=self._bounds(),
             # Adam's steps are of one size, and a log variance has further to go.
-            unit_rate_factor=4.0 if settings.solver == "adam" else 1.0,
+            unit_rate_factor=4 * math.sqrt(gain) if settings.solver == "adam" else gain,
+            variance_rate=_VARIANCE_RATE,
             n_gibbs_steps=settings.n_gibbs_steps,
             samples_data=self._samples_data(),
             adam=settings.solver == "adam",
             momentum=settings.momentum,
             center=bool(settings.center),
             alpha=settings.alpha,
+            l1_ratio=settings.l1_ratio,
             gradient_clip=settings.gradient_clip or 0.0,
             sparsity_target=settings.sparsity_target or 0.0,
             sparsity_cost=settings.sparsity_cost if has_target else 0.0,
             least_firing_rates=None if has_target else self._least_firing_rates(),
             firing_cost=settings.sparsity_cost,
-            n_imputation_steps=_IMPUTATION_STEPS * encoder.statistics.has_missing,
+            skips_missing=encoder.skips_missing,
+            n_imputation_steps=_IMPUTATION_STEPS * draws,
             imputation_range=encoder.data_range,
         )
         algorithm = settings.negative_phase
@@ -181,18 +193,30 @@ class Job:
         factor *= math.sqrt(min(batch_rows / _USUAL_BATCH, 1))
         factor *= math.sqrt(min(_USUAL_HIDDEN / hidden.size, 1))
         n_hidden = min(hidden.size, _USUAL_HIDDEN)
-        power = settings.column_power(self.encoder)
+        power, (share, gain) = (
+            settings.column_power(self.encoder),
+            _usual_row(self.encoder),
+        )
         # A Gaussian column weighs more on the hidden units as its noise shrinks.
         shrinks = self.encoder.is_gaussian & (settings.visible_noise == "auto")
         if settings.solver == "sgd":
             power = power * np.where(shrinks, 5, 1)
-            spread = 16 + power.sum() + n_hidden * power.max() / 16
-            return _SGD_RATE * factor * (1 - settings.momentum) / spread
+            spread = 16 + share * power.sum() + n_hidden * power.max() / 16
+            return _SGD_RATE * factor * (1 - settings.momentum) / (gain * spread)
         # Many unbounded hidden units on a few such columns overshoot the reconstruction
         # together, and large steps then switch them off for good. So they count more.
         weights = np.where(shrinks & np.isinf(hidden.bounds).any(), 4, 1 / 16)
-        spread = 16 + power.sum() + n_hidden * (weights * power).max()
-        return _ADAM_RATE * factor / math.sqrt(spread)
+        spread = 16 + share * power.sum() + n_hidden * (weights * power).max()
+        return _ADAM_RATE * factor / math.sqrt(gain * spread)
+
+    def _bounds(self) -> dict[str, tuple[Array, Array]]:
+        """Give the range of each of the units' own parameters."""
+        bounds = {"visible_noise_variance": self.settings.variance_range(self.encoder)}
+        is_learned = self.model.hidden.mask(DReLU)
+        for name, fixed in self.model.hidden.shapes.items():
+            low, high = (np.where(is_learned, x, fixed) for x in SHAPE_RANGES[name])
+            bounds[f"hidden_{name}"] = low, high
+        return bounds
 
     def _least_firing_rates(self) -> Array | None:
         """Keep rectified units alive. One that no row turns on gets no gradient.
@@ -232,3 +256,9 @@ class Job:
         chances = (encoder.mean - layer.bounds[0])[is_binary]
         if_sampled = (chances * (1 - chances)).sum()
         return bool(encoder.variance[is_binary].sum() < _MIN_VARIANCE_KEPT * if_sampled)
+
+
+def _usual_row(encoder: Encoder) -> tuple[float, float]:
+    """Give the share of the columns that training reads in a row, and their gain."""
+    share = encoder.seen.known_share if encoder.skips_missing else 1.0
+    return share, observed.gain(share * encoder.layer.size, encoder.layer.size)

@@ -8,10 +8,11 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from .._encoding.encoder import ColumnStatistics
 from .._encoding.schema import Schema
+from .._encoding.statistics import ColumnStatistics
 from .._encoding.table import Rows, Table, float_dtype
-from .._inference.passes import Features, Inference
+from .._inference.features import Features
+from .._inference.passes import Inference
 from .._utils.randomness import generator
 from .._utils.typing import Array, Matrix
 from .rbm import LocalTraining, RBMTraining
@@ -71,9 +72,7 @@ class LocalSource(Source):
     table: Table
     weights: Array
     validation: "LocalSource | None" = None
-    is_blank: Array | bool = (
-        False  # rows without a cell, from which an RBM learns nothing
-    )
+    is_blank: Array | bool = False  # rows without a cell, which teach an RBM nothing
 
     @cached_property
     def rows(self) -> Rows:

@@ -17,7 +17,7 @@ from .._utils.randomness import Purpose, derive_seed, generator
 from .._utils.typing import Array, Matrix
 from .initialization import detach_constant_columns
 from .loop import Evaluation, Training
-from .monitor import Monitors
+from .monitor import Monitor, Monitors
 from .rbm import Trained
 from .settings import Job, Settings
 
@@ -55,8 +55,9 @@ class UpDown(Training):
         self._seed = derive_seed(state.seed, Purpose.LAYERS, state.n_draws)
         job = Job(top.fitted.model, state, top.fitted.encoder, top.settings)
         lowest = replace(job, model=self._lowest.model, encoder=self._lowest.encoder)
-        self._monitors = Monitors(lowest, rows, validation, self._seed)
-        self._rows = self._monitors.training_rows
+        self._monitors = Monitors(lowest, rows, validation, self._seed, Monitor)
+        rows = self._monitors.training_rows
+        self._rows = replace(rows, X=self._lowest.completed(rows.X))
         self._batches = top.settings.batches(len(self._rows))
         schedule = top.settings.schedule(self._batches.count)
         super().__init__(schedule, len(self._rows), top.settings.verbose)
@@ -161,7 +162,7 @@ class UpDown(Training):
         return self._rows.some(n_rows, generator(self._seed, Purpose.STATISTICS))
 
     def _read(self, rows: Rows) -> Array:
-        return as_dense(self._lowest.complete(rows.read(), np.float32))
+        return as_dense(rows.read())
 
     def _directed(
         self, stage: Stage, model: Model, key: tuple[int, int], hidden_offset: Array
@@ -174,6 +175,7 @@ class UpDown(Training):
             center=bool(settings.center),
             offset_rate=0,
             alpha=settings.alpha,
+            l1_ratio=settings.l1_ratio,
         )
         seed = derive_seed(self._seed, Purpose.LAYERS, *key)
         state = OptimizerState(seed, hidden_offset)

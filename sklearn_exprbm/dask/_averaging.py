@@ -15,7 +15,7 @@ from distributed import Future
 from .._engine.interface import OptimizerState
 from .._model.rbm import Model, SufficientStatistics
 from .._training.loop import Evaluation
-from .._training.monitor import MONITORED_ROWS, Monitor
+from .._training.monitor import MONITORED_ROWS
 from .._training.rbm import RBMTraining
 from .._training.settings import Job
 from .._utils.progress import Progress, Task
@@ -97,7 +97,7 @@ class AveragedTraining(RBMTraining):
         return self._average.precision
 
     def inactive_share(self) -> float:
-        share = self._monitor(Monitor.inactive_share, self._share_checkpoint())
+        share = self._monitor("inactive_share", self._share_checkpoint())
         return self._cluster.fetch(share)
 
     def _run_epoch(self, epoch: int, progress: Progress) -> Evaluation:
@@ -187,7 +187,7 @@ class AveragedTraining(RBMTraining):
                 cluster.run(Checkpoint.chains, own, worker=i)
                 for i, own in enumerate(latest)
             ],
-            self._monitor(Monitor.evaluate, average) if ends_epoch else None,
+            self._monitor("evaluate", average) if ends_epoch else None,
         )
 
     def _train(self, piece: Piece, rates: Array, *latest: Future) -> Future:
@@ -212,7 +212,7 @@ class AveragedTraining(RBMTraining):
         inputs = (self._shared_job, self._reader, self._shards.futures[shard], *latest)
         return self._cluster.run(task, *inputs, worker=self._shards.worker_of(shard))
 
-    def _monitor(self, question: Callable[..., Any], state: Future) -> Future:
+    def _monitor(self, question: str, state: Future) -> Future:
         inputs = (self._shared_job, self._reader, self._monitored, state)
         return self._cluster.run(partial(_tasks.monitor, question), *inputs)
 

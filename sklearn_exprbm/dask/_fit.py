@@ -87,7 +87,8 @@ def fit(
         shards = Shards(Cluster(connected), X, *layout, sample_weight)
         try:
             rounds = valid.plain(batches_per_round)
-            return estimator.fit(ShardedSource(stand_in(X), shards, Reader(), rounds))
+            reader = Reader(lowest.missing_values)
+            return estimator.fit(ShardedSource(stand_in(X), shards, reader, rounds))
         finally:
             shards.release()  # a traceback that is kept would keep them
 

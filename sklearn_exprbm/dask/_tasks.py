@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.validation import check_table, check_weights
+from .._encoding.incomplete import Marker
 from .._engine.devices import make_engine
 from .._engine.interface import OptimizerState
+from .._model.observed import ObservedModel
 from .._model.rbm import Model, SufficientStatistics
 from .._rbm import ExpRBM
-from .._training.monitor import Monitor
+from .._training.monitor import monitor_for
 from .._training.rbm import Trainer
 from .._training.settings import Job
 from .._training.sources import LocalSource
@@ -27,16 +29,17 @@ Step = Callable[[LocalSource, int], LocalSource]
 class Reader(NamedTuple):
     """Validates a block, and takes it through the schemas and layers below."""
 
+    missing_values: Marker
     steps: tuple[Step, ...] = ()
 
     def then(self, step: Step) -> "Reader":
-        return Reader((*self.steps, step))
+        return self._replace(steps=(*self.steps, step))
 
     def open(self, block: Any, key: int = 0) -> LocalSource:
         """Read it. Layers that are sampled draw other numbers for each ``key``."""
         is_weighted = isinstance(block, Weighted)
         X, weights = (block.rows, block.weights) if is_weighted else (block, None)
-        table = check_table(ExpRBM(), X, reset=True)
+        table = check_table(ExpRBM(), X, reset=True, missing_values=self.missing_values)
         source = LocalSource(X, table, check_weights(weights, table.shape[0]))
         for step in self.steps:
             source = step(source, key)
@@ -130,13 +133,13 @@ def average_checkpoints(ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:
     return Checkpoint(weight, model, state, ours.precision)
 
 
-def monitor(
-    question: Callable[..., Any], job: Job, reader: Reader, block: Any, at: Checkpoint
-) -> Any:
-    """Put a question, one of `Monitor`'s methods, about some rows."""
-    rows = reader.open(block).rows
-    engine = make_engine(at.model, len(rows), job.settings.hardware)
-    return question(Monitor(rows, job.encoder, at.model), engine)
+def monitor(question: str, job: Job, reader: Reader, block: Any, at: Checkpoint) -> Any:
+    """Put a question, the name of a method of `Monitor`, about some rows."""
+    rows, encoder = reader.open(block).rows, job.encoder
+    products: Any = ObservedModel(at.model, encoder.mean)
+    if not encoder.skips_missing:
+        products = make_engine(at.model, len(rows), job.settings.hardware)
+    return getattr(monitor_for(encoder)(rows, encoder, at.model), question)(products)
 
 
 def gather_statistics(

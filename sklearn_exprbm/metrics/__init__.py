@@ -3,6 +3,7 @@
 from ._errors import imputation_error, reconstruction_error
 from ._likelihood import (
     log_likelihood,
+    log_likelihood_bounds,
     log_partition,
     pseudo_log_likelihood,
     variational_bound,
@@ -17,6 +18,7 @@ __all__ = [
     "imputation_error",
     "indirect_sampling_likelihood",
     "log_likelihood",
+    "log_likelihood_bounds",
     "log_partition",
     "pseudo_log_likelihood",
     "reconstruction_error",

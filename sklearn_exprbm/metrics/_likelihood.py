@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from .._base import validation as valid
 from .._base.stack import Stack
@@ -14,7 +15,9 @@ from .._likelihood.likelihood import Likelihood
 from .._rbm import ExpRBM
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix, MatrixLike, RandomState
+from .._utils.warnings import warn
 
+_AGREEMENT = 0.1  # nats
 _RBM = valid.Rule("an ExpRBM", lambda model: isinstance(model, ExpRBM))
 _METHOD = valid.one_of("auto", "exact", "ais", "reverse_ais")
 _DBN = valid.Rule("a DBN", lambda model: isinstance(model, DBN))
@@ -140,6 +143,81 @@ def log_likelihood(
     seed = stack.seed_for_measure(random_state)
     log_z = _estimate(likelihood, rows, method, n_chains, n_steps, seed)
     return -stack.lowest.inference.energies(rows) - log_z.value
+
+
+class LikelihoodBounds(NamedTuple):
+    """The result of :func:`log_likelihood_bounds`."""
+
+    lower: float
+    upper: float
+
+
+def log_likelihood_bounds(
+    model: ExpRBM,
+    X: MatrixLike,
+    *,
+    n_chains: int = 128,
+    n_steps: Literal["auto"] | int = "auto",
+    random_state: RandomState = None,
+) -> LikelihoodBounds:
+    """Bracket the mean log-likelihood of rows, by both directions of AIS.
+
+    Chains that lag make AIS too hopeful, and reverse AIS too gloomy. So the two can be
+    trusted when they meet. Each has its own sampling error, and is no strict bound.
+
+    Parameters
+    ----------
+    model : ExpRBM
+        A fitted model that has a likelihood: see :func:`log_partition`.
+    X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+        Held-out rows, as for :func:`log_likelihood`.
+    n_chains, n_steps, random_state
+        As in :func:`log_partition`, for each direction.
+
+    Returns
+    -------
+    result : named tuple
+        ``upper``, by AIS, and ``lower``, by reverse AIS but never above ``upper``. Both
+        are in nats for each row.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If the directions differ by more than 0.1 nats and three standard errors.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sklearn_exprbm import ExpRBM, metrics
+    >>> X = load_digits().data > 7
+    >>> rbm = ExpRBM(8, hidden_units="drelu", algorithm="pcd", random_state=0)
+    >>> bounds = metrics.log_likelihood_bounds(rbm.fit(X[::2]), X[1::2], n_steps=1000)
+    >>> bounds.upper - 0.3 < bounds.lower <= bounds.upper < -18
+    True
+    """
+    stack, likelihood = _open(model)
+    rows = likelihood.check_rows(stack.read(X))
+    options = (n_chains, n_steps, stack.seed_for_measure(random_state))
+    forward, reverse = (
+        _estimate(likelihood, rows, way, *options) for way in ("ais", "reverse_ais")
+    )
+    mass = -float(stack.lowest.inference.energies(rows).mean())
+    upper, lower = mass - forward.value, mass - reverse.value
+    if abs(upper - lower) > max(
+        _AGREEMENT, 3 * np.hypot(forward.stderr, reverse.stderr)
+    ):
+        advice = (
+            "The truth may lie anywhere between. Raise n_steps until they meet."
+            if lower < upper
+            else "The model's mass lies away from these rows, so only the first holds, "
+            "and the truth may be lower still. Train with algorithm='pcd'."
+        )
+        warn(
+            f"The two directions disagree: AIS gives a log-likelihood of {upper:.2f}, "
+            f"and reverse AIS {lower:.2f}. {advice}",
+            ConvergenceWarning,
+        )
+    return LikelihoodBounds(min(lower, upper), upper)
 
 
 def pseudo_log_likelihood(model: ExpRBM, X: MatrixLike) -> Array:

@@ -2,6 +2,7 @@
 
 from ._activations import ActivationDisplay
 from ._conditional import ConditionalDisplay
+from ._couplings import CouplingDisplay
 from ._filters import FilterDisplay
 from ._importances import ImportanceDisplay
 from ._loss_curve import LossCurveDisplay
@@ -13,6 +14,7 @@ from ._tables import TableDisplay
 __all__ = [
     "ActivationDisplay",
     "ConditionalDisplay",
+    "CouplingDisplay",
     "FeatureMapDisplay",
     "FilterDisplay",
     "ImportanceDisplay",

@@ -5,14 +5,20 @@ from typing import Any, Self
 import numpy as np
 
 from .._base import validation as valid
+from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
 from .._rbm import ExpRBM
 from .._utils.typing import Array, MatrixLike
-from ._canvas import given_or_new
+from ..units import DReLU
+from ._canvas import given_or_new, pyplot
+
+_N_POINTS = 100
 
 
 class ActivationDisplay:
     """A histogram of the hidden means, over all rows and units.
+
+    Beside it go the activations of any ``"drelu"`` units, as each has learned its own.
 
     Parameters
     ----------
@@ -22,9 +28,13 @@ class ActivationDisplay:
         The edges of the bins.
     name : str or None, default=None
         The label in the legend.
+    curves : ndarray of shape (2, n_points, n_units) or None, default=None
+        The inputs and the means along each learned activation.
 
     Attributes
     ----------
+    lines_ : list of matplotlib.lines.Line2D
+        The learned activations, if any. They are in an inset if ``ax`` is given.
     stairs_ : matplotlib.patches.StepPatch
         The histogram.
     ax_ : matplotlib.axes.Axes
@@ -43,10 +53,18 @@ class ActivationDisplay:
     'log'
     """
 
-    def __init__(self, shares: Array, edges: Array, *, name: str | None = None) -> None:
+    def __init__(
+        self,
+        shares: Array,
+        edges: Array,
+        *,
+        name: str | None = None,
+        curves: Array | None = None,
+    ) -> None:
         self.shares = shares
         self.edges = edges
         self.name = name
+        self.curves = curves
 
     @classmethod
     def from_estimator(
@@ -84,7 +102,8 @@ class ActivationDisplay:
         valid.check("estimator", estimator, FITTED_MODEL)
         H = np.asarray(estimator.transform(X))
         counts, edges = np.histogram(H, bins)
-        return cls(counts / H.size, edges, name=name).plot(ax, **kwargs)
+        curves = _learned_curves(Stack(estimator), H)
+        return cls(counts / H.size, edges, name=name, curves=curves).plot(ax, **kwargs)
 
     def plot(
         self,
@@ -112,6 +131,15 @@ class ActivationDisplay:
         display : ActivationDisplay
             The display, with its artists as attributes.
         """
+        self.lines_ = []
+        if self.curves is not None:
+            if ax is None:
+                figure = pyplot().figure(figsize=(9, 4), layout="constrained")
+                ax, beside = figure.subplots(1, 2)
+            else:
+                beside = ax.inset_axes([0.68, 0.64, 0.3, 0.33])
+            self.lines_ = beside.plot(*self.curves, linewidth=1)
+            beside.set(xlabel="Input", ylabel="Hidden mean")
         self.ax_ = given_or_new(ax)
         self.figure_ = self.ax_.figure
         options = {"label": name or self.name} | kwargs
@@ -124,3 +152,16 @@ class ActivationDisplay:
         if options["label"]:
             self.ax_.legend()
         return self
+
+
+def _learned_curves(stack: Stack, H: Array) -> Array | None:
+    """Trace each dReLU unit over the range of its means, in the columns of ``H``."""
+    curves, means = (
+        [],
+        np.linspace(H.min(axis=0), H.max(axis=0), _N_POINTS, dtype=float),
+    )
+    for hidden in (stack.layers[i].model.hidden for i in stack.outputs):
+        own, means = np.hsplit(means, [hidden.size])
+        if (is_learned := hidden.mask(DReLU)).any():
+            curves.append(np.stack([hidden.finite_inverse(own), own])[..., is_learned])
+    return np.dstack(curves) if curves else None

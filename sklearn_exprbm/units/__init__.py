@@ -18,6 +18,7 @@ from ._builtin import (
     Tanh,
 )
 from ._custom import from_function
+from ._drelu import DReLU
 from ._groups import Categorical, Multinomial
 from ._ordinal import Ordinal
 
@@ -25,6 +26,7 @@ __all__ = [
     "ArcSinh",
     "Bernoulli",
     "Categorical",
+    "DReLU",
     "Exp",
     "Gaussian",
     "Multinomial",

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array, issparse
 
 from sklearn_exprbm import ExpRBM
-from sklearn_exprbm._encoding.encoder import ColumnStatistics, Encoder
+from sklearn_exprbm._encoding.encoder import Encoder
+from sklearn_exprbm._encoding.statistics import ColumnStatistics
 from sklearn_exprbm._encoding.table import Rows
 from sklearn_exprbm._engine.cpu.doubles import SparseDoubles, compress_if_sparse
 from sklearn_exprbm._model.layer import Layer

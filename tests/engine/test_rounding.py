@@ -223,6 +223,17 @@ def test_auto_keeps_float32_where_rounding_is_slower_or_too_coarse(precision):
     assert chosen(X > 3, algorithm="pt", hidden_units="bernoulli") == "float32"
 
 
+def test_large_states_and_weights_do_not_round_small_ones_away(precision):
+    X = np.random.default_rng(0).integers(0, 2, (20, 256))
+    rbm = ExpRBM(256, n_iter=1, warm_start=True).fit(X)
+    assert rbm.precision_ == precision
+    rbm.components_[0, 0] = -1e4
+    assert rbm.fit(X).precision_ == "float32"
+    X[:, :128] += 300  # no count is large, but their sum is
+    counts = ExpRBM(256, visible_units=[("poisson", slice(128))], n_iter=1)
+    assert counts.fit(X).precision_ == "float32"
+
+
 def test_a_wrong_precision_is_named(iris):
     with pytest.raises(ValueError, match="precision must be 'auto' or 'float32'"):
         ExpRBM(precision="float16").fit(iris)

@@ -24,6 +24,7 @@ cdef enum Kind:  # `UNIT_KINDS` in machine.pyx gives Python their names
     SINH
     POISSON
     NRELU
+    DRELU  # in `drelu.pxd`, since each has its own shape
     GROUP  # categorical or multinomial
     TABLE  # any other unit
 

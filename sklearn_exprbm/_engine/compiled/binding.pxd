@@ -2,15 +2,18 @@
 
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
+from .drelu cimport Shape
 from .gibbs cimport Network
 from .gradients cimport Firing, LayerGradient, Learner, Noise
 from .headers cimport FLOAT32, RoundedRows
 from .layers cimport Block, Group, Layer
 from .missing cimport Imputer
-from .optimizers cimport Optimizer, Parameter
+from .observed cimport Cells
+from .optimizers cimport Optimizer, OwnParameter, Parameter
 from .outer cimport RoundedBatch
 from .pooling cimport Axis, Pooling
 from .rounding cimport RoundedWeights
+from .shapes cimport ShapeGradient
 from .tables cimport Piece
 from .tempered cimport Tempered
 
@@ -42,6 +45,24 @@ cdef inline Block as_block(block) except *:
     return Block(floats(block.values), &indices[0], &indptr[0])
 
 
+cdef inline Cells as_cells(arrays) except *:
+    cdef int32_t[::1] rows = arrays.rows
+    cdef int64_t[::1] earlier = arrays.earlier, latest = arrays.latest
+    return Cells(
+        as_block(arrays.block), floats(arrays.gains), floats(arrays.data),
+        floats(arrays.fantasies), &rows[0], &earlier[0], &latest[0],
+        floats(arrays.n_updates),
+    )
+
+
+cdef inline Shape as_shape(arrays) except *:
+    cdef Shape shape
+    for s, side in enumerate(["above", "below"]):
+        shape.curvatures[s] = floats(arrays.get(f"curvature_{side}"))
+        shape.thresholds[s] = floats(arrays.get(f"threshold_{side}"))
+    return shape
+
+
 cdef inline Layer as_layer(arrays) except *:
     cdef const int32_t[::1] kinds = arrays.kinds
     cdef const uint32_t[::1] panel_kinds = arrays.panel_kinds
@@ -60,6 +81,7 @@ cdef inline Layer as_layer(arrays) except *:
         bias=floats(arrays.bias),
         noise_variance=floats(arrays.noise_variance),
         precision=floats(arrays.precision),
+        shape=as_shape(arrays.shapes),
         panel_kinds=&panel_kinds[0],
         only_kind=arrays.only_kind,
         pieces=<const Piece*>floats(arrays.pieces),
@@ -164,6 +186,30 @@ cdef inline Parameter as_parameter(arrays) except *:
     )
 
 
+cdef inline OwnParameter as_own_parameter(arrays) except *:
+    return OwnParameter(
+        as_parameter(arrays),
+        floats(arrays.gradient),
+        floats(arrays.floor),
+        floats(arrays.ceiling),
+    )
+
+
+cdef inline ShapeGradient as_shape_gradient(arrays, rule) except *:
+    cdef ShapeGradient gradient
+    gradient.variance_rate = rule.variance_rate
+    gradient.inputs = floats(arrays.hidden_inputs)
+    gradient.squares = floats(arrays.hidden_squares)
+    for s, side in enumerate(["above", "below"] if gradient.inputs else []):
+        gradient.log_curvatures[s] = as_own_parameter(
+            arrays.parameters[f"hidden_curvature_{side}"]
+        )
+        gradient.thresholds[s] = as_own_parameter(
+            arrays.parameters[f"hidden_threshold_{side}"]
+        )
+    return gradient
+
+
 cdef inline LayerGradient as_layer_gradient(arrays) except *:
     return LayerGradient(
         as_parameter(arrays.bias),
@@ -177,20 +223,18 @@ cdef inline Learner as_learner(arrays, rule) except *:
     return Learner(
         optimizer=Optimizer(
             rule.adam, rule.momentum, rule.gradient_clip, rule.fast_rate,
-            rule.fast_decay, 0, 0, 0,
+            rule.fast_decay, 0, 0, 0, 0,
         ),
         weights=as_parameter(arrays.weights),
         visible=as_layer_gradient(arrays.visible),
         hidden=as_layer_gradient(arrays.hidden),
         noise=Noise(
             learned=arrays.learns_noise,
-            rate_factor=rule.unit_rate_factor,
-            log_variance=as_parameter(arrays.log_variance),
-            floor=floats(arrays.log_variance_floor),
-            ceiling=floats(arrays.log_variance_ceiling),
+            log_variance=as_own_parameter(arrays.log_variance),
             squares=floats(arrays.squares),
             coupling=floats(arrays.coupling),
         ),
+        shapes=as_shape_gradient(arrays, rule),
         firing=Firing(
             least_rates=floats(arrays.least_firing_rates),
             cost=rule.firing_cost,
@@ -198,7 +242,9 @@ cdef inline Learner as_learner(arrays, rule) except *:
             rates=floats(arrays.firing_rates),
         ),
         center=rule.center,
-        alpha=rule.alpha,
+        unit_rate_factor=rule.unit_rate_factor,
+        l1=rule.alpha * rule.l1_ratio,
+        l2=rule.alpha * (1 - rule.l1_ratio),
         sparsity_target=rule.sparsity_target,
         sparsity_cost=rule.sparsity_cost,
         offset_rate=rule.offset_rate,

@@ -77,6 +77,16 @@ static inline float fast_log(float x) {
     return (float)n * 0.69314718f + small_log1p(m - 1);
 }
 
+/* Beyond z >= 0, a standard normal has the mean z + 1 / (z + tail). The polynomial is
+   a fit, which is good to six parts in 1e6. */
+static inline float mills_tail(float z) {
+    float t = 4 / (4 + z), s = 2 * t - 1;
+    return t * (0.864970446f + s * (0.463392621f + s * (0.0372206375f
+         + s * (-0.111322641f + s * (-0.0383455483f + s * (0.031826183f
+         + s * (0.0164468138f + s * (-0.00875812941f + s * (-0.00363774231f
+         + s * 0.00151944921f)))))))));
+}
+
 /* Taylor's series, for x in [-pi/2, pi/2]. */
 static inline float small_sin(float x) {
     float q = -x * x;

@@ -2,7 +2,8 @@
 
 from libc.stdint cimport uint32_t
 
-from .activations cimport BERNOULLI, NRELU, SYMSQU, TABLE, activate
+from .activations cimport BERNOULLI, DRELU, NRELU, SYMSQU, TABLE, activate
+from .drelu cimport Side, find_sides, mix_sides
 from .gibbs cimport Network, Output, up
 from .headers cimport (
     HALF, ONE, PANEL, ZERO, at_least, fabsf, in_floats, out_floats, sqrtf,
@@ -23,7 +24,7 @@ cdef inline void forward(
 ) noexcept nogil:
     """Write f(x) plus `noise` times Normal(0, f'(x)), and f'(x), for each unit."""
     cdef const Layer* layer = &net.hidden
-    cdef Output inputs = Output(slopes, layer.size, PANEL, NULL, True)
+    cdef Output inputs = Output(slopes, layer.size, PANEL, NULL, True, NULL)
     cdef Py_ssize_t row, panel, at
     up(net, worker, 0, n_rows, False, &inputs)
     for row in range(share_start(worker, n_rows), share_stop(worker, n_rows)):
@@ -45,6 +46,7 @@ cdef inline void pass_panel(
     cdef float mean[PANEL]
     cdef float variance[PANEL]
     cdef float slope[PANEL]
+    cdef Side sides[2]
     cdef Py_ssize_t first = <Py_ssize_t>stream.panel * PANEL
     cdef uint32_t present = layer.panel_kinds[stream.panel]
     cdef int j, kind = 0, n = units_in(layer, stream.panel)
@@ -59,6 +61,10 @@ cdef inline void pass_panel(
             if kind == TABLE:
                 look_up(layer.pieces, layer.first_pieces + first, x, mean, variance)
                 look_up_slopes(layer.pieces, layer.first_pieces + first, x, slope)
+            elif kind == DRELU:
+                find_sides(&layer.shape, first, x, sides)
+                mix_sides(sides, mean, variance)
+                differentiate(kind, x, mean, variance, slope)
             else:
                 activate(kind, x, mean, variance)
                 differentiate(kind, x, mean, variance, slope)

@@ -31,6 +31,7 @@ cdef struct Output:
     Py_ssize_t row_step, panel_step
     const float* row_weights
     bint inputs
+    float* kept_inputs  # beside the means and laid out alike, or NULL
 
 
 cdef inline Py_ssize_t tile_at(
@@ -156,6 +157,7 @@ cdef inline void finish_row(
     cdef float inputs[PANEL]
     cdef float means[PANEL]
     cdef const float* bias = layer.bias + <Py_ssize_t>stream.panel * PANEL
+    cdef Py_ssize_t at
     cdef int j
     for j in range(PANEL):
         inputs[j] = products[j] + bias[j]
@@ -163,15 +165,17 @@ cdef inline void finish_row(
         sample_row(layer, stream, inputs, first_row, means)
     elif not output.inputs:
         respond(layer, stream, inputs, means, NULL)
-    if output:
-        write_scaled(
-            &inputs[0] if output.inputs else &means[0],
-            output.row_weights[stream.row] if output.row_weights else 1,
-            units_in(layer, stream.panel),
-            output.values
-            + stream.row * output.row_step
-            + stream.panel * output.panel_step,
-        )
+    if not output:
+        return
+    at = stream.row * output.row_step + stream.panel * output.panel_step
+    write_scaled(
+        &inputs[0] if output.inputs else &means[0],
+        output.row_weights[stream.row] if output.row_weights else 1,
+        units_in(layer, stream.panel),
+        output.values + at,
+    )
+    if output.kept_inputs:
+        write_scaled(inputs, 1, PANEL, output.kept_inputs + at)
 
 
 cdef inline void sample_row(

@@ -3,7 +3,7 @@
 # With u the visible states (over their noise variance), h the hidden means, and <.> the
 # weighted sum over the data less that over the model's samples:
 #
-#   weights         <u h'> - mu <h>' - <u> lambda' - alpha W
+#   weights         <u h'> - mu <h>' - <u> lambda' - l2 W
 #   biases          <u> and <h>
 #   log variance    variance <u^2> / 2 - bias <u> - sum_j W_ij <u_i h_j>
 #
@@ -14,15 +14,19 @@ from libc.math cimport expf
 from libc.stdint cimport UINT64_MAX, uint64_t
 from libc.string cimport memcpy, memset
 
+from .activations cimport DRELU
 from .gibbs cimport Network, Output, tile_at
 from .headers cimport (
-    HALF, ONE, PANEL, ZERO, Factor, barrier, clip, dot_row, in_floats, out_floats,
+    HALF, ONE, PANEL, ZERO, Factor, barrier, dot_row, in_floats, out_floats,
 )
 from .layers cimport Layer, units_in
-from .optimizers cimport Optimizer, Parameter, ascend, update_fast
+from .optimizers cimport (
+    Optimizer, OwnParameter, Parameter, ascend, ascend_within, shrink, update_fast,
+)
 from .outer cimport RoundedBatch, multiply_batch, round_hidden, round_visible
 from .products cimport is_zero_row, multiply, transpose_bits
 from .rounding cimport RoundedWeights, round_tile, settle_step
+from .shapes cimport ShapeGradient, add_shape_gradient, learn_shape
 from .team cimport Worker, share_start, share_stop
 
 
@@ -40,10 +44,7 @@ cdef struct LayerGradient:
 
 cdef struct Noise:
     bint learned
-    float rate_factor  # its rate, as a multiple of the weights'
-    Parameter log_variance
-    const float* floor  # equal to the ceiling where the noise is fixed
-    const float* ceiling
+    OwnParameter log_variance
     float* squares  # <u^2>
     float* coupling  # sum_j W_ij <u_i h_j>, in one part for each hidden panel
 
@@ -61,9 +62,11 @@ cdef struct Learner:
     Parameter weights
     LayerGradient visible, hidden
     Noise noise
+    ShapeGradient shapes
     Firing firing
     bint center
-    float alpha, sparsity_target, sparsity_cost, offset_rate
+    float unit_rate_factor  # the rate of noise and shapes, over that of the weights
+    float l1, l2, sparsity_target, sparsity_cost, offset_rate
     # The data's rows, then the model's:
     float* row_weights  # negative for the model's
     float* hidden_means  # times the row's weight; a panel of `capacity` rows each
@@ -77,12 +80,16 @@ cdef struct Learner:
 cdef inline Output means_output(
     const Network* net, const Learner* learner, int first_row
 ) noexcept nogil:
+    cdef float* inputs = learner.shapes.inputs
+    if inputs:
+        inputs += first_row * PANEL
     return Output(
         values=learner.hidden_means + first_row * PANEL,
         row_step=PANEL,
         panel_step=net.visible.capacity * PANEL,
         row_weights=learner.row_weights + first_row,
         inputs=False,
+        kept_inputs=inputs,
     )
 
 
@@ -95,7 +102,6 @@ cdef inline void accumulate(
 ) noexcept nogil:
     """Add rows, of which `n_data` are the data's, to the sums of single units."""
     cdef Py_ssize_t panel, n = net.visible.n_panels
-    cdef const float* means
     cdef Factor columns
     for panel in range(share_start(worker, n), share_stop(worker, n)):
         sum_visible(&net.visible, learner, panel, n_rows)
@@ -105,14 +111,34 @@ cdef inline void accumulate(
             round_visible(&learner.rounded, &net.visible, &columns, panel)
     n = net.hidden.n_panels
     for panel in range(share_start(worker, n), share_stop(worker, n)):
-        means = means_of(net, learner, panel)
-        sum_rows(means, n_data, learner.activity + panel * PANEL)
-        if learner.firing.least_rates:
-            count_firing(learner, means, n_data, panel)
-        sum_rows(means, n_rows, learner.hidden.difference + panel * PANEL)
+        sum_hidden(net, learner, panel, n_data, n_rows)
         if net.rounded.route:
-            round_hidden(&learner.rounded, means, n_rows, panel)
+            round_hidden(&learner.rounded, means_of(net, learner, panel), n_rows, panel)
     barrier()
+
+
+cdef inline void sum_hidden(
+    const Network* net, const Learner* learner, Py_ssize_t panel, int n_data, int n_rows
+) noexcept nogil:
+    cdef const float* means = means_of(net, learner, panel)
+    cdef Py_ssize_t row, at = panel * PANEL
+    sum_rows(means, n_data, learner.activity + at)
+    if learner.firing.least_rates:
+        count_firing(learner, means, n_data, panel)
+    sum_rows(means, n_rows, learner.hidden.difference + at)
+    if learns_shapes(net, learner, panel):
+        for row in range(n_rows):
+            add_shape_gradient(
+                &learner.shapes, &net.hidden.shape, at,
+                learner.shapes.inputs + (panel * net.visible.capacity + row) * PANEL,
+                learner.row_weights[row], learner.hidden.offset + at,
+            )
+
+
+cdef inline bint learns_shapes(
+    const Network* net, const Learner* learner, Py_ssize_t panel
+) noexcept nogil:
+    return learner.shapes.inputs != NULL and net.hidden.panel_kinds[panel] >> DRELU & 1
 
 
 cdef inline float* means_of(
@@ -256,8 +282,8 @@ cdef inline bint is_plain(const Learner* learner) noexcept nogil:
     """Whether a weight moves by the rate times these rows' <u h'> alone."""
     cdef const Optimizer* optimizer = &learner.optimizer
     return not (
-        optimizer.adam or optimizer.momentum or optimizer.clip or learner.alpha
-        or learner.center or learner.noise.learned or learner.pending
+        optimizer.adam or optimizer.momentum or optimizer.clip or learner.l1
+        or learner.l2 or learner.center or learner.noise.learned or learner.pending
         or learner.weights.with_fast
     )
 
@@ -295,7 +321,7 @@ cdef inline void apply_tile(
     cdef float correction[PANEL]
     cdef float* step
     cdef const float* weights
-    cdef float offset, difference, alpha = learner.alpha
+    cdef float offset, difference
     cdef Py_ssize_t row, at, part
     cdef int j
 
@@ -312,10 +338,7 @@ cdef inline void apply_tile(
         if learner.center:
             for j in range(PANEL):
                 step[j] -= offset * hidden_difference[j] + difference * hidden_offset[j]
-        if alpha > ZERO:
-            for j in range(PANEL):
-                step[j] -= alpha * weights[j]
-        ascend(optimizer, &learner.weights, at, step)
+        move_weights(learner, optimizer, at, step)
         if learner.weights.with_fast:
             update_fast(optimizer, &learner.weights, at, step)
         if learner.center:
@@ -325,6 +348,28 @@ cdef inline void apply_tile(
     if learner.center:
         part = (v * net.hidden.n_panels + h) * PANEL
         memcpy(learner.hidden.correction + part, correction, sizeof(correction))
+
+
+cdef inline void move_weights(
+    const Learner* learner, Optimizer optimizer, Py_ssize_t at, out_floats step
+) noexcept nogil:
+    """Ascend with the penalties, and leave the step in place of the gradient."""
+    cdef const float* weights = learner.weights.values + at
+    cdef float l2 = learner.l2
+    cdef int j
+    if l2 > ZERO:
+        for j in range(PANEL):
+            step[j] -= l2 * weights[j]
+    ascend(optimizer, &learner.weights, at, step)
+    if learner.l1 > ZERO:
+        shrink(optimizer, &learner.weights, at, learner.l1, step)
+
+
+cdef inline Optimizer for_units(
+    const Learner* learner, Optimizer optimizer
+) noexcept nogil:
+    optimizer.rate *= learner.unit_rate_factor
+    return optimizer
 
 
 cdef inline void learn_units(
@@ -346,13 +391,28 @@ cdef inline void learn_units(
         )
     n = net.hidden.n_panels
     for panel in range(share_start(worker, n), share_stop(worker, n)):
-        track_activity(&net.hidden, learner, panel, total_weight)
-        if learner.firing.least_rates:
-            keep_alive(&net.hidden, learner, panel, total_weight)
-        learn_bias(
-            learner, &learner.hidden, optimizer, panel, n, net.visible.n_panels
-        )
+        learn_hidden(net, learner, optimizer, panel, total_weight, net.visible.n_panels)
     barrier()
+
+
+cdef inline void learn_hidden(
+    const Network* net,
+    const Learner* learner,
+    Optimizer optimizer,
+    Py_ssize_t panel,
+    float total_weight,
+    int n_parts,
+) noexcept nogil:
+    cdef const Layer* layer = &net.hidden
+    if learns_shapes(net, learner, panel):
+        learn_shape(
+            &learner.shapes, &layer.shape, for_units(learner, optimizer), panel * PANEL,
+            total_weight,
+        )
+    track_activity(layer, learner, panel, total_weight)
+    if learner.firing.least_rates:
+        keep_alive(layer, learner, panel, total_weight)
+    learn_bias(learner, &learner.hidden, optimizer, panel, layer.n_panels, n_parts)
 
 
 cdef inline void learn_bias(
@@ -420,19 +480,18 @@ cdef inline void learn_noise(
 ) noexcept nogil:
     cdef const Layer* layer = &net.visible
     cdef const Noise* noise = &learner.noise
-    cdef float* log_variance = noise.log_variance.values
     cdef Py_ssize_t i, at = panel * PANEL
-    cdef float step[PANEL]
+    cdef float* gradient = noise.log_variance.gradient
     for i in range(at, at + PANEL):
-        step[i - at] = (
+        gradient[i] = (
             HALF * layer.noise_variance[i] * noise.squares[i]
             - layer.bias[i] * learner.visible.difference[i]
         )
         noise.squares[i] = ZERO
-    subtract_parts(noise.coupling + at, layer.n_panels, net.hidden.n_panels, step)
-    optimizer.rate *= noise.rate_factor
-    ascend(optimizer, &noise.log_variance, at, step)
+    subtract_parts(
+        noise.coupling + at, layer.n_panels, net.hidden.n_panels, gradient + at
+    )
+    ascend_within(for_units(learner, optimizer), &noise.log_variance, at)
     for i in range(at, at + PANEL):
-        log_variance[i] = clip(log_variance[i], noise.floor[i], noise.ceiling[i])
-        layer.noise_variance[i] = expf(log_variance[i])
+        layer.noise_variance[i] = expf(noise.log_variance.parameter.values[i])
         layer.precision[i] = ONE / layer.noise_variance[i]

@@ -16,6 +16,7 @@ cdef extern from "elementary.h" nogil:
     float fast_log(float x)
     float small_log1p(float x)
     float small_dilog(float t)
+    float mills_tail(float z)
     float small_sin(float x)
     float small_cos(float x)
     float sqrtf(float x)

@@ -3,8 +3,9 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from .activations cimport TABLE, activate, draw, sample_fractions
+from .activations cimport DRELU, TABLE, activate, draw, sample_fractions
 from .antiderivatives cimport add_antiderivatives
+from .drelu cimport Shape, Side, add_log_masses, draw_sides, find_sides, mix_sides
 from .headers cimport (
     HALF, PANEL, ZERO, Factor, at_least, barrier, clip, in_floats, nonzero_bits,
     out_floats,
@@ -29,6 +30,7 @@ cdef struct Layer:
     float* bias
     float* noise_variance
     float* precision
+    Shape shape  # of dReLU units
     const uint32_t* panel_kinds  # for each panel, a bit for each kind in it
     int only_kind  # or -1 if there are several
     const Piece* pieces
@@ -215,11 +217,17 @@ cdef inline void respond_as(
 ) noexcept nogil:
     cdef float variances[PANEL]
     cdef Py_ssize_t at = <Py_ssize_t>stream.panel * PANEL
+    cdef Side sides[2]
     if kind == TABLE:
         look_up(layer.pieces, layer.first_pieces + at, inputs, means, variances)
+    elif kind == DRELU:
+        find_sides(&layer.shape, at, inputs, sides)
+        mix_sides(sides, means, variances)
     else:
         activate(kind, inputs, means, variances)
-    if samples:
+    if samples and kind == DRELU:
+        draw_sides(sides, stream, samples)
+    elif samples:
         draw(kind, stream, inputs, means, variances, layer.noise_variance + at, samples)
 
 
@@ -228,7 +236,7 @@ cdef inline void add_free_terms(
 ) noexcept nogil:
     """Add F(start + scale * shift) of a whole row to PANEL sums."""
     cdef Py_ssize_t panel
-    if layer.only_kind >= 0 and layer.only_kind != TABLE:
+    if layer.only_kind not in (-1, TABLE, DRELU):
         add_antiderivatives(layer.only_kind, layer.n_panels, start, scale, shift, sums)
         return
     for panel in range(layer.n_panels):
@@ -257,6 +265,8 @@ cdef inline void add_mixed_terms(
                     layer.pieces, layer.first_pieces + panel * PANEL,
                     start, scale, shift, terms,
                 )
+            elif kind == DRELU:
+                add_log_masses(&layer.shape, panel * PANEL, start, scale, shift, terms)
             else:
                 add_antiderivatives(kind, 1, start, scale, shift, terms)
             for j in range(PANEL):

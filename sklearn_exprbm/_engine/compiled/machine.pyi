@@ -2,6 +2,7 @@
 
 from ..._utils.typing import Array
 from ..cpu.layout import Block, ImputerArrays, LearnerArrays, NetworkArrays
+from ..cpu.observed import CellArrays
 from ..cpu.pooling import PoolingArrays
 from ..cpu.tempered import TemperedArrays
 from ..interface import UpdateRule
@@ -56,6 +57,7 @@ class Machine:
         learning_rates: Array,
         batch_weights: Array,
         row_weights: Array,
+        cells: CellArrays | None = None,
     ) -> None: ...
     def gather(self, block: Block, row_weights: Array, products: Array) -> None: ...
     def match(self, n_chains: int, rate: float) -> None: ...

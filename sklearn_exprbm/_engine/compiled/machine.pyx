@@ -10,7 +10,8 @@ from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
 from .activations cimport Kind
 from .annealing cimport anneal
 from .binding cimport (
-    as_block, as_imputer, as_learner, as_network, as_pooling, as_tempered, floats,
+    as_block, as_cells, as_imputer, as_learner, as_network, as_pooling, as_tempered,
+    floats,
 )
 from .columns cimport compress_rows, describe_columns, scale_columns
 from .contrastive cimport Chain, Schedule, train
@@ -29,6 +30,7 @@ from .headers cimport (
 )
 from .layers cimport Block, Layer, load
 from .missing cimport Imputer
+from .observed cimport Cells, train_on_cells
 from .optimizers cimport Optimizer, for_update
 from .pooling cimport Pooling, pool_images
 from .products cimport uses_blas
@@ -49,6 +51,7 @@ UNIT_KINDS = dict(
     arcsinh=Kind.ARCSINH, symsqu=Kind.SYMSQU, gaussian=Kind.GAUSSIAN,
     softplus=Kind.SOFTPLUS, relu=Kind.RELU, requ=Kind.REQU, symqu=Kind.SYMQU,
     exp=Kind.EXP, sinh=Kind.SINH, poisson=Kind.POISSON, nrelu=Kind.NRELU,
+    drelu=Kind.DRELU,
 )
 
 
@@ -127,6 +130,7 @@ cdef struct Job:
     const Learner* learner
     Schedule schedule
     const Pooling* pooling
+    Cells cells
 
 
 ctypedef void (*Work)(const Job*, Worker*) noexcept nogil
@@ -141,7 +145,7 @@ cdef void infer_work(const Job* job, Worker* worker) noexcept nogil:
     cdef const Network* net = job.net
     cdef const Layer* source = &net.visible if job.upward else &net.hidden
     cdef Py_ssize_t width = net.hidden.size if job.upward else net.visible.size
-    cdef Output output = Output(NULL, width, PANEL, NULL, not job.upward)
+    cdef Output output = Output(NULL, width, PANEL, NULL, not job.upward, NULL)
     cdef Py_ssize_t first = 0
     cdef int n_rows
     while first < job.n_rows:
@@ -173,6 +177,10 @@ cdef void sweep_work(const Job* job, Worker* worker) noexcept nogil:
 
 cdef void train_work(const Job* job, Worker* worker) noexcept nogil:
     train(job.net, job.learner, worker, job.chain, &job.block, &job.schedule)
+
+
+cdef void cells_work(const Job* job, Worker* worker) noexcept nogil:
+    train_on_cells(job.net, job.learner, worker, job.chain, &job.cells, &job.schedule)
 
 
 cdef void gather_work(const Job* job, Worker* worker) noexcept nogil:
@@ -333,14 +341,20 @@ cdef class Machine:
         const double[::1] learning_rates,
         const double[::1] batch_weights,
         const float[::1] row_weights,
+        cells=None,
     ):
+        """Train on whole rows, or on the block's stored cells if there are `cells`."""
         cdef Job job = self.job_for(block, True)
         cdef Py_ssize_t i, n = learning_rates.shape[0]
         job.schedule = Schedule(
             n, &bounds[0], &ends_batch[0], &learning_rates[0], &batch_weights[0],
             &row_weights[0], self.n_updates,
         )
-        self.run(train_work, &job)
+        if cells is None:
+            self.run(train_work, &job)
+        else:
+            job.cells = as_cells(cells)
+            self.run(cells_work, &job)
         for i in range(n):
             self.n_updates += ends_batch[i]
 

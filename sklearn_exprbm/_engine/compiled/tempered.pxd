@@ -35,7 +35,7 @@ cdef inline void find_inputs(
 ) noexcept nogil:
     cdef Output output = Output(
         chains.hidden_inputs, <Py_ssize_t>chains.net.hidden.n_panels * PANEL, PANEL,
-        NULL, True,
+        NULL, True, NULL,
     )
     up(&chains.net, worker, 0, n_rows, False, &output)
 

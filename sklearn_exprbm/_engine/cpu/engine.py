@@ -178,10 +178,8 @@ class CompiledLearner(CompiledEngine, Learner):
         for moment in self._rule.moments:
             self._moved[moment] = unpack(getattr(weights, moment), shape)
             setattr(weights, moment, None)
-        self._last_results = self.results()
-        self._model.weights = self._last_results[
-            0
-        ].weights  # which frees the first ones
+        model, _ = self._last_results = self.results()
+        self._model.weights = model.weights  # which frees the first ones
 
     def results(self) -> tuple[Model, OptimizerState]:
         if self._last_results:

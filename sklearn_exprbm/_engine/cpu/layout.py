@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 from ..._model.layer import Layer
 from ..._model.rbm import Model
 from ..._utils.typing import Array, Matrix
-from ...units import Gaussian, Ordinal, Unit
+from ...units import DReLU, Gaussian, Ordinal, Unit
 from ...units._builtin import is_builtin
 from ...units._groups import Group
 from ..interface import PANEL, OptimizerState, UpdateRule, padded_size
@@ -19,7 +19,9 @@ from .rounding import RoundedBatch, RoundedWeights
 from .runtime import kernels
 from .tables import tabulate
 
-_NOISE = "visible_noise_variance"  # the kernels learn its logarithm
+_NOISE = "visible_noise_variance"
+# The kernels learn the logarithms of these.
+_POSITIVE = (_NOISE, "hidden_curvature_above", "hidden_curvature_below")
 
 
 class Block(NamedTuple):
@@ -45,7 +47,7 @@ def as_block(rows: Matrix) -> Block:
 def _kind_of(unit: Unit) -> int:
     """Name the kernel that runs a unit. One that has none runs from a table."""
     compiled = kernels()
-    if is_builtin(unit) and unit.name in compiled.UNIT_KINDS:
+    if is_builtin(unit) or type(unit) is DReLU:
         return compiled.UNIT_KINDS[unit.name]
     return compiled.GROUP_KIND if isinstance(unit, Group) else compiled.TABLE_KIND
 
@@ -94,8 +96,8 @@ class LayerArrays:
         self.groups, self.bin_positions, self.bin_log_shares = _groups(layer)
         self.low, self.high = pack(low), pack(high)
         self.bias = pack(layer.bias)
-        self.noise_variance = pack(layer.dispersion)
-        self.noise_variance[layer.size :] = 1
+        self.noise_variance = pack(layer.dispersion, padding=1)
+        self.shapes = {name: pack(x, padding=1) for name, x in layer.shapes.items()}
         self.precision = 1 / self.noise_variance
         self.allocate(capacity)
 
@@ -146,7 +148,7 @@ class NetworkArrays:
             "visible_bias": self.visible.bias,
             "hidden_bias": self.hidden.bias,
             _NOISE: self.visible.noise_variance,
-        }
+        } | {f"hidden_{name}": x for name, x in self.hidden.shapes.items()}
 
 
 class ImputerArrays:
@@ -165,12 +167,15 @@ class ImputerArrays:
 
 @dataclass
 class _Parameter:
-    """The memory of a ``Parameter`` in ``compiled/optimizers.pxd``."""
+    """The memory of a ``Parameter`` or ``OwnParameter`` in ``optimizers.pxd``."""
 
     values: Array
     velocity: Array | None = None
     square: Array | None = None
     with_fast: Array | None = None
+    gradient: Array | None = None
+    floor: Array | None = None
+    ceiling: Array | None = None
 
 
 class _LayerGradient(NamedTuple):
@@ -198,15 +203,19 @@ class LearnerArrays:
                 return zeros(*values.shape) if saved is None else pack(saved)
 
             arrays = {moment: restore(moment) for moment in rule.moments}
-            if name == _NOISE:
-                return _Parameter(np.log(values), **arrays)
+            if name != "weights" and not name.endswith("bias"):
+                arrays["gradient"] = zeros(len(values))
+                bounds = rule.bounds.get(name, (values, values))
+                own = [values, *(pack(x, padding=1) for x in bounds)]
+                own = list(map(np.log, own)) if name in _POSITIVE else own
+                return _Parameter(own[0], floor=own[1], ceiling=own[2], **arrays)
             if rule.fast_rate:
                 arrays["with_fast"] = restore("fast")
                 arrays["with_fast"] += values
             return _Parameter(values, **arrays)
 
         self.parameters = {k: parameter(k, x) for k, x in net.parameters.items()}
-        self.weights, visible_bias, hidden_bias, self.log_variance = (
+        self.weights, visible_bias, hidden_bias, self.log_variance, *_ = (
             self.parameters.values()
         )
         n_visible, n_hidden = len(net.visible.bias), len(net.hidden.bias)
@@ -223,14 +232,15 @@ class LearnerArrays:
             zeros(n_hidden),
             zeros(n_visible // PANEL, n_hidden),
         )
-        floor, ceiling = rule.bounds.get(_NOISE, np.ones((2, net.visible.size)))
-        self.learns_noise = bool((floor < ceiling).any())
-        self.log_variance_floor = pack(np.log(floor))
-        self.log_variance_ceiling = pack(np.log(ceiling))
+        learned = {name for name, (a, b) in rule.bounds.items() if (a < b).any()}
+        self.learns_noise = _NOISE in learned
         self.squares = zeros(n_visible)
         self.coupling = zeros(n_hidden // PANEL, n_visible)
         self.row_weights = zeros(capacity)
         self.hidden_means = zeros(n_hidden // PANEL, capacity, PANEL)
+        learns_shapes = learned - {_NOISE}
+        self.hidden_inputs = zeros(*self.hidden_means.shape) if learns_shapes else None
+        self.hidden_squares = zeros(n_hidden)
         self.column_nonzero = zeros(-(-capacity // 64), n_visible, dtype=np.uint64)
         self.activity, self.firing_weight = zeros(n_hidden), zeros(n_hidden)
         least = rule.least_firing_rates

@@ -5,6 +5,10 @@ import os
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..._utils.typing import Array
 from ..interface import PANEL, padded_size
 
 _MAX_UNITS = 2**31 - 2 * PANEL  # the kernels and BLAS count units in 32 bits
@@ -39,6 +43,17 @@ def check_stack_size(sizes: Sequence[int]) -> None:
             f"to train, and there are {_physical_memory() / 1e9:,.1f} GB. Use fewer or "
             "smaller layers."
         )
+
+
+def allocate_output(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Refuse a result that could not be held, which the system would let begin."""
+    needed = math.prod(shape) * np.dtype(dtype).itemsize
+    if needed > _physical_memory():
+        raise MemoryError(
+            f"The result, of shape {shape}, needs {needed / 1e9:,.1f} GB, and there "
+            f"are {_physical_memory() / 1e9:,.1f} GB. Pass fewer rows at a time."
+        )
+    return np.empty(shape, dtype)
 
 
 def _physical_memory() -> float:

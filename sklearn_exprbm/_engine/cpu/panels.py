@@ -19,11 +19,11 @@ def zeros(*shape: int, dtype: DTypeLike = np.float32) -> Array:
     return raw[start : start + n_bytes].view(dtype).reshape(shape)
 
 
-def pack(array: Array, dtype: DTypeLike = np.float32) -> Array:
+def pack(array: Array, dtype: DTypeLike = np.float32, padding: float = 0) -> Array:
     """Pad a vector to whole panels, or cut a matrix into panels of columns."""
     if array.ndim == 1:
         packed = zeros(padded_size(len(array)), dtype=dtype)
-        packed[: len(array)] = array
+        packed[: len(array)], packed[len(array) :] = array, padding
         return packed
     n_rows, n_columns = array.shape
     n_panels = padded_size(n_columns) // PANEL

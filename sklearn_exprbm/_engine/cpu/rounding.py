@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._model.rbm import Model
 from ..._utils.typing import Array
+from ...units import Gaussian
 from ..interface import PANEL, padded_size
 from .panels import zeros
 from .runtime import chosen, kernels
@@ -13,6 +14,7 @@ MIN_WEIGHTS = {"avx2": 2**16, "avx512": 2**16, "vnni": 2**14, "amx": 2**14}
 _MIN_ROWS = 8
 # A count this large varies by under 1%, so its noise no longer hides the rounding.
 _MAX_STATE = 2**14
+_MAX_WEIGHT = 100  # training stays far below it, but a user may set one
 _AMX_ROWS = 16
 
 
@@ -22,13 +24,26 @@ def choose_precision(
     """Resolve "auto" for products of so many rows. Threads play no part in it."""
     if asked == "float32" or chosen() not in MIN_WEIGHTS:
         return "float32"
-    sizes = np.maximum(-model.low, model.high) / least_variance
-    for unit, start, stop in model.visible.groups:
-        sizes[start:stop] = unit.n_draws
     is_large = model.weights.size >= MIN_WEIGHTS[chosen()] and n_rows >= _MIN_ROWS
-    if not (is_large and sizes.max() <= _MAX_STATE):
+    if not (is_large and _hides_rounding(model, least_variance)):
         return "float32"
     return "bfloat16" if chosen() == "amx" else "int16"
+
+
+def _hides_rounding(model: Model, least_variance: Array) -> bool:
+    """Tell whether no large state or weight would round the small ones away.
+
+    The states of a slab of columns share one step, and so do all the weights.
+    """
+    slab, layer = kernels().VALUES_IN_SLAB, model.visible
+    largest = np.maximum(-model.low, model.high) / least_variance
+    usual = np.where(layer.mask(Gaussian), 1 / least_variance, largest)
+    for unit, start, stop in layer.groups:
+        largest[start:stop] = unit.n_draws
+        usual[start:stop] = unit.n_draws / min(stop - start, slab)
+    sums = np.add.reduceat(usual, np.arange(0, layer.size, slab))
+    weight = max(-model.weights.min(), model.weights.max())
+    return max(largest.max(), sums.max()) <= _MAX_STATE and weight <= _MAX_WEIGHT
 
 
 def _count_pairs(depth: int) -> int:

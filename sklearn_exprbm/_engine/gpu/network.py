@@ -11,7 +11,7 @@ from torch import Tensor
 from ..._model.layer import Layer
 from ..._model.rbm import Model
 from ..._model.tractable import BINARY
-from ...units import Gaussian, Ordinal, Unit
+from ...units import DReLU, Gaussian, Ordinal, Unit
 from ...units._builtin import is_builtin
 from ...units._groups import Group
 from .lifting import Draw, Lifted
@@ -37,10 +37,10 @@ class Units:
         self.groups = layer.groups
         self._masks = {}
         for unit in layer.columns:
-            if isinstance(unit, Ordinal):
+            if isinstance(unit, Ordinal | DReLU):
                 raise ValueError(
-                    "'ordinal' units cannot run on a GPU. Set device='cpu', which a "
-                    "fitted model allows too."
+                    f"{unit.name!r} units cannot run on a GPU. Set device='cpu', which "
+                    "a fitted model allows too."
                 )
             if not isinstance(unit, Group) and not is_builtin(unit):
                 raise ValueError(

@@ -19,8 +19,10 @@ def plan_updates(rule: UpdateRule, batches: MicroBatches, n_updates: int) -> Arr
     count = n_updates + 1.0 + np.cumsum(batches.ends_batch) - batches.ends_batch
     root, rates = np.sqrt(1 - _SQUARE_DECAY**count), batches.learning_rates
     fast_ratios = rule.fast_rate / rates
+    steady = rates * (root if rule.adam else 1 / (1 - rule.momentum))
     rates = rates * (root / (1 - rule.momentum**count) if rule.adam else 1)
-    return np.column_stack([rates, 1e-8 * root, fast_ratios, batches.batch_weights])
+    scalars = [rates, 1e-8 * root, fast_ratios, batches.batch_weights, steady]
+    return np.column_stack(scalars)
 
 
 class Optimizer:
@@ -43,7 +45,7 @@ class Optimizer:
         self._learns_noise = bool((floor < ceiling).any())
         self._log_range = upload(np.log(floor), device), upload(np.log(ceiling), device)
         # What changes between updates is a tensor, so that one graph serves them all.
-        self.scalars = net.weights.new_ones(4)
+        self.scalars = net.weights.new_ones(5)
         self.products = torch.zeros_like(net.weights)
         self.visible = torch.zeros_like(net.visible_bias)
         self.hidden = torch.zeros_like(net.hidden_bias)
@@ -86,7 +88,7 @@ class Optimizer:
                 alpha=-1,
             )
         if rule.alpha:
-            self.products.sub_(net.weights, alpha=rule.alpha)
+            self.products.sub_(net.weights, alpha=rule.alpha * (1 - rule.l1_ratio))
         if rule.sparsity_cost:
             shortfall = rule.sparsity_target * batch_weight - self.activity
             self.hidden.add_(shortfall, alpha=rule.sparsity_cost)
@@ -97,6 +99,8 @@ class Optimizer:
             shortfall = (self._least_rates - self._firing_rates).clamp_(min=0)
             self.hidden.add_(shortfall * batch_weight, alpha=rule.firing_cost)
         weights = self._step("weights", self.products)
+        if rule.alpha and rule.l1_ratio:
+            self._shrink(weights)
         visible = self._step("visible_bias", self.visible)
         hidden = self._step("hidden_bias", self.hidden)
         if rule.center:
@@ -130,6 +134,14 @@ class Optimizer:
         log_variance.add_(step, alpha=self._rule.unit_rate_factor)
         log_variance.clamp_(*self._log_range)
         net.noise_variance.copy_(log_variance.exp())
+
+    def _shrink(self, step: Tensor) -> None:
+        """Add an L1 penalty's step to the weights', so that it stops at zero."""
+        reach = self._rule.alpha * self._rule.l1_ratio * self.scalars[4]
+        if self._rule.adam:
+            reach = reach / (self._slots["square"]["weights"].sqrt() + self.scalars[1])
+        moved = self._net.weights + step
+        torch.sub(moved - moved.clamp(-reach, reach), self._net.weights, out=step)
 
     def _step(self, name: str, gradient: Tensor) -> Tensor:
         rule, slots = self._rule, self._slots

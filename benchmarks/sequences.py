@@ -1,0 +1,81 @@
+"""Contacts in the Kunitz domain, predicted from the couplings of its sequences."""
+
+import itertools
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from data import local_file, parser
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import OneHotEncoder
+
+from sklearn_exprbm import ExpRBM, inspection, metrics
+
+IDENTITY, SEPARATION = 0.9, 5
+COMMON = dict(n_components=100, algorithm="pcd", n_gibbs_steps=3, n_iter=100)
+GRID = {"hidden_units": ["drelu"], "alpha": [0.001], "l1_ratio": [0]}
+
+
+def read_family(folder: Path | None) -> tuple[np.ndarray, np.ndarray]:
+    """Give the distinct sequences, and weights that discount close relatives."""
+    records = local_file("kunitz.fasta", folder).read_text().split(">")
+    sequences = {"".join(record.split()[1:]) for record in records} - {""}
+    X = np.array([list(sequence) for sequence in sorted(sequences)])
+    bits = one_hot(X)[0]
+    matches = (part @ bits.T for part in np.array_split(bits, 10))
+    relatives = [(m >= IDENTITY * X.shape[1]).sum(axis=1) for m in matches]
+    return X, 1 / np.concatenate(relatives)
+
+
+def one_hot(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the indicators of the letters, and where each site's start."""
+    encoder = OneHotEncoder(sparse_output=False, dtype=np.float32)
+    bits = encoder.fit_transform(X)
+    return bits, np.cumsum([0, *map(len, encoder.categories_[:-1])])
+
+
+def precisions(strengths: np.ndarray, folder: Path | None) -> str:
+    contacts = np.loadtxt(local_file("kunitz_contacts.txt", folder))
+    pairs = np.triu_indices(n_sites := len(contacts), SEPARATION)
+    ranked = contacts[pairs][np.argsort(-strengths[pairs])]
+    return ", ".join(f"{ranked[:n].mean():.2f} of {n}" for n in (n_sites, 2 * n_sites))
+
+
+def inverse_covariance(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Score pairs as ``couplings`` does, by the inverse of a covariance with a ridge."""
+    bits, starts = one_hot(X)
+    covariance = np.cov(bits.T, aweights=weights)
+    ridge = 4.5 / np.sqrt(weights.sum()) * np.eye(len(covariance))
+    squares = np.linalg.inv(covariance + ridge) ** 2
+    norms = np.sqrt(np.add.reduceat(np.add.reduceat(squares, starts), starts, axis=1))
+    np.fill_diagonal(norms, 0)
+    return norms - np.outer(norms.sum(axis=0), norms.sum(axis=0)) / norms.sum()
+
+
+def held_out_likelihood(X: np.ndarray, weights: np.ndarray, **settings: Any) -> float:
+    is_held = np.random.default_rng(0).random(len(X)) < 0.2
+    rbm = ExpRBM(**settings, random_state=0)
+    rbm.fit(X[~is_held], sample_weight=weights[~is_held])
+    # A letter that training never saw at its site has no likelihood.
+    is_held &= np.all([np.isin(site, site[~is_held]) for site in X.T], axis=0)
+    scores = metrics.log_likelihood(rbm, X[is_held], n_chains=32, n_steps=3000)
+    return float(np.average(scores, weights=weights[is_held]))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    folder = parser(__doc__).parse_args().data
+    X, weights = read_family(folder)
+    print("inverse covariance:", precisions(inverse_covariance(X, weights), folder))
+    scored = []
+    for values in itertools.product(*GRID.values()):
+        own = dict(zip(GRID, values, strict=True))
+        scored.append((held_out_likelihood(X, weights, **COMMON | own), own))
+        print(f"held out, {own}: {scored[-1][0]:.2f}", flush=True)
+    best = max(scored, key=lambda pair: pair[0])[1]
+    for title, settings in [("defaults", {}), (best, COMMON | best)]:
+        for seed in range(3):
+            rbm = ExpRBM(**settings, random_state=seed).fit(X, sample_weight=weights)
+            found = precisions(inspection.couplings(rbm, X), folder)
+            print(f"{title}: {found}; {(rbm.components_ == 0).mean():.0%} zeros")

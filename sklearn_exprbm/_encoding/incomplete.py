@@ -1,0 +1,97 @@
+"""Tables whose missing cells are marked by a number, or are absent, and not NaN."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from .._utils.typing import Array, Matrix
+from .table import Table, as_dense, block_slices, float_dtype, read_rows
+
+Marker = Literal["absent"] | float
+_BLOCK_CELLS = 2**19  # each has an index, and several arrays of values
+
+
+def with_marked_missing(table: Table, marker: Marker) -> Table:
+    """Give the table with NaN for the cells that ``missing_values`` marks."""
+    numbers: Any = table.numbers
+    is_sparse = bool(issparse(numbers))
+    if marker != marker or (marker == "absent" and not is_sparse):
+        return table
+    if is_sparse and marker not in ("absent", 0):
+        numbers = read_rows(numbers, slice(None)).astype(float_dtype(numbers))
+        numbers.data[numbers.data == marker] = np.nan
+        return replace(table, numbers=numbers)
+    if is_sparse or not table.library:
+        incomplete: Any = Incomplete(numbers, marker)
+        return replace(table, numbers=incomplete)
+    is_number = [dtype.kind in ("real", "integer") for dtype in table.types]
+    numbers = numbers.astype(float_dtype(numbers))
+    for j in np.flatnonzero(is_number).tolist():
+        numbers[numbers[:, j] == table.precision(j)(marker), j] = np.nan
+    labels = {j: np.where(x == marker, None, x) for j, x in table.labels.items()}  # type: ignore[call-overload]
+    return replace(table, numbers=numbers, labels=labels)
+
+
+@dataclass(frozen=True)
+class Incomplete:
+    """Acts as a dense matrix with NaN, of which only what is read is ever made."""
+
+    X: Any
+    marker: Marker
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.X.shape
+
+    @property
+    def dtype(self) -> np.dtype[np.floating]:
+        return float_dtype(self.X)
+
+    def __getitem__(self, key: Any) -> Array:
+        if not issparse(self.X):
+            block = self.X[key]
+            return np.where(block == self.marker, np.nan, block.astype(self.dtype))
+        cells = self.cells(key).tocoo()
+        out = np.full(cells.shape, np.nan, self.dtype)
+        out[cells.row, cells.col] = cells.data
+        return out
+
+    def cells(self, key: Any) -> csr_array:
+        """Take the observed ones among a sparse matrix's stored cells."""
+        block: Any = read_rows(self.X, key)
+        is_kept = block.data == block.data
+        if self.marker != "absent":
+            is_kept &= block.data != self.marker
+        return select_cells(block, is_kept)
+
+
+def select_cells(cells: csr_array, is_kept: Array) -> csr_array:
+    """Drop some stored cells. SciPy's own ways would drop the stored zeros too."""
+    indptr = np.r_[0, np.cumsum(is_kept)][cells.indptr]
+    return csr_array((cells.data[is_kept], cells.indices[is_kept], indptr), cells.shape)
+
+
+def stores_cells(X: Any) -> bool:
+    """Tell whether the observed cells can be read without the others."""
+    return isinstance(X, Incomplete) and issparse(X.X)
+
+
+def observed_cells(block: Matrix) -> csr_array:
+    """Store the cells that are not NaN, zeros too."""
+    values = as_dense(block)
+    is_known = values == values
+    indptr = np.r_[0, np.cumsum(is_known.sum(axis=1))]
+    return csr_array((values[is_known], np.nonzero(is_known)[1], indptr), values.shape)
+
+
+def read_cells(X: Any, rows: slice | Array) -> csr_array:
+    return X.cells(rows) if stores_cells(X) else observed_cells(read_rows(X, rows))
+
+
+def cell_blocks(X: Any, n_rows: int, least_width: int = 1) -> Iterator[slice]:
+    """Cut so many rows of ``X`` into blocks for `read_cells`."""
+    width = X.X.nnz // X.shape[0] if stores_cells(X) else X.shape[1]
+    return block_slices(n_rows, max(width, least_width), _BLOCK_CELLS)

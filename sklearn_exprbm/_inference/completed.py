@@ -1,0 +1,50 @@
+"""Rows that are read in every epoch, with their missing values inferred only once."""
+
+from array import array
+
+import numpy as np
+
+from .._encoding.encoder import Encoder
+from .._encoding.table import as_dense, has_missing, read_rows, stored_width
+from .._model.rbm import Model
+from .._utils.typing import Array, Matrix
+from .missing import Products, complete
+
+
+class Completed:
+    """Acts as a matrix of encoded ``float32`` rows. It keeps the inferred cells."""
+
+    def __init__(
+        self, X: Matrix, products: Products, model: Model, encoder: Encoder
+    ) -> None:
+        self._X, self._products = X, products
+        self._model, self._encoder = model, encoder
+        self.shape, self.stored_width = X.shape, stored_width(X)
+        self._values, self._starts = array("f"), np.empty(0, np.int64)
+
+    def __getitem__(self, rows: Array) -> Matrix:
+        v = self._encoder.encode(read_rows(self._X, rows), np.float32)
+        if not has_missing(v):
+            return v
+        if self._encoder.skips_missing:  # one pass, and too many cells to keep
+            return self._infer(v)
+        if not len(self._starts):
+            self._starts = np.full(self.shape[0], -1)
+        v = as_dense(v).copy()
+        is_missing = np.isnan(v)
+        counts = is_missing.sum(axis=1)
+        if (is_new := (self._starts[rows] < 0) & (counts > 0)).any():
+            first = len(self._values)
+            self._values.frombytes(self._infer(v[is_new])[is_missing[is_new]].tobytes())
+            self._starts[rows[is_new]] = first + _starts_of(counts[is_new])
+        shifts = np.repeat(self._starts[rows] - _starts_of(counts), counts)
+        kept = np.frombuffer(self._values, np.float32)
+        v[is_missing] = kept[shifts + np.arange(len(shifts))]
+        return v
+
+    def _infer(self, v: Matrix) -> Array:
+        return as_dense(complete(v, self._products, self._model, self._encoder))
+
+
+def _starts_of(counts: Array) -> Array:
+    return np.cumsum(counts) - counts

@@ -1,0 +1,124 @@
+"""An RBM over each row's observed cells alone (Salakhutdinov, Mnih and Hinton 2007).
+
+All rows share the weights. A row's cells, less their columns' means, stand in for the
+missing ones too, so they reach the hidden units with a gain::
+
+    input = bias + means @ W + gain * (v[observed] - means[observed]) @ W[observed]
+
+The gain is 1 for a whole row, and is also the dispersion of the hidden units: they are
+less sure of a row with few cells. Rows come as CSR, which stores the observed cells.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from .._utils.typing import Array
+from .rbm import Model, SufficientStatistics
+
+# So many cells at their columns' means are added to each row, which shrinks the guesses
+# for a short one. From 5 to 40, ratings are predicted about equally well.
+_PRIOR_CELLS = 10
+_MAX_FEEDBACK = 0.5
+_CACHED_CELLS = 2**17
+
+
+def gain(n_cells: Any, n_columns: int) -> Any:
+    return (n_columns + _PRIOR_CELLS) / (n_cells + _PRIOR_CELLS)
+
+
+def row_gains(cells: csr_array) -> Array:
+    return gain(np.diff(cells.indptr), cells.shape[1])
+
+
+def mean_inputs(model: Model, means: Array) -> Array:
+    """Give what the columns' means add to the hidden inputs."""
+    return np.einsum("ij,i->j", model.weights, means / model.visible.dispersion)
+
+
+@dataclass
+class ObservedModel:
+    """A model, and the means of its visible columns."""
+
+    model: Model
+    means: Array
+
+    def hidden_inputs(self, cells: csr_array) -> Array:
+        model, columns = self.model, cells.indices
+        values = cells.data.clip(model.low[columns], model.high[columns])
+        values = (values - self.means[columns]) / model.visible.dispersion[columns]
+        # Matching the weights' type spares SciPy a copy of them.
+        parts = (values.astype(model.weights.dtype), columns, cells.indptr)
+        sums = csr_array(parts, cells.shape) @ model.weights
+        return model.hidden.limit(self._centred_bias + row_gains(cells)[:, None] * sums)
+
+    def hidden_means(self, cells: csr_array) -> Array:
+        return self.model.hidden.activation(self.hidden_inputs(cells))
+
+    def predict(self, cells: csr_array) -> Array:
+        """Give each column's mean, as if it were the next cell to be observed.
+
+        That cell would move the hidden units, and so itself. To first order the
+        feedback stretches its distance from the column's mean.
+        """
+        model, x = self.model, self.hidden_inputs(cells)
+        h = model.hidden.activation(x).astype(model.weights.dtype)
+        slopes = row_gains(cells)[:, None] * model.hidden.variance(x)
+        inputs = model.clip_inputs(model.visible_inputs(h))
+        feedback = slopes.astype(h.dtype) @ self._squared_weights.T
+        feedback = np.minimum(feedback * model.visible.variance(inputs), _MAX_FEEDBACK)
+        distance = model.visible.activation(inputs) - self.means
+        return self.means + distance / (1 - feedback)
+
+    def inputs_at(self, cells: csr_array, h: Array) -> Array:
+        """Give the visible input at each stored cell, from its row's hidden values."""
+        weights, columns = self.model.weights, cells.indices
+        rows, h = _row_numbers(cells), h.astype(weights.dtype)
+        out, step = np.empty(cells.nnz), max(_CACHED_CELLS // h.shape[1], 1)
+        for some in (slice(k, k + step) for k in range(0, cells.nnz, step)):
+            out[some] = np.einsum("ij,ij->i", weights[columns[some]], h[rows[some]])
+        return self.model.clip_inputs(out + self.model.visible.bias[columns], columns)
+
+    def errors(self, cells: csr_array, inputs: Array) -> Array:
+        """Add up each row's divergences from these inputs, scaled to a whole row."""
+        values, terms = cells.data.astype(np.float64), np.empty(cells.nnz)
+        for unit, columns in self.model.visible.columns.items():
+            own = np.isin(cells.indices, columns, kind="table")
+            terms[own] = unit.divergence(inputs[own], values[own])
+        sums = np.bincount(_row_numbers(cells), terms, cells.shape[0])
+        return sums * cells.shape[1] / np.maximum(np.diff(cells.indptr), 1)
+
+    def statistics(self, blocks: Iterable[tuple[Any, Array]]) -> SufficientStatistics:
+        """Give those of whole rows, with the visible layer linear in the hidden one."""
+        model, size = self.model, self.model.hidden.size
+        mean, squares = np.zeros(size), np.zeros((size, size))
+        for cells, weights in blocks:
+            x = self.hidden_inputs(cells)
+            h, noise = model.hidden.activation(x), model.hidden.variance(x)
+            mean += np.einsum("i,ij->j", weights, h)
+            squares += (h.T * weights) @ h
+            squares += np.diag(np.einsum("i,ij->j", weights * row_gains(cells), noise))
+        covariance = (squares - np.outer(mean, mean)).astype(np.float32)
+        means, mean = self.means.astype(np.float32), mean.astype(np.float32)
+        products = model.weights.astype(np.float32, copy=False) @ covariance
+        products *= model.visible.variance(model.visible.finite_inverse(means))[:, None]
+        if means.any():
+            products += np.outer(means, mean)
+        return SufficientStatistics(means, mean, products)
+
+    @cached_property
+    def _centred_bias(self) -> Array:
+        return self.model.hidden.bias + mean_inputs(self.model, self.means)
+
+    @cached_property
+    def _squared_weights(self) -> Array:
+        weights, dispersion = self.model.weights, self.model.visible.dispersion
+        return weights**2 / dispersion[:, None].astype(weights.dtype)
+
+
+def _row_numbers(cells: csr_array) -> Array:
+    return np.repeat(np.arange(cells.shape[0]), np.diff(cells.indptr))

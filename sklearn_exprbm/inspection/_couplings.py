@@ -1,0 +1,131 @@
+"""How strongly each pair of columns depends on each other, given all the rest."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from .._base import validation as valid
+from .._base.stack import Stack
+from .._encoding.table import as_dense, block_slices, read_rows
+from .._engine.cpu.memory import allocate_output
+from .._inference.passes import Inference
+from .._rbm import ExpRBM
+from .._utils.typing import Array, Matrix, MatrixLike
+from ..units import Categorical
+
+_RBM = valid.Rule(
+    "an ExpRBM (it may be a DBN's rbms_[0], or an imputer's rbm_)",
+    lambda model: isinstance(model, ExpRBM),
+)
+_ROWS_FOR_SPREAD = 2000
+
+
+def couplings(
+    model: ExpRBM,
+    X: MatrixLike,
+    *,
+    average_product: Literal["auto"] | bool = "auto",
+    signed: bool = False,
+) -> Array:
+    """Measure the direct dependence between each pair of columns.
+
+    Unlike a correlation, it leaves out what passes through other columns. With the
+    hidden units summed out, the log-probability has, to second order, a term
+    ``J[i, j] * x[i] * x[j]`` for each pair, where ``J = W @ diag(mean(f')) @ W.T``.
+
+    A Gaussian or ordinal column counts in its own deviations. Categories have a block
+    of ``J``, and the strength is its Frobenius norm once rows and columns are centred.
+
+    Parameters
+    ----------
+    model : ExpRBM
+        A fitted model.
+    X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
+        Typical rows, over which the slopes ``f'`` of the hidden units are averaged.
+    average_product : "auto" or bool, default="auto"
+        Subtract the strength that two columns' own mean strengths would explain (Dunn,
+        Wahl and Gloor 2008), which can leave a negative value. "auto" does so if there
+        are three or more columns and all are categorical, as in aligned sequences.
+    signed : bool, default=False
+        Keep the sign of ``J`` between columns that are each one number or one bit.
+
+    Returns
+    -------
+    couplings : ndarray of shape (n_features, n_features)
+        Symmetric, with zeros on the diagonal.
+
+    See Also
+    --------
+    sklearn_exprbm.plotting.CouplingDisplay : Draws them, with the columns' names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_exprbm import ExpRBM, inspection
+    >>> X = np.random.default_rng(0).choice(list("ACGT"), (500, 6))
+    >>> X[:400, 4] = X[:400, 1]
+    >>> rbm = ExpRBM(8, alpha=0.01, random_state=0).fit(X)
+    >>> divmod(int(inspection.couplings(rbm, X).argmax()), 6)
+    (1, 4)
+    """
+    valid.check("model", model, _RBM)
+    valid.check("average_product", average_product, valid.AUTO | valid.BOOLEAN)
+    valid.check("signed", signed, valid.BOOLEAN)
+    stack = Stack(model)
+    X, layer, sources = (
+        stack.read(X),
+        stack.layers[0],
+        stack.lowest.state.schema.sources,
+    )
+    starts = np.flatnonzero(np.diff(sources, prepend=-1))
+    spans = list(map(slice, starts, [*starts[1:], len(sources)]))
+    factors = np.vstack(list(_comparable_weights(layer, X, spans)))
+    factors *= np.sqrt(_mean_slopes(layer, X))
+    out = allocate_output((len(spans), len(spans)), np.float64)
+    for i, span in enumerate(spans):
+        squares = ((factors[span] @ factors[span.start :].T) ** 2).sum(axis=0)
+        out[i, i:] = out[i:, i] = np.add.reduceat(squares, starts[i:] - span.start)
+    np.fill_diagonal(np.sqrt(out, out=out), 0)
+
+    widths = np.diff(starts, append=len(sources))
+    is_category = layer.model.visible.mask(Categorical)[: len(sources)]
+    if average_product == "auto":
+        average_product = bool(
+            len(spans) > 2 and is_category.all() and widths.max() > 1
+        )
+    if average_product and out.any():
+        sums, n = out.sum(axis=0), len(out)
+        out -= np.outer(sums, sums) * (n / (n - 1) / sums.sum())
+        np.fill_diagonal(out, 0)
+    if signed:
+        single = factors[starts] * (widths == 1)[:, None]
+        out[single @ single.T < 0] *= -1
+    return out
+
+
+def _mean_slopes(layer: Inference, X: Matrix) -> Array:
+    model, total = layer.model, np.zeros(layer.model.hidden.size)
+    for rows in block_slices(X.shape[0], max(model.weights.shape)):
+        v = as_dense(layer.complete(read_rows(X, rows), np.float64))
+        x = model.hidden.limit(model.hidden_inputs(v.clip(model.low, model.high)))
+        total += model.hidden.apply(lambda unit, x: unit.derivative(x), x).sum(axis=0)
+    return total / X.shape[0]
+
+
+def _comparable_weights(
+    layer: Inference, X: Matrix, spans: list[slice]
+) -> Iterator[Array]:
+    """Give each column's weights, free of what its encoding leaves arbitrary."""
+    is_category, v = layer.model.visible.mask(Categorical), None
+    for span in spans:
+        weights = layer.model.upward_weights[span].astype(np.float64)
+        if len(weights) > 1 and is_category[span].all():
+            weights -= weights.mean(axis=0)
+        elif len(weights) > 1:  # ramps, which count by how much they vary together
+            if v is None:
+                some = slice(None, None, X.shape[0] // _ROWS_FOR_SPREAD + 1)
+                v = as_dense(layer.complete(read_rows(X, some), np.float64))
+            variances, axes = np.linalg.eigh(np.cov(v[:, span].T, bias=True))
+            weights = (axes * np.sqrt(variances.clip(0))).T @ weights
+        yield weights
