@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from data import UNITS, load, load_binary, run_parts
 from sklearn.exceptions import ConvergenceWarning
 
@@ -32,8 +33,28 @@ RECIPES: dict[str, dict[str, Any]] = {
 
 def fit(X: Any, unit: str, pace: float, **settings: Any) -> ExpRBM:
     settings = {"n_gibbs_steps": 5, "hidden_units": unit, "random_state": 0} | settings
-    rate = ExpRBM(**settings).partial_fit(X).learning_rate_
-    return ExpRBM(**settings, learning_rate=pace * rate).fit(X)
+    # Unlike fit, partial_fit gives weights to the levels that no training row has.
+    rbm = ExpRBM(**settings, warm_start=True).partial_fit(X)
+    return rbm.set_params(learning_rate=pace * rbm.learning_rate_).fit(X)
+
+
+def as_categories(*splits: np.ndarray) -> list[pd.DataFrame]:
+    """Make one category of each run of bits of which no training row has two.
+
+    Each row keeps its identity, so the likelihood is still that of the bits.
+    """
+    starts, n_bits = [0], splits[0].shape[1]
+    for j in range(1, n_bits):
+        if splits[0][:, starts[-1] : j + 1].sum(axis=1).max() > 1:
+            starts.append(j)
+
+    def category(run: np.ndarray) -> pd.Categorical:
+        assert run.sum(axis=1).max() <= 1, "A held-out row would be impossible."
+        levels = np.arange(run.shape[1] + 1)  # the first is for no bit at all
+        return pd.Categorical(run @ levels[1:], levels)
+
+    runs = (np.hsplit(X, starts[1:]) for X in splits)
+    return [pd.DataFrame(dict(enumerate(map(category, own)))) for own in runs]
 
 
 def describe(rbm: ExpRBM, X: Any, **options: Any) -> tuple[float, str]:

@@ -89,7 +89,8 @@ class ExpRBM(GenerativeTransformer):
         The penalty on the weights. By default it is L2: ``alpha`` times a weight is
         taken from its gradient.
     l1_ratio : float, default=0.0
-        The share of ``alpha`` that is an L1 penalty, which sets weights to zero.
+        The share of ``alpha`` that is an L1 penalty, which takes weights to zero.
+        It is brought in over the first 1,000 updates.
     gradient_clip : float or None, default=None
         Clip each element of the gradient to this size.
     sparsity_target : float or None, default=None

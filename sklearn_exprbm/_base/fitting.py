@@ -123,6 +123,8 @@ class RBMFit(Fit):
     def run(self, *data: Any, **named: Any) -> None:
         super().run(*data, **named)
         share = self._training.inactive_share() if self.warns_if_inactive else 0
+        if self.warns_if_inactive and self.job.settings.l1_ratio:
+            share = max(share, np.mean(~self.estimator.components_.any(axis=1)))
         if share >= _NEARLY_ALL:
             warn(
                 f"{share:.0%} of the hidden units are dead or saturated, so they give "

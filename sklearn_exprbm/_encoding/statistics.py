@@ -15,7 +15,8 @@ from .table import Rows, as_dense
 
 _CACHED_CELLS = 2**18  # a second pass over a dense block is cheap at this size
 _SPARSE_CELLS = 2**24
-_PRIOR_ROWS = 5
+_PRIOR_ROWS, _FEW_CELLS = 5, 20
+_LEAST_SPAN = 1 / 8  # of all the cells' range, for a column on their scale
 
 
 @dataclass(frozen=True)
@@ -51,22 +52,26 @@ class ColumnStatistics:
         return float(self.weights.mean() / self.total_weight)
 
     def pooled(self) -> Self:
-        """Add a few rows that are like all the cells, if the columns share one scale.
+        """Add a few rows that are like all the cells, if most columns share one scale.
 
         An item with one rating would otherwise be a constant.
         """
         if not (is_seen := self.weights > 0).any():
             return self
+        shares, spans = self.weights / self.weights.sum(), self.maximum - self.minimum
         low, high = self.minimum[is_seen].min(), self.maximum[is_seen].max()
-        shares = self.weights / self.weights.sum()
-        if shares[self.maximum - self.minimum >= (high - low) / 2].sum() < 0.5:
-            return self
         mean = (shares * self.mean).sum()
+        is_alike = (self.minimum <= mean) & (mean <= self.maximum)
+        is_alike &= spans >= _LEAST_SPAN * (high - low)
+        if shares[is_alike].sum() < 0.5:
+            return self
+        row = self.total_weight / self.n_rows
+        is_alike |= self.weights < _FEW_CELLS * row
         variance = (shares * (self.variance + (self.mean - mean) ** 2)).sum()
-        weight = _PRIOR_ROWS * self.total_weight / self.n_rows
-        own = (mean, variance, low, high, self.is_binary.all(), weight)
-        columns: Any = (np.full(len(shares), value) for value in own)
-        return self.merge(type(self)(0, 0.0, *columns, has_missing=False))  # type: ignore[misc]
+        moments: Any = (np.full(len(shares), x) for x in (mean, variance, low, high))
+        is_binary = self.is_binary[is_alike].all() | ~is_alike
+        prior = (*moments, is_binary, _PRIOR_ROWS * row * is_alike, False)
+        return self.merge(type(self)(0, 0.0, *prior))
 
     def merge(self, other: Self) -> Self:
         weights = self.weights + other.weights

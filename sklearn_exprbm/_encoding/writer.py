@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
@@ -106,6 +107,8 @@ class Writer:
                 return given
             columns = map(adapter(source).objects, adapter(source).columns(given))
             given = dict(zip(given.columns, columns, strict=True))
+        if issparse(given):  # its absent cells may be the ones to draw
+            return given
         if isinstance(given, Mapping) or hasattr(given, "to_dict"):
             cells = dict(given)
             for name in cells.keys() - set(names):
@@ -114,7 +117,7 @@ class Writer:
                 )
             values = (np.array(cells.get(name), object, ndmin=1) for name in names)
             given = np.column_stack(np.broadcast_arrays(*values))
-        rows = np.array(as_dense(given), object, ndmin=2)
+        rows = np.array(given, object, ndmin=2)
         if not fitted or rows.shape[1:] != (len(names),):
             return rows
         library = adapter(fitted)

@@ -68,6 +68,9 @@ class UpdateRule:
     offset_rate: float = 0.05  # at which the hidden offsets follow the activity
     alpha: float = 0.0
     l1_ratio: float = 0.0
+    # The updates over which an L1 penalty grows to its size. Small weights have small
+    # gradients, so at once it would set the first ones to zero for good.
+    l1_warm_up: int = 1000
     gradient_clip: float = 0.0  # 0 for none
     sparsity_target: float = 0.0
     sparsity_cost: float = 0.0  # 0 for none

@@ -29,6 +29,7 @@ _HELD_OUT, _PATIENCE = 0.2, 30
 # One also does if under this share of the cells is known. It is judged on its fills.
 _MANY_MISSING, _ROWS_WITH_HIDDEN_CELLS, _PATIENT_UPDATES = 0.8, 1000, 200
 _LEARNED = 0.8  # of a constant guess's loss. To go back above that guess is unstable.
+_NEGLIGIBLE = 1e-3  # of the largest weight
 _STRETCH = 1.4  # the real run needs more epochs than the trial, since its rate decays
 
 
@@ -68,6 +69,8 @@ class RBMTraining(Training):
     def results(self) -> Trained:
         model, state = self._checkpoint()
         self._check_finite([model])
+        if self._job.settings.thins_weights:
+            model = without_least_weights(model)
         # After Ctrl-C there is time for a few rows only.
         return Trained(model, state, self._statistics or self._gather(MAX_ROWS, False))
 
@@ -105,6 +108,13 @@ class RBMTraining(Training):
             *settings.negative_phase.cures,
             *["a smaller init_scale"] * (settings.init_scale != "auto"),
         ]
+
+
+def without_least_weights(model: Model) -> Model:
+    """Finish an L1 penalty's work. Noise keeps weights that belong at zero near it."""
+    sizes = abs(model.weights)
+    is_kept = sizes >= _NEGLIGIBLE * sizes.max()
+    return model.with_parameters(weights=model.weights * is_kept)
 
 
 class LocalTraining(RBMTraining):

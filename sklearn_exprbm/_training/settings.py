@@ -85,6 +85,12 @@ class Settings:
     def held_out_share(self) -> float | None:
         return self.validation_fraction if self.n_iter_no_change else None
 
+    @property
+    def thins_weights(self) -> bool:
+        """Whether the weights come to rest under an L1 penalty."""
+        decays = self.learning_rate_schedule == "decay"
+        return decays and self.alpha * self.l1_ratio > 0
+
     def batches(self, n_rows: int) -> Batches:
         return Batches(n_rows, self.batch_size, self.hardware)
 
@@ -202,7 +208,7 @@ class Job:
         if settings.solver == "sgd":
             power = power * np.where(shrinks, 5, 1)
             spread = 16 + share * power.sum() + n_hidden * power.max() / 16
-            return _SGD_RATE * factor * (1 - settings.momentum) / (gain * spread)
+            return _SGD_RATE * factor * (1 - settings.momentum) / spread
         # Many unbounded hidden units on a few such columns overshoot the reconstruction
         # together, and large steps then switch them off for good. So they count more.
         weights = np.where(shrinks & np.isinf(hidden.bounds).any(), 4, 1 / 16)

@@ -45,6 +45,7 @@ def make_rule(model, **options):
             )
         },
         fast_decay=0.95,
+        l1_warm_up=2,
     )
     return replace(plain, **options)
 
@@ -103,6 +104,9 @@ def assert_equals_numpy(on, model, options, bounds, n_pieces=1, density=0.2):
         {"persistent": True, "fast_rate": 0.01, **EVERYTHING},
         *({name: value} for name, value in EVERYTHING.items()),
         {**EVERYTHING, "adam": True},
+        {"alpha": 0.5, "l1_ratio": 1.0},
+        {**EVERYTHING, "l1_ratio": 0.4, "fast_rate": 0.01, "persistent": True},
+        {**EVERYTHING, "l1_ratio": 0.4, "adam": True},
     ],
     ids=str,
 )

@@ -197,6 +197,18 @@ class PlainLearner:
         spread = np.sqrt(self.square[name] / (1 - 0.999**t))
         return rate * self.velocity[name] / (1 - beta**t) / (spread + 1e-8)
 
+    def shrunk(self, step, rate):
+        """Add the step that a steady gradient of the L1 penalty's size would take."""
+        rule, after = self.rule, self.model.weights + step
+        reach = rate * rule.alpha * rule.l1_ratio
+        reach *= np.minimum(self.n_updates / rule.l1_warm_up, 1)
+        if rule.adam:
+            square = self.square["weights"] / (1 - 0.999**self.n_updates)
+            reach = reach / (np.sqrt(square) + 1e-8)
+        else:
+            reach /= 1 - rule.momentum
+        return step - np.sign(after) * np.minimum(abs(after), reach)
+
     def update(self, pieces, weights, rate):
         model, rule = self.model, self.rule
         phases = [(v := self.positive_rows(p), self.negative_rows(v)) for p in pieces]
@@ -205,7 +217,7 @@ class PlainLearner:
         data = self.statistics(data, weights, model)
         fantasy = self.statistics(fantasy, weights, self.chain_model())
         gradient = {name: data[name] - fantasy[name] for name in data}
-        gradient["weights"] -= rule.alpha * model.weights
+        gradient["weights"] -= rule.alpha * (1 - rule.l1_ratio) * model.weights
         gradient["hidden_bias"] += rule.sparsity_cost * (
             rule.sparsity_target * weights.sum() - data["hidden_bias"]
         )
@@ -216,6 +228,7 @@ class PlainLearner:
             gradient["hidden_bias"] += rule.firing_cost * weights.sum() * shortfall
         self.n_updates += 1
         step = {name: self.step(name, g, rate) for name, g in gradient.items()}
+        step["weights"] = self.shrunk(step["weights"], rate)
         if rule.center:
             step["visible_bias"] -= step["weights"] @ self.hidden_offset
             step["hidden_bias"] -= rule.visible_offset @ step["weights"]

@@ -11,8 +11,9 @@ cdef struct Optimizer:
     float momentum
     float clip  # 0 for none
     float fast_rate, fast_decay  # of the fast weights
+    float l1_warm_up  # in updates
     float rate, epsilon, fast_ratio  # of the current update
-    float steady_rate  # of a gradient that has long been the same
+    float l1_rate  # that of a steady gradient, once the warm-up is over
 
 
 cdef struct Parameter:
@@ -36,7 +37,7 @@ cdef inline Optimizer for_update(
     """Fold Adam's corrections for its start at zero into the rate and epsilon."""
     cdef double root = sqrt(1 - pow(0.999, n_updates + 1.0))
     optimizer.fast_ratio = optimizer.fast_rate / rate
-    optimizer.steady_rate = rate * (
+    optimizer.l1_rate = rate * min(1.0, (n_updates + 1.0) / optimizer.l1_warm_up) * (
         root if optimizer.adam else 1 / (1 - optimizer.momentum)
     )
     if optimizer.adam:
@@ -101,7 +102,7 @@ cdef inline void shrink(
     cdef float change
     cdef int j
     for j in range(PANEL):
-        reach[j] = penalty * optimizer.steady_rate
+        reach[j] = penalty * optimizer.l1_rate
     if optimizer.adam:
         for j in range(PANEL):
             reach[j] /= sqrtf(parameter.square[at + j]) + optimizer.epsilon

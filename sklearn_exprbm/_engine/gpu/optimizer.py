@@ -19,9 +19,10 @@ def plan_updates(rule: UpdateRule, batches: MicroBatches, n_updates: int) -> Arr
     count = n_updates + 1.0 + np.cumsum(batches.ends_batch) - batches.ends_batch
     root, rates = np.sqrt(1 - _SQUARE_DECAY**count), batches.learning_rates
     fast_ratios = rule.fast_rate / rates
-    steady = rates * (root if rule.adam else 1 / (1 - rule.momentum))
+    l1_rates = rates * np.minimum(count / rule.l1_warm_up, 1)
+    l1_rates *= root if rule.adam else 1 / (1 - rule.momentum)
     rates = rates * (root / (1 - rule.momentum**count) if rule.adam else 1)
-    scalars = [rates, 1e-8 * root, fast_ratios, batches.batch_weights, steady]
+    scalars = [rates, 1e-8 * root, fast_ratios, batches.batch_weights, l1_rates]
     return np.column_stack(scalars)
 
 

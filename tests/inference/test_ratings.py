@@ -1,0 +1,206 @@
+"""Mostly missing rows, and the ways to mark a missing cell."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import UNITS
+from scipy.sparse import coo_array, csc_array, csr_array, csr_matrix
+
+from sklearn_exprbm import (
+    DBN,
+    DBNClassifier,
+    DBNRegressor,
+    ExpRBM,
+    PatchRBM,
+    RBMImputer,
+    TabularRBM,
+    inspection,
+    metrics,
+)
+from sklearn_exprbm._encoding.table import as_dense
+from sklearn_exprbm._inference import completed
+
+
+def make_ratings(share, n_rows=400, n_items=40):
+    """Give whole numbers around zero with two factors, and the same with gaps."""
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=(n_rows, 2)) @ rng.normal(size=(2, n_items))
+    truth = (truth + rng.normal(0, 0.3, truth.shape)).round()
+    return truth, np.where(rng.random(truth.shape) < share, truth, np.nan)
+
+
+def stored(X, kind=csr_array):
+    return kind(coo_array((X[X == X], np.nonzero(X == X)), X.shape))
+
+
+def gain_over_means(filled, truth, X):
+    def error(guess):
+        return np.sqrt(((guess - truth)[np.isnan(X)] ** 2).mean())
+
+    return error(filled) / error(np.nanmean(X, axis=0))
+
+
+FORMS = {
+    "csr": ("absent", stored),
+    "csc": ("absent", lambda X: stored(X, csc_array)),
+    "coo": ("absent", lambda X: stored(X, coo_array)),
+    "matrix": ("absent", lambda X: stored(X, csr_matrix)),
+    "dense": ("absent", lambda X: X),
+    "number": (99, lambda X: np.nan_to_num(X, nan=99)),
+    "integers": (99, lambda X: np.nan_to_num(X, nan=99).astype(int)),
+    "stored number": (99, lambda X: csr_array(np.nan_to_num(X, nan=99))),
+    "frame": (99, lambda X: pd.DataFrame(np.nan_to_num(X, nan=99))),
+}
+
+
+@pytest.mark.parametrize("share", [0.25, 0.9])
+@pytest.mark.parametrize("form", FORMS)
+def test_every_marker_is_the_same_as_nan(form, share):
+    (marker, convert), X = FORMS[form], make_ratings(share, 60)[1]
+    assert (X == 0).any()
+    marked, X = convert(X), pd.DataFrame(X) if form == "frame" else X
+    options = {"n_components": 4, "n_iter": 3, "random_state": 0}
+    plain = ExpRBM(**options).fit(X)
+    rbm = ExpRBM(**options, missing_values=marker).fit(marked, X_val=marked)
+    assert_allclose(rbm.components_, plain.components_, atol=1e-5)
+    for call in [
+        ExpRBM.transform,
+        ExpRBM.score_samples,
+        lambda m, X: as_dense(m.impute(X)),
+        lambda m, X: metrics.reconstruction_error(m, X, per_cell=True),
+        lambda m, X: m.gibbs(X, random_state=0),
+        lambda m, X: m.sample(60, given=X, burn_in=2, thinning=1, random_state=0),
+        lambda m, X: metrics.imputation_error(m, X),
+        inspection.couplings,
+        inspection.unit_importances,
+    ]:
+        assert_allclose(call(rbm, marked), call(plain, X), atol=1e-4)
+
+
+def test_a_marker_of_zero_covers_stored_zeros_and_absent_cells():
+    X = make_ratings(0.4, 60)[1]
+    rbm = ExpRBM(4, n_iter=3, missing_values=0, random_state=0).fit(stored(X))
+    X_nan = np.where(X == 0, np.nan, X)
+    plain = ExpRBM(4, n_iter=3, random_state=0).fit(X_nan)
+    assert_allclose(rbm.impute(stored(X)), plain.impute(X_nan), atol=1e-4)
+
+
+def test_a_marker_in_a_mixed_frame():
+    frame = pd.DataFrame({"age": [20, 30, -1, 40] * 9, "kind": list("abb") * 12})
+    rbm = TabularRBM(2, n_iter=2, missing_values=-1).fit(frame)
+    assert rbm.impute(frame)["age"].between(20, 40).all()
+    assert (frame["age"] == -1).sum() == 9
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rbm: RBMImputer(rbm),
+        lambda rbm: DBN([4, 3], rbm=rbm, n_fine_tune_iter=1, random_state=0),
+        lambda rbm: DBNClassifier(DBN([4, 3], rbm=rbm), n_iter=2, random_state=0),
+        lambda rbm: DBNRegressor(DBN([4], rbm=rbm), n_iter=2, random_state=0),
+    ],
+)
+def test_every_estimator_reads_absent_cells(make):
+    truth, X = make_ratings(0.25, 60)
+    plain, sparse = (
+        make(ExpRBM(4, n_iter=3, missing_values=marker, random_state=0))
+        .fit(rows, truth[:, 0] > 0)
+        .transform(rows)
+        for marker, rows in [(np.nan, X), ("absent", stored(X))]
+    )
+    assert_allclose(sparse, plain, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"solver": "sgd"}, {"batch_size": None}]
+    + [{"hidden_units": unit} for unit in ("gaussian", "softplus", "drelu")],
+    ids=str,
+)
+def test_a_new_user_gets_better_guesses_than_the_means(options):
+    truth, X = make_ratings(0.25)
+    rbm = ExpRBM(16, missing_values="absent", random_state=0, **options)
+    filled = rbm.fit(stored(X[:300])).impute(stored(X))
+    assert gain_over_means(filled[300:], truth[300:], X[300:]) < 0.6
+    assert_array_equal(filled[X == X], X[X == X])
+    assert_allclose(rbm.impute(stored(X[-1:])), filled[-1:], atol=1e-9)
+
+
+@pytest.mark.parametrize("unit", UNITS)
+def test_every_hidden_unit_learns(unit):
+    truth, X = make_ratings(0.25)
+    rbm = ExpRBM(16, hidden_units=unit, n_iter=100, random_state=0).fit(X)
+    assert gain_over_means(rbm.impute(X), truth, X) < 0.9
+
+
+def test_chunks_and_a_saved_model_go_on_learning():
+    truth, X = make_ratings(0.25)
+    rbm = ExpRBM(16, missing_values="absent", random_state=0)
+    for chunk in np.split(X, 4) * 40:
+        rbm = pickle.loads(pickle.dumps(rbm.partial_fit(stored(chunk))))
+    assert gain_over_means(rbm.impute(stored(X)), truth, X) < 0.6
+    with pytest.raises(ValueError, match="only with algorithm='cd'"):
+        rbm.set_params(algorithm="pcd").partial_fit(stored(X))
+
+
+def test_a_user_or_an_item_without_ratings_gets_a_usual_one():
+    X = make_ratings(0.25)[1] + 100
+    X[0], X[:, 0] = np.nan, np.nan
+    rbm = ExpRBM(8, missing_values="absent", n_iter=50, random_state=0).fit(stored(X))
+    filled = rbm.impute(stored(X))
+    assert abs(filled[0] - 100).max() < 1
+    assert abs(filled[:, 0] - 100).max() < 1
+
+
+def test_a_column_on_its_own_scale_keeps_it():
+    truth, X = (x * np.r_[1e-6, np.ones(39)] for x in make_ratings(0.25))
+    filled = ExpRBM(8, random_state=0).fit(X).impute(X)
+    assert gain_over_means(filled[:, 0], truth[:, 0], X[:, 0]) < 0.7
+
+
+def test_the_matrix_is_never_dense():
+    rng, (n_rows, n_items) = np.random.default_rng(0), (20_000, 50_000)
+    cells = np.repeat(np.arange(n_rows), 5), rng.integers(n_items, size=5 * n_rows)
+    X = csr_array((rng.normal(size=5 * n_rows), cells), (n_rows, n_items))
+    tracemalloc.start()
+    try:
+        rbm = ExpRBM(4, n_iter=1, missing_values="absent").fit(X)
+        assert np.isfinite([rbm.transform(X).sum(), rbm.score(X)]).all()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < n_rows * n_items / 5
+
+
+def test_an_output_beyond_memory_is_refused_with_its_size():
+    rbm = ExpRBM(2, n_iter=1, missing_values="absent")
+    rbm.fit(stored(make_ratings(0.1, 10, 20_000)[1]))
+    with pytest.raises(MemoryError, match=r"\(10000000, 20000\), needs 1,600.0 GB"):
+        rbm.impute(csr_array((10**7, 20_000)))
+
+
+def test_a_dbn_infers_each_missing_cell_once(monkeypatch):
+    X, inferred, complete = make_ratings(0.9, 60)[1], [], completed.complete
+    monkeypatch.setattr(
+        completed,
+        "complete",
+        lambda v, *rest: inferred.append(np.isnan(v).sum()) or complete(v, *rest),
+    )
+    DBN([5, 4, 3], rbm=ExpRBM(n_iter=4)).fit(X)
+    assert sum(inferred) == np.isnan(X).sum()
+
+
+@pytest.mark.parametrize("marker", ["nan", None, np.inf, [0]])
+def test_a_bad_marker_is_named(marker, iris):
+    with pytest.raises(ValueError, match="missing_values must be"):
+        ExpRBM(missing_values=marker).fit(iris)
+
+
+def test_images_have_no_missing_values():
+    with pytest.raises(ValueError, match="must leave missing_values"):
+        PatchRBM(ExpRBM(missing_values=0)).fit(np.ones((3, 8, 8)))
