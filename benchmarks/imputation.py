@@ -1,6 +1,5 @@
 """A tenth of the known cells are hidden, and each contestant fills them in."""
 
-import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -11,11 +10,10 @@ import numpy as np
 import pandas as pd
 from data import local_file, run_parts
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
+from sklearn.impute import KNNImputer
+from timing import run, speeds
 
-from sklearn_exprbm import ExpRBM, RBMImputer
+from sklearn_exprbm import DBN, ExpRBM, RBMImputer
 
 REDUNDANT = ["alive", "class", "who", "adult_male", "embark_town", "alone"]
 SEEDS = range(3)
@@ -23,30 +21,6 @@ SEEDS = range(3)
 
 def hide(X: Any, seed: int) -> np.ndarray:
     return (np.random.default_rng(seed).random(X.shape) < 0.1) & np.asarray(pd.notna(X))
-
-
-def read_jester(folder: Path | None) -> np.ndarray:
-    with np.load(local_file("jester5k_ratings.npz", folder)) as file:
-        return file[file.files[0]]
-
-
-def jester(folder: Path | None) -> None:
-    X = read_jester(folder)
-    hidden = hide(X, seed=0)
-    contestants = {
-        "column means": SimpleImputer(),
-        "KNNImputer": KNNImputer(n_neighbors=20),
-        "IterativeImputer": IterativeImputer(),
-        "defaults": RBMImputer(ExpRBM(random_state=0)),
-        "32 units": RBMImputer(ExpRBM(32, random_state=0)),
-    }
-    warnings.simplefilter("ignore", ConvergenceWarning)
-    for name, imputer in contestants.items():
-        start = time.perf_counter()
-        filled = imputer.fit_transform(np.where(hidden, np.nan, X))
-        seconds = time.perf_counter() - start
-        error = np.sqrt(((filled - X)[hidden] ** 2).mean())
-        print(f"{name:17} RMSE {error:.3f} in {seconds:.1f} s", flush=True)
 
 
 def read_table(name: str, folder: Path | None) -> pd.DataFrame:
@@ -120,6 +94,14 @@ def table(name: str, folder: Path | None) -> None:
         )
 
 
+def dbn_time(folder: Path | None) -> None:
+    """Time a DBN against its lowest layer, on a table with many missing cells."""
+    frame = pd.read_csv(local_file("tables/ames.csv", folder))
+    race = {k.__name__: partial(k(random_state=0).fit, frame) for k in (DBN, ExpRBM)}
+    with warnings.catch_warnings(action="ignore"):
+        print("time of DBN over ExpRBM:", speeds(run(race, 3))["ExpRBM"].round(2))
+
+
 if __name__ == "__main__":
     tables = {name: partial(table, name) for name in ("penguins", "titanic")}
-    run_parts(__doc__, {"jester": jester, **tables})
+    run_parts(__doc__, {**tables, "dbn": dbn_time})

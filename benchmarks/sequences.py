@@ -43,7 +43,7 @@ def precisions(strengths: np.ndarray, folder: Path | None) -> str:
 
 
 def inverse_covariance(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Score pairs as ``couplings`` does, by the inverse of a covariance with a ridge."""
+    """Score pairs as ``couplings`` does, by an inverse covariance with a ridge."""
     bits, starts = one_hot(X)
     covariance = np.cov(bits.T, aweights=weights)
     ridge = 4.5 / np.sqrt(weights.sum()) * np.eye(len(covariance))

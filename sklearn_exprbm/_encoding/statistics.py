@@ -70,7 +70,7 @@ class ColumnStatistics:
         variance = (shares * (self.variance + (self.mean - mean) ** 2)).sum()
         moments: Any = (np.full(len(shares), x) for x in (mean, variance, low, high))
         is_binary = self.is_binary[is_alike].all() | ~is_alike
-        prior = (*moments, is_binary, _PRIOR_ROWS * row * is_alike, False)
+        prior: Any = (*moments, is_binary, _PRIOR_ROWS * row * is_alike, False)
         return self.merge(type(self)(0, 0.0, *prior))
 
     def merge(self, other: Self) -> Self:

@@ -12,6 +12,7 @@ from .._model.rbm import Model
 from .._utils.typing import Array, Matrix
 
 MEAN_FIELD_STEPS = 20
+_SOFT_EDGE = 0.1  # in scales
 
 
 class Products(Protocol):
@@ -55,7 +56,11 @@ def complete(
 
 def predict(v: Array, model: ObservedModel, encoder: Encoder) -> Array:
     """Give the means in one pass, if the model was trained on observed cells alone."""
-    return np.clip(model.predict(observed_cells(v)), *encoder.data_range)
+    means, (low, high) = model.predict(observed_cells(v)), encoder.data_range
+    # A hard clip would tie the best items, so real values only approach their range.
+    below, above = (np.exp(-abs(means - edge) / _SOFT_EDGE) for edge in (low, high))
+    rounding = _SOFT_EDGE * (np.log1p(below) - np.log1p(above))
+    return np.clip(means, low, high) + rounding * encoder.is_gaussian
 
 
 def cell_weights(v: Array, encoder: Encoder) -> Array:

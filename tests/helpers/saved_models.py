@@ -37,6 +37,7 @@ def make_models():
         "dogs": rng.poisson(5, 60),
     }
     days = [f"2021-03-{1 + i % 28:02} {i % 24:02}:30" for i in range(60)]
+    stars = rng.integers(1, 6, (30, 20)) * (rng.random((30, 20)) < 0.3)
     rbm = ExpRBM(3, n_iter=20, random_state=0)
     dbn = DBN([4, 3], rbm=rbm, random_state=0)
     own = [
@@ -57,6 +58,18 @@ def make_models():
             table,
         ),
         "tabular": (TabularRBM(3, n_iter=20, random_state=0), table | {"day": days}),
+        "ratings": (ExpRBM(3, missing_values=0, n_iter=20, random_state=0), stars),
+        "letters": (
+            ExpRBM(
+                3,
+                hidden_units="drelu",
+                alpha=0.01,
+                l1_ratio=0.5,
+                n_iter=20,
+                random_state=0,
+            ),
+            np.array(list("ACG"))[np.digitize(X, [-1, 1])],
+        ),
         "dbn": (DBN([4, 3], rbm=rbm, n_fine_tune_iter=2, random_state=0), X),
         "classifier": (DBNClassifier(dbn, n_iter=5, random_state=0), X),
         "regressor": (DBNRegressor(dbn, n_iter=5, random_state=0), X),

@@ -157,6 +157,13 @@ def test_a_user_or_an_item_without_ratings_gets_a_usual_one():
     assert abs(filled[:, 0] - 100).max() < 1
 
 
+def test_the_best_items_are_in_range_and_not_tied():
+    X = make_ratings(0.25)[1].clip(-1, 1)
+    guesses = ExpRBM(8, random_state=0).fit(X).impute(X)[np.isnan(X)]
+    assert 0.99 < abs(guesses).max() < 1
+    assert len(np.unique(guesses)) > 0.99 * len(guesses)
+
+
 def test_a_column_on_its_own_scale_keeps_it():
     truth, X = (x * np.r_[1e-6, np.ones(39)] for x in make_ratings(0.25))
     filled = ExpRBM(8, random_state=0).fit(X).impute(X)
