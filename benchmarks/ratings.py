@@ -21,11 +21,10 @@ from sklearn.model_selection import ParameterGrid
 from sklearn_exprbm import ExpRBM
 
 Fill = Callable[..., np.ndarray]
-RBM_GRID = {
-    "n_components": [4, 16, 256],
-    "hidden_units": ["gaussian", "relu"],
-    "alpha": [0, 0.01],
-}
+RBM_GRID = [
+    {"n_components": [16, 256], "hidden_units": ["gaussian", "relu"]},
+    {"n_components": [2, 4], "hidden_units": ["gaussian"], "n_iter": [100]},
+]
 N_USERS, N_RATINGS = 100_000, 100
 
 
@@ -56,7 +55,7 @@ def error(fill: Fill, X: np.ndarray, share: float, seed: int) -> float:
     return float(np.sqrt(((filled - X)[is_hidden] ** 2).mean()))
 
 
-def tuned(fill: Fill, grid: dict[str, list[Any]], X: np.ndarray) -> np.ndarray:
+def tuned(fill: Fill, grid: Any, X: np.ndarray) -> np.ndarray:
     """Choose the settings on a fifth of the cells that are given."""
     candidates = [partial(fill, **settings) for settings in ParameterGrid(grid)]
     best = min(candidates, key=lambda candidate: error(candidate, X, 0.2, seed=100))

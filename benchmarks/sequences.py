@@ -1,6 +1,5 @@
 """Contacts in the Kunitz domain, predicted from the couplings of its sequences."""
 
-import itertools
 import warnings
 from pathlib import Path
 from typing import Any
@@ -8,13 +7,17 @@ from typing import Any
 import numpy as np
 from data import local_file, parser
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import ParameterGrid
 from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_exprbm import ExpRBM, inspection, metrics
 
 IDENTITY, SEPARATION = 0.9, 5
-COMMON = dict(n_components=100, algorithm="pcd", n_gibbs_steps=3, n_iter=100)
-GRID = {"hidden_units": ["drelu"], "alpha": [0.001], "l1_ratio": [0]}
+COMMON = dict(n_components=400, algorithm="pcd", n_gibbs_steps=3, n_iter=100)
+GRID = [
+    {"hidden_units": ["gaussian", "drelu"], "alpha": [0.003, 0.01, 0.03]},
+    {"hidden_units": ["gaussian", "drelu"], "alpha": [3e-4, 1e-3], "l1_ratio": [1]},
+]
 
 
 def read_family(folder: Path | None) -> tuple[np.ndarray, np.ndarray]:
@@ -22,10 +25,12 @@ def read_family(folder: Path | None) -> tuple[np.ndarray, np.ndarray]:
     records = local_file("kunitz.fasta", folder).read_text().split(">")
     sequences = {"".join(record.split()[1:]) for record in records} - {""}
     X = np.array([list(sequence) for sequence in sorted(sequences)])
+    return X, 1 / are_relatives(X).sum(axis=1)
+
+
+def are_relatives(X: np.ndarray) -> np.ndarray:
     bits = one_hot(X)[0]
-    matches = (part @ bits.T for part in np.array_split(bits, 10))
-    relatives = [(m >= IDENTITY * X.shape[1]).sum(axis=1) for m in matches]
-    return X, 1 / np.concatenate(relatives)
+    return bits @ bits.T >= IDENTITY * X.shape[1]
 
 
 def one_hot(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -57,8 +62,10 @@ def held_out_likelihood(X: np.ndarray, weights: np.ndarray, **settings: Any) -> 
     is_held = np.random.default_rng(0).random(len(X)) < 0.2
     rbm = ExpRBM(**settings, random_state=0)
     rbm.fit(X[~is_held], sample_weight=weights[~is_held])
-    # A letter that training never saw at its site has no likelihood.
-    is_held &= np.all([np.isin(site, site[~is_held]) for site in X.T], axis=0)
+    # A letter that training never saw at its site has no likelihood, and a close
+    # relative of a training sequence would reward copying.
+    is_known = np.all([np.isin(site, site[~is_held]) for site in X.T], axis=0)
+    is_held &= is_known & ~are_relatives(X)[:, ~is_held].any(axis=1)
     scores = metrics.log_likelihood(rbm, X[is_held], n_chains=32, n_steps=3000)
     return float(np.average(scores, weights=weights[is_held]))
 
@@ -69,8 +76,7 @@ if __name__ == "__main__":
     X, weights = read_family(folder)
     print("inverse covariance:", precisions(inverse_covariance(X, weights), folder))
     scored = []
-    for values in itertools.product(*GRID.values()):
-        own = dict(zip(GRID, values, strict=True))
+    for own in ParameterGrid(GRID):
         scored.append((held_out_likelihood(X, weights, **COMMON | own), own))
         print(f"held out, {own}: {scored[-1][0]:.2f}", flush=True)
     best = max(scored, key=lambda pair: pair[0])[1]

@@ -99,6 +99,7 @@ cdef extern from "platform.h" nogil:
     int omp_get_num_threads()
     int omp_get_thread_num()
     void barrier()
+    void prefetch(const void* address)
     unsigned flush_denormals()
     void restore_denormals(unsigned mode)
     bint runs_avx2()

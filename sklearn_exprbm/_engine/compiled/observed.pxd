@@ -16,12 +16,17 @@ from .gradients cimport (
     Learner, for_units, learn_hidden, means_of, move_weights, sum_hidden,
 )
 from .headers cimport (
-    HALF, ONE, PANEL, barrier, clip, dot_row, in_floats, out_floats, sqrtf, sum_row,
+    HALF, ONE, PANEL, barrier, clip, dot_row, in_floats, out_floats, prefetch, sqrtf,
+    sum_row,
 )
 from .layers cimport Block, Layer, respond, units_in
 from .optimizers cimport Optimizer, OwnParameter, ascend_one, for_update
 from .randomness cimport Stream
 from .team cimport Worker, share_start, share_stop
+
+
+cdef enum:
+    AHEAD = 8  # cells. Their columns lie too far apart for the processor to foresee.
 
 
 cdef struct Cells:
@@ -177,11 +182,19 @@ cdef inline void sum_weights(
     out_floats out,
 ) noexcept nogil:
     cdef const float* weights = net.weights + tile_at(net, panel, 0)
-    cdef int64_t k, i
+    cdef int64_t k, i, stop = cells.block.indptr[row + 1]
     memset(out, 0, PANEL * sizeof(float))
-    for k in range(cells.block.indptr[row], cells.block.indptr[row + 1]):
+    for k in range(cells.block.indptr[row], stop):
+        fetch_row(weights, cells.block.indices[min(k + AHEAD, stop - 1)] * PANEL)
         i = cells.block.indices[k]
         add_scaled(weights + i * PANEL, states[k] - offsets[i], PANEL, out)
+
+
+cdef inline void fetch_row(const float* values, Py_ssize_t at) noexcept nogil:
+    cdef int line
+    if values:
+        for line in range(PANEL // 16):
+            prefetch(values + at + 16 * line)
 
 
 cdef inline void down_to_cells(
@@ -257,7 +270,7 @@ cdef inline void learn_columns(
 ) noexcept nogil:
     """Link this thread's cells by column, and update each column at its last one."""
     cdef const int64_t* columns = cells.block.indices
-    cdef int64_t k, i
+    cdef int64_t k, i, waiting = -1
     for k in range(cells.block.indptr[first], cells.block.indptr[first + n_rows]):
         i = columns[k]
         if is_own(worker, i):
@@ -265,12 +278,11 @@ cdef inline void learn_columns(
     for k in range(cells.block.indptr[first], cells.block.indptr[first + n_rows]):
         i = columns[k]
         if is_own(worker, i) and cells.latest[i] == k:
-            learn_column(
-                net, learner, cells, i, n_rows,
-                for_update(learner.optimizer, rate, <uint64_t>cells.n_updates[i]),
-            )
-            cells.latest[i] = -1
-            cells.n_updates[i] += ONE
+            if waiting >= 0:
+                learn_column(net, learner, cells, waiting, n_rows, rate, i)
+            waiting = i
+    if waiting >= 0:
+        learn_column(net, learner, cells, waiting, n_rows, rate, waiting)
 
 
 cdef inline bint is_own(const Worker* worker, int64_t column) noexcept nogil:
@@ -284,9 +296,16 @@ cdef inline void learn_column(
     const Cells* cells,
     int64_t i,
     int n_rows,
-    Optimizer optimizer,
+    double rate,
+    int64_t following,
 ) noexcept nogil:
-    """The gradient is that of `gradients.pxd`, over the rows that have the column."""
+    """The gradient is that of `gradients.pxd`, over the rows that have the column.
+
+    Meanwhile the `following` column is fetched from memory.
+    """
+    cdef Optimizer optimizer = for_update(
+        learner.optimizer, rate, <uint64_t>cells.n_updates[i]
+    )
     cdef float step[PANEL]
     cdef float weight, difference = 0, squares = 0, coupling = 0, correction = 0
     cdef const float* offsets
@@ -299,6 +318,10 @@ cdef inline void learn_column(
         squares -= weight * cells.fantasies[k] * cells.fantasies[k]
         k = cells.earlier[k]
     for panel in range(net.hidden.n_panels):
+        at = tile_at(net, panel, 0) + following * PANEL
+        fetch_row(net.weights, at)
+        fetch_row(learner.weights.velocity, at)
+        fetch_row(learner.weights.square, at)
         at = tile_at(net, panel, 0) + i * PANEL
         offsets = learner.hidden.offset + panel * PANEL
         sum_means(
@@ -319,6 +342,8 @@ cdef inline void learn_column(
         )
     ascend_one(optimizer, &learner.visible.bias, i, difference)
     net.visible.bias[i] -= correction
+    cells.latest[i] = -1
+    cells.n_updates[i] += ONE
 
 
 cdef inline void sum_means(

@@ -16,6 +16,15 @@ static inline void barrier(void) {
 static inline void barrier(void) {}
 #endif
 
+#ifdef __GNUC__
+static inline void prefetch(const void *address) {
+    __builtin_prefetch(address);
+    __asm__ volatile(""); /* or GCC drops a function that does nothing else */
+}
+#else
+#define prefetch(address) ((void)(address))
+#endif
+
 /* Momentum decays into denormals, which x86 handles many times slower. The mode
    belongs to the thread, so each one sets it on entry and puts it back on leaving. */
 #if defined(__x86_64__) || defined(_M_X64)

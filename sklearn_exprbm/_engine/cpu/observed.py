@@ -46,6 +46,7 @@ class ObservedLearner(CompiledLearner):
         assert not size.accumulates
         self._means = rule.visible_offset
         super().__init__(self._shifted(model, 1), state, rule, size, n_threads)
+        self._model = model  # so that retiring frees the caller's first weights
         self._latest = np.full(self.n_visible, -1, np.int64)
         self._n_updates = np.zeros(self.n_visible, np.float32)
         if self._machine.n_updates:  # or else the moments start from zero
