@@ -12,27 +12,32 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_exprbm import ExpRBM, metrics
 
-CANDIDATES = ["bernoulli", "gaussian", "poisson", "softplus", "relu", "requ"]
+CANDIDATES = ["bernoulli", "gaussian", "poisson", "softplus", "relu", "requ", "drelu"]
 # Chosen on validation rows. `pace` multiplies each unit's automatic rate.
 RECIPES: dict[str, dict[str, Any]] = {
-    "nltcs": dict(n_components=20, algorithm="pcd", n_iter=60, pace=3),
-    "adult": dict(n_components=96, algorithm="fpcd", n_iter=300, pace=3, alpha=4e-4),
-    "dna": dict(n_components=128, algorithm="pcd", n_iter=200, pace=3, alpha=2e-3),
+    "nltcs": dict(n_components=20, n_iter=60, pace=3),
+    "adult": dict(n_components=96, n_iter=300, alpha=3e-4, l1_ratio=1),
+    "dna": dict(n_components=128, n_iter=200, alpha=5e-3, l1_ratio=1),
     "mushrooms": dict(
-        n_components=128,
-        algorithm="fpcd",
-        n_iter=3000,
-        pace=0.15,
-        alpha=1e-4,
-        n_gibbs_steps=10,
+        n_components=64, algorithm="pt", n_iter=600, pace=0.5, alpha=1e-3
     ),
-    "nips": dict(n_components=64, algorithm="pcd", n_iter=200, pace=1, alpha=0.03),
-    "ocr_letters": dict(n_components=256, algorithm="pcd", n_iter=30, pace=1),
+    "nips": dict(n_components=64, n_iter=200, alpha=0.03),
+    "ocr_letters": dict(n_components=1000, n_iter=80, pace=2, alpha=2e-4, l1_ratio=1),
+    "adult-bits": dict(
+        n_components=96, algorithm="fpcd", n_iter=600, pace=3, alpha=4e-4, l1_ratio=1
+    ),
+    "dna-bits": dict(n_components=128, n_iter=200, pace=3, alpha=2e-3, l1_ratio=1),
 }
+EXACTLY_SAMPLED = ["bernoulli", "gaussian", "drelu"]
+ONE_HOT = ["adult", "dna", "mushrooms"]
+# These are too slow to try every unit, and shorter runs chose the one.
+ONLY_UNIT = {"mushrooms": ["bernoulli"], "ocr_letters": ["relu"]}
+N_STEPS = {"mushrooms": 300_000, "adult": 50_000, "adult-bits": 50_000}
 
 
-def fit(X: Any, unit: str, pace: float, **settings: Any) -> ExpRBM:
-    settings = {"n_gibbs_steps": 5, "hidden_units": unit, "random_state": 0} | settings
+def fit(X: Any, unit: str, pace: float = 1, **settings: Any) -> ExpRBM:
+    common = dict(hidden_units=unit, algorithm="pcd", n_gibbs_steps=5, random_state=0)
+    settings = common | settings
     # Unlike fit, partial_fit gives weights to the levels that no training row has.
     rbm = ExpRBM(**settings, warm_start=True).partial_fit(X)
     return rbm.set_params(learning_rate=pace * rbm.learning_rate_).fit(X)
@@ -74,20 +79,21 @@ def report_test(rbm: ExpRBM, X: Any, **options: Any) -> None:
 
 
 def density(name: str, folder: Path | None) -> None:
-    train, valid, test = load_binary(name, folder)
-    scored = []
-    # On mushrooms' one-hot groups, AIS cannot be trusted for the other units.
-    for unit in CANDIDATES[:2] if name == "mushrooms" else CANDIDATES:
+    splits: Any = load_binary(name.removesuffix("-bits"), folder)
+    train, valid, test = as_categories(*splits) if name in ONE_HOT else splits
+    scored, is_one_hot = [], name.removesuffix("-bits") in ONE_HOT
+    for unit in ONLY_UNIT.get(name, EXACTLY_SAMPLED if is_one_hot else CANDIDATES):
         rbm = fit(train, unit, **RECIPES[name])
         score, text = describe(rbm, valid, n_chains=32, n_steps=4000)
         print(f"validation, {unit}: {text}", flush=True)
         scored.append((score, rbm))
-    report_test(max(scored, key=lambda pair: pair[0])[1], test)
+    best = max(scored, key=lambda pair: pair[0])[1]
+    report_test(best, test, n_steps=N_STEPS.get(name, "auto"))
 
 
 def ais_against_enumeration(folder: Path | None) -> None:
     train = load_binary("nltcs", folder)[0]
-    for unit in UNITS:
+    for unit in [*UNITS, "drelu"]:
         rbm = ExpRBM(64, hidden_units=unit, algorithm="pcd", random_state=0).fit(train)
         exact = metrics.log_partition(rbm, method="exact").value
         value, stderr = metrics.log_partition(rbm, method="ais")

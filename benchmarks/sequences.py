@@ -47,12 +47,11 @@ def precisions(strengths: np.ndarray, folder: Path | None) -> str:
     return ", ".join(f"{ranked[:n].mean():.2f} of {n}" for n in (n_sites, 2 * n_sites))
 
 
-def inverse_covariance(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def inverse_covariance(X: np.ndarray, weights: np.ndarray, ridge: float) -> np.ndarray:
     """Score pairs as ``couplings`` does, by an inverse covariance with a ridge."""
     bits, starts = one_hot(X)
     covariance = np.cov(bits.T, aweights=weights)
-    ridge = 4.5 / np.sqrt(weights.sum()) * np.eye(len(covariance))
-    squares = np.linalg.inv(covariance + ridge) ** 2
+    squares = np.linalg.inv(covariance + ridge * np.eye(len(covariance))) ** 2
     norms = np.sqrt(np.add.reduceat(np.add.reduceat(squares, starts), starts, axis=1))
     np.fill_diagonal(norms, 0)
     return norms - np.outer(norms.sum(axis=0), norms.sum(axis=0)) / norms.sum()
@@ -74,7 +73,9 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
     folder = parser(__doc__).parse_args().data
     X, weights = read_family(folder)
-    print("inverse covariance:", precisions(inverse_covariance(X, weights), folder))
+    for ridge in (0.01, 0.03, 0.1, 0.3):
+        found = precisions(inverse_covariance(X, weights, ridge), folder)
+        print(f"inverse covariance, ridge {ridge}: {found}")
     scored = []
     for own in ParameterGrid(GRID):
         scored.append((held_out_likelihood(X, weights, **COMMON | own), own))
