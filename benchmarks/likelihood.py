@@ -26,7 +26,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "adult-bits": dict(
         n_components=96, algorithm="fpcd", n_iter=600, pace=3, alpha=4e-4, l1_ratio=1
     ),
-    "dna-bits": dict(n_components=128, n_iter=200, pace=3, alpha=2e-3, l1_ratio=1),
+    "dna-bits": dict(n_components=128, n_iter=200, pace=3, alpha=2e-3),
 }
 EXACTLY_SAMPLED = ["bernoulli", "gaussian", "drelu"]
 ONE_HOT = ["adult", "dna", "mushrooms"]

@@ -22,7 +22,7 @@ from sklearn_exprbm import ExpRBM
 
 Fill = Callable[..., np.ndarray]
 RBM_GRID = [
-    {"n_components": [16, 256], "hidden_units": ["gaussian", "relu"]},
+    {"n_components": [8, 32, 256], "hidden_units": ["gaussian", "relu", "drelu"]},
     {"n_components": [2, 4], "hidden_units": ["gaussian"], "n_iter": [100]},
 ]
 N_USERS, N_RATINGS = 100_000, 100

@@ -12,11 +12,12 @@ from sklearn.preprocessing import OneHotEncoder
 
 from sklearn_exprbm import ExpRBM, inspection, metrics
 
-IDENTITY, SEPARATION = 0.9, 5
+CLOSE, DISTANT = 0.9, 0.7  # shares of identical sites
+SEPARATION = 5
 COMMON = dict(n_components=400, algorithm="pcd", n_gibbs_steps=3, n_iter=100)
 GRID = [
-    {"hidden_units": ["gaussian", "drelu"], "alpha": [0.003, 0.01, 0.03]},
-    {"hidden_units": ["gaussian", "drelu"], "alpha": [3e-4, 1e-3], "l1_ratio": [1]},
+    {"hidden_units": ["gaussian", "drelu"], "alpha": [0.003, 0.01, 0.02, 0.04]},
+    {"hidden_units": ["gaussian", "drelu"], "alpha": [1e-3, 2e-3], "l1_ratio": [1]},
 ]
 
 
@@ -25,12 +26,12 @@ def read_family(folder: Path | None) -> tuple[np.ndarray, np.ndarray]:
     records = local_file("kunitz.fasta", folder).read_text().split(">")
     sequences = {"".join(record.split()[1:]) for record in records} - {""}
     X = np.array([list(sequence) for sequence in sorted(sequences)])
-    return X, 1 / are_relatives(X).sum(axis=1)
+    return X, 1 / (identities(X) >= CLOSE).sum(axis=1)
 
 
-def are_relatives(X: np.ndarray) -> np.ndarray:
+def identities(X: np.ndarray) -> np.ndarray:
     bits = one_hot(X)[0]
-    return bits @ bits.T >= IDENTITY * X.shape[1]
+    return bits @ bits.T / X.shape[1]
 
 
 def one_hot(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,10 +62,10 @@ def held_out_likelihood(X: np.ndarray, weights: np.ndarray, **settings: Any) -> 
     is_held = np.random.default_rng(0).random(len(X)) < 0.2
     rbm = ExpRBM(**settings, random_state=0)
     rbm.fit(X[~is_held], sample_weight=weights[~is_held])
-    # A letter that training never saw at its site has no likelihood, and a close
-    # relative of a training sequence would reward copying.
+    # A letter that training never saw at its site has no likelihood. Relatives of the
+    # training sequences reward what is shared by descent, so they are left out too.
     is_known = np.all([np.isin(site, site[~is_held]) for site in X.T], axis=0)
-    is_held &= is_known & ~are_relatives(X)[:, ~is_held].any(axis=1)
+    is_held &= is_known & (identities(X)[:, ~is_held].max(axis=1) < DISTANT)
     scores = metrics.log_likelihood(rbm, X[is_held], n_chains=32, n_steps=3000)
     return float(np.average(scores, weights=weights[is_held]))
 

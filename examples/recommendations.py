@@ -2,7 +2,7 @@
 Recommendations from ratings
 ============================
 
-From (user, item, rating) triples to each user's ten best unseen items. The matrix stays
+From (user, item, rating) triples to a user's ten best unseen items. The matrix stays
 sparse, and training reads only the ratings that were given.
 """
 
@@ -48,10 +48,18 @@ plt.xlabel("Held-out stars")
 plt.ylabel("Predicted stars")
 plt.show()
 
+
 # %%
-# A new user needs no refit.
+# The best items that a user has not rated. A new user needs no refit.
+def best_unseen(row: csr_array) -> pd.Series:
+    """Rank the items that this one row does not store."""
+    predicted = pd.Series(rbm.impute(row)[0], item_names)
+    return predicted.drop(item_names[row.indices]).nlargest(10).round(2)
+
+
+print(best_unseen(X[[user_names.get_loc(42)]]))
+
 liked = pd.Series({"film 3": 5, "film 14": 5, "film 15": 1, "film 92": 2, "film 65": 4})
 columns = item_names.get_indexer(liked.index)
-row = csr_array((liked, ([0] * len(liked), columns)), (1, len(item_names)))
-predicted = pd.Series(rbm.impute(row)[0], item_names)
-print(predicted.drop(liked.index).nlargest(10).round(2))
+new_user = csr_array((liked, ([0] * len(liked), columns)), (1, len(item_names)))
+print(best_unseen(new_user))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 
 from .._utils.typing import Array, Matrix
+from .._utils.warnings import warn
 from .table import Table, as_dense, block_slices, float_dtype, read_rows
 
 Marker = Literal["absent"] | float
@@ -18,8 +19,13 @@ def with_marked_missing(table: Table, marker: Marker) -> Table:
     """Give the table with NaN for the cells that ``missing_values`` marks."""
     numbers: Any = table.numbers
     is_sparse = bool(issparse(numbers))
-    if marker != marker or (marker == "absent" and not is_sparse):
+    if marker == "absent" and not is_sparse:
+        _warn_if_densified(table)
         return table
+    if marker != marker:
+        return table
+    if marker != "absent":  # a Python number is compared in the cells' own precision
+        marker = float(marker)
     if is_sparse and marker not in ("absent", 0):
         numbers = read_rows(numbers, slice(None)).astype(float_dtype(numbers))
         numbers.data[numbers.data == marker] = np.nan
@@ -33,6 +39,15 @@ def with_marked_missing(table: Table, marker: Marker) -> Table:
         numbers[numbers[:, j] == table.precision(j)(marker), j] = np.nan
     labels = {j: np.where(x == marker, None, x) for j, x in table.labels.items()}  # type: ignore[call-overload]
     return replace(table, numbers=numbers, labels=labels)
+
+
+def _warn_if_densified(table: Table) -> None:
+    block: Any = table.numbers[next(block_slices(*table.shape))]
+    if not (table.labels or np.isnan(block).any()) and (block == 0).mean() > 0.5:
+        warn(
+            "missing_values is 'absent', but X is dense, so its many zeros count as "
+            "values. Keep it sparse, or mark its missing cells with NaN."
+        )
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,13 @@ from array import array
 import numpy as np
 
 from .._encoding.encoder import Encoder
-from .._encoding.table import as_dense, has_missing, read_rows, stored_width
+from .._encoding.table import (
+    as_dense,
+    block_slices,
+    has_missing,
+    read_rows,
+    stored_width,
+)
 from .._model.rbm import Model
 from .._utils.typing import Array, Matrix
 from .missing import Products, complete
@@ -43,7 +49,10 @@ class Completed:
         return v
 
     def _infer(self, v: Matrix) -> Array:
-        return as_dense(complete(v, self._products, self._model, self._encoder))
+        out = as_dense(v).copy()
+        for some in block_slices(*out.shape):
+            out[some] = complete(out[some], self._products, self._model, self._encoder)
+        return out
 
 
 def _starts_of(counts: Array) -> Array:

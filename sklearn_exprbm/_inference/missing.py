@@ -27,7 +27,8 @@ def refuse_missing(v: Matrix, subject: str) -> None:
     if has_missing(v):
         raise ValueError(
             f"{subject} needs whole rows, but X has missing cells (NaN) or unseen "
-            "categories. Drop those rows, or fill them with impute."
+            "categories. Drop those rows, or fill them with impute. To learn levels "
+            "that no row has, declare them in a category dtype and call partial_fit."
         )
 
 

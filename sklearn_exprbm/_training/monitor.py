@@ -1,6 +1,6 @@
 """The reconstruction error during training, and the faults that it shows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from .settings import Job
 
 MONITORED_ROWS = 256
 _MEAN_FIELD_STEPS = 3  # fewer than a score takes, since this follows every epoch
-_HIDDEN = 0.2
+_FOLDS, _ENOUGH_CELLS = 5, 30_000
 _INACTIVE = 1e-3  # the most that a dead or saturated unit varies, and its slope
 
 
@@ -37,7 +37,7 @@ class Monitors:
         rows: Rows,
         validation: Rows | None,
         seed: int,
-        kind: Callable[[Rows, Encoder, Model], "Monitor"],
+        kind: Callable[[Rows, Encoder, Model, bool], "Monitor"],
     ) -> None:
         self._job, self._validation, self._kind = job, validation, kind
         if validation is None and (share := job.settings.held_out_share):
@@ -50,12 +50,13 @@ class Monitors:
 
     @cached_property
     def monitor(self) -> "Monitor":
-        return self._kind(self._monitored, self._job.encoder, self._job.model)
+        job, is_held_out = self._job, self._monitored is self._validation
+        return self._kind(self._monitored, job.encoder, job.model, is_held_out)
 
     @cached_property
     def _validator(self) -> "Monitor":
         assert self._validation is not None
-        return self._kind(self._validation, self._job.encoder, self._job.model)
+        return self._kind(self._validation, self._job.encoder, self._job.model, True)
 
     def evaluate(self, engine: Products) -> Evaluation:
         evaluation = held_out = self.monitor.evaluate(engine)
@@ -127,7 +128,7 @@ class Monitor:
         v = self._encoder.encode(rows.read(), np.float32)
         known, weights = as_dense(v), rows.weights[:, None] / self._total_weight
         if self._hides:
-            is_hidden = _choose_hidden(rows, known.shape)
+            is_hidden = _deal(rows, known.shape) == 0
             v, known = (
                 np.where(is_hidden, np.nan, known),
                 np.where(is_hidden, known, np.nan),
@@ -181,13 +182,11 @@ class CellMonitor(Monitor):
         total, every = 0.0, self._rows
         for some in cell_blocks(every.X, len(every), self._model.hidden.size):
             rows = every[some]
-            shown = scored = self._encoder.read_cells(rows.X, rows.indices, np.float32)
-            if self._hides:
-                is_hidden = _choose_hidden(rows, (shown.nnz,))
-                shown, scored = (
-                    select_cells(shown, x) for x in (~is_hidden, is_hidden)
-                )
-            total += (errors(shown, scored) * rows.weights).sum()
+            cells = self._encoder.read_cells(rows.X, rows.indices, np.float32)
+            splits = _hide_in_turn(rows, cells) if self._hides else [(cells, cells)]
+            total += (
+                np.mean([errors(*split) for split in splits], axis=0) @ rows.weights
+            )
         return float(total / self._total_weight)
 
     def _hidden_means(self, engine: ObservedModel) -> Array:
@@ -197,10 +196,27 @@ class CellMonitor(Monitor):
         return np.empty(0) if is_even else engine.hidden_means(cells)
 
 
-def monitor_for(encoder: Encoder) -> type[Monitor]:
-    return CellMonitor if encoder.skips_missing else Monitor
+def make_monitor(
+    rows: Rows, encoder: Encoder, model: Model, is_held_out: bool, hides: bool = False
+) -> Monitor:
+    """Held-out rows with few cells are always judged on cells that are hidden.
+
+    Their reconstructions go on improving long after the guesses have begun to fail.
+    """
+    if encoder.skips_missing:
+        return CellMonitor(rows, encoder, model, is_held_out)
+    return Monitor(rows, encoder, model, hides)
 
 
-def _choose_hidden(rows: Rows, shape: tuple[int, ...]) -> Array:
-    """Choose the same cells of a block whenever it is read."""
-    return generator(int(rows.indices[0])).random(shape) < _HIDDEN
+def _deal(rows: Rows, shape: tuple[int, ...]) -> Array:
+    """Deal a block's cells into folds, in the same way whenever it is read."""
+    return generator(int(rows.indices[0])).integers(_FOLDS, size=shape)
+
+
+def _hide_in_turn(
+    rows: Rows, cells: csr_array
+) -> Iterator[tuple[csr_array, csr_array]]:
+    """Give the shown and the hidden cells of as many folds as a steady score needs."""
+    folds = _deal(rows, (cells.nnz,))
+    for fold in range(_FOLDS if cells.nnz < _ENOUGH_CELLS else 1):
+        yield select_cells(cells, folds != fold), select_cells(cells, folds == fold)

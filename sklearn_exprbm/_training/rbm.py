@@ -18,7 +18,7 @@ from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
 from ..units._ordinal import FittedOrdinal
 from .loop import Batches, Evaluation, Training
-from .monitor import MONITORED_ROWS, Monitors, monitor_for
+from .monitor import MONITORED_ROWS, Monitors, make_monitor
 from .settings import Job
 
 _MIN_STATISTICS_ROWS = 1000
@@ -123,13 +123,15 @@ class LocalTraining(RBMTraining):
     def __init__(
         self, job: Job, rows: Rows, validation: Rows | None, hides: bool = False
     ) -> None:
-        kind = partial(monitor_for(job.encoder), hides=hides)
+        kind = partial(make_monitor, hides=hides)
         self._monitors = Monitors(job, rows, validation, job.state.seed, kind)
         super().__init__(job, len(self._monitors.training_rows))
-        self._trainer = self._start(job)
+        self._trainer, self._trial = self._start(job), self._plan_trial()
+        if self._trial:
+            self.schedule = job.schedule(self._n_rows, self._batches.count, True)
 
     def run(self, task: Task) -> None:
-        if plan := self._plan_trial():
+        if plan := self._trial:
             self.schedule = self.schedule._replace(n_epochs=self._run_trial(plan))
         super().run(task)
 

@@ -33,6 +33,7 @@ from .loop import AutoEpochs, Batches, Schedule
 
 SPARSE_FAN_IN = 15  # Martens (2010)
 _AUTO_EPOCHS = AutoEpochs(least=15, most=500, n_updates=2000)
+_RATING_EPOCHS = AutoEpochs(least=7, most=100, n_updates=100)
 _TABLE_EPOCHS, _LEAST_TABLE_UPDATES = 15, 400  # the first is for each row per column
 _ADAM_RATE, _SGD_RATE = 0.045, 1.5
 _USUAL_BATCH, _USUAL_HIDDEN = 100, 256
@@ -147,14 +148,21 @@ class Job:
     n_earlier_epochs: int = 0
     least_firing_rate: float | None = None  # in place of the usual one
 
-    def schedule(self, n_rows: int, n_batches: int) -> Schedule:
+    def schedule(
+        self, n_rows: int, n_batches: int, has_trial: bool = False
+    ) -> Schedule:
         """Plan the epochs, with fewer for ordinal units that have few rows a weight.
 
         Those learn single rows, which spoils their samples and their filled cells while
-        the reconstruction error still falls.
+        the reconstruction error still falls. So do mostly missing rows, unless held-out
+        ones will stop the training.
         """
         auto, layer = _AUTO_EPOCHS, self.encoder.layer
-        if layer.mask(FittedOrdinal).any():
+        if self.encoder.skips_missing and not (
+            has_trial or self.settings.n_iter_no_change
+        ):
+            auto = _RATING_EPOCHS
+        elif layer.mask(FittedOrdinal).any():
             enough = round(_TABLE_EPOCHS * n_rows / layer.size * n_batches)
             n_updates = min(max(enough, _LEAST_TABLE_UPDATES), auto.n_updates)
             auto = auto._replace(n_updates=n_updates)

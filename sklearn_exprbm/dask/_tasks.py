@@ -13,7 +13,7 @@ from .._engine.interface import OptimizerState
 from .._model.observed import ObservedModel
 from .._model.rbm import Model, SufficientStatistics
 from .._rbm import ExpRBM
-from .._training.monitor import monitor_for
+from .._training.monitor import make_monitor
 from .._training.rbm import Trainer
 from .._training.settings import Job
 from .._training.sources import LocalSource
@@ -139,7 +139,9 @@ def monitor(question: str, job: Job, reader: Reader, block: Any, at: Checkpoint)
     products: Any = ObservedModel(at.model, encoder.mean)
     if not encoder.skips_missing:
         products = make_engine(at.model, len(rows), job.settings.hardware)
-    return getattr(monitor_for(encoder)(rows, encoder, at.model), question)(products)
+    is_held_out = bool(job.settings.held_out_share)
+    judge = make_monitor(rows, encoder, at.model, is_held_out)
+    return getattr(judge, question)(products)
 
 
 def gather_statistics(

@@ -4,18 +4,24 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._base import validation as valid
 from .._base.generative import weighted_mean
+from .._base.stack import Stack
 from .._dbn import MODEL
+from .._encoding.schema import find_missing
+from .._encoding.table import block_slices
 from .._imputer import RBMImputer
 from .._patches import PATCHES, PatchRBM, scored_windows
 from .._utils.typing import Array, MatrixLike
+from .._utils.warnings import warn
 from ._errors import imputation_error, reconstruction_error
 from ._likelihood import log_likelihood, pseudo_log_likelihood, variational_bound
 
@@ -29,6 +35,7 @@ _SCORES: dict[str, Callable[[Any, MatrixLike], Array]] = {
     "log_likelihood": log_likelihood,
     "variational_bound": lambda model, X: variational_bound(model, X).per_row,
 }
+_LIKELIHOODS = ("pseudo_log_likelihood", "log_likelihood", "variational_bound")
 _STEP = valid.Rule("a step's name or position", lambda s: isinstance(s, str | int))
 
 
@@ -46,7 +53,8 @@ def scorer(
         What to average over the rows: "reconstruction_error",
         "sampled_reconstruction_error", "imputation_error", "pseudo_log_likelihood",
         "log_likelihood" or "variational_bound". An error is negated, so that higher is
-        better.
+        better. The last three leave out, with a warning, rows that have missing cells
+        or unseen categories.
     step : str, int or None, default=None
         The model's name or position in the pipeline. None finds the only one. Nested
         pipelines are laid out flat, with names like ``"outer__inner"``.
@@ -103,6 +111,8 @@ class _Scorer:
         if isinstance(estimator, RBMImputer):
             estimator = estimator.rbm_
         valid.check("The estimator to score", estimator, MODEL)
+        if self.metric in _LIKELIHOODS:
+            X, sample_weight = _whole_rows(estimator, X, sample_weight)
         return weighted_mean(_SCORES[self.metric](estimator, X), sample_weight)
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
@@ -143,6 +153,23 @@ class _Scorer:
 
     def __repr__(self) -> str:
         return f"scorer({self.metric!r}, step={self.step!r})"
+
+
+def _whole_rows(model: Any, X: MatrixLike, sample_weight: Any) -> tuple[Any, Any]:
+    """Leave out the rows without a likelihood, which would spoil a whole search."""
+    rows = Stack(model).read(X)
+    is_whole = np.concatenate(
+        [~find_missing(rows, some).any(axis=1) for some in block_slices(*rows.shape)]
+    )
+    if is_whole.all() or not is_whole.any():
+        return X, sample_weight
+    warn(
+        f"{(~is_whole).sum():,} of {len(is_whole):,} rows have missing cells or unseen "
+        "categories, and so no likelihood. They are left out of the score."
+    )
+    weights = valid.check_weights(sample_weight, len(is_whole))[is_whole]
+    (table,) = indexable(np.asarray(X) if isinstance(X, list) else X)
+    return getattr(table, "iloc", table)[np.flatnonzero(is_whole)], weights
 
 
 def _unfrozen(estimator: Any) -> Any:

@@ -81,7 +81,9 @@ class CouplingDisplay:
         """
         values = couplings(estimator, X, average_product=average_product, signed=signed)
         names = list(map(str, Stack(estimator).lowest.state.schema.names))
-        return cls(values, names).plot(ax, **kwargs)
+        # Without signs, a negative value is only the average product's overshoot.
+        colours = {} if signed or "norm" in kwargs else {"cmap": "Blues", "vmin": 0}
+        return cls(values, names).plot(ax, **colours | kwargs)
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:
         """Draw the map, in which zero is white.

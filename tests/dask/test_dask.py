@@ -361,3 +361,16 @@ def test_a_table_gets_the_bins_and_flags_of_a_serial_fit(client):
     spread = fit(clone(rbm), dd.from_pandas(frame, npartitions=4))
     assert_array_equal(spread.visible_names_, rbm.fit(frame).visible_names_)
     assert spread.score(frame) == pytest.approx(rbm.score(frame), rel=0.05)
+
+
+@pytest.mark.parametrize("options", [{}, {"n_iter_no_change": 3}], ids=str)
+def test_sparse_ratings_are_learned_without_overfitting(client, options):
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=(2000, 1)) + rng.normal(size=(2000, 60))
+    is_known = rng.random(truth.shape) < 0.15
+    rows = truth * is_known
+    blocks = in_blocks(rows, (1000, 1000)).map_blocks(csr_array)
+    rbm = ExpRBM(32, missing_values="absent", random_state=0, **options)
+    errors = (fit(rbm, blocks).impute(csr_array(rows)) - truth)[~is_known]
+    assert rbm.n_iter_ < 30
+    assert np.mean(errors**2) < 1.3  # of 2 by the means, and 1.11 at best

@@ -211,3 +211,32 @@ def test_a_bad_marker_is_named(marker, iris):
 def test_images_have_no_missing_values():
     with pytest.raises(ValueError, match="must leave missing_values"):
         PatchRBM(ExpRBM(missing_values=0)).fit(np.ones((3, 8, 8)))
+
+
+def test_a_numpy_marker_matches_in_single_precision():
+    X = make_ratings(0.9, 60)[1].astype("f4")
+    rbm = ExpRBM(2, n_iter=1, missing_values=np.float64(99.9))
+    assert rbm.fit(np.nan_to_num(X, nan=99.9)).impute(X).max() < 20
+
+
+def test_a_matrix_that_was_made_dense_warns():
+    X = stored(make_ratings(0.25, 60)[1])
+    rbm = ExpRBM(2, n_iter=1, missing_values="absent").fit(X)
+    with pytest.warns(UserWarning, match="its many zeros count as values"):
+        rbm.impute(X[:1].toarray())
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        lambda X: ExpRBM(32).fit(X),
+        lambda X: ExpRBM(32, n_iter_no_change=5, validation_fraction=0.2).fit(X),
+        lambda X: ExpRBM(32, warm_start=True).fit(X).fit(X),
+    ],
+)
+def test_automatic_epochs_do_not_overfit_noisy_ratings(fit):
+    truth, X = make_ratings(0.1, 1000, 150)
+    noise = np.random.default_rng(1).normal(0, 2, X.shape)
+    truth, X = truth + noise, X + noise
+    overfitted = gain_over_means(ExpRBM(32, n_iter=100).fit(X).impute(X), truth, X)
+    assert gain_over_means(fit(X).impute(X), truth, X) < min(overfitted - 0.03, 0.97)

@@ -14,6 +14,8 @@ from tiny import states
 from sklearn_exprbm import DBN, DBNClassifier, ExpRBM, metrics
 from sklearn_exprbm.plotting import ActivationDisplay
 
+ALPHABET = pd.CategoricalDtype(list("ACGTN"))
+
 
 @pytest.fixture(scope="module")
 def letters():
@@ -130,3 +132,25 @@ def test_drelu_is_hidden_only(iris):
 def test_the_gpu_refuses_drelu(iris):
     with pytest.raises(ValueError, match="drelu"):
         ExpRBM(2, hidden_units="drelu", device="cuda").fit(iris)
+
+
+@pytest.mark.parametrize("missing", ["", None, np.nan])
+def test_a_missing_letter_is_filled(letters, missing):
+    X = letters.astype(str if missing == "" else object)
+    rbm = ExpRBM(8, n_iter=100, random_state=0).fit(X)
+    X[:100, 5] = missing
+    assert_array_equal(rbm.impute(X[:100]), letters[:100])
+
+
+@pytest.mark.filterwarnings("ignore:Categories that were not seen")
+@pytest.mark.parametrize(
+    "convert",
+    [np.array, np.ndarray.tolist, lambda X: pd.DataFrame(X, dtype=ALPHABET)],
+)
+def test_a_scorer_leaves_out_rows_with_unseen_letters(letters, convert):
+    rbm, X = ExpRBM(2, n_iter=1).fit(convert(letters)), letters[:5].copy()
+    X[0, 0], weights = "N", np.arange(1.0, 6)
+    with pytest.warns(UserWarning, match="1 of 5 rows"):
+        score = metrics.scorer("pseudo_log_likelihood")(rbm, convert(X), None, weights)
+    rest = metrics.pseudo_log_likelihood(rbm, X[1:])
+    assert score == pytest.approx(np.average(rest, weights=weights[1:]))
