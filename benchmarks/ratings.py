@@ -21,10 +21,11 @@ from sklearn.model_selection import ParameterGrid
 from sklearn_exprbm import ExpRBM
 
 Fill = Callable[..., np.ndarray]
-RBM_GRID = [
-    {"n_components": [8, 32, 256], "hidden_units": ["gaussian", "relu", "drelu"]},
-    {"n_components": [2, 4], "hidden_units": ["gaussian"], "n_iter": [100]},
-]
+RBM_GRID = {
+    "n_components": [32, 256],
+    "hidden_units": ["gaussian", "softplus", "drelu"],
+    "solver": ["adam", "sgd"],
+}
 N_USERS, N_RATINGS = 100_000, 100
 
 
@@ -56,9 +57,9 @@ def error(fill: Fill, X: np.ndarray, share: float, seed: int) -> float:
 
 
 def tuned(fill: Fill, grid: Any, X: np.ndarray) -> np.ndarray:
-    """Choose the settings on a fifth of the cells that are given."""
+    """Choose the settings on a tenth of the cells that are given, three times over."""
     candidates = [partial(fill, **settings) for settings in ParameterGrid(grid)]
-    best = min(candidates, key=lambda candidate: error(candidate, X, 0.2, seed=100))
+    best = min(candidates, key=lambda c: sum(error(c, X, 0.1, s) for s in (1, 2, 3)))
     print("  chose", best.keywords)
     return best(X)
 

@@ -70,6 +70,15 @@ def held_out_likelihood(X: np.ndarray, weights: np.ndarray, **settings: Any) -> 
     return float(np.average(scores, weights=weights[is_held]))
 
 
+def report(
+    settings: dict[str, Any], X: np.ndarray, weights: np.ndarray, folder: Path | None
+) -> None:
+    fits = (ExpRBM(**settings, random_state=seed) for seed in range(3))
+    maps = [inspection.couplings(f.fit(X, sample_weight=weights), X) for f in fits]
+    print(settings, *(precisions(one, folder) for one in maps), sep="\n")
+    print("their mean:", precisions(np.mean(maps, axis=0), folder), flush=True)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
     folder = parser(__doc__).parse_args().data
@@ -82,8 +91,5 @@ if __name__ == "__main__":
         scored.append((held_out_likelihood(X, weights, **COMMON | own), own))
         print(f"held out, {own}: {scored[-1][0]:.2f}", flush=True)
     best = max(scored, key=lambda pair: pair[0])[1]
-    for title, settings in [("defaults", {}), (best, COMMON | best)]:
-        for seed in range(3):
-            rbm = ExpRBM(**settings, random_state=seed).fit(X, sample_weight=weights)
-            found = precisions(inspection.couplings(rbm, X), folder)
-            print(f"{title}: {found}; {(rbm.components_ == 0).mean():.0%} zeros")
+    for settings in ({}, COMMON | best):
+        report(settings, X, weights, folder)

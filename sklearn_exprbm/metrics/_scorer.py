@@ -16,8 +16,7 @@ from .._base import validation as valid
 from .._base.generative import weighted_mean
 from .._base.stack import Stack
 from .._dbn import MODEL
-from .._encoding.schema import find_missing
-from .._encoding.table import block_slices
+from .._encoding.table import as_dense, block_slices, read_rows
 from .._imputer import RBMImputer
 from .._patches import PATCHES, PatchRBM, scored_windows
 from .._utils.typing import Array, MatrixLike
@@ -158,9 +157,8 @@ class _Scorer:
 def _whole_rows(model: Any, X: MatrixLike, sample_weight: Any) -> tuple[Any, Any]:
     """Leave out the rows without a likelihood, which would spoil a whole search."""
     rows = Stack(model).read(X)
-    is_whole = np.concatenate(
-        [~find_missing(rows, some).any(axis=1) for some in block_slices(*rows.shape)]
-    )
+    blocks = (as_dense(read_rows(rows, some)) for some in block_slices(*rows.shape))
+    is_whole = np.concatenate([~np.isnan(block).any(axis=1) for block in blocks])
     if is_whole.all() or not is_whole.any():
         return X, sample_weight
     warn(
