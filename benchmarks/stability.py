@@ -10,6 +10,7 @@ from scipy.special import kl_div
 from sklearn_exprbm import ExpRBM
 
 # Each data set, and what its values are divided by.
+HIDDEN = [*UNITS, "drelu"]
 DATA = {
     "wine": ("wine", 1),
     "digits": ("digits", 1),
@@ -48,7 +49,7 @@ def report(name: str, folder: Path | None) -> None:
     source, divisor = DATA[name]
     X_train, X_test = (X.astype(np.float32) / divisor for X in load(source, folder)[:2])
     baseline = error_of_means(X_train, X_test)
-    errors = Parallel(n_jobs=-1)(delayed(measure)(u, X_train, X_test) for u in UNITS)
+    errors = Parallel(n_jobs=-1)(delayed(measure)(u, X_train, X_test) for u in HIDDEN)
     print(f"{name:12}", *(f"{e / baseline:10.3f}" for e in errors), flush=True)
 
 
@@ -56,6 +57,6 @@ if __name__ == "__main__":
     options = parser(__doc__)
     options.add_argument("--only", nargs="+", choices=DATA, default=DATA)
     arguments = options.parse_args()
-    print(" " * 12, *(f"{unit:>10}" for unit in UNITS))
+    print(" " * 12, *(f"{unit:>10}" for unit in HIDDEN))
     for name in arguments.only:
         report(name, arguments.data)

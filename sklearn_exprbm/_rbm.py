@@ -74,10 +74,12 @@ class ExpRBM(GenerativeTransformer):
         Epochs. "auto" is 15, or up to 500 to give a small data set 2,000 updates. If
         there are under four rows for each column, a trial run on four fifths of them
         first finds how many it can take without overfitting. So it does if over a fifth
-        of the cells are missing, and is then judged on filling them.
+        of the cells are missing, and is then judged on filling them. Training on the
+        observed cells alone takes 7 epochs, or 100 updates, if there can be no trial.
     n_iter_no_change : int or None, default=None
         Stop when the reconstruction error has not improved for this many epochs.
-        An epoch of a small data set is only a few updates: allow it many.
+        An epoch of a small data set is only a few updates: allow it many. In training
+        on the observed cells alone, held-out rows are scored on cells that are hidden.
     validation_fraction : float or None, default=0.1
         The share of rows held out for ``n_iter_no_change``, if that is set and ``fit``
         has no ``X_val``. None watches training rows instead.
