@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._encoding.encoder import Encoder
 from .._encoding.table import Rows, as_dense
 from .._engine.cpu.directed import DirectedLayer
 from .._engine.cpu.engine import CompiledLearner
@@ -55,7 +56,7 @@ class UpDown(Training):
         self._seed = derive_seed(state.seed, Purpose.LAYERS, state.n_draws)
         job = Job(top.fitted.model, state, top.fitted.encoder, top.settings)
         lowest = replace(job, model=self._lowest.model, encoder=self._lowest.encoder)
-        self._monitors = Monitors(lowest, rows, validation, self._seed, Monitor)
+        self._monitors = Monitors(lowest, rows, validation, self._seed, _monitor)
         rows = self._monitors.training_rows
         self._rows = replace(rows, X=self._lowest.completed(rows.X))
         self._batches = top.settings.batches(len(self._rows))
@@ -183,3 +184,8 @@ class UpDown(Training):
 
     def _cures(self) -> list[str]:
         return ["a lower fine_tune_rate_factor"]
+
+
+def _monitor(rows: Rows, encoder: Encoder, model: Model, is_held_out: bool) -> Monitor:
+    """Score a net on its reconstructions, whether or not the rows are held out."""
+    return Monitor(rows, encoder, model)

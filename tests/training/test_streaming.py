@@ -71,8 +71,14 @@ def test_windows_suit_sorted_rows_and_storage_changes_nothing(
     X = digits[np.argsort(digits[:, 20:30].sum(axis=1))]
     template = ExpRBM(hidden_units="bernoulli", n_iter=30, batch_size=20)
     dbn = DBN([16, 8], rbm=template, random_state=0)
-    score = dbn.fit(mapped(tmp_path, X)).score(X)
-    assert dbn.fit(X).score(X) == score
+    assert dbn.fit(mapped(tmp_path, X)).score(X) == dbn.fit(X).score(X)
+
+    def mean_score():
+        seeds = range(6)  # one differs from the next by more than the shuffles do
+        return np.mean([dbn.set_params(random_state=s).fit(X).score(X) for s in seeds])
+
+    by_windows = mean_score()
     monkeypatch.undo()
-    assert 0 < abs(dbn.fit(X).score(X) / score - 1) < 0.07  # as between seeds
-    assert dbn.set_params(rbm__shuffle=False).fit(X).score(X) < score
+    assert 0 < abs(mean_score() / by_windows - 1) < 0.04
+    dbn.set_params(rbm__shuffle=False)
+    assert mean_score() < by_windows
