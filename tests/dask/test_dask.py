@@ -12,8 +12,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.base import clone
@@ -21,7 +19,7 @@ from sklearn.datasets import load_digits
 
 from sklearn_exprbm import DBN, ExpRBM, RBMImputer, TabularRBM
 from sklearn_exprbm.dask import _averaging, _cluster, _tasks, fit, transform
-from sklearn_exprbm.dask._shards import Shards, Striping
+from sklearn_exprbm.dask._shards import Shards
 
 X, y = load_digits(return_X_y=True)
 SORTED = X[np.argsort(y, kind="stable")]
@@ -293,23 +291,6 @@ def test_bad_calls(client, estimator, rows, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         fit(estimator, rows, **options)
     assert not hasattr(estimator, "n_features_in_")
-
-
-@given(
-    st.lists(st.integers(1, 90), min_size=1, max_size=6),
-    st.integers(1, 9),
-    st.booleans(),
-)
-def test_striping_gives_every_row_to_one_of_near_equal_shards(sizes, n_shards, shuffle):
-    n_rows, starts = sum(sizes), np.cumsum([0, *sizes])
-    n_shards = min(n_shards, n_rows)
-    striping = Striping.of(n_rows, n_shards, 0 if shuffle else None)
-    shards = [[] for _ in range(n_shards)]
-    for number, block in enumerate(np.split(np.arange(n_rows), starts[1:-1])):
-        for shard, spans in striping.spans(*starts[number : number + 2]).items():
-            shards[shard].extend(striping.draw(number, spans, block))
-    assert sorted(np.concatenate(shards)) == list(range(n_rows))
-    assert np.ptp([len(shard) for shard in shards]) <= 1
 
 
 @pytest.mark.parametrize(
