@@ -6,14 +6,11 @@ SKLEARN_EXPRBM_OPENMP=0       build without OpenMP
 SKLEARN_EXPRBM_BUILD=avx2     build these sets only (comma-separated), and the baseline
 """
 
-import hashlib
 import os
-import shutil
 import sys
 import sysconfig
 import tempfile
 import warnings
-from importlib.metadata import version
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -55,7 +52,7 @@ def extensions() -> list[Extension]:
     return [
         Extension(
             ".".join([*COMPILED.parts, name]),
-            [(COMPILED / "machine.pyx").as_posix()],
+            [(COMPILED / "kernels.pyx").as_posix()],
             include_dirs=[COMPILED.as_posix()],
             extra_compile_args=list(flags),
         )
@@ -75,57 +72,18 @@ def translate(module: Extension) -> list[str]:
 
 
 class BuildEngine(build_ext):
-    """Add the flags that depend on the compiler, and reuse an earlier build.
-
-    pip builds in a new folder and environment each time, so file dates cannot tell.
-    """
+    """Add the flags that depend on the compiler."""
 
     def build_extensions(self) -> None:
         """Translate and compile, with OpenMP if the compiler has it."""
         is_msvc = self.compiler.compiler_type == "msvc"
         compile_flags, link_flags = self.openmp_flags(is_msvc)
-        self.cached: dict[str, Path] = {}
         for module in self.extensions:
             module.extra_compile_args += compile_flags + ([] if is_msvc else OPTIMISE)
             module.extra_link_args += link_flags
-            # It is named first, since the sources may be edited while it compiles.
-            cached = self.cached[module.name] = self.cache_path(module)
-            if self.force or not cached.exists():
-                module.sources = translate(module)
+            module.sources = translate(module)
         self.parallel, self.force = self.parallel or True, True
         super().build_extensions()
-
-    def build_extension(self, module: Extension) -> None:
-        """Compile what has been translated, and take the rest from the cache."""
-        built = Path(self.get_ext_fullpath(module.name))
-        cached = self.cached[module.name]
-        if module.sources[0].endswith(".c"):
-            super().build_extension(module)
-            shutil.rmtree(cached.parent, ignore_errors=True)
-            cached.parent.mkdir(parents=True)
-            # A copy that is cut short must not pass for a build.
-            Path(shutil.copy(built, cached.parent)).replace(cached)
-        else:
-            built.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(cached, built)
-
-    def cache_path(self, module: Extension) -> Path:
-        """Name a build by a digest of all that goes into it."""
-        sources = [*COMPILED.glob("*.p[xy][dx]"), *COMPILED.glob("*.h"), Path(__file__)]
-        inputs = [
-            [path.read_bytes() for path in sorted(sources)],
-            [module.extra_compile_args, module.extra_link_args, self.debug],
-            [getattr(self.compiler, x, None) for x in ("compiler_so", "linker_so")],
-            [os.environ.get(name) for name in ("CPATH", "CL", "LIBRARY_PATH")],
-            [
-                version("Cython"),
-                version("scipy"),
-                sys.version,
-                sysconfig.get_platform(),
-            ],
-        ]
-        digest = hashlib.sha256(repr(inputs).encode()).hexdigest()
-        return Path("build", "cache", module.name.rpartition(".")[2], digest)
 
     def openmp_flags(self, is_msvc: bool) -> tuple[list[str], list[str]]:
         """Find the flags with which a small OpenMP library builds, if any."""

@@ -13,7 +13,6 @@ from data import load, parser
 from peers import ais_numpy
 
 from sklearn_exprbm import ExpRBM
-from sklearn_exprbm._base.state import FittedRBM
 from sklearn_exprbm._likelihood.annealing import Annealing
 
 TARGET, N_CHAINS, N_ROUNDS = 0.2, 128, 3
@@ -26,7 +25,7 @@ def fit(X: np.ndarray, unit: str) -> ExpRBM:
 
 def compiled(rbm: ExpRBM, n_steps: int, seed: int) -> tuple[float, float]:
     """Anneal without the search for missed modes, which the peer does not make."""
-    whole = FittedRBM.of(rbm)
+    whole = rbm._fitted()
     fitted, means = whole.inference, whole.state.statistics.hidden
     base = fitted.encoder.independent_model(fitted.model.hidden, means)
     return Annealing(fitted.model, base, n_steps, seed, None, 0).forward(N_CHAINS)[:2]

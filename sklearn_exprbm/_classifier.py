@@ -1,27 +1,29 @@
 """A deep belief net fine-tuned as a classifier."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from dataclasses import KW_ONLY
+from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils.multiclass import check_classification_targets
 
 from ._base import validation as valid
-from ._dbn import DBN
+from ._base.estimator import parameters
+from ._deep.backpropagation import cross_entropy
 from ._supervised import FineTuned, Objective
-from ._training.backpropagation import cross_entropy
-from ._utils.typing import Array, MatrixLike, RandomState
+from ._utils import rules
+from ._utils.typing import Array, MatrixLike
 
 _CLASS_WEIGHT = (
-    valid.NONE
-    | valid.one_of("balanced")
-    | valid.Rule("a dict", lambda x: isinstance(x, dict))
+    rules.NONE
+    | rules.one_of("balanced")
+    | rules.Rule("a dict", lambda x: isinstance(x, dict))
 )
 
 
+@parameters
 class DBNClassifier(ClassifierMixin, FineTuned):
     """Classifier: a pre-trained deep belief net, fine-tuned by back-propagation.
 
@@ -79,8 +81,8 @@ class DBNClassifier(ClassifierMixin, FineTuned):
     validation_curve_ : list of float
         That of ``X_val``, or of the rows that ``early_stopping`` holds out, without the
         noise. Empty if there are none.
-    validation_loss_curve_ : list of float
-        The same as ``validation_curve_``.
+    resolved_params_ : dict
+        Each parameter that was "auto", those of pre-training too, with its value.
     n_iter_ : int
         Epochs of fine-tuning that were run.
     n_features_in_ : int
@@ -102,44 +104,8 @@ class DBNClassifier(ClassifierMixin, FineTuned):
     True
     """
 
-    def __init__(
-        self,
-        dbn: DBN | FrozenEstimator | None = None,
-        *,
-        pretrain: bool = True,
-        n_iter: Literal["auto"] | int = "auto",
-        learning_rate: float = 1e-3,
-        batch_size: int | None = 100,
-        noise: float = 1.0,
-        dropout: float = 0.0,
-        alpha: Literal["auto"] | float = "auto",
-        class_weight: Mapping[Any, float] | str | None = None,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int = 10,
-        tol: float = 1e-4,
-        n_threads: int | None = None,
-        verbose: int = 0,
-        random_state: RandomState = None,
-    ) -> None:
-        super().__init__(
-            dbn,
-            pretrain=pretrain,
-            n_iter=n_iter,
-            learning_rate=learning_rate,
-            batch_size=batch_size,
-            noise=noise,
-            dropout=dropout,
-            alpha=alpha,
-            early_stopping=early_stopping,
-            validation_fraction=validation_fraction,
-            n_iter_no_change=n_iter_no_change,
-            tol=tol,
-            n_threads=n_threads,
-            verbose=verbose,
-            random_state=random_state,
-        )
-        self.class_weight = class_weight
+    _: KW_ONLY
+    class_weight: Mapping[Any, float] | str | None = None
 
     def predict(self, X: MatrixLike) -> Array:
         """Give the likeliest class of each row.
@@ -188,7 +154,7 @@ class DBNClassifier(ClassifierMixin, FineTuned):
         return log_softmax(self._outputs(X), axis=1)
 
     def _objective(self, y: Array, weights: Array) -> Objective:
-        valid.check("class_weight", self.class_weight, _CLASS_WEIGHT)
+        rules.check("class_weight", self.class_weight, _CLASS_WEIGHT)
         check_classification_targets(y)
         classes, codes = np.unique(y, return_inverse=True)
         if len(np.unique(codes[weights > 0])) < 2:
@@ -214,5 +180,5 @@ class DBNClassifier(ClassifierMixin, FineTuned):
                 f"class_weight has {list(factors)}, but the classes are {classes}."
             )
         for factor in factors.values():
-            valid.check("Each class_weight", factor, valid.NOT_NEGATIVE)
+            rules.check("Each class_weight", factor, rules.NOT_NEGATIVE)
         return np.array([factors.get(label, 1.0) for label in classes])

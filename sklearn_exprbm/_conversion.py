@@ -2,7 +2,6 @@
 
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -12,18 +11,20 @@ from sklearn.neural_network import BernoulliRBM
 from sklearn.utils.validation import validate_data
 
 from ._base import validation as valid
-from ._base.estimator import Attributes, assign, column_attributes
-from ._base.fitting import RBMFit, first_attributes
-from ._base.layers import ROUNDING
-from ._base.state import Parameters, State
+from ._base.estimator import column_attributes
 from ._encoding.encoder import Encoder
 from ._encoding.table import as_dense, library_of
+from ._inference.fitted import Parameters, State
 from ._rbm import ExpRBM
+from ._training.fit import fit_rbm, without_training
+from ._training.layers import ROUNDING
+from ._utils import rules
+from ._utils.callbacks import Attributes, assign
 from ._utils.typing import Array, MatrixLike
 
 _STATISTICS_ROWS = 5000
 _DREAMED_ROWS, _DREAM_STEPS = 1000, 20
-_BERNOULLI_RBM = valid.Rule("a BernoulliRBM", lambda x: isinstance(x, BernoulliRBM))
+_BERNOULLI_RBM = rules.Rule("a BernoulliRBM", lambda x: isinstance(x, BernoulliRBM))
 
 
 def from_bernoulli_rbm(rbm: BernoulliRBM, X: MatrixLike | None = None) -> ExpRBM:
@@ -59,7 +60,7 @@ def from_bernoulli_rbm(rbm: BernoulliRBM, X: MatrixLike | None = None) -> ExpRBM
     >>> np.allclose(from_bernoulli_rbm(old, X).transform(X), old.transform(X))
     True
     """
-    valid.check("rbm", rbm, _BERNOULLI_RBM)
+    rules.check("rbm", rbm, _BERNOULLI_RBM)
     converted = ExpRBM(
         **deepcopy(rbm.get_params()),  # a generator must not be shared
         hidden_units="bernoulli",
@@ -90,28 +91,39 @@ def _container_of(rbm: BernoulliRBM) -> str | None:
 
 
 def _attributes(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike) -> Attributes:
-    """Prepare a fit on the rows, and put the old model in the place of its result."""
-    fit: Any = RBMFit(
-        converted,
-        valid.open_source(converted, X, None, reset=True, missing_values=np.nan),
-    )
-    schema, job, ones = fit.schema, fit.job, np.ones(rbm.n_features_in_)
+    """Initialise a model on the rows, and replace its weights by the old ones."""
+    data = valid.check_dataset(converted, np.nan, reset=True, X=X)
+    fresh = clone(converted)._fit(converted._params(), data, without_training(fit_rbm))
+    state, ones = fresh._state, np.ones(rbm.n_features_in_)
+    schema, hidden = state.schema, state.hidden
     if hasattr(rbm, "feature_names_in_"):
         schema = replace(schema, names=rbm.feature_names_in_.tolist())
     # The rows may never light a column, but its weights must stay all the same.
-    seen = replace(job.encoder.statistics, minimum=0 * ones, maximum=ones)
-    encoder, hidden = Encoder(job.encoder.layer, seen), job.model.hidden
+    column_stats = replace(state.encoder.statistics, minimum=0 * ones, maximum=ones)
+    encoder = Encoder(state.encoder.layer, column_stats)
     old = (rbm.components_, rbm.intercept_hidden_, rbm.intercept_visible_)
     noise, no_shapes = np.ones_like(old[-1]), np.empty((hidden.size, 0))
     parameters = Parameters._make([*map(np.copy, old), noise, no_shapes])
-    rows = fit.source.rows.some(_STATISTICS_ROWS, np.random.default_rng(0))
+    rows = data.rows.some(_STATISTICS_ROWS, np.random.default_rng(0))
     v, model = as_dense(encoder.read(rows)), parameters.model(encoder, hidden)
     chains = {"hidden": rbm.h_samples_.astype(np.float32)}
-    optimizer = replace(job.state, hidden_offset=rbm.h_samples_.mean(0), chains=chains)
+    optimizer = replace(
+        state.optimizer, hidden_offset=rbm.h_samples_.mean(0), chains=chains
+    )
     statistics = model.statistics(v, rows.weights)
-    state = State(schema, encoder, hidden, optimizer, statistics, {})
-    columns = first_attributes(schema, column_attributes(rbm))
-    return fit.attributes() | state.attributes(parameters) | columns
+    fitted = {name: x for name, x in vars(fresh).items() if name.endswith("_")}
+    fitted.pop("feature_names_in_", None)
+    names = getattr(rbm, "feature_names_in_", fresh.visible_names_)
+    return (
+        fitted
+        | column_attributes(rbm)
+        | parameters._asdict()
+        | {
+            "_state": State(schema, encoder, hidden, optimizer, statistics, {}),
+            "_n_draws": 0,
+            "visible_names_": names.copy(),
+        }
+    )
 
 
 def _check_rows(rbm: BernoulliRBM, X: MatrixLike) -> None:

@@ -2,26 +2,41 @@
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import KW_ONLY, replace
+from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
 from ._base import validation as valid
-from ._base.estimator import assign, set_nested_params
-from ._base.fitting import RBMFit, check_rbm
+from ._base.estimator import (
+    MetaEstimator,
+    curve_attributes,
+    parameters,
+)
 from ._base.generative import GenerativeTransformer
-from ._base.layers import asked_units
-from ._base.stack import choose_outputs
-from ._base.stacking import DBNFit, partial_fit_of
+from ._deep.greedy import GreedyStacking
+from ._deep.up_down import UpDown
 from ._engine.cpu.memory import check_stack_size
-from ._rbm import ExpRBM
+from ._inference.fitted import Parameters
+from ._inference.stack import Stack
+from ._rbm import RBM, ExpRBM
+from ._training.auto import resolve_auto
+from ._training.dataset import Dataset
+from ._training.fit import FitFunction, fit_rbm
+from ._training.layers import requested_units
+from ._training.loop import run_epochs
+from ._utils import rules
+from ._utils.callbacks import Attributes, Publisher, assign, with_callbacks
 from ._utils.randomness import Purpose, derive_seed, to_seed
 from ._utils.typing import MatrixLike, RandomState
 from .units._groups import Group
 
 
-class DBN(GenerativeTransformer):
+@parameters
+class DBN(GenerativeTransformer, MetaEstimator):
     """Deep belief net: a stack of RBMs, trained greedily from the bottom up.
 
     Each RBM learns the features of the one below, as Gaussian columns. It has the same
@@ -67,6 +82,8 @@ class DBN(GenerativeTransformer):
     loss_curve_, validation_curve_ : list of float
         As in ``ExpRBM``, for the epochs of fine-tuning and through the whole net. The
         greedy epochs are in the curves of ``rbms_``.
+    resolved_params_ : dict
+        Each parameter of a layer that was "auto", with the value that it used.
     n_features_in_ : int
         Number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -89,32 +106,18 @@ class DBN(GenerativeTransformer):
     (5, 64)
     """
 
-    rbms_: list[ExpRBM]
-    recognition_: list[ExpRBM]
-    generative_: list[ExpRBM]
+    layers: Sequence[int | ExpRBM] = (256, 256)
+    _: KW_ONLY
+    rbm: ExpRBM | None = None
+    tied_init: bool = False
+    upper_input: str = "means"
+    n_fine_tune_iter: int = 0
+    fine_tune_rate_factor: float = 0.3
+    output_layers: int | Sequence[int] | Literal["all"] = -1
+    verbose: int = 0
+    random_state: RandomState = None
 
-    def __init__(
-        self,
-        layers: Sequence[int | ExpRBM] = (256, 256),
-        *,
-        rbm: ExpRBM | None = None,
-        tied_init: bool = False,
-        upper_input: str = "means",
-        n_fine_tune_iter: int = 0,
-        fine_tune_rate_factor: float = 0.3,
-        output_layers: int | Sequence[int] | Literal["all"] = -1,
-        verbose: int = 0,
-        random_state: RandomState = None,
-    ) -> None:
-        self.layers = layers
-        self.rbm = rbm
-        self.tied_init = tied_init
-        self.upper_input = upper_input
-        self.n_fine_tune_iter = n_fine_tune_iter
-        self.fine_tune_rate_factor = fine_tune_rate_factor
-        self.output_layers = output_layers
-        self.verbose = verbose
-        self.random_state = random_state
+    _inner = ("rbm", ExpRBM)
 
     def fit(
         self,
@@ -149,13 +152,20 @@ class DBN(GenerativeTransformer):
         self : DBN
             The fitted estimator.
         """
-        rbms, data = plan_layers(self), (X, sample_weight, X_val, sample_weight_val)
-        source = valid.open_source(
-            self, *data, reset=True, missing_values=rbms[0].missing_values
+        rbms = plan_layers(self)
+        data = valid.check_dataset(
+            self,
+            rbms[0].missing_values,
+            reset=True,
+            X=X,
+            y=y,
+            sample_weight=sample_weight,
+            X_val=X_val,
+            sample_weight_val=sample_weight_val,
         )
-        DBNFit(self, rbms, source, RBMFit).run(X, y, sample_weight)
-        return self
+        return self._fit(rbms, data)
 
+    @with_callbacks
     def partial_fit(
         self, X: MatrixLike, y: Any = None, sample_weight: Any = None
     ) -> Self:
@@ -179,15 +189,26 @@ class DBN(GenerativeTransformer):
             The estimator.
         """
         rbms, is_warm = plan_layers(self), self.__sklearn_is_fitted__()
-        source = valid.open_source(
+        data = valid.check_dataset(
             self,
-            X,
-            sample_weight,
+            rbms[0].missing_values,
             reset=not is_warm,
-            missing_values=rbms[0].missing_values,
+            is_chunk=True,
+            X=X,
+            y=y,
+            sample_weight=sample_weight,
         )
-        if not (is_warm and source.is_weightless):
-            partial_fit_of(self, rbms, source).run(X, y, sample_weight)
+        if not data.weights.any():
+            return self
+        rbms = _continued(self.rbms_, rbms) if is_warm else rbms
+        if not (is_warm and self.generative_):
+            return self._fit(rbms, data)
+        draft = assign(copy(self), {"rbms_": rbms})
+        trainer = draft._up_down(data)
+        publisher = Publisher(self, data.arguments, draft._fine_tuned_attributes)
+        with publisher.publishing(lambda: trainer, 1) as task:
+            run_epochs(trainer, task)
+            trainer.finish()
         return self
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -229,12 +250,82 @@ class DBN(GenerativeTransformer):
             The estimator.
         """
         own = {k: x for k, x in params.items() if not k.startswith("layers__")}
-        draft = set_nested_params(self, own, "rbm", ExpRBM)
+        draft = MetaEstimator.set_params(copy(self), **own)
         for key in sorted(params.keys() - own.keys()):
             draft.layers = _with_layer_param(draft, key, params[key])
         if self.__sklearn_is_fitted__():
             assign(draft, _moved_layers(draft))
         return assign(self, vars(draft))
+
+    @with_callbacks
+    def _fit(self, rbms: list[ExpRBM], data: Any, fit: FitFunction = fit_rbm) -> Self:
+        """Train the layers by ``fit``, and then run any epochs of up-down."""
+        samples, has_up_down = self.upper_input == "samples", self.n_fine_tune_iter > 0
+        stacking = GreedyStacking(rbms, data, fit, self.tied_init, samples, has_up_down)
+        fine_tunes = has_up_down and not data.is_chunk
+        trainer = None
+
+        def attributes() -> Attributes | None:
+            if trainer is None:
+                return stacking.attributes()
+            return greedy | draft._fine_tuned_attributes(trainer)
+
+        publisher = Publisher[Attributes](self, data.arguments, dict)
+        with publisher.publishing(attributes, len(rbms) + fine_tunes) as task:
+            if stacking.train(task) and fine_tunes:
+                draft = assign(copy(self), greedy := stacking.attributes() or {})
+                trainer = draft._up_down(data)
+                subtask = task.begin("up-down", trainer.schedule.n_epochs)
+                run_epochs(trainer, subtask)
+                trainer.finish()
+                subtask.end()
+        return self
+
+    def _up_down(self, data: Dataset) -> UpDown:
+        """Prepare to fine-tune the fitted layers, each with the settings of its fit."""
+        settings = []
+        for rbm in self.rbms_:
+            state = rbm._state
+            own = resolve_auto(
+                rbm._params(), state.schema, state.encoder, len(data.rows)
+            )
+            rate = (
+                rbm.learning_rate_ if rbm.learning_rate == "auto" else rbm.learning_rate
+            )
+            rate *= self.fine_tune_rate_factor
+            settings.append(replace(own, learning_rate=rate))
+        n_iter = int(self.n_fine_tune_iter)
+        top = replace(settings[-1], n_iter=n_iter, learning_rate_schedule="decay")
+        settings[-1] = top.for_one_pass() if data.is_chunk else top
+        return UpDown(self._stack(), settings, data)
+
+    def _fine_tuned_attributes(self, trainer: UpDown) -> Attributes:
+        up, down, top, top_state = trainer.result()
+        *below, top_rbm = self.rbms_
+
+        def with_weights(rbm: ExpRBM, weights: Parameters) -> ExpRBM:
+            return assign(copy(rbm), weights._asdict())
+
+        top_rbm = assign(with_weights(top_rbm, top), {"_state": top_state})
+        return curve_attributes(trainer.history, self) | {
+            "rbms_": [*below, top_rbm],
+            "recognition_": list(map(with_weights, below, up)),
+            "generative_": list(map(with_weights, below, down)),
+        }
+
+    def _stack(self) -> Stack:
+        if not self.__sklearn_is_fitted__():  # The full check is slow beside one row.
+            check_is_fitted(self)
+        rbms, recognition, generative = (
+            [rbm._fitted() for rbm in layers]
+            for layers in (self.rbms_, self.recognition_, self.generative_)
+        )
+        outputs = choose_outputs(self.output_layers, len(rbms))
+        return Stack(rbms, outputs, recognition, generative)
+
+    @property
+    def _is_seeded(self) -> bool:
+        return self.rbms_[-1].random_state is not None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "rbms_")
@@ -242,23 +333,25 @@ class DBN(GenerativeTransformer):
 
 def plan_layers(dbn: DBN) -> list[ExpRBM]:
     """Give the unfitted RBMs, all checked before the first one trains."""
-    valid.check_parameters(dbn, _RULES)
-    valid.check("layers", dbn.layers, _LAYERS)
+    rules.check_parameters(dbn, _RULES)
+    rules.check("layers", dbn.layers, _LAYERS)
     sizes = [getattr(layer, "n_components", layer) for layer in dbn.layers]
-    if all(map(valid.COUNT.accepts, sizes)):  # or else `check_rbm` says what is wrong
+    if all(map(rules.COUNT.accepts, sizes)):  # or else the layer says what is wrong
         check_stack_size(list(map(int, sizes)))
     seed, rbms = to_seed(dbn.random_state), _as_rbms(dbn)
     choose_outputs(dbn.output_layers, len(rbms))
     if dbn.n_fine_tune_iter and len(rbms) == 1:
         raise ValueError("n_fine_tune_iter must be 0 for one layer, which is an RBM.")
     for i, rbm in enumerate(rbms):
-        check_rbm(rbm)
+        hardware = rbm._params().hardware
         if dbn.n_fine_tune_iter:
-            valid.hardware_of(rbm).require_cpu("Up-down fine-tuning")
+            hardware.require_cpu("Up-down fine-tuning")
         if dbn.random_state is not None:
             rbm.random_state = derive_seed(seed, Purpose.LAYERS, i)
         rbm.verbose = dbn.verbose or rbm.verbose
-        if i and any(isinstance(u, Group) for u, _ in asked_units(rbm.visible_units)):
+        if i and any(
+            isinstance(u, Group) for u, _ in requested_units(rbm.visible_units)
+        ):
             raise ValueError(
                 f"layers[{i}] cannot have categorical, ordinal or multinomial "
                 "visible units, which suit the lowest layer alone."
@@ -266,9 +359,22 @@ def plan_layers(dbn: DBN) -> list[ExpRBM]:
     return rbms
 
 
+def choose_outputs(output_layers: Any, n_layers: int) -> list[int]:
+    rules.check("output_layers", output_layers, _OUTPUTS)
+    if isinstance(output_layers, str):
+        return list(range(n_layers))
+    chosen = [output_layers] if _INDEX.accepts(output_layers) else output_layers
+    if not all(-n_layers <= i < n_layers for i in chosen):
+        raise ValueError(
+            f"output_layers is {output_layers!r}, but the layers are numbered 0 to "
+            f"{n_layers - 1}."
+        )
+    return sorted({int(i) % n_layers for i in chosen})
+
+
 def _as_rbms(dbn: DBN) -> list[ExpRBM]:
-    valid.check("rbm", dbn.rbm, valid.NONE | RBM)
-    valid.check("layers", dbn.layers, _LAYERS)
+    rules.check("rbm", dbn.rbm, rules.NONE | RBM)
+    rules.check("layers", dbn.layers, _LAYERS)
     template, rbms = ExpRBM() if dbn.rbm is None else dbn.rbm, []
     for i, layer in enumerate(dbn.layers):
         rbms.append(rbm := clone(layer if isinstance(layer, ExpRBM) else template))
@@ -278,6 +384,20 @@ def _as_rbms(dbn: DBN) -> list[ExpRBM]:
         if i:  # the features below have no missing values
             rbm.missing_values = np.nan
     return rbms
+
+
+def _continued(fitted: list[ExpRBM], planned: list[ExpRBM]) -> list[ExpRBM]:
+    """Give copies of the fitted layers, with the parameters as they are now."""
+    if [x._params().hidden for x in planned] != [x._state.hidden for x in fitted]:
+        raise ValueError(
+            "The layers' sizes or units have changed since the model was fitted, so "
+            "training cannot go on from it. Restore them, or call fit."
+        )
+    for old, new in zip(fitted[1:], planned[1:], strict=True):
+        if rules.AUTO.accepts(new.visible_units):
+            new.visible_units = old.visible_units  # The first call's choice stands.
+    pairs = zip(fitted, planned, strict=True)
+    return [copy(old).set_params(**new.get_params()) for old, new in pairs]
 
 
 def _with_layer_param(dbn: DBN, key: str, value: Any) -> Sequence[int | ExpRBM]:
@@ -293,33 +413,34 @@ def _with_layer_param(dbn: DBN, key: str, value: Any) -> Sequence[int | ExpRBM]:
 
 
 def _moved_layers(dbn: DBN) -> dict[str, list[ExpRBM]]:
-    """Give copies of the fitted layers that compute as is now asked."""
-    if not (_LAYERS.accepts(dbn.layers) and (valid.NONE | RBM).accepts(dbn.rbm)):
+    """Give copies of the fitted layers that compute as the parameters now say."""
+    if not (_LAYERS.accepts(dbn.layers) and (rules.NONE | RBM).accepts(dbn.rbm)):
         return {}  # the next fit says so
-    names, asked = ("rbms_", "recognition_", "generative_"), _as_rbms(dbn)
+    names, requested = ("rbms_", "recognition_", "generative_"), _as_rbms(dbn)
     moved = {name: list(map(copy, getattr(dbn, name))) for name in names}
     for rbms in moved.values():
-        for rbm, like in zip(rbms, asked, strict=False):
+        for rbm, like in zip(rbms, requested, strict=False):
             rbm.device, rbm.n_threads = like.device, like.n_threads
             rbm.precision = like.precision
     return moved
 
 
-RBM = valid.Rule("an ExpRBM", lambda value: isinstance(value, ExpRBM))
-MODEL = valid.Rule("an ExpRBM or a DBN", lambda value: isinstance(value, ExpRBM | DBN))
-FITTED_MODEL = valid.Rule(
+_INDEX = rules.Rule("a layer's number", lambda x: isinstance(x, Integral))
+_OUTPUTS = rules.one_of("all") | _INDEX | rules.list_of(_INDEX, "a list of them")
+MODEL = rules.Rule("an ExpRBM or a DBN", lambda value: isinstance(value, ExpRBM | DBN))
+FITTED_MODEL = rules.Rule(
     "an ExpRBM or a DBN (it may be a search's best_estimator_, a pipeline's step, the "
     "rbm_ of an imputer or a PatchRBM, or a supervised net's dbn_)",
     MODEL.accepts,
 )
-_LAYERS = valid.list_of(
-    valid.COUNT | RBM,
+_LAYERS = rules.list_of(
+    rules.COUNT | RBM,
     "a list or tuple of one or more layers, each an integer >= 1 or an ExpRBM",
 )
 _RULES = {
-    "tied_init": valid.BOOLEAN,
-    "upper_input": valid.one_of("means", "samples"),
-    "n_fine_tune_iter": valid.WHOLE,
-    "fine_tune_rate_factor": valid.POSITIVE,
-    "verbose": valid.WHOLE | valid.BOOLEAN,
+    "tied_init": rules.BOOLEAN,
+    "upper_input": rules.one_of("means", "samples"),
+    "n_fine_tune_iter": rules.COUNT_OR_ZERO,
+    "fine_tune_rate_factor": rules.POSITIVE,
+    "verbose": rules.VERBOSE,
 }

@@ -1,21 +1,26 @@
 """An RBM as a step that fills missing cells."""
 
+from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any, Self
 
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import validation as valid
-from ._base.estimator import Estimator, InnerFit, assign, set_nested_params
-from ._base.stack import Stack
-from ._dbn import RBM
-from ._rbm import ExpRBM
+from ._base.estimator import (
+    MetaEstimator,
+    fit_inner_rbm,
+    parameters,
+)
+from ._base.generative import check_rows
+from ._rbm import RBM, ExpRBM
+from ._utils import rules
+from ._utils.callbacks import with_callbacks
 from ._utils.typing import MatrixLike, RandomState
 
 
-class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
+@parameters
+class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
     """Fill missing cells with an RBM's conditional means, in a pipeline.
 
     Parameters
@@ -30,6 +35,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     ----------
     rbm_ : ExpRBM
         The fitted model.
+    resolved_params_ : dict
+        Each parameter of the model that was "auto", with the value that it used.
     n_features_in_ : int
         Number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -50,12 +57,13 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
     array([[6., 3., 6., 2.]])
     """
 
-    def __init__(
-        self, rbm: ExpRBM | None = None, *, random_state: RandomState = None
-    ) -> None:
-        self.rbm = rbm
-        self.random_state = random_state
+    rbm: ExpRBM | None = None
+    _: KW_ONLY
+    random_state: RandomState = None
 
+    _inner = ("rbm", ExpRBM)
+
+    @with_callbacks
     def fit(
         self,
         X: MatrixLike,
@@ -85,15 +93,16 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self : RBMImputer
             The fitted estimator.
         """
-        valid.check("rbm", self.rbm, valid.NONE | RBM)
+        rules.check("rbm", self.rbm, rules.NONE | RBM)
         rbm = ExpRBM() if self.rbm is None else clone(self.rbm)
         if self.random_state is not None:
             rbm.random_state = self.random_state
-        valid.hardware_of(rbm).require_cpu("Imputation")
+        rbm._params().hardware.require_cpu("Imputation")
         validation = {"X_val": X_val, "sample_weight_val": sample_weight_val}
+        arguments = {"X": X, "y": y, "sample_weight": sample_weight} | validation
         given = {name: x for name, x in validation.items() if x is not None}
         fit = partial(rbm.fit, X, y, sample_weight=sample_weight, **given)
-        InnerFit(self, rbm, fit).run(X, y, sample_weight)
+        fit_inner_rbm(self, rbm, fit, arguments)
         return self
 
     def transform(self, X: MatrixLike) -> Any:
@@ -110,25 +119,5 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, Estimator):
             Of the same kind as ``X``, with its other cells as they were.
         """
         check_is_fitted(self)
-        stack = Stack(self.rbm_)
-        return stack.impute(stack.table(X, self))
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters, those of ``rbm`` too.
-
-        Parameters
-        ----------
-        **params : dict
-            Such as ``rbm`` or ``rbm__n_iter``.
-
-        Returns
-        -------
-        self : RBMImputer
-            The estimator.
-        """
-        return assign(self, vars(set_nested_params(self, params, "rbm", ExpRBM)))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        stack = self.rbm_._stack()
+        return stack.impute(check_rows(self, stack, X))

@@ -2,6 +2,8 @@
 
 import math
 from copy import copy
+from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -10,40 +12,43 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clon
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import images
-from ._base import validation as valid
-from ._base.estimator import Attributes, Estimator, InnerFit, assign, set_nested_params
-from ._base.fitting import PartialFit, RBMFit, check_rbm
-from ._base.layers import asked_units
-from ._base.state import FittedRBM
-from ._dbn import RBM
+from ._base.estimator import (
+    MetaEstimator,
+    fit_inner_rbm,
+    parameters,
+)
 from ._encoding.table import Table
-from ._encoding.windows import Axis, Shape, Windows
-from ._inference.maps import feature_maps
+from ._images import shapes
+from ._images.maps import feature_maps
+from ._images.windows import Axis, Shape, Windows
 from ._inference.passes import Inference
-from ._rbm import ExpRBM
+from ._rbm import RBM, ExpRBM
 from ._tabular import TabularRBM
-from ._training.settings import RARE_FIRING
-from ._training.sources import LocalSource
+from ._training.auto import RARE_FIRING
+from ._training.dataset import Dataset
+from ._training.layers import requested_units
+from ._utils import rules
+from ._utils.callbacks import Attributes, assign, with_callbacks
 from ._utils.randomness import Purpose, generator, to_seed
 from ._utils.typing import Array, MatrixLike, RandomState
 from .units._groups import Group
 
 _SCORED_WINDOWS = 10_000
 _RULES = {
-    "rbm": valid.NONE | RBM,
-    "image_shape": valid.NONE | images.SHAPE,
-    "patch_size": images.SIZE,
-    "stride": images.SIZE,
-    "pool_size": valid.AUTO | images.SIZE,
-    "pooling": valid.one_of("mean", "max"),
-    "flatten": valid.BOOLEAN,
-    "max_patches": valid.NONE | valid.COUNT,
-    "verbose": valid.WHOLE | valid.BOOLEAN,
+    "rbm": rules.NONE | RBM,
+    "image_shape": rules.NONE | shapes.SHAPE,
+    "patch_size": shapes.SIZE,
+    "stride": shapes.SIZE,
+    "pool_size": rules.AUTO | shapes.SIZE,
+    "pooling": rules.one_of("mean", "max"),
+    "flatten": rules.BOOLEAN,
+    "max_patches": rules.NONE | rules.COUNT,
+    "verbose": rules.VERBOSE,
 }
 
 
-class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+@parameters
+class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator):
     """Features for images and signals, from an RBM on their small windows.
 
     ``fit`` trains the RBM on windows from all over the images. ``transform`` applies it
@@ -54,8 +59,8 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     ----------
     rbm : ExpRBM or None, default=None
         The model, which is cloned; None is ``ExpRBM()``. A grid can reach it even when
-        it is None, as in ``rbm__hidden_units``. Its rectified units may be rarer here
-        than on whole rows, down to 3% of the windows.
+        it is None, as in ``rbm__hidden_units``.
+        Its ``min_firing_rate="auto"`` is 0.03 here.
     image_shape : tuple or None, default=None
         The shape of a row of ``X``: ``(height, width)`` or ``(height, width,
         channels)``, or for a signal ``(length,)`` or ``(length, channels)``. Two sizes
@@ -90,6 +95,8 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         The shape of an image. A signal's is ``(length, 1, channels)``.
     patch_shape_ : tuple of (height, width, channels)
         The shape of a window, in the same manner.
+    resolved_params_ : dict
+        Each parameter that was "auto", those of the model too, with its value.
     n_features_in_ : int
         Number of values in an image.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -111,34 +118,19 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     (100, 2, 2, 16)
     """
 
-    rbm_: ExpRBM
-    image_shape_: Shape
-    patch_shape_: Shape
+    rbm: ExpRBM | None = None
+    _: KW_ONLY
+    image_shape: Shape | None = None
+    patch_size: int | Shape = 6
+    stride: int | Shape = 1
+    pool_size: Literal["auto"] | int | Shape = "auto"
+    pooling: Literal["mean", "max"] = "mean"
+    flatten: bool = True
+    max_patches: int | None = 100_000
+    verbose: int = 0
+    random_state: RandomState = None
 
-    def __init__(
-        self,
-        rbm: ExpRBM | None = None,
-        *,
-        image_shape: Shape | None = None,
-        patch_size: int | Shape = 6,
-        stride: int | Shape = 1,
-        pool_size: Literal["auto"] | int | Shape = "auto",
-        pooling: Literal["mean", "max"] = "mean",
-        flatten: bool = True,
-        max_patches: int | None = 100_000,
-        verbose: int = 0,
-        random_state: RandomState = None,
-    ) -> None:
-        self.rbm = rbm
-        self.image_shape = image_shape
-        self.patch_size = patch_size
-        self.stride = stride
-        self.pool_size = pool_size
-        self.pooling = pooling
-        self.flatten = flatten
-        self.max_patches = max_patches
-        self.verbose = verbose
-        self.random_state = random_state
+    _inner = ("rbm", ExpRBM)
 
     def fit(self, X: MatrixLike, y: Any = None, *, X_val: MatrixLike = None) -> Self:
         """Train the model on windows at random positions.
@@ -157,7 +149,7 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self : PatchRBM
             The fitted estimator.
         """
-        return self._fit(RBMFit, X, y, X_val)
+        return self._fit(X, y, X_val)
 
     def partial_fit(self, X: MatrixLike, y: Any = None) -> Self:
         """Make one pass over windows of a chunk of images, at a constant rate.
@@ -174,7 +166,7 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         self : PatchRBM
             The estimator.
         """
-        return self._fit(PartialFit, X, y)
+        return self._fit(X, y, is_chunk=True)
 
     def transform(self, X: MatrixLike) -> Array:
         """Compute the hidden means of every window, and pool them.
@@ -222,53 +214,39 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         windows: Any = scored_windows(self, X)
         return -float(_layer(self).errors(windows, False, []).mean())
 
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters, those of ``rbm`` too.
-
-        Parameters
-        ----------
-        **params : dict
-            Such as ``patch_size`` or ``rbm__n_iter``.
-
-        Returns
-        -------
-        self : PatchRBM
-            The estimator.
-        """
-        return assign(self, vars(set_nested_params(self, params, "rbm", ExpRBM)))
-
+    @with_callbacks
     def _fit(
-        self, kind: type[RBMFit], X: MatrixLike, y: Any, X_val: MatrixLike = None
+        self, X: MatrixLike, y: Any, X_val: MatrixLike = None, is_chunk: bool = False
     ) -> Self:
-        rbm, shapes = self._plan_rbm(), Attributes()
-        if self.__sklearn_is_fitted__() and (kind is PartialFit or rbm.warm_start):
-            images.check_unchanged(self)
+        rbm, own = self._plan_rbm(), Attributes()
+        if self.__sklearn_is_fitted__() and (is_chunk or rbm.warm_start):
+            shapes.check_unchanged(self)
             rbm = copy(self.rbm_).set_params(**rbm.get_params())
-            pictures = images.read_images(self, X)
+            images = shapes.read_images(self, X)
         else:
-            pictures, shapes = images.read_new_images(self, X)
-        draft = assign(copy(self), shapes)  # the estimator changes only after training
+            images, own = shapes.read_new_images(self, X)
+        draft = assign(copy(self), own)  # The estimator changes only after training.
         n_passes = getattr(rbm, "n_iter_", 0)
         rng = generator(to_seed(rbm.random_state), Purpose.WINDOWS, n_passes)
-        source = _as_source(
-            Windows(pictures, draft.patch_shape_, self.max_patches, rng)
-        )
-        if X_val is not None:
-            with valid.explained("In X_val"):
-                source.validation = _as_source(scored_windows(draft, X_val))
-
-        def train() -> None:
-            # Rare units suit pools, which have many windows.
-            kind(rbm, source, least_firing_rate=RARE_FIRING).run()
-
-        InnerFit(self, rbm, train, shapes).run(X, y)
+        windows = Windows(images, draft.patch_shape_, self.max_patches, rng)
+        with rules.explained("In X_val"):
+            validation = None if X_val is None else _rows(scored_windows(draft, X_val))
+        resolved: Attributes = {}
+        if self.pool_size == "auto":
+            axes = shapes.lay_out_windows(self, draft.image_shape_, draft.patch_shape_)
+            resolved["pool_size"] = tuple(axis.pool for axis in axes)
+        if rbm.min_firing_rate == "auto" and rbm.sparsity_target is None:
+            # A pool has many windows, so even a rare unit gives a useful feature.
+            resolved["rbm__min_firing_rate"] = rbm.min_firing_rate = RARE_FIRING
+        fit = partial(rbm._fit, rbm._params(), _rows(windows, validation, is_chunk))
+        arguments = {"X": X, "y": y, "X_val": X_val}
+        fit_inner_rbm(self, rbm, fit, arguments, own | {"resolved_params_": resolved})
         return self
 
     def _plan_rbm(self) -> ExpRBM:
-        valid.check_parameters(self, _RULES)
+        rules.check_parameters(self, _RULES)
         rbm = ExpRBM() if self.rbm is None else clone(self.rbm)
-        check_rbm(rbm)
-        units = [unit for unit, _ in asked_units(rbm.visible_units)]
+        units = [unit for unit, _ in requested_units(rbm._params().visible_units)]
         if isinstance(rbm, TabularRBM) or any(isinstance(x, Group) for x in units):
             raise ValueError(
                 "rbm must have one visible unit for each value of a window. It "
@@ -297,40 +275,41 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = False
         tags.input_tags.three_d_array = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
 
 def pooled_maps(estimator: PatchRBM, X: MatrixLike) -> Array:
     """Give the maps of ``transform``, whatever ``flatten`` and ``set_output`` say."""
-    axes, pictures = _axes(estimator), images.read_images(estimator, X)
+    axes, pictures = _axes(estimator), shapes.read_images(estimator, X)
     takes_max = estimator.pooling == "max"
     return feature_maps(_layer(estimator), pictures, axes, takes_max, estimator.verbose)
 
 
 def scored_windows(estimator: PatchRBM, X: MatrixLike) -> Windows:
     """Choose the same windows for every model, whatever its seed."""
-    pictures = images.read_images(estimator, X)
+    pictures = shapes.read_images(estimator, X)
     return Windows(pictures, estimator.patch_shape_, _SCORED_WINDOWS, generator(0))
 
 
 def _axes(estimator: PatchRBM) -> list[Axis]:
     check_is_fitted(estimator)
-    valid.check_parameters(estimator, _RULES)
-    shapes = estimator.image_shape_, estimator.patch_shape_
-    return images.lay_out_windows(estimator, *shapes)
+    rules.check_parameters(estimator, _RULES)
+    image, patch = estimator.image_shape_, estimator.patch_shape_
+    return shapes.lay_out_windows(estimator, image, patch)
 
 
 def _layer(estimator: PatchRBM) -> Inference:
     """Give the fitted model, on the CPU and with the threads that ``rbm`` has now."""
     n_threads = None if estimator.rbm is None else estimator.rbm.n_threads
     rbm = assign(copy(estimator.rbm_), {"device": "cpu", "n_threads": n_threads})
-    return FittedRBM.of(rbm).inference
+    return rbm._fitted().inference
 
 
-def _as_source(windows: Any) -> LocalSource:
-    header = np.empty((0, windows.shape[1]))
-    return LocalSource(header, Table(windows), np.ones(windows.shape[0]))
+def _rows(
+    windows: Any, validation: Dataset | None = None, is_chunk: bool = False
+) -> Dataset:
+    weights = np.ones(windows.shape[0])
+    return Dataset(Table(windows), weights, validation, is_chunk=is_chunk)
 
 
-PATCHES = valid.Rule("a PatchRBM", lambda value: isinstance(value, PatchRBM))
+PATCHES = rules.Rule("a PatchRBM", lambda value: isinstance(value, PatchRBM))

@@ -1,19 +1,29 @@
 """The exponential-family restricted Boltzmann machine."""
 
-from typing import Any, Literal, Self
+from dataclasses import KW_ONLY
+from functools import partial
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from ._base import validation as valid
-from ._base.fitting import PartialFit, RBMFit, check_rbm
+from ._base.estimator import curve_attributes, parameters, resolved_params
 from ._base.generative import GenerativeTransformer
-from ._base.layers import Units
-from ._base.stack import Stack
-from ._encoding.table import float_dtype
+from ._engine.interface import Hardware
+from ._inference.fitted import FittedRBM, Parameters
+from ._inference.stack import Stack
+from ._training.fit import FitFunction, FitResult, fit_rbm
+from ._training.layers import describe_units
+from ._training.params import RBMParams
+from ._utils import rules
+from ._utils.callbacks import Attributes, Publisher, with_callbacks
 from ._utils.typing import Array, MatrixLike, RandomState
 from .units import Unit
+from .units._names import Units
 
 
+@parameters
 class ExpRBM(GenerativeTransformer):
     """Restricted Boltzmann machine whose units may have any monotonic activation.
 
@@ -36,9 +46,9 @@ class ExpRBM(GenerativeTransformer):
         That makes a matrix of probabilities or pixels within [0, 1] "bernoulli". In
         any other, strings and categories are "categorical", zeros and ones
         "bernoulli", and the rest "gaussian", as are measurements that lie in [0, 1].
-    visible_noise : "auto" or float, default="auto"
+    visible_noise : "auto", "learn" or float, default="auto"
         The standard deviation of each Gaussian column's noise, as a share of the
-        column's scale. "auto" learns it.
+        column's scale. "learn" and "auto" learn it.
     sample_fractions : "auto" or bool, default="auto"
         Whether training takes a fraction under a binary visible unit, such as a grey
         pixel, as a probability and draws the unit's value from it. False uses it as it
@@ -46,8 +56,11 @@ class ExpRBM(GenerativeTransformer):
         0 and 1. "auto" samples if the data has under 2/3 of its samples' variance.
     missing_values : float or "absent", default=np.nan
         A number that marks a missing cell, as NaN always does. "absent" marks the cells
-        that a sparse matrix does not store, and a stored zero is then a value. If most
-        cells of 20 or more columns are missing, "cd" trains on the others alone.
+        that a sparse matrix does not store, and a stored zero is then a value.
+    missing_strategy : {"auto", "draw", "skip"}, default="auto"
+        "draw" samples the missing values in training. "skip" trains on the observed
+        cells alone, and needs ``algorithm="cd"``, the CPU, and no categorical, ordinal
+        or multinomial units. "auto" skips if it can and most cells are missing.
     algorithm : {"cd", "restarted_pcd", "pcd", "fpcd", "pt"}, default="cd"
         Contrastive divergence, whose chains start at the data, suits features.
         "restarted_pcd" lets a fifth of them run for 50 updates, which suits filled
@@ -69,20 +82,18 @@ class ExpRBM(GenerativeTransformer):
         The momentum of "sgd", or the decay of Adam's first moment.
     batch_size : int or None, default=100
         The most rows in an update; an epoch is cut into near-equal batches. None is
-        the full batch. Training on the observed cells alone takes 256 at most.
+        the full batch.
     n_iter : "auto" or int, default="auto"
-        Epochs. "auto" is 15, or up to 500 to give a small data set 2,000 updates. If
-        there are under four rows for each column, a trial run on four fifths of them
-        first finds how many it can take without overfitting. So it does if over a fifth
-        of the cells are missing, and is then judged on filling them. Training on the
-        observed cells alone takes 7 epochs, or 100 updates, if there can be no trial.
+        Number of epochs. "auto" is 15, or up to 500 to give a small data set 2,000
+        updates. If the rows are few or incomplete, "auto" first runs early stopping to
+        find the number, and then trains for that long on all the rows.
     n_iter_no_change : int or None, default=None
-        Stop when the reconstruction error has not improved for this many epochs.
-        An epoch of a small data set is only a few updates: allow it many. In training
-        on the observed cells alone, held-out rows are scored on cells that are hidden.
+        Stop when the validation loss has not improved for this many epochs. An epoch
+        of a small data set is only a few updates, so allow it many.
     validation_fraction : float or None, default=0.1
-        The share of rows held out for ``n_iter_no_change``, if that is set and ``fit``
-        has no ``X_val``. None watches training rows instead.
+        The share of the rows that early stopping holds out if ``fit`` has no ``X_val``.
+        With None, ``n_iter_no_change`` watches training rows, and ``n_iter="auto"``
+        does not stop early.
     tol : float, default=1e-4
         The least fall in the error, as a share of it, that counts as an improvement.
     center : bool, default=True
@@ -96,11 +107,13 @@ class ExpRBM(GenerativeTransformer):
     gradient_clip : float or None, default=None
         Clip each element of the gradient to this size.
     sparsity_target : float or None, default=None
-        A mean activation towards which the hidden biases are pushed. With None, a
-        rectified unit's is pushed up while it is on for few rows: under 3% of many, and
-        up to 35% of small or narrow data.
+        A mean activation towards which the hidden biases are pushed.
     sparsity_cost : float, default=5.0
-        The strength of that push. 0 turns it off.
+        The strength of the push towards ``sparsity_target`` or ``min_firing_rate``.
+    min_firing_rate : "auto" or float, default="auto"
+        A rectified hidden unit's bias is pushed up while the unit is active on less
+        than this share of the rows. 0 turns that off. "auto" is 0.03 on many rows, up
+        to 0.35 on small or narrow data, and 0 if there is a ``sparsity_target``.
     init : {"uniform", "sparse"}, default="uniform"
         The first weights: uniform within ``init_scale`` of zero, or normal with that
         deviation on 15 columns for each hidden unit and zero on the rest.
@@ -117,10 +130,10 @@ class ExpRBM(GenerativeTransformer):
         Where to compute: "cpu", "cuda", or a numbered card such as "cuda:1". A GPU
         needs PyTorch. It trains, transforms and samples; what it lacks is an error.
         The fitted model is the same kind, and its device can be changed.
-    precision : {"auto", "float32"}, default="auto"
-        "auto" lets the products of training, and of the default sampler, read 16-bit
-        numbers where that is faster: on an x86 processor, for all but small models.
-        The optimiser, the attributes and all other methods keep their precision.
+    precision : {"auto", "float32", "int16", "bfloat16"}, default="auto"
+        The numbers that the matrix products of training read. "auto" takes 16 bits
+        where that is faster, which is for all but small models on an x86 processor.
+        "float32" also keeps the default sampler from using 16 bits.
     verbose : int, default=0
         If positive, show a progress bar.
     random_state : int, RandomState, Generator or None, default=None
@@ -148,6 +161,9 @@ class ExpRBM(GenerativeTransformer):
         The visible unit, or each unit with the positions of its columns in ``X``.
     visible_names_ : ndarray of shape (n_visible,)
         A name for each column of ``components_``, such as ``"sex=female"`` for a level.
+    resolved_params_ : dict
+        Each parameter that was "auto", with the value that the latest call used.
+        Setting them on a clone with the same seed fits the same model.
     learning_rate_ : float
         The rate of the latest call, before its decay.
     precision_ : {"float32", "int16", "bfloat16"}
@@ -187,78 +203,44 @@ class ExpRBM(GenerativeTransformer):
     (5, 64)
     """
 
-    _default_unit: Unit | None = None  # of the columns that are left to "auto"
+    n_components: int = 256
+    _: KW_ONLY
+    hidden_units: Units = "relu"
+    visible_units: Units = "auto"
+    visible_noise: Literal["auto", "learn"] | float = "auto"
+    sample_fractions: Literal["auto"] | bool = "auto"
+    missing_values: Literal["absent"] | float = np.nan
+    missing_strategy: str = "auto"
+    algorithm: str = "cd"
+    n_gibbs_steps: int = 1
+    n_temperatures: int = 10
+    solver: str = "adam"
+    learning_rate: Literal["auto"] | float = "auto"
+    learning_rate_schedule: str = "decay"
+    momentum: float = 0.9
+    batch_size: int | None = 100
+    n_iter: Literal["auto"] | int = "auto"
+    n_iter_no_change: int | None = None
+    validation_fraction: float | None = 0.1
+    tol: float = 1e-4
+    center: bool = True
+    alpha: float = 0.0
+    l1_ratio: float = 0.0
+    gradient_clip: float | None = None
+    sparsity_target: float | None = None
+    sparsity_cost: float = 5.0
+    min_firing_rate: Literal["auto"] | float = "auto"
+    init: str = "uniform"
+    init_scale: Literal["auto"] | float = "auto"
+    shuffle: bool = True
+    warm_start: bool = False
+    n_threads: int | None = None
+    device: str = "cpu"
+    precision: str = "auto"
+    verbose: int = 0
+    random_state: RandomState = None
 
-    def __init__(
-        self,
-        n_components: int = 256,
-        *,
-        hidden_units: Units = "relu",
-        visible_units: Units = "auto",
-        visible_noise: Literal["auto"] | float = "auto",
-        sample_fractions: Literal["auto"] | bool = "auto",
-        missing_values: Literal["absent"] | float = np.nan,
-        algorithm: str = "cd",
-        n_gibbs_steps: int = 1,
-        n_temperatures: int = 10,
-        solver: str = "adam",
-        learning_rate: Literal["auto"] | float = "auto",
-        learning_rate_schedule: str = "decay",
-        momentum: float = 0.9,
-        batch_size: int | None = 100,
-        n_iter: Literal["auto"] | int = "auto",
-        n_iter_no_change: int | None = None,
-        validation_fraction: float | None = 0.1,
-        tol: float = 1e-4,
-        center: bool = True,
-        alpha: float = 0.0,
-        l1_ratio: float = 0.0,
-        gradient_clip: float | None = None,
-        sparsity_target: float | None = None,
-        sparsity_cost: float = 5.0,
-        init: str = "uniform",
-        init_scale: Literal["auto"] | float = "auto",
-        shuffle: bool = True,
-        warm_start: bool = False,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        precision: str = "auto",
-        verbose: int = 0,
-        random_state: RandomState = None,
-    ) -> None:
-        self.n_components = n_components
-        self.hidden_units = hidden_units
-        self.visible_units = visible_units
-        self.visible_noise = visible_noise
-        self.sample_fractions = sample_fractions
-        self.missing_values = missing_values
-        self.algorithm = algorithm
-        self.n_gibbs_steps = n_gibbs_steps
-        self.n_temperatures = n_temperatures
-        self.solver = solver
-        self.learning_rate = learning_rate
-        self.learning_rate_schedule = learning_rate_schedule
-        self.momentum = momentum
-        self.batch_size = batch_size
-        self.n_iter = n_iter
-        self.n_iter_no_change = n_iter_no_change
-        self.validation_fraction = validation_fraction
-        self.tol = tol
-        self.center = center
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.gradient_clip = gradient_clip
-        self.sparsity_target = sparsity_target
-        self.sparsity_cost = sparsity_cost
-        self.init = init
-        self.init_scale = init_scale
-        self.shuffle = shuffle
-        self.warm_start = warm_start
-        self.n_threads = n_threads
-        self.device = device
-        self.precision = precision
-        self.verbose = verbose
-        self.random_state = random_state
+    _default_unit: ClassVar[Unit | None] = None  # Columns left to "auto" get this unit.
 
     def fit(
         self,
@@ -297,16 +279,18 @@ class ExpRBM(GenerativeTransformer):
         ValueError
             If training diverges. The estimator is then left as it was.
         """
-        check_rbm(self)
-        data = (X, sample_weight, X_val, sample_weight_val)
-        source = valid.open_source(
+        params = self._params()
+        data = valid.check_dataset(
             self,
-            *data,
-            reset=not RBMFit.is_warm(self),
-            missing_values=self.missing_values,
+            params.missing_values,
+            reset=not (self.warm_start and self.__sklearn_is_fitted__()),
+            X=X,
+            y=y,
+            sample_weight=sample_weight,
+            X_val=X_val,
+            sample_weight_val=sample_weight_val,
         )
-        RBMFit(self, source).run(X, y, sample_weight)
-        return self
+        return self._fit(params, data)
 
     def partial_fit(
         self, X: MatrixLike, y: Any = None, sample_weight: Any = None
@@ -327,18 +311,17 @@ class ExpRBM(GenerativeTransformer):
         self : ExpRBM
             The estimator.
         """
-        check_rbm(self)
-        is_warm = PartialFit.is_warm(self)
-        source = valid.open_source(
+        params = self._params()
+        data = valid.check_dataset(
             self,
-            X,
-            sample_weight,
-            reset=not is_warm,
-            missing_values=self.missing_values,
+            params.missing_values,
+            reset=not self.__sklearn_is_fitted__(),
+            is_chunk=True,
+            X=X,
+            y=y,
+            sample_weight=sample_weight,
         )
-        if not (is_warm and source.is_weightless):
-            PartialFit(self, source).run(X, y, sample_weight)
-        return self
+        return self._fit(params, data) if data.weights.any() else self
 
     def gibbs(
         self, X: MatrixLike, n_steps: int = 1, *, random_state: RandomState = None
@@ -359,15 +342,10 @@ class ExpRBM(GenerativeTransformer):
         X_new : {ndarray, DataFrame} of shape (n_samples, n_features)
             Where the chains end. Multinomial counts keep each row's total.
         """
-        stack = Stack(self)
-        valid.check("n_steps", n_steps, valid.COUNT)
-        table, writer = stack.table(X), stack.lowest.writer
-        rows = writer.schema.read(table)
+        rules.check("n_steps", n_steps, rules.COUNT)
+        stack, table = self._read(X)
         with self._seed_for_call(stack, random_state) as seed:
-            sampler = stack.lowest.sampler(seed)
-            v = sampler.from_rows(rows, int(n_steps))
-            values = sampler.decode(v, float_dtype(rows), writer.schema.totals(table))
-            return writer.samples(values, seed, like=X)
+            return stack.gibbs(table, int(n_steps), seed, like=X)
 
     def free_energy(self, X: MatrixLike) -> Array:
         """Compute the free energy: minus the log-probability, up to a constant.
@@ -385,8 +363,8 @@ class ExpRBM(GenerativeTransformer):
         free_energy : ndarray of shape (n_samples,), dtype float64
             Lower for a row that the model finds more likely.
         """
-        stack = Stack(self)
-        return stack.lowest.inference.energies(stack.read(X))
+        stack, table = self._read(X)
+        return stack.lowest.inference.energies(stack.read(table))
 
     def energy(self, X: MatrixLike, H: MatrixLike) -> Array:
         """Compute the joint energy of visible and hidden values.
@@ -403,11 +381,65 @@ class ExpRBM(GenerativeTransformer):
         energy : ndarray of shape (n_samples,), dtype float64
             The energy of each pair of rows.
         """
-        stack = Stack(self)
-        X, H = stack.read(X), valid.check_hidden(H, stack.n_outputs)
+        stack, table = self._read(X)
+        X, H = stack.read(table), valid.check_hidden(H, stack.n_outputs)
         if X.shape[0] != H.shape[0]:
             raise ValueError(f"X has {X.shape[0]} rows, but H has {H.shape[0]}.")
         return stack.lowest.inference.energies(X, H)
 
+    def _params(self) -> RBMParams:
+        tabular = {"add_indicator": False, "default_unit": self._default_unit}
+        return RBMParams.checked(tabular | vars(self))
+
+    @with_callbacks
+    def _fit(self, params: RBMParams, data: Any, fit: FitFunction = fit_rbm) -> Self:
+        """Fit on validated rows. A cluster brings its own rows and ``fit`` function."""
+        params = params.for_one_pass() if data.is_chunk else params
+        is_warm = params.warm_start and self.__sklearn_is_fitted__()
+        to_attributes = partial(self._attributes, params, data.header, is_warm)
+        publisher = Publisher(self, data.arguments, to_attributes)
+        fit(params, data, self._fitted() if is_warm else None, publisher)
+        return self
+
+    def _attributes(
+        self, params: RBMParams, header: Any, is_warm: bool, result: FitResult
+    ) -> Attributes:
+        (state, weights, settings, history), first = result, Attributes()
+        schema, layer = state.schema, state.encoder.layer
+        if not is_warm:
+            first = valid.describe_columns(header) | {"_n_draws": 0}
+        columns = vars(self) if is_warm else first
+        generic = [f"x{i}" for i in range(len(schema.names))]
+        names = schema.visible_names(columns.get("feature_names_in_", generic))
+        curves = curve_attributes(history, self if is_warm else None)
+        return {
+            **first,
+            **weights._asdict(),
+            **curves,
+            "_state": state,
+            "visible_names_": np.array(names, object),
+            "visible_units_": describe_units(layer, schema, params.default_unit),
+            "resolved_params_": resolved_params(self, vars(settings)),
+            "learning_rate_": float(settings.learning_rate),
+            "precision_": settings.precision,
+            "n_iter_": len(curves["loss_curve_"]),
+        }
+
+    def _fitted(self) -> FittedRBM:
+        """Give the model as it is now, whatever later happens to the estimator."""
+        if not self.__sklearn_is_fitted__():  # The full check is slow beside one row.
+            check_is_fitted(self)
+        now = dict(vars(self))
+        state, hardware = now["_state"], rules.read_params(Hardware, now)
+        weights = Parameters(*(now[name] for name in Parameters._fields)).checked(state)
+        options = (self.verbose, self.missing_values, now["n_iter_"])
+        return FittedRBM(state, weights, hardware, *options)
+
+    def _stack(self) -> Stack:
+        return Stack([self._fitted()])
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_state")
+
+
+RBM = rules.Rule("an ExpRBM", lambda value: isinstance(value, ExpRBM))

@@ -5,8 +5,8 @@ from typing import ClassVar
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
+from ._deep.backpropagation import squared_error
 from ._supervised import FineTuned, Objective
-from ._training.backpropagation import squared_error
 from ._utils.typing import Array, MatrixLike
 
 
@@ -63,8 +63,8 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTuned):
     validation_curve_ : list of float
         That of ``X_val``, or of the rows that ``early_stopping`` holds out, without the
         noise. Empty if there are none.
-    validation_loss_curve_ : list of float
-        The same as ``validation_curve_``.
+    resolved_params_ : dict
+        Each parameter that was "auto", those of pre-training too, with its value.
     n_iter_ : int
         Epochs of fine-tuning that were run.
     n_features_in_ : int

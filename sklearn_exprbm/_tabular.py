@@ -1,15 +1,14 @@
 """An RBM whose defaults suit tables."""
 
-from typing import Literal
+from dataclasses import KW_ONLY
 
-import numpy as np
-
-from ._base.layers import Units
+from ._base.estimator import parameters
 from ._rbm import ExpRBM
-from ._utils.typing import RandomState
 from .units import Ordinal
+from .units._names import Units
 
 
+@parameters
 class TabularRBM(ExpRBM):
     """Restricted Boltzmann machine for tables: features, missing cells and new rows.
 
@@ -29,7 +28,7 @@ class TabularRBM(ExpRBM):
     add_indicator : bool, default=True
         Learn which cells are missing too, by a flag for each column that has missing
         cells in ``fit``. Samples then have them in the same patterns.
-    visible_noise, sample_fractions, missing_values : optional
+    visible_noise, sample_fractions, missing_values, missing_strategy : optional
         As in :class:`ExpRBM`.
     algorithm : str, default="restarted_pcd"
         As in :class:`ExpRBM`. The default serves features, filled cells and samples.
@@ -41,7 +40,9 @@ class TabularRBM(ExpRBM):
         As in :class:`ExpRBM`.
     alpha : float, default=0.001
         The penalty on the weights.
-    l1_ratio, gradient_clip, sparsity_target, sparsity_cost, init, init_scale : optional
+    l1_ratio, gradient_clip, sparsity_target, sparsity_cost, min_firing_rate : optional
+        As in :class:`ExpRBM`.
+    init, init_scale : optional
         As in :class:`ExpRBM`.
     shuffle, warm_start, n_threads, device, precision, verbose, random_state : optional
         As in :class:`ExpRBM`. Ordinal units do not run on a GPU.
@@ -71,79 +72,11 @@ class TabularRBM(ExpRBM):
     [2, 2, 2]
     """
 
-    _default_unit = Ordinal(n_bins=128, n_ramps=24)
+    _: KW_ONLY
+    hidden_units: Units = "softplus"
+    algorithm: str = "restarted_pcd"
+    n_gibbs_steps: int = 2
+    alpha: float = 1e-3
+    add_indicator: bool = True
 
-    def __init__(
-        self,
-        n_components: int = 256,
-        *,
-        hidden_units: Units = "softplus",
-        visible_units: Units = "auto",
-        add_indicator: bool = True,
-        visible_noise: Literal["auto"] | float = "auto",
-        sample_fractions: Literal["auto"] | bool = "auto",
-        missing_values: Literal["absent"] | float = np.nan,
-        algorithm: str = "restarted_pcd",
-        n_gibbs_steps: int = 2,
-        n_temperatures: int = 10,
-        solver: str = "adam",
-        learning_rate: Literal["auto"] | float = "auto",
-        learning_rate_schedule: str = "decay",
-        momentum: float = 0.9,
-        batch_size: int | None = 100,
-        n_iter: Literal["auto"] | int = "auto",
-        n_iter_no_change: int | None = None,
-        validation_fraction: float | None = 0.1,
-        tol: float = 1e-4,
-        center: bool = True,
-        alpha: float = 1e-3,
-        l1_ratio: float = 0.0,
-        gradient_clip: float | None = None,
-        sparsity_target: float | None = None,
-        sparsity_cost: float = 5.0,
-        init: str = "uniform",
-        init_scale: Literal["auto"] | float = "auto",
-        shuffle: bool = True,
-        warm_start: bool = False,
-        n_threads: int | None = None,
-        device: str = "cpu",
-        precision: str = "auto",
-        verbose: int = 0,
-        random_state: RandomState = None,
-    ) -> None:
-        super().__init__(
-            n_components=n_components,
-            hidden_units=hidden_units,
-            visible_units=visible_units,
-            visible_noise=visible_noise,
-            sample_fractions=sample_fractions,
-            missing_values=missing_values,
-            algorithm=algorithm,
-            n_gibbs_steps=n_gibbs_steps,
-            n_temperatures=n_temperatures,
-            solver=solver,
-            learning_rate=learning_rate,
-            learning_rate_schedule=learning_rate_schedule,
-            momentum=momentum,
-            batch_size=batch_size,
-            n_iter=n_iter,
-            n_iter_no_change=n_iter_no_change,
-            validation_fraction=validation_fraction,
-            tol=tol,
-            center=center,
-            alpha=alpha,
-            l1_ratio=l1_ratio,
-            gradient_clip=gradient_clip,
-            sparsity_target=sparsity_target,
-            sparsity_cost=sparsity_cost,
-            init=init,
-            init_scale=init_scale,
-            shuffle=shuffle,
-            warm_start=warm_start,
-            n_threads=n_threads,
-            device=device,
-            precision=precision,
-            verbose=verbose,
-            random_state=random_state,
-        )
-        self.add_indicator = add_indicator
+    _default_unit = Ordinal(n_bins=128, n_ramps=24)

@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_exprbm import ExpRBM, PatchRBM, TabularRBM, metrics
-from sklearn_exprbm._encoding.windows import Windows
 from sklearn_exprbm._engine.cpu.pooling import PoolingEngine
+from sklearn_exprbm._images.windows import Windows
 
 
 def small(n_components=6, **options):

@@ -62,10 +62,10 @@ def test_targets_are_learnt_where_pretraining_finds_nothing():
 
 
 def test_the_net_starts_as_the_pretrained_one(iris, monkeypatch):
-    monkeypatch.setattr("sklearn_exprbm._training.backpropagation._MIN_SIGNAL", -1)
+    monkeypatch.setattr("sklearn_exprbm._deep.backpropagation._MIN_SIGNAL", -1)
     regressor = small(DBNRegressor, learning_rate=1e-30, n_iter=1)
     monkeypatch.setattr(
-        "sklearn_exprbm._training.backpropagation._gain_under_noise",
+        "sklearn_exprbm._deep.backpropagation._gain_under_noise",
         lambda layer, below: layer.encoder.gain,
     )
     regressor.set_params(dbn__rbm__hidden_units="gaussian").fit(iris, iris[:, 0])
@@ -139,7 +139,7 @@ def test_early_stopping_keeps_the_best_epoch(digits):
     y = np.random.default_rng(0).integers(2, size=600)
     options = {"noise": 0, "alpha": 0, "n_iter": 100}
     stopped = small(early_stopping=True, n_iter_no_change=5, **options).fit(digits, y)
-    assert np.argmin(stopped.validation_loss_curve_) == stopped.n_iter_ - 6
+    assert np.argmin(stopped.validation_curve_) == stopped.n_iter_ - 6
     assert log_loss(y, stopped.predict_proba(digits)) > 0.6
     X_val, y_val = digits[400:], y[400:]
     stopped.fit(digits[:400], y[:400], X_val=X_val, y_val=y_val)

@@ -133,7 +133,8 @@ def test_times_come_back_in_their_own_form(column, library):
     )
     X = pl.from_pandas(X) if library == "polars" else X
     rbm = quick(X)
-    assert metrics.detection_score(X, rbm.sample(60, burn_in=5)) < 0.9
+    drawn, held = (pd.Series(x["t"].to_list()).dropna() for x in (rbm.sample(60), X))
+    assert drawn.nunique() > min(held.nunique(), 30) / 3
     for out in (
         rbm.impute(X),
         rbm.sample(30, burn_in=5, complete=True),

@@ -16,5 +16,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: |
+            3.11
+            3.13
       - run: .ci/run

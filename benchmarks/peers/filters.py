@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.cluster import MiniBatchKMeans
 
 from sklearn_exprbm import ExpRBM, PatchRBM
-from sklearn_exprbm._encoding.windows import Windows
+from sklearn_exprbm._images.windows import Windows
 
 RIDGE = 0.1  # added to each variance before whitening, as a share of their mean
 

@@ -1,31 +1,43 @@
-"""What every estimator has in common: how a fit runs, and how it is saved."""
+"""What every estimator has in common: its tags, its copies and its saved form."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from copy import copy
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils import Tags
+from sklearn.utils import Tags, TransformerTags
 
-from .._training.loop import Training
-from .._training.sources import Source
-from .._utils.progress import Callbacks, Task, run_as_task, without_running_fit
-from .._utils.typing import MatrixLike
-from .saving import from_saved, to_saved
+from .._persistence.saving import from_saved, to_saved
+from .._training.loop import History
+from .._utils import rules
+from .._utils.callbacks import (
+    Attributes,
+    CallbackSupportMixin,
+    Publisher,
+    assign,
+    without_running_fit,
+)
 
-Attributes = dict[str, Any]
+_Class = TypeVar("_Class", bound=type)
 
 
-class Estimator(Callbacks, BaseEstimator):
+@dataclass_transform()
+def parameters(cls: _Class) -> _Class:
+    """Write the constructor, which stores each annotated parameter unchanged."""
+    dataclass(cls, repr=False, eq=False, match_args=False)
+    return cls
+
+
+class Estimator(CallbackSupportMixin, BaseEstimator):
     """An estimator that takes sparse and missing values, and has a saved format."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = True
+        tags.transformer_tags = TransformerTags(["float64", "float32"])
         return tags
 
     def __copy__(self) -> Self:
@@ -39,102 +51,56 @@ class Estimator(Callbacks, BaseEstimator):
         super().__setstate__(from_saved(state, type(self).__name__))
 
 
-class Fit(ABC):
-    """One call of ``fit`` or ``partial_fit``, which computes first and assigns last.
+class MetaEstimator(Estimator):
+    """An estimator with an inner one, for which None stands for the default."""
 
-    The constructor checks the data and prepares. `train` works on the fit's own copies,
-    and `attributes` reads them. Only `run` touches the estimator, so an error leaves it
-    as it was, even for another thread.
+    _inner: ClassVar[tuple[str, type[Estimator]]]  # its parameter's name, and its class
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Nested ones reach the inner estimator even if it is None.
+
+        Parameters
+        ----------
+        **params : dict
+            The new values, under names such as ``rbm__n_iter`` for nested ones.
+
+        Returns
+        -------
+        self : object
+            The estimator.
+        """
+        name, default = self._inner
+        if any(key.startswith(f"{name}__") for key in params):
+            template = params.get(name, getattr(self, name))
+            params[name] = default() if template is None else clone(template)
+        # A refused call must change nothing, so try it on a copy.
+        return assign(self, vars(BaseEstimator.set_params(copy(self), **params)))
+
+
+def fit_inner_rbm(
+    estimator: Estimator,
+    rbm: Estimator,
+    fit: Callable[[], object],
+    arguments: Mapping[str, Any],
+    own: Attributes | None = None,
+) -> None:
+    """Run the fit of the RBM that an estimator keeps as ``rbm_``, and publish it.
+
+    The estimator's ``own`` attributes go with it. None stands for the RBM's columns.
     """
 
-    estimator: Any
-    n_subtasks: int  # that `train` reports to the callbacks, at most
-    data: tuple[Any, Any, Any]  # X, y and sample_weight, as `run` was given them
-    _has_ended = False
+    def attributes() -> Attributes | None:
+        if not rbm.__sklearn_is_fitted__():
+            return None
+        published = (column_attributes(rbm) if own is None else own) | {"rbm_": rbm}
+        resolved = published.get("resolved_params_", {})
+        resolved = resolved | nested("rbm", rbm.resolved_params_)
+        return published | {"resolved_params_": resolved}
 
-    @abstractmethod
-    def train(self, task: Task) -> None: ...
-
-    @abstractmethod
-    def attributes(self) -> Attributes:
-        """Give the fitted attributes as of now, without disturbing `train`."""
-
-    def run(
-        self, X: MatrixLike = None, y: Any = None, sample_weight: Any = None
-    ) -> None:
-        """Train, and assign the work that is done. The data is for the callbacks."""
-
-        def train_and_assign(task: Task) -> None:
-            try:
-                self.train(task)
-                self._end()
-            except KeyboardInterrupt:
-                with suppress(ValueError):  # a diverged model must not hide Ctrl-C
-                    self._end()
-                raise
-
-        self.data = (X, y, sample_weight)
-        metadata = None if sample_weight is None else {"sample_weight": sample_weight}
-        hooks = {
-            "X": None if isinstance(X, Source) else X,
-            "y": y,
-            "metadata": metadata,
-        }
-        hooks["reconstruction_attributes"] = self._attributes_for_callbacks
-        run_as_task(train_and_assign, self.n_subtasks, self.estimator, **hooks)
-
-    def fitted(self) -> Any:
-        """Give the estimator once `run` has ended, and till then a copy as of now."""
-        if self._has_ended:
-            return self.estimator
-        return assign(copy(self.estimator), self.attributes())
-
-    def _attributes_for_callbacks(self) -> Attributes | None:
-        """scikit-learn sets these on a copy, and cannot remove a former fit's names."""
-        attributes = self.attributes()
-        has_names = hasattr(self.estimator, "feature_names_in_")
-        if has_names and "n_features_in_" in attributes:
-            return {"feature_names_in_": None} | attributes
-        return attributes or None
-
-    def _end(self) -> None:
-        assign(self.estimator, self.attributes())
-        self._has_ended = True
-
-
-class InnerFit(Fit):
-    """Runs the ``fit`` of the RBM that an estimator keeps as ``rbm_``.
-
-    The estimator's ``own`` attributes come with it. None stands for the RBM's columns.
-    """
-
-    n_subtasks = 1
-
-    def __init__(
-        self,
-        estimator: Any,
-        rbm: Any,
-        fit: Callable[[], object],
-        own: Attributes | None = None,
-    ) -> None:
-        self.estimator, self._rbm, self._fit, self._own = estimator, rbm, fit, own
-
-    def train(self, task: Task) -> None:
-        task.delegate("rbm", self._rbm, self._fit)
-
-    def attributes(self) -> Attributes:
-        if not self._rbm.__sklearn_is_fitted__():
-            return {}
-        own = column_attributes(self._rbm) if self._own is None else self._own
-        return own | {"rbm_": self._rbm}
-
-
-def assign(estimator: Any, attributes: Attributes) -> Any:
-    """Set fitted attributes in one step."""
-    vars(estimator).update(attributes)
-    if "n_features_in_" in attributes and "feature_names_in_" not in attributes:
-        vars(estimator).pop("feature_names_in_", None)
-    return estimator
+    with Publisher[Attributes](estimator, arguments, dict).publishing(
+        attributes, 1
+    ) as task:
+        task.delegate("rbm", rbm, fit)
 
 
 def column_attributes(fitted: BaseEstimator) -> Attributes:
@@ -142,24 +108,24 @@ def column_attributes(fitted: BaseEstimator) -> Attributes:
     return {name: getattr(fitted, name) for name in names if hasattr(fitted, name)}
 
 
-def curve_attributes(training: Training | None, earlier: Any = None) -> Attributes:
+def curve_attributes(history: History, earlier: Estimator | None = None) -> Attributes:
     """Give the curves, after those of an ``earlier`` fit.
 
     The validation curve is empty, or has NaN for the epochs without validation rows.
     """
     parts = [(earlier.loss_curve_, earlier.validation_curve_)] if earlier else []
-    parts += [(training.losses, training.validation_losses)] if training else []
+    parts.append((history.losses, history.validation_losses))
     losses = [loss for own, _ in parts for loss in own]
     padded = [loss for own, some in parts for loss in some or [np.nan] * len(own)]
     is_empty = not any(some for _, some in parts)
     return {"loss_curve_": losses, "validation_curve_": [] if is_empty else padded}
 
 
-def set_nested_params(
-    estimator: Estimator, params: Mapping[str, Any], name: str, default: type[Estimator]
-) -> Any:
-    """Set parameters on a copy. Nested names reach a clone, or a default for None."""
-    if any(key.startswith(f"{name}__") for key in params):
-        template = params.get(name, getattr(estimator, name))
-        params = {**params, name: default() if template is None else clone(template)}
-    return BaseEstimator.set_params(copy(estimator), **params)
+def resolved_params(estimator: Estimator, values: Mapping[str, Any]) -> Attributes:
+    """Pick the values of the parameters that the estimator leaves to "auto"."""
+    given = estimator.get_params(deep=False)
+    return {name: values[name] for name in given if rules.AUTO.accepts(given[name])}
+
+
+def nested(prefix: str, params: Mapping[str, Any]) -> Attributes:
+    return {f"{prefix}__{name}": value for name, value in params.items()}

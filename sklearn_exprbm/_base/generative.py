@@ -3,33 +3,21 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
-import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags, metadata_routing
+from sklearn.utils import metadata_routing
 
-from .._encoding.schema import find_missing
-from .._sampling.chains import Plan
-from .._sampling.sampler import EXACT_METHODS
+from .._encoding.table import Table
+from .._inference.sampling.chains import SampleParams
+from .._inference.stack import Stack
+from .._utils import rules
 from .._utils.randomness import Purpose, derive_seed, to_seed
-from .._utils.typing import Array, MatrixLike, RandomState
-from . import validation as valid
+from .._utils.typing import Array, Matrix, MatrixLike, RandomState
 from .estimator import Estimator
-from .stack import Stack
+from .validation import check_hidden, check_table, weighted_mean
 
-_draws_lock = threading.Lock()  # threads may share an estimator, and so its `_n_draws`
-_PLAN_RULES = {
-    "n_samples": valid.COUNT,
-    "method": valid.one_of("auto", "rates_fpcd", "gibbs", "exact", "tempering"),
-    "n_chains": valid.COUNT,
-    "burn_in": valid.WHOLE,
-    "thinning": valid.COUNT,
-    "fast_rate": valid.AUTO | valid.NOT_NEGATIVE,
-    "n_temperatures": valid.TEMPERATURES,
-    "total": valid.NONE | valid.WHOLE,
-}
+_draws_lock = threading.Lock()  # Threads may share an estimator, and so its `_n_draws`.
 
 
 class GenerativeTransformer(
@@ -55,7 +43,8 @@ class GenerativeTransformer(
         H : ndarray of shape (n_samples, n_components)
             The features: ``float32`` if ``X`` is, and otherwise ``float64``.
         """
-        return Stack(self).transform(X)
+        stack, table = self._read(X)
+        return stack.transform(table)
 
     def inverse_transform(self, H: MatrixLike, *, total: int | None = None) -> Any:
         """Compute the means of the visible units.
@@ -73,8 +62,9 @@ class GenerativeTransformer(
             The means, in the units of the training data and near its range, and the
             likeliest level of each category. A DataFrame if that was one.
         """
-        valid.check("total", total, _PLAN_RULES["total"])
-        return Stack(self).inverse_transform(H, total)
+        rules.check("total", total, rules.NONE | rules.COUNT_OR_ZERO)
+        stack = self._stack()
+        return stack.inverse_transform(check_hidden(H, stack.n_outputs), total, like=H)
 
     def impute(self, X: MatrixLike) -> Any:
         """Fill each missing cell with its mean given the rest of its row.
@@ -95,8 +85,8 @@ class GenerativeTransformer(
             and an integer dtype the nearest. A category that was not seen in ``fit``
             counts as missing, and is replaced.
         """
-        stack = Stack(self)
-        return stack.impute(stack.table(X))
+        stack, table = self._read(X)
+        return stack.impute(table)
 
     def score_samples(self, X: MatrixLike) -> Array:
         """Compute minus the reconstruction error of each row.
@@ -115,7 +105,8 @@ class GenerativeTransformer(
         scores : ndarray of shape (n_samples,), dtype float64
             Zero for a perfect reconstruction, and lower for a worse one.
         """
-        return -Stack(self).errors(X, per_cell=False)
+        stack, table = self._read(X)
+        return -stack.errors(table, per_cell=False)
 
     def score(self, X: MatrixLike, y: Any = None, sample_weight: Any = None) -> float:
         """Compute minus the mean reconstruction error, so that higher is better.
@@ -205,8 +196,8 @@ class GenerativeTransformer(
             :meth:`inverse_transform` writes them. They make smooth pictures, but vary
             less than the data, and have no missing cells.
         random_state : int, RandomState, Generator or None, default=None
-            Fixes this call. With None each call differs, in a sequence that the
-            estimator's seed fixes.
+            Fixes this call. With None each call differs, and the estimator's own
+            ``random_state``, if it has one, fixes the sequence of calls.
 
         Returns
         -------
@@ -216,40 +207,38 @@ class GenerativeTransformer(
             In an array, real values are kept to each column's training range, unless
             the method is "exact" or "tempering".
         """
-        stack = Stack(self)
-        options = (n_chains, burn_in, thinning, fast_rate, n_temperatures, total)
-        plan = Plan(*map(valid.plain, (n_samples, method, *options)))
-        valid.check_parameters(plan, _PLAN_RULES)
-        valid.check("complete", complete, valid.BOOLEAN)
-        valid.check("return_means", return_means, valid.BOOLEAN)
-        lowest, writer, known = stack.lowest, stack.lowest.writer, None
+        params = rules.read_params(SampleParams, locals())
+        stack = self._stack()
         if given is not None:
-            table = stack.table(writer.as_rows(given))
-            clamped = writer.schema.read(table, "clamp")
-            known = table, ~find_missing(clamped, slice(None))
-            plan = _one_sample_each(plan, table.shape[0])
+            given = check_rows(self, stack, stack.lowest.writer.as_rows(given))
         with self._seed_for_call(stack, random_state) as seed:
-            sampler = lowest.sampler(seed)
-            plan = sampler.resolve(plan, is_conditional=known is not None)
-            if known:
-                v = sampler.from_scratch(plan, clamped)
-                v = sampler.next_means(v, clamped) if return_means else v
-            else:
-                v = stack.draw(plan, seed, method == "auto", return_means)
-            if return_means:
-                values = sampler.decode(v, lowest.dtype)
-                return writer.means(values, plan.total, given=known)
-            totals = writer.schema.totals(len(v), plan.total)
-            values = sampler.decode(v, lowest.dtype, totals)
-            is_exact = plan.method in EXACT_METHODS
-            return writer.samples(
-                values, seed, given=known, is_exact=is_exact, complete=complete
-            )
+            return stack.sample(params, given, seed)
+
+    def _stack(self) -> Stack:
+        """Give the fitted layers as they are now, or raise if there are none."""
+        raise NotImplementedError
+
+    def _read(self, X: MatrixLike) -> tuple[Stack, Table]:
+        """Give the fitted layers, and validated rows for them."""
+        stack = self._stack()
+        return stack, check_rows(self, stack, X)
+
+    def _encode(self, X: MatrixLike) -> Matrix:
+        """Give validated rows in the columns of the lowest layer."""
+        stack, table = self._read(X)
+        return stack.read(table)
+
+    @property
+    def _is_seeded(self) -> bool:
+        return self.random_state is not None
 
     @contextmanager
     def _seed_for_call(self, stack: Stack, random_state: RandomState) -> Iterator[int]:
-        """Give the call's own seed, or else the next in the estimator's sequence."""
-        if random_state is not None:
+        """Give the call's own seed, or else the next in the estimator's sequence.
+
+        An unseeded estimator has no sequence, or all its copies would draw alike.
+        """
+        if random_state is not None or not self._is_seeded:
             yield to_seed(random_state)
             return
         with _draws_lock:
@@ -264,24 +253,10 @@ class GenerativeTransformer(
 
     @property
     def _n_features_out(self) -> int:
-        return Stack(self).n_outputs
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        return self._stack().n_outputs
 
 
-def _one_sample_each(plan: Plan, n_given: int) -> Plan:
-    if n_given > 1 and plan.n_samples not in (1, n_given):
-        raise ValueError(
-            f"given has {n_given} rows, which get a sample each, but n_samples is "
-            f"{plan.n_samples}. Leave n_samples out, or repeat the rows."
-        )
-    return replace(plan, n_samples=max(plan.n_samples, n_given))
-
-
-def weighted_mean(scores: Array, sample_weight: Any) -> float:
-    weights = valid.check_weights(sample_weight, len(scores))
-    valid.check_some_weight(weights)
-    return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
+def check_rows(estimator: Estimator, stack: Stack, X: MatrixLike) -> Table:
+    """Validate rows in the name of an estimator, which has or wraps these layers."""
+    marker = stack.lowest.missing_values
+    return check_table(estimator, X, reset=False, missing_values=marker)

@@ -1,13 +1,8 @@
-"""Checks of parameters and of data. An error names the cause and what would do."""
+"""Checks of the data that a user passes. An error names the cause and the cure."""
 
-import math
-import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Any, TypeVar
+from numbers import Real
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -26,163 +21,53 @@ from .._encoding.table import (
     library_of,
     read_rows,
 )
-from .._engine.interface import Hardware
-from .._training.sources import LocalSource, Source
+from .._training.dataset import Dataset
+from .._utils.rules import MARKER, check, explained
 from .._utils.typing import Array, Matrix, MatrixLike
 from .._utils.warnings import warn
 
-_Settings = TypeVar("_Settings")
-_MAX_COUNT = 2**31 - 1
 _ALLOW_NAN = {"ensure_all_finite": "allow-nan"}
-_MAX_WEIGHT = 1e200  # leaves room to add them up
+_MAX_WEIGHT = 1e200  # This leaves room to add the weights up.
 
 
-@dataclass(frozen=True)
-class Rule:
-    """The values that a parameter may take. Rules combine with ``|``."""
-
-    description: str
-    accepts: Callable[[Any], bool]
-
-    def __or__(self, other: "Rule") -> "Rule":
-        return Rule(
-            f"{self.description} or {other.description}",
-            lambda value: self.accepts(value) or other.accepts(value),
-        )
-
-
-def one_of(*options: str) -> Rule:
-    return Rule(
-        " or ".join(map(repr, options)),
-        lambda value: isinstance(value, str) and value in options,
-    )
-
-
-def list_of(rule: Rule, description: str) -> Rule:
-    def accepts(value: Any) -> bool:
-        is_list = isinstance(value, list | tuple) and len(value) > 0
-        return is_list and all(map(rule.accepts, value))
-
-    return Rule(description, accepts)
-
-
-def _number(description: str, holds: Callable[[Any], bool], kind: type = Real) -> Rule:
-    def accepts(value: Any) -> bool:
-        is_number = isinstance(value, kind) and not isinstance(value, bool)
-        return is_number and bool(-math.inf < value < math.inf and holds(value))
-
-    return Rule(description, accepts)
-
-
-NONE = Rule("None", lambda value: value is None)
-AUTO = one_of("auto")
-BOOLEAN = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
-COUNT = _number("an integer >= 1", lambda n: n >= 1, Integral)
-SMALL_COUNT = _number(
-    f"an integer from 1 to {_MAX_COUNT:,}", lambda n: 1 <= n <= _MAX_COUNT, Integral
-)
-THREADS = _number("an integer from 1 to 1,024", lambda n: 1 <= n <= 1024, Integral)
-TEMPERATURES = _number(
-    "an integer from 2 to 10,000", lambda n: 2 <= n <= 10**4, Integral
-)
-SEVERAL = _number("an integer >= 2", lambda n: n >= 2, Integral)
-WHOLE = _number("an integer >= 0", lambda n: n >= 0, Integral)
-FINITE = _number("a finite number", lambda x: True)
-POSITIVE = _number("a finite number > 0", lambda x: x > 0)
-NOT_NEGATIVE = _number("a finite number >= 0", lambda x: x >= 0)
-BELOW_ONE = _number("a number in [0, 1)", lambda x: 0 <= x < 1)
-PROPORTION = _number("a number in [0, 1]", lambda x: 0 <= x <= 1)
-SHARE = _number("a number from 1e-6 to 1e6", lambda x: 1e-6 <= x <= 1e6)
-FRACTION = _number("a number in (0, 1)", lambda x: 0 < x < 1)
-MARKER = (
-    one_of("absent") | FINITE | Rule("NaN", lambda x: isinstance(x, Real) and x != x)
-)
-PRECISION = one_of("auto", "float32")
-DEVICE = Rule(
-    "'cpu' or 'cuda', or a numbered card such as 'cuda:1'",
-    lambda x: isinstance(x, str) and bool(re.fullmatch(r"cpu|cuda(:(0|[1-9]\d?))?", x)),
-)
-
-
-def check(name: str, value: object, rule: Rule) -> None:
-    if not rule.accepts(value):
-        raise ValueError(f"{name} must be {rule.description}; got {value!r}.")
-
-
-def check_parameters(holder: object, rules: Mapping[str, Rule]) -> None:
-    for name, rule in rules.items():
-        check(name, getattr(holder, name), rule)
-
-
-def gather(kind: type[_Settings], holder: object) -> _Settings:
-    """Fill a dataclass from the parameters that have its fields' names."""
-    return kind(*(plain(getattr(holder, name)) for name in kind.__annotations__))
-
-
-def plain(value: Any) -> Any:
-    """Turn NumPy's integers, whose arithmetic overflows, into Python's."""
-    return int(value) if isinstance(value, np.integer) else value
-
-
-@contextmanager
-def explained(place: str) -> Iterator[None]:
-    """Say where a ``ValueError`` comes from."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{place}: {error}") from error
-
-
-def hardware_of(rbm: Any) -> Hardware:
-    check("n_threads", rbm.n_threads, NONE | THREADS)
-    check("device", rbm.device, DEVICE)
-    check("precision", rbm.precision, PRECISION)
-    return Hardware(plain(rbm.n_threads), rbm.device, rbm.precision)
-
-
-def open_source(
+def check_dataset(
     estimator: BaseEstimator,
-    X: MatrixLike,
-    sample_weight: Any,
-    X_val: MatrixLike = None,
-    sample_weight_val: Any = None,
+    missing_values: Marker,
     *,
     reset: bool,
-    missing_values: Marker,
-) -> Source:
-    """Validate training rows. Unless ``reset``, they must have the fitted columns."""
-    draft = copy(estimator)  # scikit-learn notes the columns on it
-    if isinstance(X, Source):
-        validate_data(draft, X.header, reset=reset, skip_check_array=True)
-        return X
-    table = check_table(draft, X, reset=reset, missing_values=missing_values)
-    source = _local_source(X, table, check_weights(sample_weight, table.shape[0]))
+    is_chunk: bool = False,
+    **arguments: Any,
+) -> Dataset:
+    """Validate the arguments of a fit. Unless ``reset``, the columns must match."""
+    draft = copy(estimator)  # scikit-learn notes the columns on it.
+    table = check_table(
+        draft, arguments["X"], reset=reset, missing_values=missing_values
+    )
+    weights = check_weights(arguments.get("sample_weight"), table.shape[0])
+    if reset or not is_chunk:
+        check_some_weight(weights)
+    X_val, weights_val = arguments.get("X_val"), arguments.get("sample_weight_val")
+    validation = None
     if X_val is not None:
         with explained("In X_val or sample_weight_val"):
-            table = check_table(
-                draft, X_val, reset=False, missing_values=missing_values
-            )
-            weights = check_weights(sample_weight_val, table.shape[0])
-            check_some_weight(weights)
-        source.validation = _local_source(X_val, table, weights)
-    elif sample_weight_val is not None:
+            held = check_table(draft, X_val, reset=False, missing_values=missing_values)
+            weights_val = check_weights(weights_val, held.shape[0])
+            check_some_weight(weights_val)
+        validation = Dataset(held, weights_val, None, _find_blank(held, weights_val))
+    elif weights_val is not None:
         raise ValueError("sample_weight_val is given, but X_val is not.")
-    return source
+    is_blank = _find_blank(table, weights)
+    return Dataset(table, weights, validation, is_blank, is_chunk, arguments)
 
 
-def _local_source(X: MatrixLike, table: Table, weights: Array) -> LocalSource:
-    """Leave out a frame's empty rows, which a spreadsheet often saves."""
+def _find_blank(table: Table, weights: Array) -> Array | bool:
+    """Mark a frame's empty rows, which a spreadsheet often saves."""
     is_frame = table.library and not isinstance(table.numbers, Incomplete)
-    if is_frame and has_missing(table.numbers) | bool(table.labels):
-        is_blank = np.concatenate(
-            [
-                table.find_missing(rows).all(axis=1)
-                for rows in block_slices(*table.shape)
-            ]
-        )
-        if weights[~is_blank].any():
-            return LocalSource(X, table, weights, is_blank=is_blank)
-    return LocalSource(X, table, weights)
+    if not (is_frame and has_missing(table.numbers) | bool(table.labels)):
+        return False
+    blocks = map(table.find_missing, block_slices(*table.shape))
+    is_blank = np.concatenate([block.all(axis=1) for block in blocks])
+    return is_blank if weights[~is_blank].any() else False
 
 
 def describe_columns(X: MatrixLike) -> dict[str, Any]:
@@ -340,3 +225,9 @@ def _as_matrix(X: Any, **options: Any) -> Matrix:
     if X.nnz and not 0 <= indices.min() <= indices.max() < X.shape[1]:
         raise ValueError("The sparse matrix has column indices outside its shape.")
     return X
+
+
+def weighted_mean(scores: Array, sample_weight: Any) -> float:
+    weights = check_weights(sample_weight, len(scores))
+    check_some_weight(weights)
+    return float(np.average(scores[weights > 0], weights=weights[weights > 0]))

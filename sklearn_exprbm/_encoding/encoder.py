@@ -26,14 +26,20 @@ class Encoder:
     A constant Gaussian column has a scale of zero, and is encoded as zero.
 
     A model that ``skips_missing`` cells is an `ObservedModel`. Its columns may have few
-    cells, so their ``statistics`` are pooled; ``seen`` has them as they are.
+    cells, so their ``statistics`` are pooled; ``column_stats`` has them as they are.
     """
 
     def __init__(
-        self, layer: Layer, seen: ColumnStatistics, skips_missing: bool = False
+        self, layer: Layer, column_stats: ColumnStatistics, skips_missing: bool = False
     ) -> None:
-        self.layer, self.seen, self.skips_missing = layer, seen, skips_missing
-        self.statistics = statistics = seen.pooled() if skips_missing else seen
+        self.layer, self.column_stats, self.skips_missing = (
+            layer,
+            column_stats,
+            skips_missing,
+        )
+        self.statistics = statistics = (
+            column_stats.pooled() if skips_missing else column_stats
+        )
         self.is_gaussian = layer.mask(Gaussian)
         span = statistics.maximum - statistics.minimum
         spread = np.maximum(np.sqrt(statistics.variance), span / _MAX_SCALES_IN_RANGE)
@@ -90,9 +96,9 @@ class Encoder:
             values = values.astype(dtype)
         return csr_array((values, cells.indices, cells.indptr), cells.shape)
 
-    def updated(self, layer: Layer, seen: ColumnStatistics) -> "Encoder":
+    def updated(self, layer: Layer, column_stats: ColumnStatistics) -> "Encoder":
         """Take in the statistics of more rows."""
-        return Encoder(layer, self.seen.merge(seen), self.skips_missing)
+        return Encoder(layer, self.column_stats.merge(column_stats), self.skips_missing)
 
     def decode(self, values: Array) -> Array:
         return self.layer.clip(values * self.scale + self.offset)

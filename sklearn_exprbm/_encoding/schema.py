@@ -161,7 +161,9 @@ class Schema:
         return [*placements, Placement(Bernoulli(), flags)]
 
     def read(
-        self, table: Table, use: Literal["infer", "impute", "train", "clamp"] = "infer"
+        self,
+        table: Table,
+        use: Literal["infer", "impute", "train", "clamp", "again"] = "infer",
     ) -> Matrix:
         """Give ``X`` in the model's columns, which are worked out as rows are read.
 
@@ -182,7 +184,7 @@ class Schema:
         found = ", ".join(report.unseen + ([] if is_inference else report.unused))
         if found and use == "clamp":
             raise ValueError(f"These categories were not seen in fit: {found}.")
-        if found:
+        if found and use != "again":
             warn(
                 "Categories that were not seen in fit are treated as missing, so "
                 f"impute replaces them: {found}."

@@ -51,6 +51,10 @@ class ColumnStatistics:
         """The share of the cells that are not missing."""
         return float(self.weights.mean() / self.total_weight)
 
+    @property
+    def mean_weight(self) -> float:
+        return self.total_weight / self.n_rows
+
     def pooled(self) -> Self:
         """Add a few rows that are like all the cells, if most columns share one scale.
 
@@ -65,7 +69,7 @@ class ColumnStatistics:
         is_alike &= spans >= _LEAST_SPAN * (high - low)
         if shares[is_alike].sum() < 0.5:
             return self
-        row = self.total_weight / self.n_rows
+        row = self.mean_weight
         is_alike |= self.weights < _FEW_CELLS * row
         variance = (shares * (self.variance + (self.mean - mean) ** 2)).sum()
         moments: Any = (np.full(len(shares), x) for x in (mean, variance, low, high))

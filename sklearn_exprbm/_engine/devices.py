@@ -5,10 +5,17 @@ from types import ModuleType
 
 from .._model.rbm import Model
 from .._utils.extras import require
-from .cpu.engine import CompiledEngine, CompiledLearner
-from .cpu.observed import ObservedLearner
-from .cpu.rounding import choose_precision
-from .interface import BatchSize, Engine, Hardware, Learner, OptimizerState, UpdateRule
+from .cpu.engine import CompiledEngine, CompiledTrainingEngine
+from .cpu.observed import ObservedTrainingEngine
+from .cpu.rounding import sampling_precision
+from .interface import (
+    BatchSize,
+    Engine,
+    Hardware,
+    OptimizerState,
+    TrainingEngine,
+    UpdateRule,
+)
 
 
 def make_engine(
@@ -20,28 +27,37 @@ def make_engine(
 ) -> Engine:
     if hardware.is_gpu:
         return _gpu(hardware).TorchEngine(model, n_rows, hardware.device, seed)
-    precision, variance = "float32", model.visible.dispersion
-    if may_round:
-        precision = choose_precision(hardware.precision, model, n_rows, variance)
+    precision = (
+        for_sampling(hardware, model, n_rows).precision if may_round else "float32"
+    )
     return CompiledEngine(model, n_rows, hardware.n_threads, seed, precision=precision)
 
 
-def make_learner(
+def for_sampling(hardware: Hardware, model: Model, n_rows: int) -> Hardware:
+    """Let the default sampler read 16 bits, unless ``float32`` was asked for."""
+    if hardware.precision == "float32" or hardware.is_gpu:
+        return hardware
+    return hardware._replace(precision=sampling_precision(model, n_rows))
+
+
+def make_training_engine(
     model: Model,
     state: OptimizerState,
     rule: UpdateRule,
     size: BatchSize,
     hardware: Hardware,
-) -> Learner:
+) -> TrainingEngine:
     if rule.skips_missing:
-        return ObservedLearner(model, state, rule, size, hardware.n_threads)
+        return ObservedTrainingEngine(model, state, rule, size, hardware.n_threads)
     if hardware.is_gpu:
         device = hardware.device
-        return _gpu(hardware).TorchLearner(model, state, rule, size.n_rows, device)
-    least, _ = rule.bounds.get("visible_noise_variance", [model.visible.dispersion] * 2)
-    precision = choose_precision(hardware.precision, model, size.n_rows, least)
-    n_threads = hardware.n_threads
-    return CompiledLearner(model, state, rule, size, n_threads, precision=precision)
+        return _gpu(hardware).TorchTrainingEngine(
+            model, state, rule, size.n_rows, device
+        )
+    n_threads, precision = hardware.n_threads, hardware.precision
+    return CompiledTrainingEngine(
+        model, state, rule, size, n_threads, precision=precision
+    )
 
 
 def check_hardware(hardware: Hardware) -> None:

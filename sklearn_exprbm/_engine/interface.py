@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 
 from .._model.rbm import Model, SufficientStatistics
+from .._utils import rules
 from .._utils.typing import Array, Matrix
 
 PANEL = 64
@@ -26,9 +27,9 @@ WeightedBlocks = Iterable[tuple[Matrix, Array]]
 class Hardware(NamedTuple):
     """Where an engine computes."""
 
-    n_threads: int | None = None
-    device: str = "cpu"
-    precision: str = "float32"  # or "auto", which lets training and chains take 16 bits
+    n_threads: Annotated[int | None, rules.NONE | rules.THREADS] = None
+    device: Annotated[str, rules.DEVICE] = "cpu"
+    precision: Annotated[str, rules.PRECISION] = "float32"
 
     @property
     def is_gpu(self) -> bool:
@@ -232,7 +233,7 @@ class Engine(ChainEngine):
         return self.work(n_chains, n_products=2)
 
 
-class Learner(Engine):
+class TrainingEngine(Engine):
     """An engine that updates its copy of the model."""
 
     _rule: UpdateRule
@@ -277,7 +278,7 @@ class Learner(Engine):
     def begin_epoch(self) -> None:
         """Do nothing, unless the learner is a tempered one."""
 
-    def micro_batch_work(self) -> int:
+    def batch_work(self) -> int:
         steps = self._rule.n_gibbs_steps * self.step_work(self.n_rows)
         return steps + self.work(self.n_rows, 3 + 2 * self._rule.n_imputation_steps)
 

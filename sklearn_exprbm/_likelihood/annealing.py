@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from .._engine.cpu.tempered import Ladder, TemperedEngine
+from .._engine.cpu.tempering import Ladder, TemperingEngine
 from .._model.layer import Layer
 from .._model.rbm import Independent, Model
 from .._model.tractable import needs_flips
@@ -80,7 +80,9 @@ class Annealing:
     def _log_weights(self, start: Array, betas: Array) -> Array:
         ladder = Ladder(self.base, needs_flips(self.model.hidden))
         n_chains, log_weights = len(start), np.empty(len(start))
-        engine = TemperedEngine(self.model, ladder, n_chains, self.n_threads, self.seed)
+        engine = TemperingEngine(
+            self.model, ladder, n_chains, self.n_threads, self.seed
+        )
         with show_progress(self.verbose, n_chains * len(betas), "steps") as progress:
             for chains in engine.chain_groups(n_chains):
                 n = chains.stop - chains.start

@@ -1,16 +1,17 @@
 """A fitted model's likelihoods, in the units of ``X``."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import log_expit
 from sklearn.exceptions import ConvergenceWarning
 
 from .._encoding.table import as_dense, block_slices, read_rows
-from .._engine.cpu.tempered import Ladder, TemperedEngine
+from .._engine.cpu.tempering import Ladder, TemperingEngine
 from .._engine.interface import MAX_ROWS
+from .._inference.fitted import FittedRBM
 from .._inference.missing import refuse_missing
-from .._inference.passes import Inference, suits_engine
+from .._inference.passes import suits_engine
 from .._model.rbm import Model
 from .._model.tractable import (
     BINARY,
@@ -39,14 +40,11 @@ _CACHED_CELLS = 2**14
 class Likelihood:
     """The measures of a model that has a likelihood. The constructor refuses others."""
 
-    def __init__(
-        self,
-        inference: Inference,
-        hidden_means: Array,
-        names: Sequence[object],
-        verbose: int,
-    ) -> None:
-        self._inference, self._names, self._verbose = inference, names, verbose
+    def __init__(self, rbm: FittedRBM) -> None:
+        rbm.hardware.require_cpu("A likelihood")
+        inference, hidden_means = rbm.inference, rbm.state.statistics.hidden
+        self._inference, self._verbose = inference, rbm.verbose
+        self._names = rbm.state.schema.visible_names()
         self._model, self._encoder = inference.model.unclipped(), inference.encoder
         self._base = self._encoder.independent_model(self._model.hidden, hidden_means)
         self._pair = classify(self._model.visible, self._model.hidden, "This measure")
@@ -129,7 +127,7 @@ class Likelihood:
         ):
             ladder = Ladder(self._base, flips=True)
             n_threads = self._inference.hardware.n_threads
-            engine = TemperedEngine(model, ladder, step, n_threads)
+            engine = TemperingEngine(model, ladder, step, n_threads)
         for rows in block_slices(X.shape[0], 1, step):
             v = self._encode(X, rows)
             if engine:

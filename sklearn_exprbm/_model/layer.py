@@ -12,6 +12,7 @@ from .._utils.typing import Array
 from ..units import Categorical, DReLU, Gaussian, Multinomial, Unit
 from ..units._drelu import SHAPE_RANGES
 from ..units._groups import Group
+from ..units._names import to_name
 from ..units._ordinal import FittedOrdinal
 
 _MIN_SLOPE = 0.05  # or a nearly flat activation would get a huge learning rate
@@ -60,6 +61,10 @@ class Layer:
                 start = segments.pop().start
             segments.append(Segment(unit, start, stop))
         return cls(tuple(segments))
+
+    def to_runs(self) -> list[tuple[str | Unit, int]]:
+        """Give each segment's unit, by its name if it has one, and its size."""
+        return [(to_name(unit), stop - start) for unit, start, stop in self.segments]
 
     def with_units(self, placements: Sequence[Placement]) -> Self:
         """Replace the units of some columns. Later placements cover earlier ones."""
@@ -174,6 +179,11 @@ class Layer:
     def bounds(self) -> tuple[Array, Array]:
         low = self.describe(lambda unit: unit.bounds[0])
         return low, self.describe(lambda unit: unit.bounds[1])
+
+    @property
+    def is_rectified(self) -> Array:
+        """Mark the units that are exactly zero for negative inputs."""
+        return (self.activation(np.full(self.size, -1.0)) == 0) & (self.bounds[0] == 0)
 
     def steepest(self, reach: float) -> float:
         """Give the greatest slope of any activation, for inputs up to this size."""

@@ -4,16 +4,32 @@ import numpy as np
 
 from .._encoding.encoder import Encoder
 from .._engine.interface import OptimizerState
+from .._inference.fitted import FittedRBM
 from .._model.layer import Layer
 from .._model.rbm import Model, SufficientStatistics
-from .._utils.randomness import Purpose, generator
+from .._utils.randomness import Purpose, generator, to_seed
 from .._utils.typing import Array
-from .settings import SPARSE_FAN_IN, Settings
+from .auto import SPARSE_FAN_IN, noise_variance_range
+from .params import Settings
+from .trainer import Checkpoint
 
 _ROWS_TO_TRUST_MEANS = 100
 _RECENCY = 4  # the statistics mostly cover the last quarter of the rows
 _MAX_DRIFT = 2  # of a column's scale, within which the model stays the same
 _MAX_GROWTH = 8  # of a column's scale, beyond which its weights are of no use
+
+
+def initialize(
+    settings: Settings, encoder: Encoder, earlier: FittedRBM | None
+) -> Checkpoint:
+    """Start from new weights, or from those of an ``earlier`` fit."""
+    if earlier is None:
+        seed = to_seed(settings.random_state)
+        return Checkpoint(*cold_start(encoder, settings.hidden, settings, seed))
+    state, model = earlier.state, earlier.inference.model
+    model = warm_start(model, state.optimizer, state.encoder, encoder, settings)
+    model = reattach(model, state.detached)
+    return Checkpoint(model, state.optimizer, earlier.n_epochs)
 
 
 def cold_start(
@@ -26,7 +42,7 @@ def cold_start(
     if settings.center:
         visible_bias -= np.einsum("ij,j->i", weights, hidden_offset)
         hidden_bias -= np.einsum("ij,i->j", weights, encoder.mean)
-    noise = settings.variance_range(encoder)[1]
+    noise = noise_variance_range(settings, encoder)[1]
     model = encoder.model(hidden, weights, visible_bias, hidden_bias, noise)
     return model, OptimizerState(seed, hidden_offset)
 
@@ -55,7 +71,7 @@ def warm_start(
     growth = np.where(is_kept, new.scale * old.gain, 1)
     shift = np.where(is_kept, offset_shift, old.mean)
 
-    floor, ceiling = settings.variance_range(new)
+    floor, ceiling = noise_variance_range(settings, new)
     # If an outlier sets the new scale, keeping the noise as small as it was in the
     # units of X would let that row's features swamp the gradient.
     drift = np.where((growth > _MAX_DRIFT) & (new.variance < 0.99), 1, growth)
@@ -125,8 +141,7 @@ def _initial_weights(
     encoder: Encoder, hidden: Layer, settings: Settings, seed: int
 ) -> Array:
     rng = generator(seed, Purpose.WEIGHTS)
-    scale = settings.weight_scale(encoder, hidden)
-    shape = (encoder.layer.size, hidden.size)
+    scale, shape = settings.init_scale, (encoder.layer.size, hidden.size)
     if settings.init == "uniform":
         weights = (2 * rng.random(shape, np.float32) - 1) * np.float32(scale)
         weights[encoder.is_constant] = 0

@@ -1,7 +1,6 @@
 """The reconstruction error during training, and the faults that it shows."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +14,10 @@ from .._model.observed import ObservedModel
 from .._model.rbm import Model
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
-from .loop import DIVERGED, Evaluation, hold_out
-from .settings import Job
+from . import auto
+from .dataset import Dataset, hold_out
+from .loop import DIVERGED, Evaluation
+from .params import RBMParams
 
 MONITORED_ROWS = 256
 _MEAN_FIELD_STEPS = 3  # fewer than a score takes, since this follows every epoch
@@ -27,42 +28,36 @@ _INACTIVE = 1e-3  # the most that a dead or saturated unit varies, and its slope
 class Monitors:
     """Chooses the rows of the loss curve and of the validation curve, and scores them.
 
-    The first are a fixed sample of the training rows. If early stopping has to hold
-    rows out, those serve both curves.
+    The loss curve follows a fixed sample of the training rows. If early stopping has to
+    hold rows out, those rows serve both curves.
     """
 
     def __init__(
         self,
-        job: Job,
-        rows: Rows,
-        validation: Rows | None,
+        data: Dataset,
+        encoder: Encoder,
+        model: Model,
+        params: RBMParams,
         seed: int,
-        kind: Callable[[Rows, Encoder, Model, bool], "Monitor"],
+        make: Callable[[Rows, Encoder, Model, bool], "Monitor"] | None = None,
     ) -> None:
-        self._job, self._validation, self._kind = job, validation, kind
-        if validation is None and (share := job.settings.held_out_share):
-            rows, self._validation = hold_out(rows, share, seed)
-            self._monitored = self._validation
+        make, rows = make or make_monitor, data.rows
+        self._validator: Monitor | None = None
+        if data.validation is None and params.held_out_share:
+            rows, held_out = hold_out(rows, params.held_out_share, seed)
+            self.monitor = self._validator = make(held_out, encoder, model, True)
         else:
-            rng = generator(seed, Purpose.MONITOR)
-            self._monitored = rows.some(MONITORED_ROWS, rng)
+            some = rows.some(MONITORED_ROWS, generator(seed, Purpose.MONITOR))
+            self.monitor = make(some, encoder, model, False)
+        if data.validation:
+            self._validator = make(data.validation.rows, encoder, model, True)
         self.training_rows = rows
-
-    @cached_property
-    def monitor(self) -> "Monitor":
-        job, is_held_out = self._job, self._monitored is self._validation
-        return self._kind(self._monitored, job.encoder, job.model, is_held_out)
-
-    @cached_property
-    def _validator(self) -> "Monitor":
-        assert self._validation is not None
-        return self._kind(self._validation, self._job.encoder, self._job.model, True)
 
     def evaluate(self, engine: Products) -> Evaluation:
         evaluation = held_out = self.monitor.evaluate(engine)
-        if self._validation is None:
+        if self._validator is None:
             return evaluation
-        if self._validation is not self._monitored:
+        if self._validator is not self.monitor:
             held_out = self._validator.evaluate(engine)
         return evaluation._replace(validation_loss=held_out.loss)
 
@@ -184,9 +179,8 @@ class CellMonitor(Monitor):
             rows = every[some]
             cells = self._encoder.read_cells(rows.X, rows.indices, np.float32)
             splits = _hide_in_turn(rows, cells) if self._hides else [(cells, cells)]
-            total += (
-                np.mean([errors(*split) for split in splits], axis=0) @ rows.weights
-            )
+            means = np.mean([errors(*split) for split in splits], axis=0)
+            total += float(means @ rows.weights)
         return float(total / self._total_weight)
 
     def _hidden_means(self, engine: ObservedModel) -> Array:
@@ -197,15 +191,11 @@ class CellMonitor(Monitor):
 
 
 def make_monitor(
-    rows: Rows, encoder: Encoder, model: Model, is_held_out: bool, hides: bool = False
+    rows: Rows, encoder: Encoder, model: Model, is_held_out: bool
 ) -> Monitor:
-    """Held-out rows with few cells are always judged on cells that are hidden.
-
-    Their reconstructions go on improving long after the guesses have begun to fail.
-    """
-    if encoder.skips_missing:
-        return CellMonitor(rows, encoder, model, is_held_out)
-    return Monitor(rows, encoder, model, hides)
+    hides = is_held_out and auto.validates_on_hidden_cells(encoder)
+    kind = CellMonitor if encoder.skips_missing else Monitor
+    return kind(rows, encoder, model, hides)
 
 
 def _deal(rows: Rows, shape: tuple[int, ...]) -> Array:

@@ -1,15 +1,8 @@
-"""Reporting progress: to a bar, and to scikit-learn's callbacks."""
+"""The progress bar."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
-
-try:
-    from sklearn.callback import CallbackSupportMixin, with_callbacks
-except ImportError:  # scikit-learn has callbacks from version 1.9
-    CallbackSupportMixin, with_callbacks = type("NoCallbacks", (), {}), None
-Callbacks: Any = CallbackSupportMixin
+from typing import Any
 
 
 class Progress:
@@ -37,61 +30,3 @@ def show_progress(verbose: int, total: int, unit: str) -> Iterator[Progress]:
 
     with tqdm(total=total, unit=f" {unit}", unit_scale=True) as bar:
         yield Progress(bar)
-
-
-@dataclass(frozen=True)
-class Task:
-    """A step of a fit, whose start and end are reported to the callbacks.
-
-    It wraps scikit-learn's ``CallbackContext``, and does nothing without one. The
-    ``arguments`` go to every hook.
-    """
-
-    context: Any = None
-    arguments: dict[str, Any] = field(default_factory=dict)
-
-    def begin(self, name: str, n_subtasks: int = 0) -> Self:
-        """Start a subtask."""
-        if self.context is None:
-            return self
-        context = self.context.subcontext(name, max_subtasks=n_subtasks)
-        return replace(self, context=context.call_on_fit_task_begin(**self.arguments))
-
-    def end(self) -> bool:
-        """Report the end, and tell whether a callback asks to stop."""
-        if self.context is None:
-            return False
-        return self.context.call_on_fit_task_end(**self.arguments)
-
-    def delegate(self, name: str, estimator: Any, fit: Callable[[], object]) -> bool:
-        """Run an inner estimator's fit as a subtask, and tell whether to stop."""
-        if self.context is None:
-            fit()
-            return False
-        context = self.context.subcontext(name)
-        with context.propagate_callback_context(estimator):
-            context.call_on_fit_task_begin(**self.arguments)
-            fit()
-            return context.call_on_fit_task_end(**self.arguments)
-
-
-def run_as_task(
-    run: Callable[[Task], None], n_subtasks: int, estimator: Any, **arguments: Any
-) -> None:
-    """Run a fit as the estimator's root task, with its callbacks set up around it."""
-
-    def run_root(estimator: Any) -> None:
-        # The method is private in name, but is the documented way in.
-        context = estimator._init_callback_context(max_subtasks=n_subtasks)  # noqa: SLF001
-        root = Task(context, arguments | {"estimator": estimator})
-        context.call_on_fit_task_begin(**root.arguments)
-        run(root)
-        root.end()
-
-    with_callbacks(run_root)(estimator) if with_callbacks else run(Task())
-
-
-def without_running_fit(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """Copy an estimator's attributes, less the callbacks of a fit that is under way."""
-    is_running = attributes.keys() & {"_callback_fit_ctx", "_parent_callback_ctx"}
-    return {k: x for k, x in attributes.items() if not (is_running and "callback" in k)}

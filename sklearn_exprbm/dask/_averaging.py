@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
 from itertools import chain, pairwise
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -12,18 +10,20 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 from distributed import Future
 
+from .._encoding.encoder import Encoder
 from .._engine.interface import OptimizerState
 from .._model.rbm import Model, SufficientStatistics
+from .._training.batches import count_batches
 from .._training.loop import Evaluation
 from .._training.monitor import MONITORED_ROWS
-from .._training.rbm import RBMTraining
-from .._training.settings import Job
-from .._utils.progress import Progress, Task
+from .._training.params import Settings
+from .._training.trainer import Checkpoint, RBMTrainer
+from .._utils.progress import Progress
 from .._utils.randomness import Purpose, derive_seed
 from .._utils.typing import Array
 from . import _tasks
 from ._shards import Shards
-from ._tasks import Checkpoint, Piece
+from ._tasks import Context, Piece, Reader, WeightedModel
 
 # More workers drift further apart, so they need more rounds in a fit.
 _ROUNDS_PER_WORKER, _ROUND_BATCHES = 8, (10, 300)
@@ -46,7 +46,7 @@ class Submission(NamedTuple):
     evaluation: Future | None  # at the end of an epoch
 
 
-class AveragedTraining(RBMTraining):
+class AveragingTrainer(RBMTrainer):
     """Plans the tasks of each epoch on the client, and follows their checkpoints.
 
     In a step each worker trains on a piece of one shard. A round is one or more steps,
@@ -55,52 +55,48 @@ class AveragedTraining(RBMTraining):
 
     def __init__(
         self,
-        job: Job,
         shards: Shards,
-        reader: Future,
+        reader: Reader,
         batches_per_round: Literal["auto"] | int,
+        encoder: Encoder,
+        start: Checkpoint,
+        settings: Settings,
     ) -> None:
-        self._shards, self._cluster, self._reader = shards, shards.cluster, reader
+        self._shards, self._cluster = shards, shards.cluster
         self._n_held = [0] * len(shards.sizes)
-        if share := job.settings.held_out_share:
+        if share := settings.held_out_share:
             n_rows = min(math.ceil(share * sum(shards.sizes)), _MAX_HELD_OUT)
             wanted = shards.shares(n_rows)
             self._n_held = np.minimum(wanted, np.subtract(shards.sizes, 1)).tolist()
         self._sizes = np.subtract(shards.sizes, self._n_held).tolist()
-        super().__init__(job, sum(self._sizes), shards.n_workers)
+        super().__init__(start, settings, sum(self._sizes))
         if batches_per_round == "auto":
-            n_updates = self.schedule.n_epochs * self._batches.count // shards.n_workers
+            n_updates = (
+                settings.n_iter
+                * count_batches(self.n_rows, settings.batch_size)
+                // shards.n_workers
+            )
             n_rounds = _ROUNDS_PER_WORKER * shards.n_workers
             batches_per_round = int(np.clip(n_updates // n_rounds, *_ROUND_BATCHES))
         longest = max(self._sizes)
-        round_rows = (job.settings.batch_size or longest) * batches_per_round
+        round_rows = (settings.batch_size or longest) * batches_per_round
         self._steps_per_shard = min(math.ceil(longest / round_rows), min(self._sizes))
         self._steps_per_round = max(round_rows // longest, 1)
 
-        start = Checkpoint(0, self._job.model, self._job.state)
-        self._average = start.without_chains()
-        self._chains = [start.chains()] * shards.n_workers
-        self._shared_job = self._cluster.share(
-            replace(self._job, state=start.without_state().state)
-        )
+        initial = WeightedModel(0, start.model, start.optimizer)
+        self._average = initial.without_chains()
+        self._chains = [initial.chains()] * shards.n_workers
+        self._context = self._cluster.share(Context(reader, encoder, settings))
         self._monitored = shards.pool(
             self._n_held if any(self._n_held) else shards.shares(MONITORED_ROWS)
         )
         self._submissions = self._submit_ahead()
 
-    def run(self, task: Task) -> None:
-        with closing(self._submissions):  # an early end cancels those ahead
-            super().run(task)
+    def cancel(self) -> None:
+        """Drop the rounds that were submitted ahead, if training ends early."""
+        self._submissions.close()
 
-    @property
-    def precision(self) -> str:
-        return self._average.precision
-
-    def inactive_share(self) -> float:
-        share = self._monitor("inactive_share", self._share_checkpoint())
-        return self._cluster.fetch(share)
-
-    def _run_epoch(self, epoch: int, progress: Progress) -> Evaluation:
+    def train_epoch(self, epoch: int, progress: Progress) -> Evaluation:
         while True:
             submission = next(self._submissions)
             state = [submission.average, *submission.chains]
@@ -138,11 +134,13 @@ class AveragedTraining(RBMTraining):
         seed = None
         if rng:
             groups, seed = rng.permuted(groups, axis=0), int(rng.integers(2**63))
-        schedule = partial(self.schedule.learning_rates, self.learning_rate)
+        schedule = partial(self.schedule.learning_rates, self.settings.learning_rate)
         n_steps = len(groups) * self._steps_per_shard
         pieces = (self._cut(group.tolist(), seed) for group in groups)
         for number, workers in enumerate(chain.from_iterable(pieces)):
-            counts = (self._job.settings.batches(p.n_rows).count for p in workers)
+            counts = (
+                count_batches(p.n_rows, self.settings.batch_size) for p in workers
+            )
             rates = (schedule(epoch, n, number, n_steps) for n in counts)
             yield list(zip(workers, rates, strict=True))
 
@@ -158,7 +156,7 @@ class AveragedTraining(RBMTraining):
     def _submit(
         self, rounds: Sequence[Round], before: Submission | None, ends_epoch: bool
     ) -> Submission:
-        cluster, seed = self._cluster, self._job.state.seed
+        cluster, seed = self._cluster, self.seed
         cluster.replace_lost_workers()
         average = before.average if before else self._share_checkpoint()
         chains = before.chains if before else map(cluster.share, self._chains)
@@ -174,32 +172,36 @@ class AveragedTraining(RBMTraining):
                     for (piece, rates), own in zip(step, latest, strict=True)
                 ]
             part = (
-                Checkpoint.without_chains
+                WeightedModel.without_chains
                 if steps is rounds[-1]
-                else Checkpoint.without_state
+                else WeightedModel.without_state
             )
             parts = [cluster.run(part, own, worker=i) for i, own in enumerate(latest)]
-            average = cluster.fold(_tasks.average_checkpoints, parts)
+            average = cluster.fold(_tasks.average_models, parts)
         return Submission(
             sum(piece.n_rows for step in chain(*rounds) for piece, _ in step),
             average,
             [
-                cluster.run(Checkpoint.chains, own, worker=i)
+                cluster.run(WeightedModel.chains, own, worker=i)
                 for i, own in enumerate(latest)
             ],
             self._monitor("evaluate", average) if ends_epoch else None,
         )
 
     def _train(self, piece: Piece, rates: Array, *latest: Future) -> Future:
-        task = partial(_tasks.train, piece, rates, self.learning_rate)
+        task = partial(_tasks.train, piece, rates)
         return self._on_shard(task, piece.held_out.shard, *latest)
 
     def _checkpoint(self) -> tuple[Model, OptimizerState]:
-        at = _tasks.resume(self._job.state.seed, self._chains[0], self._average)
+        at = _tasks.resume(self.seed, self._chains[0], self._average)
         return deepcopy((at.model, at.state))  # what was received is read-only
 
-    def _gather(self, n_rows: int, is_done: bool) -> SufficientStatistics:
+    def _gather(self, n_rows: int, is_finished: bool) -> SufficientStatistics:
         at, shards, parts = self._share_checkpoint(), self._shards, []
+        if is_finished:
+            self.inactive_share = self._cluster.fetch(
+                self._monitor("inactive_share", at)
+            )
         for i, n in enumerate(shards.shares(n_rows)):
             task = partial(_tasks.gather_statistics, shards.sampled(i, n))
             parts.append(self._on_shard(task, i, at))
@@ -209,11 +211,11 @@ class AveragedTraining(RBMTraining):
     def _on_shard(
         self, task: Callable[..., Any], shard: int, *latest: Future
     ) -> Future:
-        inputs = (self._shared_job, self._reader, self._shards.futures[shard], *latest)
+        inputs = (self._context, self._shards.futures[shard], *latest)
         return self._cluster.run(task, *inputs, worker=self._shards.worker_of(shard))
 
     def _monitor(self, question: str, state: Future) -> Future:
-        inputs = (self._shared_job, self._reader, self._monitored, state)
+        inputs = (self._context, self._monitored, state)
         return self._cluster.run(partial(_tasks.monitor, question), *inputs)
 
     def _share_checkpoint(self) -> Future:

@@ -1,17 +1,19 @@
 """The entry to training on a cluster."""
 
+from copy import copy
 from typing import Any, Literal, TypeVar
 
-from .._base import validation as valid
-from .._base.fitting import check_rbm
+from sklearn.utils.validation import validate_data
+
 from .._dbn import DBN, MODEL, plan_layers
 from .._rbm import ExpRBM
+from .._utils import rules
 from .._utils.randomness import to_seed
 from ._cluster import Cluster, connect
 from ._collections import check_collection, stand_in
 from ._shards import Shards
-from ._source import ShardedSource
 from ._tasks import Reader
+from ._training import ShardedDataset, fit_rbm_on_cluster
 
 _Estimator = TypeVar("_Estimator", ExpRBM, DBN)
 
@@ -76,9 +78,9 @@ def fit(
     >>> rbm.components_.shape
     (16, 64)
     """
-    valid.check("estimator", estimator, MODEL)
-    valid.check("shuffle", shuffle, valid.BOOLEAN)
-    valid.check("batches_per_round", batches_per_round, valid.AUTO | valid.COUNT)
+    rules.check("estimator", estimator, MODEL)
+    rules.check("shuffle", shuffle, rules.BOOLEAN)
+    rules.check("batches_per_round", batches_per_round, rules.AUTO | rules.COUNT)
     X = check_collection(X)
     lowest = _check_parameters(estimator)
     seed = to_seed(lowest.random_state)
@@ -86,9 +88,16 @@ def fit(
         layout = (bool(shuffle), seed, lowest.batch_size)
         shards = Shards(Cluster(connected), X, *layout, sample_weight)
         try:
-            rounds = valid.plain(batches_per_round)
+            rounds = rules.plain(batches_per_round)
             reader = Reader(lowest.missing_values)
-            return estimator.fit(ShardedSource(stand_in(X), shards, reader, rounds))
+            data = ShardedDataset(stand_in(X), shards, reader, rounds)
+            if isinstance(estimator, DBN):
+                return estimator._fit(plan_layers(estimator), data, fit_rbm_on_cluster)
+            if estimator.warm_start:
+                validate_data(
+                    copy(estimator), data.header, reset=False, skip_check_array=True
+                )
+            return estimator._fit(estimator._params(), data, fit_rbm_on_cluster)
         finally:
             shards.release()  # a traceback that is kept would keep them
 
@@ -96,7 +105,7 @@ def fit(
 def _check_parameters(estimator: ExpRBM | DBN) -> ExpRBM:
     """Refuse bad parameters before any row moves, and give the lowest layer."""
     if isinstance(estimator, ExpRBM):
-        check_rbm(estimator)
+        estimator._params()
         return estimator
     lowest = plan_layers(estimator)[0]
     if estimator.n_fine_tune_iter:

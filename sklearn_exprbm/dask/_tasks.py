@@ -7,23 +7,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._base.validation import check_table, check_weights
+from .._encoding.encoder import Encoder
 from .._encoding.incomplete import Marker
 from .._engine.devices import make_engine
 from .._engine.interface import OptimizerState
 from .._model.observed import ObservedModel
 from .._model.rbm import Model, SufficientStatistics
 from .._rbm import ExpRBM
+from .._training import trainer
+from .._training.dataset import Dataset
 from .._training.monitor import make_monitor
-from .._training.rbm import Trainer
-from .._training.settings import Job
-from .._training.sources import LocalSource
-from .._utils.progress import Progress
+from .._training.params import Settings
 from .._utils.randomness import derive_seed, generator
 from .._utils.typing import Array
 from ._collections import Weighted, take
 from ._shards import Sample
 
-Step = Callable[[LocalSource, int], LocalSource]
+Step = Callable[[Dataset, int], Dataset]
 
 
 class Reader(NamedTuple):
@@ -35,29 +35,40 @@ class Reader(NamedTuple):
     def then(self, step: Step) -> "Reader":
         return self._replace(steps=(*self.steps, step))
 
-    def open(self, block: Any, key: int = 0) -> LocalSource:
+    def open(self, block: Any, key: int = 0) -> Dataset:
         """Read it. Layers that are sampled draw other numbers for each ``key``."""
         is_weighted = isinstance(block, Weighted)
         X, weights = (block.rows, block.weights) if is_weighted else (block, None)
         table = check_table(ExpRBM(), X, reset=True, missing_values=self.missing_values)
-        source = LocalSource(X, table, check_weights(weights, table.shape[0]))
+        data = Dataset(table, check_weights(weights, table.shape[0]))
         for step in self.steps:
-            source = step(source, key)
-        return source
+            data = step(data, key)
+        return data
 
 
-class Checkpoint(NamedTuple):
+class Context(NamedTuple):
+    """What every task of one fit needs."""
+
+    reader: Reader
+    encoder: Encoder
+    settings: Settings
+
+
+class WeightedModel(NamedTuple):
     """What training on rows of this total weight has made of a model."""
 
     weight: float
     model: Model
     state: OptimizerState
-    precision: str = "float32"
 
-    def without_chains(self) -> "Checkpoint":
+    @property
+    def checkpoint(self) -> trainer.Checkpoint:
+        return trainer.Checkpoint(self.model, self.state)
+
+    def without_chains(self) -> "WeightedModel":
         return self._replace(state=replace(self.state, chains={}))
 
-    def without_state(self) -> "Checkpoint":
+    def without_state(self) -> "WeightedModel":
         return self._replace(state=OptimizerState(self.state.seed, np.zeros(0)))
 
     def chains(self) -> dict[str, Array]:
@@ -82,7 +93,7 @@ class Piece(NamedTuple):
         return positions[self.span]
 
 
-def resume(seed: int, chains: dict[str, Array], start: Checkpoint) -> Checkpoint:
+def resume(seed: int, chains: dict[str, Array], start: WeightedModel) -> WeightedModel:
     """Give a worker its own random numbers and chains."""
     return start._replace(state=replace(start.state, seed=seed, chains=chains))
 
@@ -90,26 +101,27 @@ def resume(seed: int, chains: dict[str, Array], start: Checkpoint) -> Checkpoint
 def train(
     piece: Piece,
     learning_rates: Array,
-    full_rate: float,
-    job: Job,
-    reader: Reader,
+    context: Context,
     shard: Any,
-    own: Checkpoint,
-    average: Checkpoint | None = None,
-) -> Checkpoint:
+    own: WeightedModel,
+    average: WeightedModel | None = None,
+) -> WeightedModel:
     """Go on with the worker's own state, and in a new round the average's model."""
     if average is not None:
-        own = Checkpoint(0, average.model, own.state)
+        own = WeightedModel(0, average.model, own.state)
     key = derive_seed(own.state.seed, own.state.n_draws)
+    reader, encoder, settings = context
     rows = reader.open(take(shard, piece.positions()), key).rows
-    job = replace(job, model=own.model, state=own.state)
-    trainer = Trainer(job, rows, job.settings.batches(len(rows)), full_rate)
-    trainer.run(learning_rates, None, Progress())
-    learner, weight = trainer.learner, own.weight + rows.weights.sum()
-    return Checkpoint(weight, *learner.results(), learner.precision)
+    batches = trainer.batches_of(settings, len(rows))
+    engine = trainer.load_engine(own.checkpoint, encoder, settings, batches.size)
+    blocks = batches.blocks(rows, learning_rates, encoder.statistics.mean_weight)
+    engine.begin_epoch()
+    for block, micro_batches in blocks:
+        engine.train(encoder.read(block), micro_batches)
+    return WeightedModel(own.weight + rows.weights.sum(), *engine.results())
 
 
-def average_checkpoints(ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:
+def average_models(ours: WeightedModel, theirs: WeightedModel) -> WeightedModel:
     """Weigh the parameters, and the optimiser's state, by their rows' weight."""
     weight = ours.weight + theirs.weight
     share = np.float32(theirs.weight / weight)
@@ -130,27 +142,29 @@ def average_checkpoints(ours: Checkpoint, theirs: Checkpoint) -> Checkpoint:
     )
     parameters = blend(ours.model.parameters, theirs.model.parameters)
     model = ours.model.with_parameters(**parameters)
-    return Checkpoint(weight, model, state, ours.precision)
+    return WeightedModel(weight, model, state)
 
 
-def monitor(question: str, job: Job, reader: Reader, block: Any, at: Checkpoint) -> Any:
+def monitor(question: str, context: Context, block: Any, at: WeightedModel) -> Any:
     """Put a question, the name of a method of `Monitor`, about some rows."""
-    rows, encoder = reader.open(block).rows, job.encoder
+    reader, encoder, settings = context
+    rows = reader.open(block).rows
     products: Any = ObservedModel(at.model, encoder.mean)
     if not encoder.skips_missing:
-        products = make_engine(at.model, len(rows), job.settings.hardware)
-    is_held_out = bool(job.settings.held_out_share)
+        products = make_engine(at.model, len(rows), settings.hardware)
+    is_held_out = bool(settings.held_out_share)
     judge = make_monitor(rows, encoder, at.model, is_held_out)
     return getattr(judge, question)(products)
 
 
 def gather_statistics(
-    sample: Sample, job: Job, reader: Reader, shard: Any, at: Checkpoint
+    sample: Sample, context: Context, shard: Any, at: WeightedModel
 ) -> tuple[float, SufficientStatistics]:
+    reader, encoder, settings = context
     rows = reader.open(sample.take(shard), sample.shard).rows
-    job = replace(job, model=at.model, state=at.state)
-    trainer = Trainer(job, rows, job.settings.batches(len(rows)), 0)
-    return float(rows.weights.sum()), trainer.statistics(len(rows), generator(0))
+    size = trainer.batches_of(settings, len(rows)).size
+    engine = trainer.load_engine(at.checkpoint, encoder, settings, size)
+    return float(rows.weights.sum()), trainer.gather_statistics(engine, encoder, rows)
 
 
 def average_statistics(

@@ -10,11 +10,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import validation as valid
-from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
 from .._encoding.table import float_dtype
 from .._patches import PATCHES, PatchRBM, pooled_maps
 from .._rbm import ExpRBM
+from .._utils import rules
 from .._utils.typing import Array
 from ._collections import check_collection, is_frame, stand_in
 
@@ -46,7 +46,7 @@ def transform(estimator: ExpRBM | DBN | PatchRBM, X: Any) -> Any:
     >>> sklearn_exprbm.dask.transform(rbm, da.from_array(X, chunks=(1000, -1))).chunks
     ((1000, 797), (16,))
     """
-    valid.check("estimator", estimator, PATCHES | FITTED_MODEL)
+    rules.check("estimator", estimator, PATCHES | FITTED_MODEL)
     check_is_fitted(estimator)
     if isinstance(estimator, PatchRBM):
         return _transform_images(estimator, X)
@@ -62,10 +62,10 @@ def transform(estimator: ExpRBM | DBN | PatchRBM, X: Any) -> Any:
 
 
 def _transform_block(block: Any, estimator: ExpRBM | DBN, dtype: Any) -> Any:
-    stack = Stack(estimator)
+    stack = estimator._stack()
     H = np.empty((0, stack.n_outputs), dtype)
     if block.shape[0]:
-        H = stack.transform(block).astype(dtype, copy=False)
+        H = stack.transform(estimator._read(block)[1]).astype(dtype, copy=False)
     return _like(block, H, estimator)
 
 

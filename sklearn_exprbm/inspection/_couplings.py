@@ -5,16 +5,15 @@ from typing import Literal
 
 import numpy as np
 
-from .._base import validation as valid
-from .._base.stack import Stack
 from .._encoding.table import as_dense, block_slices, read_rows
 from .._engine.cpu.memory import allocate_output
 from .._inference.passes import Inference
 from .._rbm import ExpRBM
+from .._utils import rules
 from .._utils.typing import Array, Matrix, MatrixLike
 from ..units import Categorical
 
-_RBM = valid.Rule(
+_RBM = rules.Rule(
     "an ExpRBM (it may be a DBN's rbms_[0], or an imputer's rbm_)",
     lambda model: isinstance(model, ExpRBM),
 )
@@ -69,12 +68,12 @@ def couplings(
     >>> divmod(int(inspection.couplings(rbm, X).argmax()), 6)
     (1, 4)
     """
-    valid.check("model", model, _RBM)
-    valid.check("average_product", average_product, valid.AUTO | valid.BOOLEAN)
-    valid.check("signed", signed, valid.BOOLEAN)
-    stack = Stack(model)
+    rules.check("model", model, _RBM)
+    rules.check("average_product", average_product, rules.AUTO | rules.BOOLEAN)
+    rules.check("signed", signed, rules.BOOLEAN)
+    stack = model._stack()
     X, layer, sources = (
-        stack.read(X),
+        model._encode(X),
         stack.layers[0],
         stack.lowest.state.schema.sources,
     )

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from .._base import validation as valid
-from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
 from .._encoding.table import as_dense, read_rows
 from .._rbm import ExpRBM
+from .._utils import rules
 from .._utils.randomness import generator
 from .._utils.typing import Array, MatrixLike, RandomState
 
@@ -56,10 +55,10 @@ def unit_importances(
     >>> inspection.unit_importances(rbm, X).shape
     (8, 4)
     """
-    valid.check("model", model, FITTED_MODEL)
-    valid.check("max_samples", max_samples, valid.COUNT)
-    stack = Stack(model)
-    X, rng = stack.read(X), generator(stack.seed_for_measure(random_state))
+    rules.check("model", model, FITTED_MODEL)
+    rules.check("max_samples", max_samples, rules.COUNT)
+    stack = model._stack()
+    X, rng = model._encode(X), generator(stack.seed_for_measure(random_state))
     rows = rng.permutation(X.shape[0])[: int(max_samples)]
     if len(rows) < 2:
         raise ValueError("Shuffling needs two or more rows, in X and in max_samples.")

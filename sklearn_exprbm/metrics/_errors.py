@@ -1,10 +1,9 @@
 """The reconstruction error, and the error on cells that the model is not shown."""
 
-from .._base import validation as valid
-from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
+from .._inference.sampling.hidden_cells import hidden_cell_errors
 from .._rbm import ExpRBM
-from .._sampling.hidden_cells import hidden_cell_errors
+from .._utils import rules
 from .._utils.randomness import generator, to_seed
 from .._utils.typing import Array, MatrixLike, RandomState
 
@@ -53,12 +52,14 @@ def reconstruction_error(
     >>> metrics.reconstruction_error(rbm, X, per_cell=True).shape
     (150, 4)
     """
-    valid.check("model", model, FITTED_MODEL)
-    valid.check("per_cell", per_cell, valid.BOOLEAN)
-    valid.check("sampled", sampled, valid.BOOLEAN)
-    stack = Stack(model)
+    rules.check("model", model, FITTED_MODEL)
+    rules.check("per_cell", per_cell, rules.BOOLEAN)
+    rules.check("sampled", sampled, rules.BOOLEAN)
+    stack = model._stack()
     seed = stack.seed_for_measure(random_state)
-    return stack.errors(X, per_cell, generator(seed) if sampled else None)
+    return stack.errors(
+        model._read(X)[1], per_cell, generator(seed) if sampled else None
+    )
 
 
 def imputation_error(
@@ -100,8 +101,8 @@ def imputation_error(
     >>> bool(hidden > metrics.reconstruction_error(rbm, X).mean())
     True
     """
-    valid.check("model", model, FITTED_MODEL)
-    valid.check("fraction", fraction, valid.FRACTION)
-    rng, stack = generator(to_seed(random_state)), Stack(model)
+    rules.check("model", model, FITTED_MODEL)
+    rules.check("fraction", fraction, rules.FRACTION)
+    rng, stack = generator(to_seed(random_state)), model._stack()
     sampler = stack.lowest.sampler(stack.seed_for_measure())
-    return hidden_cell_errors(sampler, stack.read(X), fraction, rng)
+    return hidden_cell_errors(sampler, model._encode(X), fraction, rng)

@@ -6,21 +6,21 @@ from typing import Literal, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._base import validation as valid
-from .._base.stack import Stack
 from .._dbn import DBN
 from .._inference.passes import pass_up
+from .._inference.stack import Stack
 from .._likelihood.bound import check_binary, draw_bounds
 from .._likelihood.likelihood import Likelihood
 from .._rbm import ExpRBM
+from .._utils import rules
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix, MatrixLike, RandomState
 from .._utils.warnings import warn
 
 _AGREEMENT = 0.1  # nats
-_RBM = valid.Rule("an ExpRBM", lambda model: isinstance(model, ExpRBM))
-_METHOD = valid.one_of("auto", "exact", "ais", "reverse_ais")
-_DBN = valid.Rule("a DBN", lambda model: isinstance(model, DBN))
+_RBM = rules.Rule("an ExpRBM", lambda model: isinstance(model, ExpRBM))
+_METHOD = rules.one_of("auto", "exact", "ais", "reverse_ais")
+_DBN = rules.Rule("a DBN", lambda model: isinstance(model, DBN))
 
 
 class LogPartition(NamedTuple):
@@ -95,7 +95,7 @@ def log_partition(
     True
     """
     stack, likelihood = _open(model)
-    rows = None if X is None else likelihood.check_rows(stack.read(X))
+    rows = None if X is None else likelihood.check_rows(model._encode(X))
     seed = stack.seed_for_measure(random_state)
     return _estimate(likelihood, rows, method, n_chains, n_steps, seed)
 
@@ -139,7 +139,7 @@ def log_likelihood(
     array([0.4, 0.1, 0.1, 0.4])
     """
     stack, likelihood = _open(model)
-    rows = likelihood.check_rows(stack.read(X))
+    rows = likelihood.check_rows(model._encode(X))
     seed = stack.seed_for_measure(random_state)
     log_z = _estimate(likelihood, rows, method, n_chains, n_steps, seed)
     return -stack.lowest.inference.energies(rows) - log_z.value
@@ -196,7 +196,7 @@ def log_likelihood_bounds(
     True
     """
     stack, likelihood = _open(model)
-    rows = likelihood.check_rows(stack.read(X))
+    rows = likelihood.check_rows(model._encode(X))
     options = (n_chains, n_steps, stack.seed_for_measure(random_state))
     forward, reverse = (
         _estimate(likelihood, rows, way, *options) for way in ("ais", "reverse_ais")
@@ -249,8 +249,8 @@ def pseudo_log_likelihood(model: ExpRBM, X: MatrixLike) -> Array:
     >>> bool(digit > negative)
     True
     """
-    stack, likelihood = _open(model)
-    return likelihood.pseudo(likelihood.check_rows(stack.read(X)))
+    _, likelihood = _open(model)
+    return likelihood.pseudo(likelihood.check_rows(model._encode(X)))
 
 
 def _open(model: ExpRBM) -> tuple[Stack, Likelihood]:
@@ -259,9 +259,9 @@ def _open(model: ExpRBM) -> tuple[Stack, Likelihood]:
             "A DBN's likelihood is a sum over all its hidden layers, so the model must "
             "be an ExpRBM. For a DBN there is metrics.variational_bound."
         )
-    valid.check("model", model, _RBM)
-    stack = Stack(model)
-    return stack, stack.lowest.likelihood()
+    rules.check("model", model, _RBM)
+    stack = model._stack()
+    return stack, Likelihood(stack.lowest)
 
 
 def _estimate(
@@ -272,9 +272,9 @@ def _estimate(
     n_steps: Literal["auto"] | int,
     seed: int,
 ) -> LogPartition:
-    valid.check("method", method, _METHOD)
-    valid.check("n_chains", n_chains, valid.SEVERAL)
-    valid.check("n_steps", n_steps, valid.AUTO | valid.SMALL_COUNT)
+    rules.check("method", method, _METHOD)
+    rules.check("n_chains", n_chains, rules.SEVERAL)
+    rules.check("n_steps", n_steps, rules.AUTO | rules.SMALL_COUNT)
     if method == "exact" or (method == "auto" and likelihood.can_enumerate_quickly()):
         return LogPartition(float(likelihood.exact()), 0.0)
     if method == "reverse_ais" and rows is None:
@@ -341,16 +341,16 @@ def variational_bound(
     >>> -25 < bound.value < -15 and bound.stderr < 0.1
     True
     """
-    valid.check("model", model, _DBN)
-    valid.check("n_draws", n_draws, valid.SEVERAL)
-    stack = Stack(model)
+    rules.check("model", model, _DBN)
+    rules.check("n_draws", n_draws, rules.SEVERAL)
+    stack = model._stack()
     layers, seed = stack.layers, stack.seed_for_measure(random_state)
     check_binary(layers)
-    rows = stack.lowest.likelihood().check_rows(stack.read(X))
+    rows = Likelihood(stack.lowest).check_rows(model._encode(X))
     rng, starts = generator(seed, Purpose.DRAWS), rows
     if method == "reverse_ais" and len(layers) > 1:
         starts = pass_up([replace(layer, rng=rng) for layer in layers[:-1]], rows)
-    top = stack.rbms[-1].likelihood()
+    top = Likelihood(stack.rbms[-1])
     log_z = _estimate(top, starts, method, n_chains, n_steps, seed)
     draws = draw_bounds(layers, rows, int(n_draws), rng, model.verbose) - log_z.value
     spread = np.sqrt(draws.var(axis=0, ddof=1).mean() / draws.size)

@@ -13,12 +13,12 @@ from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from .._base import validation as valid
-from .._base.generative import weighted_mean
-from .._base.stack import Stack
+from .._base.validation import weighted_mean
 from .._dbn import MODEL
 from .._encoding.table import as_dense, block_slices, read_rows
 from .._imputer import RBMImputer
 from .._patches import PATCHES, PatchRBM, scored_windows
+from .._utils import rules
 from .._utils.typing import Array, MatrixLike
 from .._utils.warnings import warn
 from ._errors import imputation_error, reconstruction_error
@@ -35,7 +35,7 @@ _SCORES: dict[str, Callable[[Any, MatrixLike], Array]] = {
     "variational_bound": lambda model, X: variational_bound(model, X).per_row,
 }
 _LIKELIHOODS = ("pseudo_log_likelihood", "log_likelihood", "variational_bound")
-_STEP = valid.Rule("a step's name or position", lambda s: isinstance(s, str | int))
+_STEP = rules.Rule("a step's name or position", lambda s: isinstance(s, str | int))
 
 
 def scorer(
@@ -77,8 +77,8 @@ def scorer(
     >>> search.fit(*load_iris(return_X_y=True)).best_params_
     {'exprbm__learning_rate': 0.01}
     """
-    valid.check("metric", metric, valid.one_of(*_SCORES))
-    valid.check("step", step, valid.NONE | _STEP)
+    rules.check("metric", metric, rules.one_of(*_SCORES))
+    rules.check("step", step, rules.NONE | _STEP)
     return _Scorer(metric, step)
 
 
@@ -109,7 +109,7 @@ class _Scorer:
             estimator, X = estimator.rbm_, scored_windows(estimator, X)[:]
         if isinstance(estimator, RBMImputer):
             estimator = estimator.rbm_
-        valid.check("The estimator to score", estimator, MODEL)
+        rules.check("The estimator to score", estimator, MODEL)
         if self.metric in _LIKELIHOODS:
             X, sample_weight = _whole_rows(estimator, X, sample_weight)
         return weighted_mean(_SCORES[self.metric](estimator, X), sample_weight)
@@ -156,7 +156,7 @@ class _Scorer:
 
 def _whole_rows(model: Any, X: MatrixLike, sample_weight: Any) -> tuple[Any, Any]:
     """Leave out the rows without a likelihood, which would spoil a whole search."""
-    rows = Stack(model).read(X)
+    rows = model._encode(X)
     blocks = (as_dense(read_rows(rows, some)) for some in block_slices(*rows.shape))
     is_whole = np.concatenate([~np.isnan(block).any(axis=1) for block in blocks])
     if is_whole.all() or not is_whole.any():

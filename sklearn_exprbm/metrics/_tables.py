@@ -7,10 +7,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import OrdinalEncoder
 
-from .._base.comparison import as_numbers
 from .._encoding.table import block_slices
 from .._utils.randomness import generator, to_seed
 from .._utils.typing import Array, MatrixLike, RandomState
+from ._comparison import as_numbers
 
 _FOLDS, _MAX_LEVELS = 3, 255
 

@@ -4,10 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base import validation as valid
-from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
+from .._inference.stack import Stack
 from .._rbm import ExpRBM
+from .._utils import rules
 from .._utils.typing import Array, MatrixLike
 from ..units import DReLU
 from ._canvas import given_or_new, pyplot
@@ -99,10 +99,10 @@ class ActivationDisplay:
         display : ActivationDisplay
             The display, with its artists as attributes.
         """
-        valid.check("estimator", estimator, FITTED_MODEL)
+        rules.check("estimator", estimator, FITTED_MODEL)
         H = np.asarray(estimator.transform(X))
         counts, edges = np.histogram(H, bins)
-        curves = _learned_curves(Stack(estimator), H)
+        curves = _learned_curves(estimator._stack(), H)
         return cls(counts / H.size, edges, name=name, curves=curves).plot(ax, **kwargs)
 
     def plot(

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from .._base import validation as valid
 from .._encoding.table import library_of
+from .._utils import rules
 from .._utils.extras import require
 from .._utils.typing import Array
 
-_SHAPE = valid.Rule(
+_SHAPE = rules.Rule(
     "(height, width) or (height, width, 3)",
     lambda shape: (
         isinstance(shape, tuple | list)
         and len(shape) >= 2
-        and all(map(valid.COUNT.accepts, shape))
+        and all(map(rules.COUNT.accepts, shape))
         and tuple(shape[2:]) in ((), (1,), (3,))
     ),
 )
@@ -32,7 +32,7 @@ def given_or_new(ax: Any) -> Any:
 
 def as_images(rows: Any, image_shape: Sequence[int] | None = None) -> Array:
     """Fold rows into images, which are square and grey unless a shape is given."""
-    valid.check("image_shape", image_shape, valid.NONE | _SHAPE)
+    rules.check("image_shape", image_shape, rules.NONE | _SHAPE)
     rows = _as_numbers(rows)
     if rows.ndim > 2:
         image_shape, rows = rows.shape[1:], rows.reshape(len(rows), -1)
@@ -62,9 +62,45 @@ def range_of(images: Array) -> dict[str, float]:
     return {"vmin": np.nanmin(images), "vmax": np.nanmax(images)}
 
 
-def draw_grid(ax: Any, images: Array, n_columns: int | None, **options: Any) -> Any:
+class ImageGrid:
+    """What the displays that draw a grid of images have in common."""
+
+    _n_columns: int | None = None
+
+    def plot(
+        self, ax: Any = None, *, n_columns: int | None = None, **kwargs: Any
+    ) -> Self:
+        """Draw the grid.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes or None, default=None
+            Where to draw. None makes a new figure.
+        n_columns : int or None, default=None
+            Images in a row of the grid. None makes the grid near square, or puts ten
+            reconstructions in a row. A signal's maps are always one below the other.
+        **kwargs : dict
+            Passed to ``imshow``.
+
+        Returns
+        -------
+        display : object
+            The display, with its artists as attributes.
+        """
+        images, options = self._images()
+        n_columns = self._n_columns if n_columns is None else n_columns
+        self.image_ = _draw_grid(ax, images, n_columns, **options | kwargs)
+        self.ax_, self.figure_ = self.image_.axes, self.image_.figure
+        return self
+
+    def _images(self) -> tuple[Array, dict[str, Any]]:
+        """Give the images to draw, and the default arguments of ``imshow``."""
+        raise NotImplementedError
+
+
+def _draw_grid(ax: Any, images: Array, n_columns: int | None, **options: Any) -> Any:
     """Draw images row by row, from ``vmin`` to ``vmax``, with clear lines between."""
-    valid.check("n_columns", n_columns, valid.NONE | valid.COUNT)
+    rules.check("n_columns", n_columns, rules.NONE | rules.COUNT)
     n_columns = min(n_columns or math.ceil(math.sqrt(len(images))), len(images))
     n_spare = -len(images) % n_columns
     gap = max(min(images.shape[1:3]) // 30, 1)  # one pixel vanishes in a photograph

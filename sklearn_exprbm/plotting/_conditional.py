@@ -6,13 +6,12 @@ import numpy as np
 from scipy.integrate import cumulative_trapezoid
 from scipy.special import ndtr
 
-from .._base import validation as valid
-from .._base.layers import get_unit
-from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
 from .._rbm import ExpRBM
+from .._utils import rules
 from .._utils.typing import Array
 from ..units import Unit
+from ..units._names import get_unit
 from ._canvas import pyplot
 
 _N_NODES, _N_CELLS = 4001, 200
@@ -123,7 +122,7 @@ class ConditionalDisplay:
         edges = np.linspace(
             (means - margins).min(), (means + margins).max(), _N_CELLS + 1
         )
-        columns = [_compare(unit, value, edges) for value in x]
+        columns = [_compare(unit, np.asarray(value), edges) for value in x]
         density, approximation, distances, integrals = (
             np.array(part).T for part in zip(*columns, strict=True)
         )
@@ -153,8 +152,10 @@ class ConditionalDisplay:
         display : ConditionalDisplay
             The display, with its artists as attributes.
         """
-        valid.check("estimator", estimator, FITTED_MODEL)
-        return cls.from_unit(Stack(estimator).lowest.state.hidden.unit_at(0), **kwargs)
+        rules.check("estimator", estimator, FITTED_MODEL)
+        return cls.from_unit(
+            estimator._stack().lowest.state.hidden.unit_at(0), **kwargs
+        )
 
     def plot(self, ax: Any = None, **kwargs: Any) -> Self:
         """Draw the densities, with each input's scaled to the same height.

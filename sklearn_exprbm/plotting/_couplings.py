@@ -5,7 +5,6 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from .._base.stack import Stack
 from .._rbm import ExpRBM
 from .._utils.typing import Array, MatrixLike
 from ..inspection import couplings
@@ -80,7 +79,7 @@ class CouplingDisplay:
             The display, with its artists as attributes.
         """
         values = couplings(estimator, X, average_product=average_product, signed=signed)
-        names = list(map(str, Stack(estimator).lowest.state.schema.names))
+        names = list(map(str, estimator._stack().lowest.state.schema.names))
         # Without signs, a negative value is only the average product's overshoot.
         colours = {} if signed or "norm" in kwargs else {"cmap": "Blues", "vmin": 0}
         return cls(values, names).plot(ax, **colours | kwargs)

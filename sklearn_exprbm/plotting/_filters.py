@@ -7,16 +7,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import validation as valid
-from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
 from .._patches import PATCHES, PatchRBM
 from .._rbm import ExpRBM
+from .._utils import rules
 from .._utils.typing import Array
-from ._canvas import as_images, draw_grid
+from ._canvas import ImageGrid, as_images
 
 
-class FilterDisplay:
+class FilterDisplay(ImageGrid):
     """A grid of filters: the weights of hidden units, as images.
 
     Each is divided by its own largest weight, so zero is the middle grey.
@@ -85,45 +84,24 @@ class FilterDisplay:
         display : FilterDisplay
             The display, with its artists as attributes.
         """
-        valid.check("estimator", estimator, PATCHES | FITTED_MODEL)
-        valid.check("n_filters", n_filters, valid.COUNT)
+        rules.check("estimator", estimator, PATCHES | FITTED_MODEL)
+        rules.check("n_filters", n_filters, rules.COUNT)
         check_is_fitted(estimator)
         _, weights = strongest_filters(getattr(estimator, "rbm_", estimator), n_filters)
         if isinstance(estimator, PatchRBM) and image_shape is None:
             weights = _as_windows(weights, *estimator.patch_shape_)
         return cls(as_images(weights, image_shape)).plot(ax, **kwargs)
 
-    def plot(
-        self, ax: Any = None, *, n_columns: int | None = None, **kwargs: Any
-    ) -> Self:
-        """Draw the grid.
-
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes or None, default=None
-            Where to draw. None makes a new figure.
-        n_columns : int or None, default=None
-            Images in a row of the grid. None makes it near square.
-        **kwargs : dict
-            Passed to ``imshow``.
-
-        Returns
-        -------
-        display : FilterDisplay
-            The display, with its artists as attributes.
-        """
+    def _images(self) -> tuple[Array, dict[str, Any]]:
         filters = as_images(self.filters)
         sizes = np.abs(filters).max(tuple(range(1, filters.ndim)), keepdims=True)
         images = filters / np.where(sizes > 0, sizes, 1)
-        options = {"cmap": "gray", "vmin": -1, "vmax": 1} | kwargs
-        self.image_ = draw_grid(ax, images, n_columns, **options)
-        self.ax_, self.figure_ = self.image_.axes, self.image_.figure
-        return self
+        return images, {"cmap": "gray", "vmin": -1, "vmax": 1}
 
 
 def strongest_filters(estimator: Any, n_filters: int) -> tuple[Array, Array]:
     """Give the units whose weights vary most, and those weights in the units of X."""
-    lowest = Stack(estimator).layers[0]
+    lowest = estimator._stack().layers[0]
     weights = lowest.model.weights.T * lowest.encoder.scale
     units = np.argsort(-weights.var(axis=1), kind="stable")[:n_filters]
     return units, weights[units]

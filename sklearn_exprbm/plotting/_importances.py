@@ -6,16 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base import validation as valid
-from .._base.stack import Stack
 from .._dbn import DBN
 from .._rbm import ExpRBM
+from .._utils import rules
 from .._utils.typing import Array, MatrixLike, RandomState
 from ..inspection import unit_importances
 from ._canvas import pyplot
 
 _USUAL_UNITS = 20
-_UNIT = valid.Rule("a unit's number", lambda x: isinstance(x, Integral))
+_UNIT = rules.Rule("a unit's number", lambda x: isinstance(x, Integral))
 
 
 class ImportanceDisplay:
@@ -100,13 +99,13 @@ class ImportanceDisplay:
         n_units = len(importances)
         chosen = range(min(n_units, _USUAL_UNITS)) if units is None else units
         chosen = np.ravel(chosen).tolist()
-        valid.check("units", chosen, valid.list_of(_UNIT, "a list of units' numbers"))
+        rules.check("units", chosen, rules.list_of(_UNIT, "a list of units' numbers"))
         if not all(-n_units <= unit < n_units for unit in chosen):
             raise ValueError(
                 f"units is {units}, but they are numbered 0 to {n_units - 1}."
             )
         unit_names = estimator.get_feature_names_out()[chosen].tolist()
-        column_names = list(map(str, Stack(estimator).lowest.state.schema.names))
+        column_names = list(map(str, estimator._stack().lowest.state.schema.names))
         return cls(importances[chosen], unit_names, column_names).plot(ax, **kwargs)
 
     def plot(self, ax: Any = None, *, n_features: int = 20, **kwargs: Any) -> Self:
@@ -126,7 +125,7 @@ class ImportanceDisplay:
         display : ImportanceDisplay
             The display, with its artists as attributes.
         """
-        valid.check("n_features", n_features, valid.COUNT)
+        rules.check("n_features", n_features, rules.COUNT)
         importances = np.asarray(self.importances)
         order = np.argsort(-importances.max(axis=0), kind="stable")[:n_features]
         # Long names need a layout that makes room for them.

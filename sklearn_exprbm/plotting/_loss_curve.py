@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import validation as valid
 from .._dbn import DBN, MODEL
 from .._rbm import ExpRBM
 from .._supervised import FineTuned
+from .._utils import rules
 from ._canvas import given_or_new
 
 _RECONSTRUCTION = "Reconstruction error"
-_SUPERVISED = valid.Rule(
+_SUPERVISED = rules.Rule(
     "a DBNClassifier or a DBNRegressor", lambda x: isinstance(x, FineTuned)
 )
 
@@ -88,7 +88,7 @@ class LossCurveDisplay:
         display : LossCurveDisplay
             The display, with its artists as attributes.
         """
-        valid.check("estimator", estimator, MODEL | _SUPERVISED)
+        rules.check("estimator", estimator, MODEL | _SUPERVISED)
         check_is_fitted(estimator)
         loss_name, parts = _RECONSTRUCTION, {"": estimator}
         if isinstance(estimator, DBN):

@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import validation as valid
 from .._patches import PATCHES, PatchRBM, pooled_maps
+from .._utils import rules
 from .._utils.typing import Array, MatrixLike
-from ._canvas import as_images, draw_grid
+from ._canvas import ImageGrid, as_images
 from ._filters import strongest_filters
 
 
-class FeatureMapDisplay:
+class FeatureMapDisplay(ImageGrid):
     """A grid of feature maps, each from its own least value to its greatest.
 
     Parameters
@@ -78,9 +78,9 @@ class FeatureMapDisplay:
         display : FeatureMapDisplay
             The display, with its artists as attributes.
         """
-        valid.check("estimator", estimator, PATCHES)
-        valid.check("n_maps", n_maps, valid.COUNT)
-        valid.check("pooled", pooled, valid.BOOLEAN)
+        rules.check("estimator", estimator, PATCHES)
+        rules.check("n_maps", n_maps, rules.COUNT)
+        rules.check("pooled", pooled, rules.BOOLEAN)
         check_is_fitted(estimator)
         estimator = estimator if pooled else copy(estimator).set_params(pool_size=1)
         # A row of a DataFrame goes back into one, to keep its names.
@@ -94,26 +94,7 @@ class FeatureMapDisplay:
         units, _ = strongest_filters(estimator.rbm_, n_maps)
         return cls(np.moveaxis(maps[..., units], -1, 0)).plot(ax, **kwargs)
 
-    def plot(
-        self, ax: Any = None, *, n_columns: int | None = None, **kwargs: Any
-    ) -> Self:
-        """Draw the grid.
-
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes or None, default=None
-            Where to draw. None makes a new figure.
-        n_columns : int or None, default=None
-            Maps in a row of the grid. None makes it near square. A signal's maps are
-            always one below the other.
-        **kwargs : dict
-            Passed to ``imshow``.
-
-        Returns
-        -------
-        display : FeatureMapDisplay
-            The display, with its artists as attributes.
-        """
+    def _images(self) -> tuple[Array, dict[str, Any]]:
         maps = as_images(self.maps)
         maps = maps - maps.min(axis=(1, 2), keepdims=True)
         sizes = maps.max(axis=(1, 2), keepdims=True)
@@ -121,6 +102,4 @@ class FeatureMapDisplay:
         options: dict[str, Any] = {"cmap": "magma", "vmin": 0, "vmax": 1}
         if maps.shape[2] == 1:
             maps, options["aspect"] = maps[None, :, :, 0], "auto"
-        self.image_ = draw_grid(ax, maps, n_columns, **options | kwargs)
-        self.ax_, self.figure_ = self.image_.axes, self.image_.figure
-        return self
+        return maps, options

@@ -5,15 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._base import validation as valid
-from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
 from .._rbm import ExpRBM
+from .._utils import rules
 from .._utils.typing import Array, MatrixLike
-from ._canvas import as_images, draw_grid, range_of
+from ._canvas import ImageGrid, as_images, range_of
 
 
-class ReconstructionDisplay:
+class ReconstructionDisplay(ImageGrid):
     """Images, each above its reconstruction, on the scale of the originals.
 
     Parameters
@@ -40,6 +39,8 @@ class ReconstructionDisplay:
     >>> ReconstructionDisplay.from_estimator(rbm, X).reconstructions.shape
     (10, 8, 8)
     """
+
+    _n_columns = 10
 
     def __init__(self, originals: Array, reconstructions: Array) -> None:
         self.originals = originals
@@ -78,33 +79,15 @@ class ReconstructionDisplay:
         display : ReconstructionDisplay
             The display, with its artists as attributes.
         """
-        valid.check("estimator", estimator, FITTED_MODEL)
-        valid.check("n_samples", n_samples, valid.COUNT)
+        rules.check("estimator", estimator, FITTED_MODEL)
+        rules.check("n_samples", n_samples, rules.COUNT)
         rows = (X.tocsr() if hasattr(X, "tocsr") else X)[:n_samples]
-        stack = Stack(estimator)
-        pair = (rows, stack.inverse_transform(stack.transform(rows)))
+        stack, table = estimator._read(rows)
+        pair = (rows, stack.inverse_transform(stack.transform(table)))
         images = (as_images(some, image_shape) for some in pair)
         return cls(*images).plot(ax, **kwargs)
 
-    def plot(
-        self, ax: Any = None, *, n_columns: int | None = None, **kwargs: Any
-    ) -> Self:
-        """Draw the grid.
-
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes or None, default=None
-            Where to draw. None makes a new figure.
-        n_columns : int or None, default=None
-            Pairs in a row of the grid. None is ten.
-        **kwargs : dict
-            Passed to ``imshow``.
-
-        Returns
-        -------
-        display : ReconstructionDisplay
-            The display, with its artists as attributes.
-        """
+    def _images(self) -> tuple[Array, dict[str, Any]]:
         above, below = as_images(self.originals), as_images(self.reconstructions)
         if above.shape != below.shape:
             raise ValueError(
@@ -112,8 +95,4 @@ class ReconstructionDisplay:
                 f"have {below.shape}."
             )
         pairs = np.concatenate([above, np.nan * above[:, :1], below], axis=1)
-        options = {"cmap": "gray_r"} | range_of(above) | kwargs
-        n_columns = 10 if n_columns is None else n_columns
-        self.image_ = draw_grid(ax, pairs, n_columns, **options)
-        self.ax_, self.figure_ = self.image_.axes, self.image_.figure
-        return self
+        return pairs, {"cmap": "gray_r", **range_of(above)}

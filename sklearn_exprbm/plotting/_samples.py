@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from .._base import validation as valid
-from .._base.stack import Stack
 from .._dbn import DBN, FITTED_MODEL
 from .._rbm import ExpRBM
+from .._utils import rules
 from .._utils.typing import Array, RandomState
-from ._canvas import as_images, draw_grid, range_of
+from ._canvas import ImageGrid, as_images, range_of
 
 
-class SampleDisplay:
+class SampleDisplay(ImageGrid):
     """A grid of samples, on one scale.
 
     Parameters
@@ -81,39 +80,18 @@ class SampleDisplay:
         display : SampleDisplay
             The display, with its artists as attributes.
         """
-        valid.check("estimator", estimator, FITTED_MODEL)
+        rules.check("estimator", estimator, FITTED_MODEL)
         options: dict[str, Any] = {"random_state": random_state}
         rows = estimator.sample(n_samples, **options | (sample_params or {}))
-        stack = Stack(estimator)
+        stack, table = estimator._read(rows)
         if smooth:
-            rows = stack.inverse_transform(stack.transform(rows))
+            rows = stack.inverse_transform(stack.transform(table))
         images, encoder = as_images(rows, image_shape), stack.lowest.state.encoder
         if encoder.is_gaussian.any():  # an overshoot would grey the background
             seen = encoder.statistics
             images = images.clip(seen.minimum.min(), seen.maximum.max())
         return cls(images).plot(ax, **kwargs)
 
-    def plot(
-        self, ax: Any = None, *, n_columns: int | None = None, **kwargs: Any
-    ) -> Self:
-        """Draw the grid.
-
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes or None, default=None
-            Where to draw. None makes a new figure.
-        n_columns : int or None, default=None
-            Images in a row of the grid. None makes it near square.
-        **kwargs : dict
-            Passed to ``imshow``.
-
-        Returns
-        -------
-        display : SampleDisplay
-            The display, with its artists as attributes.
-        """
+    def _images(self) -> tuple[Array, dict[str, Any]]:
         samples = as_images(self.samples)
-        options = {"cmap": "gray_r"} | range_of(samples) | kwargs
-        self.image_ = draw_grid(ax, samples, n_columns, **options)
-        self.ax_, self.figure_ = self.image_.axes, self.image_.figure
-        return self
+        return samples, {"cmap": "gray_r", **range_of(samples)}

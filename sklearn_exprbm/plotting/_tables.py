@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from scipy.stats import rankdata
 
-from .._base import validation as valid
-from .._base.comparison import as_numbers
 from .._dbn import DBN, MODEL
 from .._encoding.clock import Clock
 from .._rbm import ExpRBM
+from .._utils import rules
 from .._utils.randomness import generator
 from .._utils.typing import Array, MatrixLike, RandomState
+from ..metrics._comparison import as_numbers
 from ._canvas import pyplot
 
 _COLUMNS, _BINS, _POINTS, _TICKS = 5, 20, 400, 6
@@ -97,7 +97,7 @@ class TableDisplay:
         display : TableDisplay
             The display, with its axes as attributes.
         """
-        valid.check("estimator", estimator, MODEL)
+        rules.check("estimator", estimator, MODEL)
         samples = estimator.sample(n_samples, random_state=random_state)
         return cls(X, samples, columns=columns).plot(figure)
 

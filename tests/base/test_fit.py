@@ -6,14 +6,16 @@ import threading
 
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
+from packaging.version import parse as parse_version
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 
 from sklearn_exprbm import DBN, DBNClassifier, DBNRegressor, ExpRBM, RBMImputer, metrics
-from sklearn_exprbm._base.fitting import RBMFit
-from sklearn_exprbm._sampling.sampler import Sampler
+from sklearn_exprbm._inference.sampling.sampler import Sampler
+from sklearn_exprbm._training import fit
 from sklearn_exprbm._utils.progress import Progress
 
 RBM = ExpRBM(12, n_iter=4, algorithm="pcd", random_state=0)
@@ -25,8 +27,15 @@ every_trainer = pytest.mark.parametrize(
     ("model", "n_epochs"), TRAINERS, ids=[type(m).__name__ for m, _ in TRAINERS]
 )
 needs_callbacks = pytest.mark.skipif(
-    not hasattr(ExpRBM, "set_callbacks"), reason="scikit-learn has no callbacks"
+    parse_version(sklearn.__version__) < parse_version("1.10"),
+    reason="needs the callbacks of scikit-learn 1.10",
 )
+try:
+    from sklearn.callback import AutoPropagatedCallbackMixin, FitCallback
+
+    CALLBACK_BASES = (AutoPropagatedCallbackMixin, FitCallback)
+except ImportError:
+    CALLBACK_BASES = ()
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +83,6 @@ def test_supervised_validation_is_the_loss_on_the_rows(digits):
     net = clone(CLASSIFIER).fit(X, y[:300], X_val=X_val, y_val=y[300:])
     expected = log_loss(y[300:], net.predict_proba(X_val))
     assert net.validation_curve_[-1] == pytest.approx(expected, rel=1e-4)
-    assert net.validation_loss_curve_ == net.validation_curve_
     assert len(net.dbn_.validation_curve_) == 3
     t, t_val = np.split(100 * digits[:, 20], 2)
     net = DBNRegressor(TUNED, n_iter=5).fit(X, t, X_val=X_val, y_val=t_val)
@@ -131,28 +139,43 @@ def test_ctrl_c_in_any_epoch_keeps_the_work_so_far(data, model, n_epochs, monkey
         stopped = clone(model)
         with pytest.raises(KeyboardInterrupt):
             stopped.fit(*data)
+        if is_classifier(model) and n_done <= 11:  # It has learned nothing of y yet.
+            assert not hasattr(stopped, "classes_")
+            continue
         assert curves(stopped) == whole[:n_done]
         loaded = pickle.loads(pickle.dumps(stopped))
         assert np.isfinite(output(loaded, data[0])).all()
 
 
 def test_ctrl_c_between_layers_keeps_those_below(data, monkeypatch):
-    expected, prepare = clone(TUNED).fit(*data), RBMFit.__init__
+    expected, prepare = clone(TUNED).fit(*data), fit.initialize
     calls = iter(range(9))
 
     def prepare_or_stop(*arguments):
         if next(calls) == 1:
             raise KeyboardInterrupt
-        prepare(*arguments)
+        return prepare(*arguments)
 
-    monkeypatch.setattr(RBMFit, "__init__", prepare_or_stop)
+    monkeypatch.setattr(fit, "initialize", prepare_or_stop)
     with pytest.raises(KeyboardInterrupt):
         (dbn := clone(TUNED)).fit(*data)
     assert_array_equal(dbn.rbms_[0].components_, expected.rbms_[0].components_)
     assert [rbm.n_iter_ for rbm in dbn.partial_fit(data[0]).rbms_] == [5, 1]
 
 
-class Recorder:
+def test_ctrl_c_in_pre_training_keeps_a_fitted_classifier(data, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    net = clone(CLASSIFIER).fit(*data)
+    saved = pickle.dumps(net)
+    monkeypatch.setattr(Progress, "advance", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        net.fit(*data)
+    assert pickle.dumps(net) == saved
+
+
+class Recorder(*CALLBACK_BASES):
     """A callback that reaches every inner estimator, and can stop the last stage."""
 
     max_propagation_depth = None
@@ -204,11 +227,30 @@ def test_a_callback_stops_training_at_the_model_that_it_saw(data, model, n_epoch
 def test_an_inner_estimator_is_scored_on_its_own_rows(iris, outer):
     from sklearn.callback import ScoringMonitor
 
-    monitor = ScoringMonitor(scoring={"score": metrics.scorer()})
+    monitor = ScoringMonitor(scoring_train={"score": metrics.scorer()})
     model = outer(clone(RBM).set_callbacks(monitor)).fit(iris, np.zeros(150))
-    rows = monitor.get_logs().data
+    rows = monitor.get_logs().train_scores
     scores = [-row["score"] for row in rows if row["task_name"] == "epoch"]
     assert_allclose(scores, curves(model), rtol=1e-3)
+
+
+@needs_callbacks
+@pytest.mark.parametrize(
+    "model", [RBM, RBMImputer(RBM), DBN([4, 3], rbm=RBM), CLASSIFIER], ids=type
+)
+def test_routing_takes_weights_and_validation_rows_to_a_monitor(data, model):
+    from sklearn.callback import ScoringMonitor
+
+    X, y = data
+    scoring = "accuracy" if is_classifier(model) else {"score": metrics.scorer()}
+    extra = {"X_val": X[:30]} | ({"y_val": y[:30]} if is_classifier(model) else {})
+    with sklearn.config_context(enable_metadata_routing=True):
+        monitor = ScoringMonitor(scoring_val=scoring)
+        model = clone(model).set_callbacks(monitor).fit(X, y, **extra)
+        clone(model).set_callbacks().fit(X, y, np.arange(100) % 3, **extra)
+    *_, last = monitor.get_logs().val_scores
+    expected = getattr(model, "rbm_", model).score(X[:30], y[:30])
+    assert last.get("score", last.get("accuracy")) == pytest.approx(expected)
 
 
 @needs_callbacks

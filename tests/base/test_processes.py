@@ -2,12 +2,14 @@
 
 import _thread
 import multiprocessing
+import os
 import pickle
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from ctypes.util import find_library
 
 import joblib
@@ -19,8 +21,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import sklearn_exprbm
 from sklearn_exprbm import DBN, ExpRBM, metrics
-from sklearn_exprbm._engine.cpu import runtime
-from sklearn_exprbm._engine.cpu.engine import CompiledLearner
+from sklearn_exprbm._engine.cpu import memory, runtime
+from sklearn_exprbm._engine.cpu.engine import CompiledTrainingEngine
 from sklearn_exprbm._engine.cpu.runtime import count_threads, kernels
 
 
@@ -46,9 +48,9 @@ def test_saved_state_is_plain_data(digits):
 @pytest.mark.parametrize("estimator", [ExpRBM, DBN])
 def test_a_newer_format_is_refused(estimator, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("sklearn_exprbm._base.saving.FORMAT", 99)
+        patch.setattr("sklearn_exprbm._persistence.saving.FORMAT", 99)
         saved = pickle.dumps(estimator())
-    with pytest.raises(ValueError, match=r"format 99.*up to 2"):
+    with pytest.raises(ValueError, match=r"format 99.*up to 3"):
         pickle.loads(saved)
 
 
@@ -127,7 +129,7 @@ def test_default_threads_follow_the_openmp_limit(monkeypatch):
 def test_an_interrupted_fit_keeps_its_last_update(bits, monkeypatch):
     rbm = ExpRBM(4, n_iter=9, learning_rate_schedule="constant", random_state=0)
     expected = clone(rbm).set_params(n_iter=2).fit(bits)
-    train, calls = CompiledLearner.train, []
+    train, calls = CompiledTrainingEngine.train, []
 
     def train_until_interrupted(*arguments):
         if len(calls) == 2:
@@ -135,7 +137,7 @@ def test_an_interrupted_fit_keeps_its_last_update(bits, monkeypatch):
         calls.append(train(*arguments))
 
     with monkeypatch.context() as patch:
-        patch.setattr(CompiledLearner, "train", train_until_interrupted)
+        patch.setattr(CompiledTrainingEngine, "train", train_until_interrupted)
         with pytest.raises(KeyboardInterrupt):
             rbm.fit(bits)
     assert_array_equal(rbm.components_, expected.components_)
@@ -177,3 +179,35 @@ def test_an_instruction_set_that_cannot_run_is_refused(monkeypatch, iris):
     monkeypatch.setenv("SKLEARN_EXPRBM_ISA", "avx1024")
     with pytest.raises(ValueError, match=r"avx1024 cannot run.*baseline"):
         ExpRBM().fit(iris)
+
+
+def test_copies_of_an_unseeded_model_draw_different_samples(iris):
+    saved = pickle.dumps(ExpRBM(4, n_iter=2).fit(iris))
+    one, other = (pickle.loads(saved).sample(5, burn_in=5) for _ in range(2))
+    assert not np.array_equal(one, other)
+
+
+@pytest.mark.skipif(
+    sys.platform != "linux" or runtime.count_threads(2) < 2 or joblib.cpu_count() < 2,
+    reason="needs two cores and GCC's OpenMP",
+)
+def test_bound_threads_have_every_core():
+    code = (
+        "import ctypes; from sklearn_exprbm._engine.cpu import memory, runtime as r;"
+        "threads = r.count_threads(None);"
+        "print(threads, ctypes.CDLL(r.kernels().__file__).omp_get_num_places())"
+    )
+    env = {k: x for k, x in os.environ.items() if k != "OMP_NUM_THREADS"}
+    env["OMP_PROC_BIND"] = "true"
+    out = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
+    assert min(map(int, out.split())) > 1
+
+
+@pytest.mark.skipif(not hasattr(os, "sysconf"), reason="needs the size of the memory")
+@pytest.mark.parametrize(("limit", "fits"), [("10000000", False), ("max", True)])
+def test_a_container_limits_the_memory(limit, fits, tmp_path, monkeypatch, iris):
+    (tmp_path / "memory.max").write_text(f"{limit}\n")
+    monkeypatch.setattr(memory, "_CGROUP", tmp_path)
+    monkeypatch.setattr(memory, "_memory_limit", memory._memory_limit.__wrapped__)
+    with nullcontext() if fits else pytest.raises(MemoryError, match=r"0\.0 GB"):
+        ExpRBM(10_000, n_iter=1).fit(iris)

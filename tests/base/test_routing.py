@@ -86,7 +86,8 @@ def test_a_scorer_must_say_whether_it_wants_weights(iris):
 @pytest.mark.usefixtures("routing")
 def test_the_total_is_metadata_and_the_hidden_values_are_not(digits):
     rbm = clone(RBM).set_params(visible_units="multinomial")
-    assert list(rbm.get_metadata_routing().inverse_transform.requests) == ["total"]
+    with pytest.raises(TypeError, match="'H'"):
+        rbm.set_inverse_transform_request(H=True)
     pipeline = make_pipeline(rbm.set_inverse_transform_request(total=True)).fit(digits)
     rows = pipeline.inverse_transform(pipeline.transform(digits[:2]), total=7)
     assert_allclose(rows.sum(axis=1), 7)

@@ -1,6 +1,7 @@
 """Models that earlier releases saved, and models saved by skops."""
 
 import pickle
+from io import BytesIO
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from sklearn.base import clone
 
 import sklearn_exprbm
 from sklearn_exprbm._base.estimator import Estimator
-from sklearn_exprbm._base.saving import FORMAT
+from sklearn_exprbm._persistence.saving import FORMAT
 
 FILES = sorted(FOLDER.glob("*/*.pkl"))
 # NumPy 2 may remark on the module paths in a pickle of NumPy 1.
@@ -33,9 +34,13 @@ def test_every_estimator_is_kept_in_the_current_format():
 def test_an_old_model_opens_whole(path):
     saved = load(path)
     model, X = saved["model"], as_rows(saved["columns"])
+    # The engine pools in float32, and each build rounds in its own way.
+    tolerance = 1e-5 if path.stem == "patches" else 1e-7
     now = outputs(model, saved["columns"])
     for name, expected in saved["outputs"].items():
-        assert_allclose(now[name], expected, rtol=1e-6, atol=1e-9, err_msg=name)
+        assert_allclose(
+            now[name], expected, rtol=tolerance, atol=tolerance, err_msg=name
+        )
     assert repr(clone(model)) == repr(model)
     if hasattr(model, "sample"):
         assert saved["scorer"](model, X) == pytest.approx(now["score_samples"].mean())
@@ -52,15 +57,31 @@ def layout(value):
     return [layout(part) for part in value] if is_sequence else None
 
 
+class AsSaved(pickle.Unpickler):
+    """Reads the attributes of a file as they were written, with no migration."""
+
+    def find_class(self, module, name):
+        found = super().find_class(module, name)
+        is_estimator = isinstance(found, type) and issubclass(found, Estimator)
+        return type(name, (), {}) if is_estimator else found
+
+
 @pytest.mark.parametrize("name", ["rbm", "tempered", "table"])
-def test_an_upgrade_keeps_the_optimiser_state(name):
-    old, new = (
-        load(FOLDER / f"format-{n}/{name}.pkl")["model"]._state.optimizer
-        for n in (1, FORMAT)
-    )
-    del new.slots["firing_rate"]  # which an older model starts afresh
-    assert layout(vars(old)) == layout(vars(new))
-    assert old.slots
+@pytest.mark.parametrize("number", [1, 2])
+def test_an_upgrade_keeps_the_optimiser_state(number, name):
+    path = FOLDER / f"format-{number}/{name}.pkl"
+    saved = vars(AsSaved(BytesIO(path.read_bytes())).load()["model"])
+    optimizer = load(path)["model"]._state.optimizer
+    old = saved["_memory"] if number == 1 else saved["_state"]["optimizer"]
+    assert optimizer.n_updates == old["n_updates"] > 0
+    assert_array_equal(optimizer.hidden_offset, old["hidden_offset"])
+    for slot in ("velocity", "square"):
+        if number == 1:
+            expected = old["moments"]["weights"][slot]
+        else:
+            expected = old["slots"][slot]["weights"]
+        assert expected.any()
+        assert_array_equal(optimizer.slots[slot]["weights"], expected)
 
 
 def test_the_fitted_state_is_that_of_the_format():

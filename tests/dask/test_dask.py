@@ -95,7 +95,7 @@ def test_a_round_is_the_row_weighted_average_of_workers_with_their_own_seeds(
     workers, fold = [], _cluster.Cluster.fold
 
     def spy(self, merge, parts):
-        if merge is _tasks.average_checkpoints:
+        if merge is _tasks.average_models:
             workers[:] = client.gather(parts)
         return fold(self, merge, parts)
 
@@ -113,7 +113,7 @@ def test_a_round_is_the_row_weighted_average_of_workers_with_their_own_seeds(
 def test_a_killed_worker_changes_nothing(client, monkeypatch):
     rbm = clone(QUICK).set_params(algorithm="pcd", n_iter=3)
     expected = fit(clone(rbm), in_blocks(X), batches_per_round=8)
-    pids, submit, calls = client.run(os.getpid), _averaging.AveragedTraining._submit, []
+    pids, submit, calls = client.run(os.getpid), _averaging.AveragingTrainer._submit, []
 
     def submit_and_kill(*arguments):
         calls.append(submit(*arguments))
@@ -121,7 +121,7 @@ def test_a_killed_worker_changes_nothing(client, monkeypatch):
             os.kill(min(pids.values()), signal.SIGKILL)
         return calls[-1]
 
-    monkeypatch.setattr(_averaging.AveragedTraining, "_submit", submit_and_kill)
+    monkeypatch.setattr(_averaging.AveragingTrainer, "_submit", submit_and_kill)
     monkeypatch.setattr(_averaging, "_ROUNDS_PER_GRAPH", 12)  # nor does a new graph
     fit(rbm, in_blocks(X), batches_per_round=8)
     assert_array_equal(rbm.components_, expected.components_)
@@ -183,14 +183,14 @@ def test_warm_starts_early_stopping_and_the_bar(client, capsys):
 def test_ctrl_c_keeps_the_last_checkpoint(client, monkeypatch):
     rbm = clone(QUICK).set_params(learning_rate_schedule="constant", n_iter=1)
     expected = fit(clone(rbm), in_blocks(X), batches_per_round=20)
-    submit = _averaging.AveragedTraining._submit
+    submit = _averaging.AveragingTrainer._submit
 
     def submit_once(self, *arguments):
-        if self.losses:
+        if self.history.losses:
             raise KeyboardInterrupt
         return submit(self, *arguments)
 
-    monkeypatch.setattr(_averaging.AveragedTraining, "_submit", submit_once)
+    monkeypatch.setattr(_averaging.AveragingTrainer, "_submit", submit_once)
     with pytest.raises(KeyboardInterrupt):
         fit(rbm.set_params(n_iter=5), in_blocks(X), batches_per_round=20)
     assert_array_equal(rbm.components_, expected.components_)

@@ -49,7 +49,9 @@ def test_samples_have_the_units_distribution(on, name, x):
     if name in ("bernoulli", "tanh"):
         assert set(values) == set(unit.bounds)
     elif name != "poisson" and variance > 0:
-        assert stats.kstest(values, "norm", (mean, variance**0.5)).pvalue > UNLIKELY
+        assert (
+            stats.kstest(values, stats.norm(mean, variance**0.5).cdf).pvalue > UNLIKELY
+        )
 
 
 @pytest.mark.parametrize("rate", [0.01, 1, 7, 15.9, 16.1, 60, 1e3, 1e6])

@@ -6,14 +6,14 @@ from numpy.testing import assert_allclose
 from oracle import UNITS, Draws, hidden_inputs, random_model, sample_visible
 
 from sklearn_exprbm import units
-from sklearn_exprbm._engine.cpu.directed import DirectedLayer
-from sklearn_exprbm._engine.interface import BatchSize, OptimizerState, UpdateRule
-from sklearn_exprbm._training.backpropagation import (
+from sklearn_exprbm._deep.backpropagation import (
     cross_entropy,
     feed_forward,
     propagate,
     squared_error,
 )
+from sklearn_exprbm._engine.cpu.directed import DirectedLayer
+from sklearn_exprbm._engine.interface import BatchSize, OptimizerState, UpdateRule
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 SEED = 2**43 + 1

@@ -9,8 +9,8 @@ from scipy.special import softmax
 
 from sklearn_exprbm import units
 from sklearn_exprbm._engine.cpu.engine import CompiledEngine
-from sklearn_exprbm._engine.cpu.tempered import Ladder, TemperedEngine
-from sklearn_exprbm._engine.devices import make_engine, make_learner
+from sklearn_exprbm._engine.cpu.tempering import Ladder, TemperingEngine
+from sklearn_exprbm._engine.devices import make_engine, make_training_engine
 from sklearn_exprbm._engine.interface import BatchSize, OptimizerState, UpdateRule
 from sklearn_exprbm._model.rbm import Independent
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
@@ -51,7 +51,7 @@ def test_a_gibbs_step_through_tables_equals_numpy():
 def test_odds_through_tables_equal_numpy():
     model = random_model(["bernoulli"] * 5, [(unit, 7) for unit in TABLES], scale=0.8)
     ladder = Ladder(Independent(np.zeros(5), np.zeros(model.hidden.size)), True)
-    odds = TemperedEngine(model, ladder, 1, None).log_odds(np.zeros((1, 5)))
+    odds = TemperingEngine(model, ladder, 1, None).log_odds(np.zeros((1, 5)))
     expected = model.free_energy(np.zeros((1, 5))) - model.free_energy(np.eye(5))
     assert_allclose(odds[0], expected, atol=2e-4)
 
@@ -119,7 +119,7 @@ def test_missing_values_in_training_are_drawn_as_in_numpy(same_numbers):
     rng, draws, means = np.random.default_rng(0), Draws(SEED), np.full(69, 0.3)
     v = np.where(rng.random((20, 69)) < 0.3, np.nan, rng.random((20, 69)) < 0.5)
     rule = UpdateRule(means, n_imputation_steps=2)
-    learner = make_learner(
+    learner = make_training_engine(
         model,
         OptimizerState(SEED, np.zeros(66)),
         rule,

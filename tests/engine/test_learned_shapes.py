@@ -8,7 +8,7 @@ from quadrature import INPUTS, SHAPES, DReLUIntegrals
 from scipy import stats
 from tiny import UNLIKELY
 
-from sklearn_exprbm._engine.cpu.engine import CompiledEngine, CompiledLearner
+from sklearn_exprbm._engine.cpu.engine import CompiledEngine, CompiledTrainingEngine
 from sklearn_exprbm._engine.interface import (
     BatchSize,
     MicroBatches,
@@ -59,7 +59,7 @@ def update(model, v, weights, rate, n_threads=1, **options):
     }
     rule = UpdateRule(np.zeros(6), bounds, **options)
     state = OptimizerState(SEED, np.zeros(model.hidden.size))
-    learner = CompiledLearner(model, state, rule, BatchSize(len(v)), n_threads)
+    learner = CompiledTrainingEngine(model, state, rule, BatchSize(len(v)), n_threads)
     one = np.ones(1)
     batches = (np.array([0, len(v)]), one.astype("u1"), one * rate, one * weights.sum())
     learner.train(v, MicroBatches(*batches, weights.astype("f4")))

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import SEED, Draws, PlainLearner, moved, random_model
 
 from sklearn_exprbm._encoding.incomplete import observed_cells
-from sklearn_exprbm._engine.cpu.observed import ObservedLearner
+from sklearn_exprbm._engine.cpu.observed import ObservedTrainingEngine
 from sklearn_exprbm._engine.interface import (
     BatchSize,
     MicroBatches,
@@ -134,13 +134,13 @@ def make_case(model, n_rows, share, options):
 def train(model, rule, v, weights, n_threads=2):
     """Make three updates."""
     bounds, state = np.arange(4) * len(v) // 3, np.full(model.hidden.size, OFFSET)
-    learner = ObservedLearner(
+    engine = ObservedTrainingEngine(
         model, OptimizerState(SEED, state), rule, BatchSize(len(v) // 3), n_threads
     )
     totals = np.add.reduceat(weights, bounds[:-1])
     batches = (bounds, np.ones(3, "u1"), np.full(3, RATE), totals, weights.astype("f4"))
-    learner.train(observed_cells(v.astype("f4")), MicroBatches(*batches))
-    return learner.results()[0]
+    engine.train(observed_cells(v.astype("f4")), MicroBatches(*batches))
+    return engine.results()[0]
 
 
 def assert_equals_numpy(model, n_rows, share, options):

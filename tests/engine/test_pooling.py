@@ -100,9 +100,9 @@ def test_visible_units_with_zeros_constants_and_outliers(unit):
 def test_a_large_image_goes_by_strips(pooling, pool, cells, monkeypatch):
     X = np.random.default_rng(0).normal(size=(2, 320, 5, 2))
     patches = fitted(X, ExpRBM(5), pooling=pooling, stride=(2, 1), pool_size=(pool, 3))
-    monkeypatch.setattr("sklearn_exprbm._inference.maps.BLOCK_CELLS", cells)
+    monkeypatch.setattr("sklearn_exprbm._images.maps.BLOCK_CELLS", cells)
     monkeypatch.setattr(
-        "sklearn_exprbm._inference.maps.block_slices",
+        "sklearn_exprbm._images.maps.block_slices",
         lambda n, _: (slice(i, i + 1) for i in range(n)),
     )
     assert_allclose(patches.transform(X), plain_maps(patches, X), atol=2e-5)

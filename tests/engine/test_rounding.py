@@ -11,7 +11,7 @@ from oracle import SEED, UNITS, Draws, PlainLearner, random_model
 
 from sklearn_exprbm import ExpRBM
 from sklearn_exprbm._engine.cpu import rounding, runtime
-from sklearn_exprbm._engine.cpu.engine import CompiledEngine, CompiledLearner
+from sklearn_exprbm._engine.cpu.engine import CompiledEngine, CompiledTrainingEngine
 from sklearn_exprbm._engine.interface import (
     BatchSize,
     MicroBatches,
@@ -51,7 +51,7 @@ def linear_model(n_visible, n_hidden):
     return model.unclipped()
 
 
-def make_learner(model, precision, n_rows, n_threads=2, state=None, **options):
+def make_training_engine(model, precision, n_rows, n_threads=2, state=None, **options):
     is_gaussian = model.visible.dispersion < 1
     bounds = np.where(is_gaussian, 0.5, 1), np.ones(model.visible.size)
     rule = UpdateRule(
@@ -59,7 +59,9 @@ def make_learner(model, precision, n_rows, n_threads=2, state=None, **options):
     )
     state = state or OptimizerState(SEED, np.full(model.hidden.size, 0.4))
     rule, size = replace(rule, **options), BatchSize(n_rows)
-    return CompiledLearner(model, state, rule, size, n_threads, precision=precision)
+    return CompiledTrainingEngine(
+        model, state, rule, size, n_threads, precision=precision
+    )
 
 
 def train(learner, v, rate=0.02):
@@ -133,7 +135,9 @@ def test_outer_products_are_close_for_units_of_any_size(
     v *= 1 if are_bits else rng.uniform(0.5, 1, v.shape)
     weights = rng.uniform(0.5, 1, n_rows)
     products = (
-        make_learner(model, precision, n_rows).statistics([(v, weights)]).products
+        make_training_engine(model, precision, n_rows)
+        .statistics([(v, weights)])
+        .products
     )
     assert_allclose(products, v.T * weights @ model.hidden_means(v), rtol=0.012)
 
@@ -151,7 +155,7 @@ def test_outer_products_are_close_for_units_of_any_size(
 def test_updates_are_near_the_exact_ones(precision, options, n_rows):
     model = random_model(["gaussian"] * 71, ["softplus"] * 67, scale=0.02)
     v = np.random.default_rng(0).normal(size=(3 * n_rows, 71))
-    learner = make_learner(model, precision, n_rows, **options)
+    learner = make_training_engine(model, precision, n_rows, **options)
     plain = PlainLearner(model, learner._rule, SEED, np.full(67, 0.4), n_rows)
     for rows in np.split(v, 3):
         plain.update([rows], np.full(n_rows, 1 / n_rows), rate=0.002)
@@ -166,11 +170,13 @@ def test_threads_and_restarts_change_nothing_as_the_weights_grow(precision, opti
     model = random_model(["bernoulli"] * 150, ["bernoulli"] * 130, scale=0.001)
     v = np.random.default_rng(0).random((120, 150)) < np.linspace(0, 0.3, 150)
     model.visible.bias[:] = -3
-    whole = train(make_learner(model, precision, 10, 1, **options), v)[0]
+    whole = train(make_training_engine(model, precision, 10, 1, **options), v)[0]
     assert abs(whole.weights).max() > 4 * abs(model.weights).max()
     state = None
     for n_threads, rows in zip([2, 3, 7], np.split(v, 3), strict=True):
-        learner = make_learner(model, precision, 10, n_threads, state, **options)
+        learner = make_training_engine(
+            model, precision, 10, n_threads, state, **options
+        )
         model, state = train(learner, rows)
     assert_array_equal(model.weights, whole.weights)
 

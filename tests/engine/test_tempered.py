@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import UNITS, Draws, hidden_inputs, random_model, sample_visible
 from scipy.special import expit
 
-from sklearn_exprbm._engine.cpu.tempered import Ladder, TemperedEngine
+from sklearn_exprbm._engine.cpu.tempering import Ladder, TemperingEngine
 from sklearn_exprbm._engine.interface import Hardware
+from sklearn_exprbm._inference.sampling.chains import Chains
+from sklearn_exprbm._inference.sampling.rates_fpcd import RatesFPCDEngine
 from sklearn_exprbm._model.rbm import Independent, SufficientStatistics
-from sklearn_exprbm._sampling.chains import Chains
-from sklearn_exprbm._sampling.rates_fpcd import RatesFPCDEngine
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 SEED = 2**41 + 9
@@ -41,7 +41,7 @@ def test_antiderivatives_agree_with_float64(unit):
     # With no other unit on, a unit's odds are F(its weight) - F(0).
     model = random_model(["bernoulli"] * len(x), [unit])
     model.weights[:, 0], model.visible.bias[:], model.hidden.bias[:] = x, 0, 0
-    engine = TemperedEngine(model, Ladder(base_of(model), True), 1, None)
+    engine = TemperingEngine(model, Ladder(base_of(model), True), 1, None)
     F = model.hidden.antiderivative
     expected = F(model.weights[:, 0]) - F(np.zeros(1))
     assert_allclose(engine.log_odds(np.zeros((1, len(x))))[0], expected, 1e-6, 1e-6)
@@ -57,7 +57,7 @@ def test_antiderivatives_agree_with_float64(unit):
 def test_a_sweep_of_flips_equals_numpy(n_visible, hidden, n_rows, n_threads):
     model = random_model((["bernoulli", "tanh"] * 40)[:n_visible], hidden, scale=0.05)
     v, draws = some_rows(model, n_rows), Draws(SEED)
-    engine = TemperedEngine(
+    engine = TemperingEngine(
         model, Ladder(base_of(model), True), n_rows, n_threads, SEED
     )
     engine.start_chains(v)
@@ -82,7 +82,7 @@ def test_annealing_weights_equal_numpy(flips):
             return own + beta * (F(x) - F(base.hidden)).sum(axis=1)
         return own + F(base.hidden + beta * (x - base.hidden)).sum(axis=1)
 
-    engine = TemperedEngine(model, Ladder(base, flips), 11, 2, SEED)
+    engine = TemperingEngine(model, Ladder(base, flips), 11, 2, SEED)
     engine.start_annealing(v, 0.25)
     weights = engine.anneal(11, np.array([0.75]))
     assert_allclose(weights, log_mass(0.75) - log_mass(0.25), atol=5e-5)
@@ -93,7 +93,7 @@ def test_threads_change_nothing(hidden):
     model = random_model(["bernoulli"] * 70, [hidden] * 70)
     ladder, results = Ladder(base_of(model), hidden == "relu", n_rungs=5), []
     for n_threads in (1, 3):
-        engine = TemperedEngine(model, ladder, 7, n_threads, SEED)
+        engine = TemperingEngine(model, ladder, 7, n_threads, SEED)
         engine.start_chains(some_rows(model, 7))
         rows = engine.advance_chains(7, 10)
         results.append(np.r_[rows.ravel(), engine.anneal(35, np.linspace(0, 1, 9))])

@@ -11,8 +11,8 @@ from oracle import SEED, UNITS, PlainLearner, binary_rows, hidden_inputs, random
 from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
-from sklearn_exprbm._engine.cpu.tempered import Ladder, TemperedLearner
-from sklearn_exprbm._engine.devices import make_learner
+from sklearn_exprbm._engine.cpu.tempering import Ladder, TemperingTrainingEngine
+from sklearn_exprbm._engine.devices import make_training_engine
 from sklearn_exprbm._engine.interface import (
     BatchSize,
     Hardware,
@@ -55,9 +55,9 @@ def train(model, rule, v, weights, bounds, on, n_pieces=1, rate=0.02, ladder=Non
     start = (model, OptimizerState(SEED, np.full(model.hidden.size, 0.4)), rule)
     size = BatchSize(int(np.diff(bounds).max()), n_pieces > 1)
     if ladder:
-        learner = TemperedLearner(*start, size, 1, ladder)
+        engine = TemperingTrainingEngine(*start, size, 1, ladder)
     else:
-        learner = make_learner(*start, size, on)
+        engine = make_training_engine(*start, size, on)
     totals = np.add.reduceat(weights, bounds[:-1:n_pieces])
     batches = MicroBatches(
         np.array(bounds, np.int64),
@@ -66,8 +66,8 @@ def train(model, rule, v, weights, bounds, on, n_pieces=1, rate=0.02, ladder=Non
         np.repeat(totals, n_pieces),
         weights.astype(np.float32),
     )
-    learner.train(v, batches)
-    return learner.results()[0]
+    engine.train(v, batches)
+    return engine.results()[0]
 
 
 def assert_equals_numpy(on, model, options, bounds, n_pieces=1, density=0.2):
@@ -182,14 +182,14 @@ def test_an_update_towards_a_target_equals_numpy(on):
         SufficientStatistics(rng.random(7), rng.random(4), rng.random((7, 4))),
     )
     rule = UpdateRule(np.zeros(7), offset_rate=0)
-    learner = make_learner(
+    engine = make_training_engine(
         model, OptimizerState(SEED, np.zeros(4)), rule, BatchSize(6, True), on
     )
-    learner.set_target(statistics)
-    learner.start_chains(v)
-    learner.match(6, 0.1)
+    engine.set_target(statistics)
+    engine.start_chains(v)
+    engine.match(6, 0.1)
     u, h = v / model.visible.dispersion, model.hidden_means(v)
-    moved = learner.results()[0]
+    moved = engine.results()[0]
     assert_allclose(
         moved.weights - model.weights,
         0.1 * (statistics.products - u.T @ h / 6),
@@ -206,14 +206,14 @@ def test_statistics_equal_numpy(on):
     model = random_model(["bernoulli"] * 60 + ["gaussian"] * 11, ["relu"] * 67)
     rng = np.random.default_rng(0)
     v, weights = rng.random((50, 71)), rng.dirichlet(np.ones(50))
-    learner = make_learner(
+    engine = make_training_engine(
         model,
         OptimizerState(SEED, np.zeros(67)),
         make_rule(model),
         BatchSize(8),
         on,
     )
-    statistics = learner.statistics([(v[:30], weights[:30]), (v[30:], weights[30:])])
+    statistics = engine.statistics([(v[:30], weights[:30]), (v[30:], weights[30:])])
     h = model.hidden.activation(hidden_inputs(model, v))
     assert_allclose(statistics.visible, weights @ v, atol=1e-5)
     assert_allclose(statistics.hidden, weights @ h, atol=1e-5)

@@ -76,7 +76,8 @@ def use_oracle_numbers(patch):
     import torch
     from scipy import stats
 
-    from sklearn_exprbm._engine.gpu import lifting, network
+    from sklearn_exprbm._engine.gpu import lifting
+    from sklearn_exprbm._engine.gpu import model as network
 
     counts = {}
 

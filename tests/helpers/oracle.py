@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 from scipy import stats
 
-from sklearn_exprbm._base.layers import get_unit
 from sklearn_exprbm._model.layer import Layer
 from sklearn_exprbm._model.rbm import Model
 from sklearn_exprbm.units import Gaussian, Poisson
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
+from sklearn_exprbm.units._names import get_unit
 
 SEED = 0x0123456789ABCDEF
 UNITS = list(BUILTIN_UNITS)

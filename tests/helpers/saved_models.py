@@ -18,7 +18,7 @@ from sklearn_exprbm import (
     metrics,
     units,
 )
-from sklearn_exprbm._base.saving import FORMAT
+from sklearn_exprbm._persistence.saving import FORMAT
 
 FOLDER = Path(__file__).parents[1] / "saved"
 METHODS = ["transform", "score_samples", "predict", "predict_proba"]

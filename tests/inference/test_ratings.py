@@ -144,7 +144,7 @@ def test_chunks_and_a_saved_model_go_on_learning():
     for chunk in np.split(X, 4) * 40:
         rbm = pickle.loads(pickle.dumps(rbm.partial_fit(stored(chunk))))
     assert gain_over_means(rbm.impute(stored(X)), truth, X) < 0.6
-    with pytest.raises(ValueError, match="only with algorithm='cd'"):
+    with pytest.raises(ValueError, match="needs algorithm='cd'"):
         rbm.set_params(algorithm="pcd").partial_fit(stored(X))
 
 

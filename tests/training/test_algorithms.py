@@ -6,7 +6,6 @@ from oracle import UNITS, PlainLearner
 from scipy import stats
 
 from sklearn_exprbm import ExpRBM, metrics
-from sklearn_exprbm._base.state import FittedRBM
 from sklearn_exprbm._engine.interface import UpdateRule
 
 RULES = {
@@ -23,7 +22,7 @@ def test_each_name_runs_its_own_algorithm(bits, algorithm):
     options = {"solver": "sgd", "momentum": 0, "center": False, "shuffle": False}
     rbm = ExpRBM(3, hidden_units="bernoulli", algorithm=algorithm, **options)
     rbm.set_params(n_iter=1, learning_rate=1e-30, random_state=0).fit(X)
-    start, errors = FittedRBM.of(rbm), {}
+    start, errors = rbm._fitted(), {}
     rbm.set_params(n_iter=6, learning_rate=0.5).fit(X)
     for name, fields in RULES.items():
         bounds = {"visible_noise_variance": (1, 1)}
@@ -41,7 +40,7 @@ def test_tempering_runs_replicas_from_the_model_to_independent_columns():
     X = np.repeat([np.ones(16), np.zeros(16)], 50, axis=0)
     rbm = ExpRBM(4, hidden_units="bernoulli", algorithm="pt", learning_rate=0.02)
     rbm.set_params(n_iter=500, random_state=0).fit(X)
-    spreads = FittedRBM.of(rbm).state.optimizer.chains["replicas"].sum(axis=2).std(0)
+    spreads = rbm._fitted().state.optimizer.chains["replicas"].sum(axis=2).std(0)
     assert spreads[0] > 6  # of two modes, 0 and 16
     assert spreads[-1] == pytest.approx(2, abs=0.5)  # of 16 coins
 

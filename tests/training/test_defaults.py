@@ -55,7 +55,7 @@ def test_automatic_epochs_do_not_overfit_a_few_wide_rows(words):
     assert loss("auto") < 1.03 * min(fixed) < fixed[-1]
 
 
-def test_the_trial_run_only_chooses_the_epochs(words):
+def test_early_stopping_only_chooses_the_epochs(words):
     rbm = ExpRBM(32, visible_units="multinomial", random_state=0).fit(words[:100])
     weights, n_epochs = rbm.components_, rbm.n_iter_
     assert len(rbm.loss_curve_) == n_epochs < 500

@@ -12,8 +12,8 @@ from scipy.special import expit, logsumexp
 from tiny import UNLIKELY, states
 
 from sklearn_exprbm import DBN, ExpRBM, metrics
-from sklearn_exprbm._base.fitting import RBMFit
 from sklearn_exprbm._engine.cpu import memory
+from sklearn_exprbm._training import fit
 
 BINARY = ExpRBM(
     hidden_units="bernoulli",
@@ -252,8 +252,8 @@ def test_up_down_gives_no_weight_to_flags_that_never_vary(X):
 def test_a_stack_too_large_for_memory_is_refused_before_a_layer_trains(
     iris, monkeypatch
 ):
-    monkeypatch.setattr(memory, "_physical_memory", lambda: 10**8)
-    monkeypatch.setattr(RBMFit, "train", None)
+    monkeypatch.setattr(memory, "_memory_limit", lambda: 10**8)
+    monkeypatch.setattr(fit, "run_epochs", None)
     wide = np.resize(iris, (3, 2000))
     for layers, X in [([1000] * 6, iris), ([1000] * 4, wide)]:  # each layer would fit
         with pytest.raises(MemoryError, match=r"stack with 5,000,000 weights"):

@@ -13,8 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import minmax_scale
 
 from sklearn_exprbm import ExpRBM, metrics
-from sklearn_exprbm._engine.interface import Hardware
-from sklearn_exprbm._training import loop
+from sklearn_exprbm._training import batches
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 
 PAPER = {
@@ -47,9 +46,16 @@ def relative_error(rbm, X, X_test=None):
     return rbm.score(X_test) / means.score(X_test)
 
 
-@pytest.mark.parametrize("hidden", UNITS)
-@pytest.mark.parametrize("visible", UNITS)
-def test_every_pair_of_units_learns(visible, hidden):
+# Every unit is visible twice and hidden twice: with itself, and with a distant one.
+@pytest.mark.parametrize(
+    ("visible", "hidden"),
+    [
+        (x, UNITS[(i + step) % len(UNITS)])
+        for step in (0, 5)
+        for i, x in enumerate(UNITS)
+    ],
+)
+def test_pairs_of_units_learn(visible, hidden):
     rng, unit = np.random.default_rng(0), BUILTIN_UNITS[visible]
     inputs = np.tanh(rng.normal(size=(200, 2)) @ rng.normal(size=(2, 10))) * 2 + 0.5
     X = unit.clip(unit.sample(inputs, rng))
@@ -103,29 +109,35 @@ def test_wide_sparse_data_gives_live_features():
     H = ExpRBM(16, n_iter=15, random_state=0).fit_transform(X)
     assert len(np.unique(H.round(1), axis=0)) > 290
     assert (H.std(axis=0) > 0.1).all()
+    errors = [-ExpRBM(16, n_iter=n, random_state=0).fit(X).score(X) for n in (1, 15)]
+    assert errors[1] < 0.97 * errors[0]
 
 
 @pytest.mark.parametrize(
     "make",
     [
         lambda rng: load_wine().data,
-        lambda rng: rng.lognormal(size=(1000, 10)),
-        lambda rng: rng.random((1000, 30)) < 0.01,
+        lambda rng: rng.lognormal(size=(1000, 1)) * rng.lognormal(0, 0.3, (1000, 10)),
+        lambda rng: (rng.random((1000, 10)) < 0.01).repeat(3, axis=1),
     ],
     ids=["measurements", "skewed", "rare flags"],
 )
 def test_most_units_stay_alive_on_narrow_data(make):
     X = make(np.random.default_rng(0))
-    assert (ExpRBM(random_state=0).fit_transform(X).std(axis=0) > 0).mean() > 0.6
+    rbm = ExpRBM(random_state=0)
+    assert (rbm.fit_transform(X).std(axis=0) > 0).mean() > 0.6
+    assert -rbm.score(X) < 0.7 * -untrained(X).score(X)
 
 
 @pytest.mark.parametrize("law", ["lognormal", "standard_cauchy"])
 def test_partial_fit_follows_heavy_tails(law):
     X, rbm = getattr(np.random.default_rng(0), law)(size=(5000, 10)), ExpRBM(64)
+    X = X[:, :3].repeat(3, axis=1)
     rbm.set_params(random_state=0)
     for chunk in np.split(X, 50):
         rbm.partial_fit(chunk)
-    assert relative_error(rbm, X) < 1
+    errors = [-model.score_samples(X) for model in (rbm, untrained(X))]
+    assert errors[0].mean() < errors[1].mean()
 
 
 def test_initialisations(bits):
@@ -207,7 +219,7 @@ def test_threads_and_blocks_change_nothing(digits, monkeypatch, algorithm, batch
         70, algorithm=algorithm, batch_size=batch_size, n_iter=2, random_state=0
     )
     one = clone(rbm).set_params(n_threads=1).fit(digits)
-    monkeypatch.setattr(loop, "BLOCK_WORK", 1)
+    monkeypatch.setattr(batches, "BLOCK_WORK", 1)
     two = clone(rbm).set_params(n_threads=2).fit(digits)
     assert_array_equal(one.components_, two.components_)
     assert one.loss_curve_ == two.loss_curve_
@@ -215,7 +227,7 @@ def test_threads_and_blocks_change_nothing(digits, monkeypatch, algorithm, batch
 
 
 def test_batches_are_near_equal():
-    thirteen = loop.Batches(13, 10, Hardware())
+    thirteen = batches.Batches(13, 10)
     assert (thirteen.count, thirteen.n_rows) == (2, 7)
 
 

@@ -1,1 +1,1 @@
-"""The Cython engine: ``machine.pyx``, built once for each instruction set."""
+"""The Cython engine: ``kernels.pyx``, built once for each instruction set."""

@@ -2,20 +2,20 @@
 
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
-from .drelu cimport Shape
-from .gibbs cimport Network
-from .gradients cimport Firing, LayerGradient, Learner, Noise
 from .headers cimport FLOAT32, RoundedRows
-from .layers cimport Block, Group, Layer
-from .missing cimport Imputer
-from .observed cimport Cells
-from .optimizers cimport Optimizer, OwnParameter, Parameter
-from .outer cimport RoundedBatch
-from .pooling cimport Axis, Pooling
-from .rounding cimport RoundedWeights
-from .shapes cimport ShapeGradient
-from .tables cimport Piece
-from .tempered cimport Tempered
+from .linalg.outer cimport RoundedBatch
+from .linalg.rounding cimport RoundedWeights
+from .sampling.gibbs cimport RBM
+from .sampling.missing cimport Imputer
+from .sampling.pooling cimport Axis, Pooling
+from .sampling.replicas cimport Replicas
+from .training.gradients cimport Firing, LayerGradient, Training, Noise
+from .training.observed cimport Cells
+from .training.optimizers cimport Optimizer, OwnParameter, Parameter
+from .training.shapes cimport ShapeGradient
+from .units.drelu cimport Shape
+from .units.layers cimport Block, Group, Layer
+from .units.tables cimport Piece
 
 
 cdef inline float* floats(array) except? NULL:
@@ -116,7 +116,7 @@ cdef inline RoundedWeights as_rounded_weights(arrays) except *:
     if arrays is None:
         return RoundedWeights(FLOAT32, NULL, 0, NULL, NULL, as_rounded_rows(None))
     return RoundedWeights(
-        arrays.route, pairs(arrays.pairs), len(arrays.steps), pairs(arrays.largest),
+        arrays.isa, pairs(arrays.pairs), len(arrays.steps), pairs(arrays.largest),
         floats(arrays.steps), as_rounded_rows(arrays.states),
     )
 
@@ -127,7 +127,7 @@ cdef inline RoundedBatch as_rounded_batch(arrays) except *:
             FLOAT32, as_rounded_rows(None), 0, NULL, NULL, NULL, NULL, NULL
         )
     return RoundedBatch(
-        route=arrays.route,
+        isa=arrays.isa,
         columns=as_rounded_rows(arrays.columns),
         panel_size=2 * arrays.pairs[0].size,
         pairs=pairs(arrays.pairs),
@@ -138,8 +138,8 @@ cdef inline RoundedBatch as_rounded_batch(arrays) except *:
     )
 
 
-cdef inline Network as_network(arrays) except *:
-    return Network(
+cdef inline RBM as_rbm(arrays) except *:
+    return RBM(
         as_layer(arrays.visible),
         as_layer(arrays.hidden),
         floats(arrays.weights),
@@ -147,15 +147,15 @@ cdef inline Network as_network(arrays) except *:
     )
 
 
-cdef inline Tempered as_tempered(arrays) except *:
+cdef inline Replicas as_replicas(arrays) except *:
     cdef double[::1] log_weights = arrays.log_weights
     cdef int32_t[:, ::1] holders = arrays.holders
-    cdef Network net = as_network(arrays)
-    net.visible.betas = net.hidden.betas = floats(arrays.betas)
-    net.visible.base = floats(arrays.visible_base)
-    net.hidden.base = floats(arrays.hidden_base)
-    return Tempered(
-        net=net,
+    cdef RBM rbm = as_rbm(arrays)
+    rbm.visible.betas = rbm.hidden.betas = floats(arrays.betas)
+    rbm.visible.base = floats(arrays.visible_base)
+    rbm.hidden.base = floats(arrays.hidden_base)
+    return Replicas(
+        rbm=rbm,
         flips=arrays.flips,
         betas=floats(arrays.betas),
         hidden_inputs=floats(arrays.hidden_inputs),
@@ -166,7 +166,7 @@ cdef inline Tempered as_tempered(arrays) except *:
 
 
 cdef inline Imputer as_imputer(arrays) except *:
-    return Imputer(as_network(arrays), floats(arrays.means), arrays.n_steps)
+    return Imputer(as_rbm(arrays), floats(arrays.means), arrays.n_steps)
 
 
 cdef inline Pooling as_pooling(arrays, double[:, ::1] totals) except *:
@@ -219,8 +219,8 @@ cdef inline LayerGradient as_layer_gradient(arrays) except *:
     )
 
 
-cdef inline Learner as_learner(arrays, rule) except *:
-    return Learner(
+cdef inline Training as_training(arrays, rule) except *:
+    return Training(
         optimizer=Optimizer(
             rule.adam, rule.momentum, rule.gradient_clip, rule.fast_rate,
             rule.fast_decay, rule.l1_warm_up, 0, 0, 0, 0,

@@ -76,7 +76,7 @@ cdef extern from "sixteen.h" nogil:
         int depth
 
     void slab_product(
-        int route, bint is_sparse, const RoundedRows* left, Py_ssize_t row, int n_rows,
+        int isa, bint is_sparse, const RoundedRows* left, Py_ssize_t row, int n_rows,
         int n_pairs, const uint32_t* panel, const float* steps, bint add, float* out,
     )
     void amx_product(
@@ -106,3 +106,4 @@ cdef extern from "platform.h" nogil:
     bint runs_avx512()
     bint runs_vnni()
     bint runs_amx()
+    bint is_granted_amx()

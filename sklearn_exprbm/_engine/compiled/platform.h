@@ -58,15 +58,14 @@ static inline int runs_vnni(void) { return runs_avx512() && HAS("avx512vnni"); }
 #include <sys/syscall.h>
 #include <unistd.h>
 #define ASSEMBLES_AMX 1
+static inline int runs_amx(void) { return runs_vnni() && HAS("avx512bf16") && HAS("amx-bf16"); }
 /* Linux lends AMX's large registers to a process that asks: ARCH_REQ_XCOMP_PERM for
-   XFEATURE_XTILEDATA. */
-static inline int runs_amx(void) {
-    return runs_vnni() && HAS("avx512bf16") && HAS("amx-bf16")
-        && syscall(SYS_arch_prctl, 0x1023, 18) == 0;
-}
+   XFEATURE_XTILEDATA. That enlarges every signal frame, so ask only before using them. */
+static inline int is_granted_amx(void) { return syscall(SYS_arch_prctl, 0x1023, 18) == 0; }
 #else
 #define ASSEMBLES_AMX 0
 static inline int runs_amx(void) { return 0; }
+static inline int is_granted_amx(void) { return 0; }
 #endif
 
 #endif

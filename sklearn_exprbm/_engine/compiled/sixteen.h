@@ -45,15 +45,15 @@ typedef float reals __attribute__((vector_size(4 * WORDS), aligned(4), may_alias
 
 /* The newer instructions are in assembly, so that one build serves processors with
    and without them. */
-SPECIALISED words add_products(int route, words sums, words a, words b) {
+SPECIALISED words add_products(int isa, words sums, words a, words b) {
 #ifdef __AVX512F__
-    if (route == VNNI) {
+    if (isa == VNNI) {
         __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
         return sums;
     }
 #endif
 #if defined(__AVX512F__) && ASSEMBLES_AMX
-    if (route == AMX) {
+    if (isa == AMX) {
         __asm__("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
         return sums;
     }
@@ -64,10 +64,10 @@ SPECIALISED words add_products(int route, words sums, words a, words b) {
 }
 
 SPECIALISED void store_sums(
-    int route, words sums, float step, in_floats steps, int add, out_floats out
+    int isa, words sums, float step, in_floats steps, int add, out_floats out
 ) {
     reals before = add ? *(reals *)out : (reals){0};
-    if (route == AMX) *(reals *)out = before + (reals)sums;
+    if (isa == AMX) *(reals *)out = before + (reals)sums;
     else *(reals *)out = before + __builtin_convertvector(sums, reals) * (step * *(reals *)steps);
 }
 
@@ -75,7 +75,7 @@ SPECIALISED void store_sums(
    `steps`, one for each column. It adds to `out` if `add`, and else overwrites it. */
 
 SPECIALISED void sparse_pairs_by(
-    int route, const RoundedRows *left, ptrdiff_t row, const uint32_t *panel,
+    int isa, const RoundedRows *left, ptrdiff_t row, const uint32_t *panel,
     in_floats steps, int add, out_floats out
 ) {
     words sums[PANEL / WORDS];
@@ -87,17 +87,17 @@ SPECIALISED void sparse_pairs_by(
             const ptrdiff_t k = lowest_bit(bits);
             const words pair = (words){0} + pairs[k], *right = (const words *)(rows + k * PANEL);
             UNROLLED for (int s = 0; s < PANEL / WORDS; s++)
-                sums[s] = add_products(route, sums[s], pair, right[s]);
+                sums[s] = add_products(isa, sums[s], pair, right[s]);
         }
     }
     const float step = left->steps[row];
     UNROLLED for (int s = 0; s < PANEL / WORDS; s++)
-        store_sums(route, sums[s], step, steps + s * WORDS, add, out + s * WORDS);
+        store_sums(isa, sums[s], step, steps + s * WORDS, add, out + s * WORDS);
 }
 
 /* For a constant n, whose sums fill the registers. */
 SPECIALISED void dense_pairs_by(
-    int route, const RoundedRows *left, ptrdiff_t row, int n, int n_pairs,
+    int isa, const RoundedRows *left, ptrdiff_t row, int n, int n_pairs,
     const uint32_t *panel, in_floats steps, int add, out_floats out
 ) {
     enum { STRIP = WORDS / 4 };
@@ -112,41 +112,41 @@ SPECIALISED void dense_pairs_by(
             UNROLLED for (int r = 0; r < n; r++)
                 UNROLLED for (int s = 0; s < STRIP; s++)
                     sums[r][s] = add_products(
-                        route, sums[r][s], (words){0} + pairs[r * stride + k], right[s]);
+                        isa, sums[r][s], (words){0} + pairs[r * stride + k], right[s]);
         }
         UNROLLED for (int r = 0; r < n; r++)
             UNROLLED for (int s = 0; s < STRIP; s++)
-                store_sums(route, sums[r][s], left->steps[row + r], steps + j + s * WORDS,
+                store_sums(isa, sums[r][s], left->steps[row + r], steps + j + s * WORDS,
                            add, out + r * PANEL + j + s * WORDS);
     }
 }
 
 SPECIALISED void slab_product_by(
-    int route, int is_sparse, const RoundedRows *left, ptrdiff_t row, int n_rows,
+    int isa, int is_sparse, const RoundedRows *left, ptrdiff_t row, int n_rows,
     int n_pairs, const uint32_t *panel, in_floats steps, int add, out_floats out
 ) {
-    const int most = route == VNNI ? 6 : 5; /* the other needs a register for a product */
+    const int most = isa == VNNI ? 6 : 5; /* the other needs a register for a product */
     int i = 0;
-    if (is_sparse || route == AMX) {
+    if (is_sparse || isa == AMX) {
         for (; i < n_rows; i++)
-            sparse_pairs_by(route, left, row + i, panel, steps, add, out + i * PANEL);
+            sparse_pairs_by(isa, left, row + i, panel, steps, add, out + i * PANEL);
         return;
     }
     for (; i + most <= n_rows; i += most)
-        dense_pairs_by(route, left, row + i, most, n_pairs, panel, steps, add, out + i * PANEL);
+        dense_pairs_by(isa, left, row + i, most, n_pairs, panel, steps, add, out + i * PANEL);
     for (; i + 2 <= n_rows; i += 2)
-        dense_pairs_by(route, left, row + i, 2, n_pairs, panel, steps, add, out + i * PANEL);
+        dense_pairs_by(isa, left, row + i, 2, n_pairs, panel, steps, add, out + i * PANEL);
     if (i < n_rows)
-        dense_pairs_by(route, left, row + i, 1, n_pairs, panel, steps, add, out + i * PANEL);
+        dense_pairs_by(isa, left, row + i, 1, n_pairs, panel, steps, add, out + i * PANEL);
 }
 
 static void slab_product(
-    int route, int is_sparse, const RoundedRows *left, ptrdiff_t row, int n_rows,
+    int isa, int is_sparse, const RoundedRows *left, ptrdiff_t row, int n_rows,
     int n_pairs, const uint32_t *panel, in_floats steps, int add, out_floats out
 ) {
-    if (WORDS == 16 && route == AMX)
+    if (WORDS == 16 && isa == AMX)
         slab_product_by(AMX, 1, left, row, n_rows, n_pairs, panel, steps, add, out);
-    else if (WORDS == 16 && route == VNNI)
+    else if (WORDS == 16 && isa == VNNI)
         slab_product_by(VNNI, is_sparse, left, row, n_rows, n_pairs, panel, steps, add, out);
     else
         slab_product_by(MULTIPLY_ADD, is_sparse, left, row, n_rows, n_pairs, panel, steps, add, out);
@@ -202,7 +202,7 @@ static inline uint64_t nonzero_pairs(const uint32_t *pairs) {
 #endif
 }
 
-#else /* the baseline build has no route but FLOAT32 */
+#else /* the baseline build has no isa but FLOAT32 */
 #define slab_product(...) ((void)0)
 #define sum_of_rows(...) ((void)0)
 #define transpose_pairs(...) ((void)0)

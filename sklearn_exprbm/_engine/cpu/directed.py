@@ -4,11 +4,11 @@ import numpy as np
 
 from ..._utils.typing import Array, Matrix
 from ..interface import PANEL
-from .engine import CompiledLearner
+from .engine import CompiledTrainingEngine
 from .layout import as_block
 
 
-class DirectedLayer(CompiledLearner):
+class DirectedLayer(CompiledTrainingEngine):
     """A learner that is given its gradients, a micro-batch at a time.
 
     A ``rate`` of None accumulates them until a later micro-batch ends the batch.
@@ -17,7 +17,7 @@ class DirectedLayer(CompiledLearner):
     def forward(self, v: Matrix, noise: float = 0.0) -> tuple[Array, Array]:
         """Give ``f`` plus ``noise`` times ``Normal(0, f')``, and the slopes ``f'``."""
         values, slopes = np.zeros((2, v.shape[0], self.n_hidden), np.float32)
-        self._run(self._machine.forward, as_block(v), noise, values, slopes)
+        self._run(self._kernels.forward, as_block(v), noise, values, slopes)
         return values, slopes
 
     def pass_back(self, gradient: Array) -> Array:
@@ -42,8 +42,8 @@ class DirectedLayer(CompiledLearner):
         self, weighted_hidden: Array, weights: Array, rate: float | None
     ) -> None:
         n_rows = len(weights)
-        for number, panel in enumerate(self._learning.hidden_means):
+        for number, panel in enumerate(self._training.hidden_means):
             part = weighted_hidden[:, number * PANEL : (number + 1) * PANEL]
             panel[:n_rows, : part.shape[1]] = part
-        self._learning.row_weights[:n_rows] = weights
-        self._run(self._machine.learn, n_rows, rate or 0.0, rate is not None)
+        self._training.row_weights[:n_rows] = weights
+        self._run(self._kernels.learn, n_rows, rate or 0.0, rate is not None)

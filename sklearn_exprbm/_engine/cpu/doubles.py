@@ -1,4 +1,4 @@
-"""Hidden means of sparse rows in ``float64``, by ``compiled/doubles.pxd``."""
+"""Hidden means of sparse rows in ``float64``, by ``linalg/doubles.pxd``."""
 
 from typing import Any
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -12,22 +12,24 @@ from ..interface import (
     MAX_ROWS,
     BatchSize,
     Engine,
-    Learner,
     MicroBatches,
     OptimizerState,
+    TrainingEngine,
     UpdateRule,
     WeightedBlocks,
 )
-from .layout import ImputerArrays, LearnerArrays, NetworkArrays, as_block
+from .layout import ImputerArrays, RBMArrays, TrainingArrays, as_block
 from .panels import pack, unpack, zeros
 from .runtime import blas_limit, count_threads, kernels
 
 if TYPE_CHECKING:
-    from ..compiled.machine import Machine
+    from ..compiled.kernels import Kernels
 
 
 class CompiledEngine(Engine):
-    """Lays a model out for the kernels, and calls them through a ``Machine``."""
+    """Lays a model out for the kernels, and calls them."""
+
+    max_rows: ClassVar[int] = MAX_ROWS
 
     def __init__(
         self,
@@ -36,25 +38,24 @@ class CompiledEngine(Engine):
         n_threads: int | None,
         seed: int = 0,
         row_cost: int = 1,  # as a multiple of a plain chain's
-        precision: str = "float32",  # of the chains, as `choose_precision` gave it
+        precision: str = "float32",
     ) -> None:
         self.n_visible, self.n_hidden = model.weights.shape
-        self.n_rows = min(n_rows, MAX_ROWS)
+        self.n_rows = min(n_rows, self.max_rows)
         work = model.weights.size * self.n_rows * row_cost
         n_threads, self.precision = count_threads(n_threads, work), precision
-        is_rounded = precision != "float32"
-        self._arrays = NetworkArrays(model, self.n_rows, n_threads, is_rounded)
-        self._machine: Machine = kernels().Machine(self._arrays, seed)
+        self._arrays = RBMArrays(model, self.n_rows, n_threads, precision)
+        self._kernels: Kernels = kernels().Kernels(self._arrays, seed)
 
     def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
         if out is None:
             out = np.empty((v.shape[0], self.n_hidden), np.float32)
-        self._run(self._machine.infer, as_block(v), True, out)
+        self._run(self._kernels.infer, as_block(v), True, out)
         return out
 
     def visible_inputs(self, h: Array) -> Array:
         out = np.empty((len(h), self.n_visible), np.float32)
-        self._run(self._machine.infer, as_block(h), False, out)
+        self._run(self._kernels.infer, as_block(h), False, out)
         return out
 
     def start_chains(self, v: Matrix) -> None:
@@ -62,14 +63,14 @@ class CompiledEngine(Engine):
 
     def clamp(self, given: Array) -> None:
         self._arrays.visible.clamp(given)
-        self._machine.rebind(self._arrays)
+        self._kernels.rebind(self._arrays)
 
     def start_sums(self, keys: Array) -> None:
         """Start to add up the means. Each chain's key fixes its random numbers."""
-        visible, self._machine.n_draws = self._arrays.visible, 0
+        visible, self._kernels.n_draws = self._arrays.visible, 0
         visible.keys = self._arrays.hidden.keys = keys
         visible.sums = np.zeros_like(visible.states)
-        self._machine.rebind(self._arrays)
+        self._kernels.rebind(self._arrays)
 
     def take_sums(self, n_chains: int) -> Array:
         """Give the sums of the visible means over the steps since the last call."""
@@ -80,31 +81,31 @@ class CompiledEngine(Engine):
         return taken
 
     def sweep(self, n_chains: int, n_steps: int) -> None:
-        self._run(self._machine.sweep, n_chains, n_steps, True)
+        self._run(self._kernels.sweep, n_chains, n_steps, True)
 
     def advance_chains(self, n_chains: int, n_steps: int) -> Array:
         self.sweep(n_chains, n_steps)
         return self._arrays.visible.read(slice(n_chains))
 
     def sample_hidden(self, v: Matrix) -> Array:
-        self._run(self._machine.sample_up, as_block(v))
+        self._run(self._kernels.sample_up, as_block(v))
         return self._arrays.hidden.read(slice(v.shape[0]))
 
     def sample_visible(self, h: Array) -> Array:
         self._load(h, visible=False)
-        self._run(self._machine.sweep, len(h), 1, False)
+        self._run(self._kernels.sweep, len(h), 1, False)
         return self._arrays.visible.read(slice(len(h)))
 
     def _load(self, rows: Matrix, visible: bool) -> None:
-        self._machine.load(as_block(rows), visible)
+        self._kernels.load(as_block(rows), visible)
 
     def _run(self, job: Callable[..., None], *arguments: object) -> None:
         with blas_limit():
             job(*arguments)
 
 
-class CompiledLearner(CompiledEngine, Learner):
-    """Trains by `train` in ``compiled/contrastive.pxd``, which holds Algorithm 1."""
+class CompiledTrainingEngine(CompiledEngine, TrainingEngine):
+    """Trains by `train` in ``training/contrastive.pxd``, which holds Algorithm 1."""
 
     def __init__(
         self,
@@ -119,11 +120,11 @@ class CompiledLearner(CompiledEngine, Learner):
         super().__init__(model, size.n_rows, n_threads, state.seed, row_cost, precision)
         state = state.for_solver(rule)
         self._model, self._seed, self._rule = model, state.seed, rule
-        self._learning = LearnerArrays(self._arrays, state, rule, size.accumulates)
-        self._machine.prepare_training(self._learning, rule)
+        self._training = TrainingArrays(self._arrays, state, rule, size.accumulates)
+        self._kernels.prepare_training(self._training, rule)
         if rule.n_imputation_steps:
-            self._machine.prepare_imputation(ImputerArrays(self._arrays, rule))
-        self._machine.n_draws, self._machine.n_updates = state.n_draws, state.n_updates
+            self._kernels.prepare_imputation(ImputerArrays(self._arrays, rule))
+        self._kernels.n_draws, self._kernels.n_updates = state.n_draws, state.n_updates
         chains = np.zeros((self.n_rows * rule.persistent, self.n_hidden), np.float32)
         self._chains = state.resume_chains("hidden", chains)
         self._moved: dict[str, Array] = {}  # the weights' moments, once it has retired
@@ -133,7 +134,8 @@ class CompiledLearner(CompiledEngine, Learner):
         chains = self._chains[: self.n_rows]
         if self._rule.persistent:
             self._load(chains, visible=False)
-        self._run(self._machine.train, as_block(v), *batches)
+        with blas_limit():
+            self._kernels.train(as_block(v), *batches)
         if self._rule.persistent:
             chains[:] = self._arrays.hidden.states[:, : self.n_hidden]
 
@@ -142,15 +144,15 @@ class CompiledLearner(CompiledEngine, Learner):
         return self._arrays.visible.read(slice(n_rows, 2 * n_rows))
 
     def statistics(self, blocks: WeightedBlocks) -> SufficientStatistics:
-        sums = (self._learning.visible.difference, self._learning.hidden.difference)
+        sums = (self._training.visible.difference, self._training.hidden.difference)
         products = zeros(*self._arrays.weights.shape)
         for v, weights in blocks:
             weights = weights.astype(np.float32)
-            self._run(self._machine.gather, as_block(v), weights, products)
+            self._run(self._kernels.gather, as_block(v), weights, products)
         variance = self._arrays.visible.noise_variance
         products *= variance[:, None]
         if self._last_results:
-            del self._machine, self._arrays, self._learning
+            del self._kernels, self._arrays, self._training
         return SufficientStatistics(
             unpack(sums[0] * variance, (self.n_visible,)),
             unpack(sums[1], (self.n_hidden,)),
@@ -161,20 +163,20 @@ class CompiledLearner(CompiledEngine, Learner):
         self._target = list(map(pack, target))
 
     def match(self, n_chains: int, rate: float) -> None:
-        arrays = self._learning
+        arrays = self._training
         assert arrays.pending is not None
         sums = (arrays.visible.difference, arrays.hidden.difference, arrays.pending)
         for total, target in zip(sums, self._target, strict=True):
             np.copyto(total, target)
         arrays.row_weights[:] = -1 / n_chains
-        self._run(self._machine.match, n_chains, rate)
+        self._run(self._kernels.match, n_chains, rate)
 
     def is_finite(self) -> bool:
         return all(np.isfinite(x).all() for x in self._arrays.parameters.values())
 
     def retire(self) -> None:
         """Free each large array as soon as it has been copied out."""
-        weights, shape = self._learning.weights, self._model.weights.shape
+        weights, shape = self._training.weights, self._model.weights.shape
         for moment in self._rule.moments:
             self._moved[moment] = unpack(getattr(weights, moment), shape)
             setattr(weights, moment, None)
@@ -187,7 +189,7 @@ class CompiledLearner(CompiledEngine, Learner):
         parameters, slots = {}, defaultdict[str, dict[str, Array]](dict)
         for name, like in self._model.parameters.items():
             parameters[name] = unpack(self._arrays.parameters[name], like.shape)
-            arrays = self._learning.parameters[name]
+            arrays = self._training.parameters[name]
             for moment in self._rule.moments:
                 moved = self._moved.get(moment) if name == "weights" else None
                 packed = getattr(arrays, moment)
@@ -197,13 +199,13 @@ class CompiledLearner(CompiledEngine, Learner):
             if (with_fast := arrays.with_fast) is not None:
                 slots["fast"][name] = unpack(with_fast - arrays.values, like.shape)
         if self._rule.least_firing_rates is not None:
-            rates = unpack(self._learning.firing_rates, (self.n_hidden,))
+            rates = unpack(self._training.firing_rates, (self.n_hidden,))
             slots["firing_rate"]["hidden_bias"] = rates
         return self._model.with_parameters(**parameters), OptimizerState(
             self._seed,
-            unpack(self._learning.hidden.offset, (self.n_hidden,)),
+            unpack(self._training.hidden.offset, (self.n_hidden,)),
             dict(slots),
             {"hidden": self._chains.copy()},
-            self._machine.n_updates,
-            self._machine.n_draws,
+            self._kernels.n_updates,
+            self._kernels.n_draws,
         )

@@ -64,7 +64,7 @@ def _tables(layer: Layer) -> tuple[Array | None, Array]:
 
 
 def _groups(layer: Layer) -> tuple[Array, Array, Array]:
-    """Give each ``Group`` of ``compiled/layers.pxd``, and the ordinal units' bins."""
+    """Give each ``Group`` of ``units/layers.pxd``, and the ordinal units' bins."""
     groups, positions, shares = [], list[float](), list[float]()
     for unit, start, stop in layer.groups:
         bins = unit._bins() if isinstance(unit, Ordinal) else (np.zeros(0), np.zeros(0))
@@ -76,7 +76,7 @@ def _groups(layer: Layer) -> tuple[Array, Array, Array]:
 
 
 class LayerArrays:
-    """The memory of a ``Layer`` in ``compiled/layers.pxd``."""
+    """The memory of a ``Layer`` in ``units/layers.pxd``."""
 
     given: Array | None
     sums: Array | None
@@ -124,14 +124,15 @@ class LayerArrays:
         self.given = self.sums = self.keys = None
 
 
-class NetworkArrays:
-    """The memory of a ``Network`` in ``compiled/gibbs.pxd``, and of its workers."""
+class RBMArrays:
+    """The memory of a ``RBM`` in ``sampling/gibbs.pxd``, and of its workers."""
 
     def __init__(
-        self, model: Model, n_rows: int, n_threads: int, is_rounded: bool = False
+        self, model: Model, n_rows: int, n_threads: int, precision: str = "float32"
     ) -> None:
         self.weights, shape = pack(model.weights), model.weights.shape
-        self.rounded = RoundedWeights(shape, n_rows) if is_rounded else None
+        is_rounded = precision != "float32"
+        self.rounded = RoundedWeights(shape, n_rows, precision) if is_rounded else None
         # The visible layer holds the data's rows, and then the model's.
         self.visible = LayerArrays(model.visible, model.low, model.high, 2 * n_rows)
         unbounded = np.full(model.hidden.size, np.inf)
@@ -152,14 +153,14 @@ class NetworkArrays:
 
 
 class ImputerArrays:
-    """The memory of an ``Imputer`` in ``compiled/missing.pxd``."""
+    """The memory of an ``Imputer`` in ``sampling/missing.pxd``."""
 
-    def __init__(self, net: NetworkArrays, rule: UpdateRule) -> None:
-        self.weights, self.n_steps = net.weights, rule.n_imputation_steps
-        self.rounded = net.rounded
+    def __init__(self, rbm: RBMArrays, rule: UpdateRule) -> None:
+        self.weights, self.n_steps = rbm.weights, rule.n_imputation_steps
+        self.rounded = rbm.rounded
         self.means = pack(rule.visible_offset)
-        self.hidden = net.hidden.with_room_for(len(net.hidden.states))
-        self.visible = copy(net.visible)
+        self.hidden = rbm.hidden.with_room_for(len(rbm.hidden.states))
+        self.visible = copy(rbm.visible)
         self.visible.clamp(np.empty((0, self.visible.size)))
         if rule.imputation_range:
             self.visible.low, self.visible.high = map(pack, rule.imputation_range)
@@ -179,7 +180,7 @@ class _Parameter:
 
 
 class _LayerGradient(NamedTuple):
-    """The memory of a ``LayerGradient`` in ``compiled/gradients.pxd``."""
+    """The memory of a ``LayerGradient`` in ``training/gradients.pxd``."""
 
     bias: _Parameter
     offset: Array
@@ -187,12 +188,12 @@ class _LayerGradient(NamedTuple):
     correction: Array
 
 
-class LearnerArrays:
-    """The memory of a ``Learner`` in ``compiled/gradients.pxd``."""
+class TrainingArrays:
+    """The memory of a ``TrainingEngine`` in ``training/gradients.pxd``."""
 
     def __init__(
         self,
-        net: NetworkArrays,
+        rbm: RBMArrays,
         state: OptimizerState,
         rule: UpdateRule,
         accumulates: bool,
@@ -214,12 +215,12 @@ class LearnerArrays:
                 arrays["with_fast"] += values
             return _Parameter(values, **arrays)
 
-        self.parameters = {k: parameter(k, x) for k, x in net.parameters.items()}
+        self.parameters = {k: parameter(k, x) for k, x in rbm.parameters.items()}
         self.weights, visible_bias, hidden_bias, self.log_variance, *_ = (
             self.parameters.values()
         )
-        n_visible, n_hidden = len(net.visible.bias), len(net.hidden.bias)
-        capacity = len(net.visible.states)
+        n_visible, n_hidden = len(rbm.visible.bias), len(rbm.hidden.bias)
+        capacity = len(rbm.visible.states)
         self.visible = _LayerGradient(
             visible_bias,
             pack(rule.visible_offset),
@@ -246,11 +247,13 @@ class LearnerArrays:
         least = rule.least_firing_rates
         self.least_firing_rates = None if least is None else pack(least)
         self.firing_rates = pack(state.firing_rates)
-        self.pending = zeros(*net.weights.shape) if accumulates else None
+        self.pending = zeros(*rbm.weights.shape) if accumulates else None
         self.rounded = self.rounded_with_fast = None
-        if net.rounded:
+        if rbm.rounded:
             kinds = kernels().UNIT_KINDS["bernoulli"], kernels().GROUP_KIND
-            has_bits = bool(np.isin(net.visible.kinds, kinds).any())
-            self.rounded = RoundedBatch(net.rounded, capacity, has_bits)
-        if net.rounded and rule.fast_rate:
-            self.rounded_with_fast = RoundedWeights(net.rounded.shape, capacity // 2)
+            has_bits = bool(np.isin(rbm.visible.kinds, kinds).any())
+            self.rounded = RoundedBatch(rbm.rounded, capacity, has_bits)
+        if rbm.rounded and rule.fast_rate:
+            self.rounded_with_fast = RoundedWeights(
+                rbm.rounded.shape, capacity // 2, rbm.rounded.precision
+            )

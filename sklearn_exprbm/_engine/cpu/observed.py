@@ -1,4 +1,4 @@
-"""Training on the observed cells alone, by ``compiled/observed.pxd``."""
+"""Training on the observed cells alone, by ``training/observed.pxd``."""
 
 from typing import Any, NamedTuple
 
@@ -14,13 +14,13 @@ from ..interface import (
     UpdateRule,
     WeightedBlocks,
 )
-from .engine import CompiledLearner
+from .engine import CompiledTrainingEngine
 from .layout import Block, as_block
 from .panels import unpack
 
 
 class CellArrays(NamedTuple):
-    """The memory of a ``Cells`` in ``compiled/observed.pxd``."""
+    """The memory of a ``Cells`` in ``training/observed.pxd``."""
 
     block: Block
     gains: Array
@@ -32,8 +32,10 @@ class CellArrays(NamedTuple):
     n_updates: Array
 
 
-class ObservedLearner(CompiledLearner):
+class ObservedTrainingEngine(CompiledTrainingEngine):
     """Takes CSR rows that store their observed cells, in batches of one piece."""
+
+    max_rows = 2**30
 
     def __init__(
         self,
@@ -49,7 +51,7 @@ class ObservedLearner(CompiledLearner):
         self._model = model  # so that retiring frees the caller's first weights
         self._latest = np.full(self.n_visible, -1, np.int64)
         self._n_updates = np.zeros(self.n_visible, np.float32)
-        if self._machine.n_updates:  # or else the moments start from zero
+        if self._kernels.n_updates:  # or else the moments start from zero
             self._n_updates += state.slots.get("n_updates", {}).get("visible_bias", 0)
 
     def train(self, v: Any, batches: MicroBatches) -> None:
@@ -59,7 +61,7 @@ class ObservedLearner(CompiledLearner):
         cells = CellArrays(
             as_block(v), gains, data, fantasies, rows, earlier, *by_column
         )
-        self._machine.train(cells.block, *batches, cells)
+        self._kernels.train(cells.block, *batches, cells)
 
     def products(self) -> ObservedModel:
         if self._last_results:
@@ -74,7 +76,7 @@ class ObservedLearner(CompiledLearner):
     def statistics(self, blocks: WeightedBlocks) -> SufficientStatistics:
         products = self.products()
         if self._last_results:
-            del self._machine, self._arrays, self._learning
+            del self._kernels, self._arrays, self._training
         return products.statistics(blocks)
 
     def results(self) -> tuple[Model, OptimizerState]:

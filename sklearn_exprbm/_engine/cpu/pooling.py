@@ -7,13 +7,13 @@ import numpy as np
 from ..._model.rbm import Model
 from ..._utils.typing import Array
 from ..interface import padded_size
-from .layout import NetworkArrays
+from .layout import RBMArrays
 from .panels import pack, zeros
 from .runtime import blas_limit, count_threads, kernels
 
 
 class PoolingArrays:
-    """The memory of a ``Pooling`` in ``compiled/pooling.pxd``, and its shape.
+    """The memory of a ``Pooling`` in ``sampling/pooling.pxd``, and its shape.
 
     Each of the two ``axes`` has the fields of an ``Axis`` there.
     """
@@ -31,13 +31,13 @@ class PoolingArrays:
 
 
 class PoolingEngine:
-    """Runs `pool_images` in ``compiled/pooling.pxd``."""
+    """Runs `pool_images` in ``sampling/pooling.pxd``."""
 
     def __init__(self, model: Model, n_threads: int | None, work: int) -> None:
         n_threads = count_threads(n_threads, work)
         # Each thread has a tile of the visible states, which hold twice the rows.
         n_rows = n_threads * kernels().WINDOWS_IN_TILE // 2
-        self._machine = kernels().Machine(NetworkArrays(model, n_rows, n_threads), 0)
+        self._kernels = kernels().Kernels(RBMArrays(model, n_rows, n_threads), 0)
         self._totals = zeros(
             n_threads, padded_size(model.hidden.size), dtype=np.float64
         )
@@ -45,4 +45,4 @@ class PoolingEngine:
     def pool(self, pooling: PoolingArrays, images: Array, out: Array) -> None:
         """Write the maps of contiguous ``float32`` images."""
         with blas_limit():
-            self._machine.pool(pooling, self._totals, images, out)
+            self._kernels.pool(pooling, self._totals, images, out)

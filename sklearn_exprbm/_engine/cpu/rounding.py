@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..._model.layer import Layer
 from ..._model.rbm import Model
 from ..._utils.typing import Array
 from ...units import Gaussian
@@ -14,36 +15,63 @@ MIN_WEIGHTS = {"avx2": 2**16, "avx512": 2**16, "vnni": 2**14, "amx": 2**14}
 _MIN_ROWS = 8
 # A count this large varies by under 1%, so its noise no longer hides the rounding.
 _MAX_STATE = 2**14
-_MAX_WEIGHT = 100  # training stays far below it, but a user may set one
+_MAX_WEIGHT = 100
 _AMX_ROWS = 16
 
 
-def choose_precision(
-    asked: str, model: Model, n_rows: int, least_variance: Array
+def fastest_precision(
+    visible: Layer, largest: Array, least_variance: Array, n_hidden: int, n_rows: int
 ) -> str:
-    """Resolve "auto" for products of so many rows. Threads play no part in it."""
-    if asked == "float32" or chosen() not in MIN_WEIGHTS:
-        return "float32"
-    is_large = model.weights.size >= MIN_WEIGHTS[chosen()] and n_rows >= _MIN_ROWS
-    if not (is_large and _hides_rounding(model, least_variance)):
-        return "float32"
-    return "bfloat16" if chosen() == "amx" else "int16"
+    """Choose 16 bits if that is faster and safe. Threads play no part in the choice.
 
-
-def _hides_rounding(model: Model, least_variance: Array) -> bool:
-    """Tell whether no large state or weight would round the small ones away.
-
-    The states of a slab of columns share one step, and so do all the weights.
+    ``largest`` is the greatest size of each visible value.
     """
-    slab, layer = kernels().VALUES_IN_SLAB, model.visible
-    largest = np.maximum(-model.low, model.high) / least_variance
+    n_weights, isa = visible.size * n_hidden, chosen()
+    is_large = n_weights >= MIN_WEIGHTS.get(isa, np.inf) and n_rows >= _MIN_ROWS
+    if not (is_large and _hides_rounding(visible, largest, least_variance)):
+        return "float32"
+    return "bfloat16" if isa == "amx" and kernels().request_amx() else "int16"
+
+
+def sampling_precision(model: Model, n_rows: int) -> str:
+    """Choose for the chains of a fitted model."""
+    if has_large_weights(model):
+        return "float32"
+    visible, largest = model.visible, np.maximum(-model.low, model.high)
+    return fastest_precision(
+        visible, largest, visible.dispersion, model.hidden.size, n_rows
+    )
+
+
+def has_large_weights(model: Model) -> bool:
+    """Tell whether a weight that a user has set would round the others away."""
+    return bool(max(-model.weights.min(), model.weights.max()) > _MAX_WEIGHT)
+
+
+def isa_for(precision: str) -> str:
+    """Name the instructions that multiply these 16-bit numbers, or refuse them."""
+    if precision == "int16" and chosen() in MIN_WEIGHTS:
+        return "vnni" if chosen() == "amx" else chosen()
+    if chosen() == "amx" and kernels().request_amx():
+        return "amx"
+    raise ValueError(
+        f"precision={precision!r} cannot run on this processor, whose instruction set "
+        f"is {chosen()!r}. Use 'auto' or 'float32'."
+    )
+
+
+def _hides_rounding(layer: Layer, largest: Array, least_variance: Array) -> bool:
+    """Tell whether no large state would round the small ones away.
+
+    The states of a slab of columns share one scale.
+    """
+    slab, largest = kernels().VALUES_IN_SLAB, largest / least_variance
     usual = np.where(layer.mask(Gaussian), 1 / least_variance, largest)
     for unit, start, stop in layer.groups:
         largest[start:stop] = unit.n_draws
         usual[start:stop] = unit.n_draws / min(stop - start, slab)
     sums = np.add.reduceat(usual, np.arange(0, layer.size, slab))
-    weight = max(-model.weights.min(), model.weights.max())
-    return max(largest.max(), sums.max()) <= _MAX_STATE and weight <= _MAX_WEIGHT
+    return bool(max(largest.max(), sums.max()) <= _MAX_STATE)
 
 
 def _count_pairs(depth: int) -> int:
@@ -63,10 +91,11 @@ class RoundedRows:
 
 
 class RoundedWeights:
-    """The memory of a ``RoundedWeights`` in ``compiled/rounding.pxd``."""
+    """The memory of a ``RoundedWeights`` in ``linalg/rounding.pxd``."""
 
-    def __init__(self, shape: tuple[int, ...], n_rows: int) -> None:
-        self.shape, self.route = shape, kernels().ROUTES[chosen()]
+    def __init__(self, shape: tuple[int, ...], n_rows: int, precision: str) -> None:
+        self.shape, self.isa = shape, kernels().ISA_CODES[isa_for(precision)]
+        self.precision = precision
         n_weights = padded_size(shape[0]) * padded_size(shape[1])
         self.pairs = zeros(n_weights // 2, dtype=np.uint32)
         self.largest = zeros(n_weights // (2 * PANEL), dtype=np.uint32)
@@ -75,11 +104,11 @@ class RoundedWeights:
 
 
 class RoundedBatch:
-    """The memory of a ``RoundedBatch`` in ``compiled/outer.pxd``."""
+    """The memory of a ``RoundedBatch`` in ``linalg/outer.pxd``."""
 
     def __init__(self, weights: RoundedWeights, n_rows: int, has_bits: bool) -> None:
         n_visible, n_hidden = map(padded_size, weights.shape)
-        self.route, self.columns = weights.route, RoundedRows(n_visible, n_rows)
+        self.isa, self.columns = weights.isa, RoundedRows(n_visible, n_rows)
         shape = n_hidden // PANEL, _count_pairs(n_rows), PANEL
         self.pairs = zeros(*shape, dtype=np.uint32)
         self.summands = zeros(*shape, 2, dtype=np.uint16) if has_bits else None

@@ -1,5 +1,6 @@
 """What is chosen at run time: a build of the engine, and a number of threads."""
 
+import ctypes
 import os
 import sys
 import threading
@@ -19,7 +20,7 @@ _PACKAGE = "sklearn_exprbm._engine.compiled"
 # These add instructions for 16-bit products, which their build turns on at run time.
 _BUILD_OF = {"vnni": "avx512", "amx": "avx512"}
 _MAX_BLAS_CALLERS = 24 if sys.platform == "win32" else 64  # in SciPy's OpenBLAS
-_FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
+_FORKED_WITHOUT_EXEC = 0x40  # This is Linux's PF_FORKNOEXEC.
 _MIN_WORK_PER_THREAD = 4000  # vector multiplications between two barriers
 
 
@@ -31,7 +32,8 @@ def available() -> tuple[str, ...]:
             "sklearn_exprbm was imported from a source folder that has not been "
             "compiled. Run Python from another folder, or `pip install -e .` in it."
         )
-    runs = import_module(f"{_PACKAGE}.baseline").processor_runs()
+    with _all_cores():  # An OpenMP library counts the cores when it is loaded.
+        runs = import_module(f"{_PACKAGE}.baseline").processor_runs()
     return tuple(x for x in runs if runs[x] and find_spec(_module_of(x)))
 
 
@@ -55,7 +57,7 @@ def chosen() -> str:
 
 
 def kernels() -> ModuleType:
-    """Import the build of ``compiled/machine.pyx`` for the chosen set."""
+    """Import the build of ``compiled/kernels.pyx`` for the chosen set."""
     return import_module(_module_of(chosen()))
 
 
@@ -70,11 +72,11 @@ class _Process:
 def _was_forked() -> bool:
     """Tell whether this process was forked before the import, which Linux alone shows.
 
-    Its parent may have run OpenMP through another library, such as PyTorch.
+    If its parent ran OpenMP through another library, a second thread would hang here.
     """
     if sys.platform != "linux" or not (stat := Path("/proc/self/stat")).exists():
         return False
-    flags = stat.read_bytes().rpartition(b")")[2].split()[6]  # a name may hold spaces
+    flags = stat.read_bytes().rpartition(b")")[2].split()[6]  # A name may hold spaces.
     return bool(int(flags) & _FORKED_WITHOUT_EXEC)
 
 
@@ -107,7 +109,32 @@ def count_threads(requested: int | None, work: float = float("inf")) -> int:
 @cache
 def _count_cpus() -> int:
     """Count them within a container's quota, which OpenMP ignores."""
-    return joblib.cpu_count()
+    with _all_cores():
+        return joblib.cpu_count()
+
+
+@contextmanager
+def _all_cores() -> Iterator[None]:
+    """Give this thread back the cores that ``OMP_PROC_BIND`` has taken from it.
+
+    scikit-learn has its own copy of OpenMP, which binds the main thread to one core
+    when it is loaded. That copy's places still list all the cores.
+    """
+    cores: set[int] = set()
+    for pool in ThreadpoolController().select(prefix="libgomp").lib_controllers:
+        for place in range(pool.dynlib.omp_get_num_places()):
+            ids = (ctypes.c_int * pool.dynlib.omp_get_place_num_procs(place))()
+            pool.dynlib.omp_get_place_proc_ids(place, ids)
+            cores.update(ids)
+    if not cores:
+        yield
+        return
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, before | cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The tables of ``compiled/tables.pxd``, from which the engine runs any unit."""
+"""The tables of ``units/tables.pxd``, from which the engine runs any unit."""
 
 import numpy as np
 

@@ -2,6 +2,6 @@
 
 from . import cuda
 from .engine import TorchEngine
-from .learner import TorchLearner
+from .training import TorchTrainingEngine
 
-__all__ = ["TorchEngine", "TorchLearner", "cuda"]
+__all__ = ["TorchEngine", "TorchTrainingEngine", "cuda"]

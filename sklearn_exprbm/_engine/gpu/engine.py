@@ -8,7 +8,7 @@ from ..._model.rbm import Model
 from ..._utils.typing import Array, Matrix
 from ..interface import MAX_GPU_ROWS, Engine
 from . import cuda
-from .network import Network, download, upload
+from .model import TorchModel, download, upload
 
 _CORES = 100  # roughly how many a card is worth, which sets the size of blocks
 
@@ -21,7 +21,7 @@ class TorchEngine(Engine):
         self.n_rows = min(n_rows, MAX_GPU_ROWS)
         self._device = cuda.find(device)
         generator = torch.Generator(self._device).manual_seed(seed)
-        self._net, self._graphs = Network(model, generator), cuda.Graphs(generator)
+        self._net, self._graphs = TorchModel(model, generator), cuda.Graphs(generator)
         self._states = self._zeros(self.n_rows, self.n_visible)
         self._given = torch.zeros_like(self._states)
         self._totals = self._net.visible.count_totals(self._states + np.nan)

@@ -1,4 +1,4 @@
-"""From the statistics of a batch to an update, as in ``compiled/gradients.pxd``."""
+"""From the statistics of a batch to an update, as in ``training/gradients.pxd``."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..._utils.typing import Array
 from ..interface import MicroBatches, OptimizerState, UpdateRule
-from .network import Network, download, upload
+from .model import TorchModel, download, upload
 
 _SQUARE_DECAY = 0.999
 _NOISE = "visible_noise_variance"  # its logarithm is learned
@@ -27,9 +27,11 @@ def plan_updates(rule: UpdateRule, batches: MicroBatches, n_updates: int) -> Arr
 
 
 class Optimizer:
-    """Sums a batch's statistics, and moves a network's parameters in place."""
+    """Sums a batch's statistics, and moves a model's parameters in place."""
 
-    def __init__(self, net: Network, state: OptimizerState, rule: UpdateRule) -> None:
+    def __init__(
+        self, net: TorchModel, state: OptimizerState, rule: UpdateRule
+    ) -> None:
         def restore(slot: str, name: str) -> Tensor:
             saved, like = state.slots.get(slot, {}).get(name), self.values[name]
             return torch.zeros_like(like) if saved is None else upload(saved, device)
@@ -55,8 +57,8 @@ class Optimizer:
         self._firing_rates = upload(state.firing_rates, device)
         self._least_rates = None if least is None else upload(least, device)
 
-    def with_fast_weights(self) -> Network:
-        """Give the network plus its fast weights, if it has any."""
+    def with_fast_weights(self) -> TorchModel:
+        """Give the model plus its fast weights, if it has any."""
         sums = {name: self.values[name] + fast for name, fast in self._fast.items()}
         return self._net.replace(**sums)
 

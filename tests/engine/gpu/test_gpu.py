@@ -100,11 +100,11 @@ def test_samples_of_a_mixed_frame_with_missing_values(iris):
 @needs_torch
 @on_gpu
 def test_rows_move_once_if_they_fit_and_it_changes_nothing(digits, monkeypatch):
-    from sklearn_exprbm._engine.gpu import TorchLearner, cuda
+    from sklearn_exprbm._engine.gpu import TorchTrainingEngine, cuda
 
-    kinds, train = [], TorchLearner.train
+    kinds, train = [], TorchTrainingEngine.train
     monkeypatch.setattr(
-        TorchLearner, "train", lambda *a: (kinds.append(type(a[1])), train(*a))
+        TorchTrainingEngine, "train", lambda *a: (kinds.append(type(a[1])), train(*a))
     )
     kept = rbm().fit(digits)
     assert np.ndarray not in kinds

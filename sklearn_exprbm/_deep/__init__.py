@@ -1,0 +1,1 @@
+"""Deep nets: greedy stacking, up-down fine-tuning and back-propagation."""

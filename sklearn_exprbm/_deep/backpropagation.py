@@ -1,0 +1,294 @@
+"""Supervised fine-tuning of a stack, by back-propagation with noisy hidden units."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax
+
+from .._encoding.table import Rows, as_dense
+from .._engine.cpu.directed import DirectedLayer
+from .._engine.interface import OptimizerState, UpdateRule
+from .._inference.missing import Products
+from .._inference.passes import Inference
+from .._model.layer import Layer
+from .._model.rbm import Model
+from .._training import auto
+from .._training.batches import Batches
+from .._training.dataset import hold_out
+from .._training.loop import DIVERGED, Evaluation, Schedule, Trainer
+from .._utils import rules
+from .._utils.progress import Progress
+from .._utils.randomness import Purpose, derive_seed, generator
+from .._utils.typing import Array, Matrix
+from ..units import Gaussian
+
+_OFFSET_ROWS = 1000
+_MIN_SIGNAL = 0.1  # a unit's variance over the rows, as a share of that of its noise
+_SPREAD = 2  # of a weak unit's new input, which must stand out from that noise
+
+NetParameters = list[tuple[Array, Array]]
+"""The weights and the biases of each layer of a feed-forward net."""
+Loss = Callable[[Array, Array], tuple[Array, Array]]
+"""From outputs and targets to each row's loss, and minus its gradient."""
+
+
+def cross_entropy(outputs: Array, classes: Array) -> tuple[Array, Array]:
+    rows, log_chances = np.arange(len(classes)), log_softmax(outputs, axis=1)
+    residuals = -np.exp(log_chances)
+    residuals[rows, classes] += 1
+    return -log_chances[rows, classes], residuals
+
+
+def squared_error(outputs: Array, targets: Array) -> tuple[Array, Array]:
+    return ((targets - outputs) ** 2).sum(axis=1) / 2, targets - outputs
+
+
+@dataclass(frozen=True)
+class FineTuningParams:
+    """The parameters of a supervised net, each with the values that it may take."""
+
+    pretrain: Annotated[bool, rules.BOOLEAN]
+    n_iter: Annotated[Literal["auto"] | int, rules.AUTO | rules.COUNT]
+    learning_rate: Annotated[float, rules.POSITIVE]
+    batch_size: Annotated[int | None, rules.NONE | rules.COUNT]
+    noise: Annotated[float, rules.NOT_NEGATIVE]
+    dropout: Annotated[float, rules.BELOW_ONE]
+    alpha: Annotated[Literal["auto"] | float, rules.AUTO | rules.NOT_NEGATIVE]
+    early_stopping: Annotated[bool, rules.BOOLEAN]
+    validation_fraction: Annotated[float, rules.FRACTION]
+    n_iter_no_change: Annotated[int, rules.COUNT]
+    tol: Annotated[float, rules.NOT_NEGATIVE]
+    n_threads: Annotated[int | None, rules.NONE | rules.THREADS]
+    verbose: Annotated[int, rules.VERBOSE]
+
+
+def feed_forward(models: Sequence[Products], v: Matrix) -> Array:
+    for model in models[:-1]:
+        v = model.hidden_means(v)
+    return models[-1].hidden_means(v)
+
+
+def propagate(
+    layers: Sequence[DirectedLayer],
+    v: Matrix,
+    targets: Array,
+    weights: Array,
+    loss: Loss,
+    noise: float,
+    rate: float | None,
+) -> float:
+    """Pass rows up with noise, and the loss's gradient down. Give the loss."""
+    slopes = []
+    for layer in layers:
+        outputs, slope = layer.forward(v, 0 if layer is layers[-1] else noise)
+        v = outputs
+        slopes.append(slope)
+    losses, delta = loss(outputs, targets)
+    delta = (delta * weights[:, None]).astype(np.float32)
+    for layer, slope in zip(layers[::-1], slopes[::-1], strict=True):
+        gradient = delta * slope
+        if layer is not layers[0]:
+            delta = layer.pass_back(gradient)
+        layer.learn_upward(gradient, rate)
+    return float((losses * weights).sum())
+
+
+class Labelled(NamedTuple):
+    """Rows, and a target for every row of the matrix that they are from."""
+
+    rows: Rows
+    targets: Array
+
+    def completed(self, lowest: Inference) -> "Labelled":
+        return self._replace(rows=replace(self.rows, X=lowest.completed(self.rows.X)))
+
+
+class Backpropagation(Trainer):
+    """Fine-tunes a pre-trained stack, with a linear output layer on top, by Adam."""
+
+    name, loss_name = "Fine-tuning", "loss"
+
+    def __init__(
+        self,
+        stack: Sequence[Inference],
+        output_bias: Array,
+        data: Labelled,
+        validation: Labelled | None,
+        loss: Loss,
+        params: FineTuningParams,
+        seed: int,
+    ) -> None:
+        data = data.completed(stack[0])
+        validation = validation and validation.completed(stack[0])
+        self._loss, self._validation = loss, validation
+        (self._rows, self._targets), self._params, self._seed = data, params, seed
+        rows, targets = data.rows, data.targets[data.rows.indices]
+        guesses = np.tile(output_bias, (len(rows), 1))
+        self._baseline = float(np.average(loss(guesses, targets)[0], 0, rows.weights))
+        if params.early_stopping and validation is None:
+            strata = targets if loss is cross_entropy else None
+            self._rows, held = hold_out(rows, params.validation_fraction, seed, strata)
+            self._validation = data._replace(rows=held)
+        self._batches = Batches(len(self._rows), params.batch_size)
+        n_epochs, alpha = params.n_iter, params.alpha
+        if n_epochs == "auto":
+            n_epochs = auto.fine_tuning_n_iter(self._batches.count)
+        if alpha == "auto":
+            alpha = auto.fine_tuning_alpha(len(self._rows), rows.X.shape[1])
+        self.resolved = {"n_iter": n_epochs, "alpha": alpha}
+        patience = params.n_iter_no_change if params.early_stopping else None
+        schedule = Schedule(n_epochs, True, patience, params.tol)
+        super().__init__(schedule, len(self._rows), params.verbose)
+        models = feed_forward_net(stack, _pretrained_parameters(stack, output_bias))
+        self._layers = self._make_layers(models, alpha)
+        self._rng = generator(seed, Purpose.DRAWS)
+        self._best: list[Model] | None = None
+
+    def train_epoch(self, epoch: int, progress: Progress) -> Evaluation:
+        rows = self._rows.shuffled(generator(self._seed, Purpose.SHUFFLE, epoch))
+        params, count, total = self._params, self._batches.count, 0.0
+        rates = self.schedule.learning_rates(params.learning_rate, epoch, count)
+        blocks = self._batches.blocks(rows, rates, rows.weights.mean())
+        with np.errstate(all="ignore"):  # a diverged net gives NaN, which is reported
+            for block, batches in blocks:
+                v, targets = self._drop(block.read()), self._targets[block.indices]
+                for some, batch in batches.each():
+                    data = (v[some], targets[some], batch.row_weights)
+                    options = (self._loss, params.noise, batch.last_rate)
+                    total += propagate(self._layers, *data, *options)
+                    progress.advance(len(batch.row_weights))
+            return self._evaluate(total / count)
+
+    def _evaluate(self, loss: float) -> Evaluation:
+        """Score the validation rows; under early stopping, keep the best models."""
+        limit, total = DIVERGED * self._baseline + 1, 0.0
+        if self._validation is None:
+            return Evaluation(loss, self._baseline, limit)
+        rows, targets = self._validation
+        for block in rows.blocks():
+            outputs = feed_forward(self._layers, block.read())
+            losses = self._loss(outputs, targets[block.indices])[0]
+            total += (losses * block.weights).sum()
+        latest = float(total / rows.weights.sum())
+        if self._params.early_stopping:
+            least = min([latest, *self.history.validation_losses])
+            if latest == least:
+                self._best = [layer.results()[0] for layer in self._layers]
+            if least < limit:  # a good epoch is kept, whatever follows it
+                limit = math.inf
+        return Evaluation(loss, self._baseline, limit, latest)
+
+    def result(self) -> NetParameters:
+        models = self._best or [layer.results()[0] for layer in self._layers]
+        self.check_finite(models)
+        return [(model.weights, model.hidden.bias) for model in models]
+
+    def _make_layers(
+        self, models: Sequence[Model], alpha: float
+    ) -> list[DirectedLayer]:
+        rows = self._rows.some(_OFFSET_ROWS, generator(self._seed, Purpose.STATISTICS))
+        v, layers = rows.read(), []
+        for i, model in enumerate(models):
+            if model is not models[-1]:
+                rng = generator(self._seed, Purpose.WEIGHTS, i)
+                model = reinitialize_weak_units(model, v, rng)
+            means = np.asarray(v.mean(axis=0))
+            rule = UpdateRule(
+                means, adam=True, momentum=0.9, center=True, offset_rate=0, alpha=alpha
+            )
+            seed = derive_seed(self._seed, Purpose.LAYERS, i)
+            state = OptimizerState(seed, np.zeros(model.hidden.size))
+            size, n_threads = self._batches.size, self._params.n_threads
+            layers.append(DirectedLayer(model, state, rule, size, n_threads))
+            v = layers[-1].hidden_means(v)
+        return layers
+
+    def _drop(self, v: Matrix) -> Matrix:
+        """Zero some encoded cells, and scale up the rest to keep their mean."""
+        if not (share := self._params.dropout):
+            return v
+        v = v.copy()
+        cells = v if isinstance(v, np.ndarray) else v.data
+        cells *= self._rng.random(cells.shape, np.float32) >= share
+        cells /= np.float32(1 - share)
+        return v
+
+    def cures(self) -> list[str]:
+        return [f"a learning_rate below {self._params.learning_rate:.3g}"]
+
+
+def feed_forward_net(
+    stack: Sequence[Inference], parameters: NetParameters
+) -> list[Model]:
+    """Give a stack's layers these parameters, with a linear layer for the last pair."""
+    top, n_outputs = stack[-1].model.hidden, len(parameters[-1][1])
+    inputs = [layer.model.visible for layer in stack]
+    inputs.append(top.with_parameters(bias=np.zeros(top.size)))
+    outputs = [layer.model.hidden for layer in stack]
+    outputs.append(Layer.uniform(Gaussian(), n_outputs))
+    models = [
+        Model.of(
+            Layer(v.segments, {"bias": v.bias}), h.with_parameters(bias=b), weights
+        )
+        for v, h, (weights, b) in zip(inputs, outputs, parameters, strict=True)
+    ]
+    lowest = stack[0].model
+    return [replace(models[0], low=lowest.low, high=lowest.high), *models[1:]]
+
+
+def _pretrained_parameters(
+    stack: Sequence[Inference], output_bias: Array
+) -> NetParameters:
+    """Take the recognition weights. Above the lowest, they take in the scaling too."""
+    parameters = []
+    for below, layer in zip([None, *stack], stack, strict=False):
+        weights, bias = (
+            layer.model.upward_weights.astype(float),
+            layer.model.hidden.bias,
+        )
+        if below:
+            weights = weights * _gain_under_noise(layer, below.model.hidden)[:, None]
+            bias = bias - np.einsum("ij,i->j", weights, layer.encoder.offset)
+        parameters.append((weights, bias))
+    return [*parameters, (np.zeros((len(bias), len(output_bias))), output_bias)]
+
+
+def _gain_under_noise(layer: Inference, below: Layer) -> Array:
+    """Scale an upper layer's columns, now that the units below add their own noise.
+
+    A Gaussian column's weights are divided by its noise variance, which pre-training
+    on means may have left tiny.
+    """
+    encoder = layer.encoder
+    learned = encoder.scale**2 * layer.model.visible.dispersion
+    added = below.variance(below.finite_inverse(encoder.statistics.mean))
+    share = learned / np.maximum(learned + added, 1e-30)
+    return encoder.gain * np.where(encoder.is_gaussian, share, 1)
+
+
+def reinitialize_weak_units(model: Model, v: Matrix, rng: np.random.Generator) -> Model:
+    """Add random weights to the hidden units that barely vary over these rows.
+
+    An RBM drops whatever the columns do not share, though the targets may depend on it.
+    A unit that is dead, or weaker than its own noise, gets no useful gradient.
+    """
+    v = np.clip(as_dense(v).astype(np.float64), model.low, model.high)
+    hidden, centred = model.hidden, v - v.mean(axis=0)
+    inputs = hidden.limit(model.hidden_inputs(v))
+    signal = hidden.activation(inputs).var(axis=0)
+    is_weak = signal <= _MIN_SIGNAL * hidden.variance(inputs).mean(axis=0) + 1e-6
+    if not is_weak.any() or not centred.any():
+        return model
+    spread = _SPREAD * min(hidden.rate_tolerance, 1)
+    fresh = rng.normal(size=(v.shape[1], is_weak.sum())) * centred.any(axis=0)[:, None]
+    # A floor on the columns' power keeps the weights moderate if the rows barely vary.
+    fresh *= spread / np.sqrt(max((centred**2).sum() / len(v), 0.01))
+    weights, bias = model.weights.copy(), model.hidden.bias.copy()
+    weights[:, is_weak] += fresh
+    thresholds = rng.normal(0, spread / 2, is_weak.sum())
+    mean_inputs = np.einsum("i,ij->j", v.mean(axis=0), weights[:, is_weak])
+    bias[is_weak] = thresholds - mean_inputs
+    return model.with_parameters(weights=weights, hidden_bias=bias)

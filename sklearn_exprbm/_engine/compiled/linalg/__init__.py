@@ -1,0 +1,1 @@
+"""Matrix products, in float32 and in 16 bits, and passes over columns."""

@@ -1,0 +1,87 @@
+# The gradient's product <u h'> in 16 bits. Its depth is the rows of a batch.
+
+from libc.stdint cimport int32_t, uint16_t, uint32_t
+
+from ..headers cimport AMX, ONE, PANEL, ZERO, Factor, RoundedRows, sum_of_rows
+from ..units.layers cimport Layer
+from .products cimport density_of
+from .rounding cimport multiply_rounded, round_columns, round_for_sums, round_panel
+
+
+cdef struct RoundedBatch:
+    int isa
+    RoundedRows columns  # of the visible states
+    # The hidden means, with `panel_size` numbers and PANEL steps for each panel.
+    Py_ssize_t panel_size
+    uint32_t* pairs
+    float* pair_steps
+    # Where the visible states are bits, the product is a sum, which is faster still.
+    uint16_t* summands  # or NULL, if no unit is binary
+    float* summand_steps
+    int32_t* is_sum  # for each visible panel
+
+
+cdef inline void round_visible(
+    const RoundedBatch* batch, const Layer* layer, const Factor* columns,
+    Py_ssize_t panel,
+) noexcept nogil:
+    cdef RoundedRows rounded = batch.columns
+    rounded.depth = columns.depth
+    batch.is_sum[panel] = (
+        batch.summands != NULL
+        and (batch.isa != AMX or density_of(columns, PANEL) < 0.2)
+        and are_bits(columns)
+    )
+    if not batch.is_sum[panel]:
+        round_columns(batch.isa, &rounded, panel * PANEL, layer.states, layer.stride)
+
+
+cdef inline bint are_bits(const Factor* columns) noexcept nogil:
+    cdef Py_ssize_t row, j
+    cdef int n_others = 0
+    cdef float x
+    for row in range(columns.depth):
+        for j in range(PANEL):
+            x = columns.values[row * columns.depth_step + j]
+            n_others += (x != ZERO) & (x != ONE)
+    return n_others == 0
+
+
+cdef inline void round_hidden(
+    const RoundedBatch* batch, const float* means, int n_rows, Py_ssize_t panel
+) noexcept nogil:
+    cdef Py_ssize_t at = panel * batch.panel_size
+    round_panel(
+        batch.isa, means, n_rows, batch.pairs + at // 2,
+        batch.pair_steps + panel * PANEL,
+    )
+    if batch.summands:
+        round_for_sums(
+            means, n_rows, batch.summands + at, batch.summand_steps + panel * PANEL
+        )
+
+
+cdef inline void multiply_batch(
+    const RoundedBatch* batch,
+    const Factor* columns,
+    int n_columns,
+    Py_ssize_t h,
+    Py_ssize_t v,
+    float* tile,
+) noexcept nogil:
+    """Write the tile between a hidden panel and a visible one."""
+    cdef RoundedRows rounded = batch.columns
+    cdef Py_ssize_t at = h * batch.panel_size
+    cdef int i
+    if batch.is_sum[v]:
+        for i in range(n_columns):
+            sum_of_rows(
+                columns, i, batch.summands + at, batch.summand_steps + h * PANEL,
+                tile + i * PANEL,
+            )
+    else:
+        rounded.depth = columns.depth
+        multiply_rounded(
+            batch.isa, &rounded, v * PANEL, n_columns, batch.pairs + at // 2,
+            batch.pair_steps + h * PANEL, tile,
+        )

@@ -1,0 +1,159 @@
+# Gradient ascent on PANEL parameters at a time.
+
+from libc.math cimport pow, sqrt
+from libc.stdint cimport uint64_t
+
+from ..headers cimport ONE, PANEL, ZERO, clip, in_floats, out_floats, sqrtf
+
+
+cdef struct Optimizer:
+    bint adam
+    float momentum
+    float clip  # 0 for none
+    float fast_rate, fast_decay  # of the fast weights
+    float l1_warm_up  # in updates
+    float rate, epsilon, fast_ratio  # of the current update
+    float l1_rate  # that of a steady gradient, once the warm-up is over
+
+
+cdef struct Parameter:
+    float* values
+    float* velocity
+    float* square
+    float* with_fast  # the values plus their fast weights, or NULL
+
+
+cdef struct OwnParameter:
+    # A parameter of the units themselves. It is fixed where its bounds are equal.
+    Parameter parameter
+    float* gradient
+    const float* floor
+    const float* ceiling
+
+
+cdef inline Optimizer for_update(
+    Optimizer optimizer, double rate, uint64_t n_updates
+) noexcept nogil:
+    """Fold Adam's corrections for its start at zero into the rate and epsilon."""
+    cdef double root = sqrt(1 - pow(0.999, n_updates + 1.0))
+    optimizer.fast_ratio = optimizer.fast_rate / rate
+    optimizer.l1_rate = rate * min(1.0, (n_updates + 1.0) / optimizer.l1_warm_up) * (
+        root if optimizer.adam else 1 / (1 - optimizer.momentum)
+    )
+    if optimizer.adam:
+        rate *= root / (1 - pow(optimizer.momentum, n_updates + 1.0))
+    optimizer.rate = rate
+    optimizer.epsilon = 1e-8 * root
+    return optimizer
+
+
+cdef inline void ascend(
+    Optimizer optimizer, const Parameter* parameter, Py_ssize_t at, out_floats step
+) noexcept nogil:
+    """Move by the gradient in `step`, and leave there the step that was taken."""
+    cdef out_floats values = parameter.values + at
+    cdef int j
+    if optimizer.clip > ZERO:
+        for j in range(PANEL):
+            step[j] = clip(step[j], -optimizer.clip, optimizer.clip)
+    if optimizer.adam:
+        adam_row(optimizer, parameter.velocity + at, parameter.square + at, step)
+    elif optimizer.momentum > ZERO:
+        momentum_row(optimizer, parameter.velocity + at, step)
+    for j in range(PANEL):
+        step[j] *= optimizer.rate
+        values[j] += step[j]
+
+
+cdef inline void ascend_one(
+    Optimizer optimizer, const Parameter* parameter, Py_ssize_t at, float step
+) noexcept nogil:
+    """The same for a single value."""
+    if optimizer.clip > ZERO:
+        step = clip(step, -optimizer.clip, optimizer.clip)
+    if optimizer.adam:
+        step = adam(optimizer, parameter.velocity + at, parameter.square + at, step)
+    elif optimizer.momentum > ZERO:
+        step = momentum(optimizer, parameter.velocity + at, step)
+    parameter.values[at] += optimizer.rate * step
+
+
+cdef inline void ascend_within(
+    Optimizer optimizer, const OwnParameter* own, Py_ssize_t at
+) noexcept nogil:
+    """Ascend within the bounds, and leave the step in place of the gradient."""
+    cdef float* values = own.parameter.values
+    cdef Py_ssize_t i
+    ascend(optimizer, &own.parameter, at, own.gradient + at)
+    for i in range(at, at + PANEL):
+        values[i] = clip(values[i], own.floor[i], own.ceiling[i])
+
+
+cdef inline void shrink(
+    Optimizer optimizer,
+    const Parameter* parameter,
+    Py_ssize_t at,
+    float penalty,
+    out_floats step,
+) noexcept nogil:
+    """After `ascend`, take an L1 penalty's step, which stops at zero."""
+    cdef out_floats values = parameter.values + at
+    cdef float reach[PANEL]
+    cdef float change
+    cdef int j
+    for j in range(PANEL):
+        reach[j] = penalty * optimizer.l1_rate
+    if optimizer.adam:
+        for j in range(PANEL):
+            reach[j] /= sqrtf(parameter.square[at + j]) + optimizer.epsilon
+    for j in range(PANEL):
+        change = clip(values[j], -reach[j], reach[j])
+        values[j] -= change
+        step[j] -= change
+
+
+cdef inline void update_fast(
+    Optimizer optimizer, const Parameter* parameter, Py_ssize_t at, in_floats step
+) noexcept nogil:
+    """After the values took a step, decay their fast weights and let them follow it."""
+    cdef in_floats values = parameter.values + at
+    cdef out_floats with_fast = parameter.with_fast + at
+    cdef int j
+    for j in range(PANEL):
+        with_fast[j] = values[j] + (
+            optimizer.fast_decay * (with_fast[j] - values[j] + step[j])
+            + optimizer.fast_ratio * step[j]
+        )
+
+
+cdef inline float momentum(
+    Optimizer optimizer, float* velocity, float gradient
+) noexcept nogil:
+    velocity[0] = optimizer.momentum * velocity[0] + gradient
+    return velocity[0]
+
+
+cdef inline float adam(
+    Optimizer optimizer, float* velocity, float* square, float gradient
+) noexcept nogil:
+    cdef float mean = velocity[0], power = square[0]
+    mean += (ONE - optimizer.momentum) * (gradient - mean)
+    power += <float>0.001 * (gradient * gradient - power)
+    velocity[0], square[0] = mean, power
+    return mean / (sqrtf(power) + optimizer.epsilon)
+
+
+cdef inline void momentum_row(
+    Optimizer optimizer, out_floats velocity, out_floats step
+) noexcept nogil:
+    cdef int j
+    for j in range(PANEL):
+        step[j] = momentum(optimizer, velocity + j, step[j])
+
+
+cdef inline void adam_row(
+    Optimizer optimizer, out_floats velocity, out_floats square, out_floats step
+) noexcept nogil:
+    cdef int j
+    for j in range(PANEL):
+        step[j] = adam(optimizer, velocity + j, square + j, step[j])

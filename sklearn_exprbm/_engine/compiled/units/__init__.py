@@ -1,0 +1,1 @@
+"""Each unit's activation and sampler, and the layers that they form."""

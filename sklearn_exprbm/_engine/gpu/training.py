@@ -1,0 +1,151 @@
+"""The GPU engine in training. A minibatch is one replay of a captured graph."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..._model.rbm import Model, SufficientStatistics
+from ..._utils.randomness import Purpose, derive_seed
+from ..._utils.typing import Matrix
+from ..interface import (
+    MicroBatches,
+    OptimizerState,
+    TrainingEngine,
+    UpdateRule,
+    WeightedBlocks,
+)
+from . import cuda
+from .engine import TorchEngine
+from .model import download
+from .optimizer import Optimizer, plan_updates
+
+_SHARE_FOR_ROWS = 0.5  # of the card's free memory
+
+
+class TorchTrainingEngine(TorchEngine, TrainingEngine):
+    """Copies each micro-batch into fixed tensors, and replays one graph on them."""
+
+    def __init__(
+        self,
+        model: Model,
+        state: OptimizerState,
+        rule: UpdateRule,
+        n_rows: int,
+        device: str,
+    ) -> None:
+        seed = derive_seed(state.seed, Purpose.DRAWS, state.n_draws)
+        super().__init__(model, n_rows, device, seed)
+        self._model, self._rule = model, rule
+        self._state = replace(
+            state.for_solver(rule)
+        )  # a copy, which counts the updates
+        self._optimizer = Optimizer(self._net, self._state, rule)
+        chains = np.zeros((self.n_rows * rule.persistent, self.n_hidden), np.float32)
+        self._chains = self._upload(state.resume_chains("hidden", chains))
+        self._batch = self._zeros(self.n_rows, self.n_visible)
+        self._row_weights = self._zeros(self.n_rows)
+        self._imputer = self._net
+        if rule.imputation_range:
+            low, high = map(self._upload, rule.imputation_range)
+            self._imputer = self._net.replace(low=low, high=high)
+
+    def cache_rows(self, n_rows: int, blocks: Iterable[Matrix]) -> Any:
+        room = _SHARE_FOR_ROWS * cuda.free_bytes(self._device)
+        if 4 * n_rows * self.n_visible > room:
+            return None
+        cache, first = self._zeros(n_rows, self.n_visible), 0
+        for block in blocks:
+            cache[first : first + block.shape[0]] = self._upload(block)
+            first += block.shape[0]
+        return cache
+
+    def train(self, v: Matrix, batches: MicroBatches) -> None:
+        rows, weights = self._upload(v), self._upload(batches.row_weights)
+        scalars = self._upload(plan_updates(self._rule, batches, self._state.n_updates))
+        bounds = batches.bounds.tolist()
+        for i, ends_batch in enumerate(batches.ends_batch.tolist()):
+            first, stop = bounds[i : i + 2]
+            self._batch[: stop - first] = rows[first:stop]
+            self._row_weights[: stop - first] = weights[first:stop]
+            self._optimizer.scalars.copy_(scalars[i])
+            self._graphs.run(self._contrast, stop - first, ends_batch)
+            self._state.n_updates += ends_batch
+            self._state.n_draws += 1
+
+    def _contrast(self, n_rows: int, ends_batch: bool) -> None:
+        """Follow Algorithm 1 of Ravanbakhsh et al. (2016) for the batch in place."""
+        net, rule, fast = self._net, self._rule, self._optimizer.with_fast_weights()
+        data, totals = self._load(self._batch[:n_rows])
+        inputs = net.hidden_inputs(data)
+        positive = net.hidden.means(inputs)
+        h = self._chains[:n_rows] if rule.persistent else net.sample_hidden(inputs)
+        fantasy = fast.sample_visible(h, totals)
+        for _ in range(rule.n_gibbs_steps - 1):
+            fantasy = fast.step(fantasy, totals)
+        inputs = fast.hidden_inputs(fantasy)
+        if rule.persistent:
+            h.copy_(fast.sample_hidden(inputs))
+
+        weights = self._row_weights[:n_rows]
+        self._optimizer.add_activity(positive, weights)
+        self._optimizer.add(
+            torch.cat([data, fantasy]),
+            torch.cat([positive, net.hidden.means(inputs)]),
+            torch.cat([weights, -weights]),
+        )
+        if ends_batch:
+            self._optimizer.apply()
+
+    def _load(self, v: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the data's states, with missing ones drawn, and its groups' totals."""
+        net = self._net
+        u = given = net.as_states(
+            net.sample_fractions(v) if self._rule.samples_data else v
+        )
+        totals = net.visible.count_totals(u)
+        if self._rule.n_imputation_steps:
+            means = self._optimizer.visible_offset / net.noise_variance
+            u = means.where(u.isnan(), u)
+        for _ in range(self._rule.n_imputation_steps):
+            u = self._imputer.step(u, totals, given)
+        return u, totals
+
+    def statistics(self, blocks: WeightedBlocks) -> SufficientStatistics:
+        sums, variance = self._optimizer, self._net.noise_variance
+        for v, weights in blocks:
+            self._add(self._load(self._upload(v))[0], self._upload(weights))
+        visible, products = sums.visible * variance, sums.products * variance[:, None]
+        return SufficientStatistics(*map(download, (visible, sums.hidden, products)))
+
+    def set_target(self, target: SufficientStatistics) -> None:
+        self._target = list(map(self._upload, target))
+
+    def match(self, n_chains: int, rate: float) -> None:
+        self._optimizer.scalars[:1].fill_(rate)
+        self._graphs.run(self._match, n_chains)
+
+    def _match(self, n_chains: int) -> None:
+        optimizer, chains = self._optimizer, self._states[:n_chains]
+        sums = (optimizer.visible, optimizer.hidden, optimizer.products)
+        for total, target in zip(sums, self._target, strict=True):
+            total.copy_(target)
+        self._add(chains, chains.new_full((n_chains,), -1 / n_chains))
+        optimizer.apply()
+
+    def _add(self, u: Tensor, weights: Tensor) -> None:
+        net = self._net
+        self._optimizer.add(u, net.hidden.means(net.hidden_inputs(u)), weights)
+
+    def is_finite(self) -> bool:
+        return all(x.isfinite().all() for x in self._optimizer.values.values())
+
+    def results(self) -> tuple[Model, OptimizerState]:
+        parameters, fields = self._optimizer.results()
+        state = replace(
+            self._state, chains={"hidden": download(self._chains)}, **fields
+        )
+        return self._model.with_parameters(**parameters), state

@@ -1,0 +1,1 @@
+"""Images and signals: their shapes, their windows, and pooled feature maps."""

@@ -1,0 +1,87 @@
+"""Running chains a block of steps at a time, so that Ctrl-C and the bar act soon."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal
+
+import numpy as np
+
+from ..._engine.devices import make_engine
+from ..._engine.interface import ChainEngine, Engine, Hardware
+from ..._model.rbm import Independent, Model
+from ..._utils import rules
+from ..._utils.progress import Progress, show_progress
+from ..._utils.randomness import Purpose, generator
+from ..._utils.typing import Array
+
+USUAL_CHAINS = 100
+_METHODS = rules.one_of("auto", "rates_fpcd", "gibbs", "exact", "tempering")
+
+
+@dataclass(frozen=True)
+class SampleParams:
+    """The arguments of ``sample``, each with the values that it may take."""
+
+    n_samples: Annotated[int, rules.COUNT]
+    method: Annotated[str, _METHODS]
+    n_chains: Annotated[int, rules.COUNT]
+    burn_in: Annotated[int, rules.COUNT_OR_ZERO]
+    thinning: Annotated[int, rules.COUNT]
+    fast_rate: Annotated[Literal["auto"] | float, rules.AUTO | rules.NOT_NEGATIVE]
+    n_temperatures: Annotated[int, rules.TEMPERATURES]
+    total: Annotated[int | None, rules.NONE | rules.COUNT_OR_ZERO]
+    complete: Annotated[bool, rules.BOOLEAN]
+    return_means: Annotated[bool, rules.BOOLEAN]
+
+    def for_rows(self, n_given: int) -> "SampleParams":
+        """Ask for one sample for each of several given rows."""
+        if n_given > 1 and self.n_samples not in (1, n_given):
+            raise ValueError(
+                f"given has {n_given} rows, which get a sample each, but n_samples is "
+                f"{self.n_samples}. Leave n_samples out, or repeat the rows."
+            )
+        return replace(self, n_samples=max(self.n_samples, n_given))
+
+
+@dataclass(frozen=True)
+class Chains:
+    """Chains on a model, from independent columns."""
+
+    model: Model
+    base: Independent
+    seed: int
+    hardware: Hardware
+    verbose: int
+    given: Array | None = None  # a row for each chain, with NaN where it is free
+
+    def engine(self, n_chains: int) -> Engine:
+        return make_engine(self.model, n_chains, self.hardware, self.seed)
+
+    def run(self, engine: ChainEngine, params: SampleParams) -> Array:
+        """Give visible states, of which row ``i`` is chain ``i % n_chains``'s."""
+        out = np.empty((params.n_samples, self.model.visible.size), np.float32)
+        rng = generator(self.seed, Purpose.CHAINS)
+        n_rounds = -(-params.n_samples // params.n_chains)
+        total = params.n_chains * (params.burn_in + n_rounds * params.thinning)
+        with show_progress(self.verbose, total, "steps") as progress:
+            for group in engine.chain_groups(params.n_chains):
+                n = group.stop - group.start
+                inputs = np.tile(self.base.visible, (n, 1))
+                start = self.model.visible.sample(inputs, rng)
+                if self.given is None:
+                    engine.start_chains(start)
+                else:
+                    engine.start_given(self.given[group], start)
+                advance(engine, n, params.burn_in, progress)
+                for first in range(0, params.n_samples, params.n_chains):
+                    rows = out[first:][group]
+                    rows[:] = advance(engine, n, params.thinning, progress)[: len(rows)]
+        return out
+
+
+def advance(
+    engine: ChainEngine, n_chains: int, n_steps: int, progress: Progress
+) -> Array:
+    for steps in engine.step_blocks(n_chains, n_steps):
+        states = engine.advance_chains(n_chains, steps.stop - steps.start)
+        progress.advance(n_chains * (steps.stop - steps.start))
+    return states

@@ -1,0 +1,132 @@
+"""Rates-FPCD (Breuleux et al. 2011), and the choice of its fast rate."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._encoding.encoder import Encoder
+from ..._engine.devices import for_sampling, make_training_engine
+from ..._engine.interface import BatchSize, ChainEngine, OptimizerState, UpdateRule
+from ..._model.rbm import Model, SufficientStatistics
+from ..._model.tractable import BINARY
+from ..._utils.typing import Array, Matrix
+from .chains import USUAL_CHAINS, Chains, SampleParams
+
+_MAX_PERIOD = 10
+# Fast rates to try, times the curvature. Above 1 they suit chains that lag behind an
+# update. Chains that follow it at once overshoot, and need the later ones.
+_RELATIVE_RATES = (5, 1.5, 0.5, 0.1)
+_USUAL_MISMATCH = 0.03
+_POWER_STEPS = 8
+
+
+class RatesFPCDEngine(ChainEngine):
+    """Gibbs chains on a copy of the model that is steered towards the data.
+
+    After every ``period`` steps the copy moves by ``fast_rate`` times the data's
+    statistics less the chains' own, with both layers centred.
+    """
+
+    def __init__(
+        self,
+        chains: Chains,
+        data: SufficientStatistics,
+        fast_rate: float,
+        period: int,
+        n_chains: int,
+    ) -> None:
+        model, dispersion = chains.model, chains.model.visible.dispersion
+        visible, products = (
+            data.visible / dispersion,
+            data.products / dispersion[:, None],
+        )
+        # The hidden layer is centred on its value at zero input. Centred on its mean,
+        # units that all switch off would drag the visible biases away from the data.
+        offset = model.hidden.activation(np.zeros(model.hidden.size))
+        state = OptimizerState(chains.seed, offset)
+        rule = UpdateRule(visible, center=True, offset_rate=0)
+        size = BatchSize(n_chains, accumulates=True)
+        hardware = for_sampling(chains.hardware, model, n_chains)
+        self.copy = make_training_engine(model, state, rule, size, hardware)
+        self.copy.set_target(SufficientStatistics(visible, data.hidden, products))
+        self.n_rows = self.copy.n_rows
+        self._fast_rate, self._period, self._steps_left = fast_rate, period, period
+
+    def step_work(self, n_chains: int) -> int:
+        return self.copy.work(n_chains, n_products=2 + 3 // self._period)
+
+    def start_chains(self, v: Matrix) -> None:
+        self.copy.start_chains(v)
+
+    def clamp(self, given: Array) -> None:
+        self.copy.clamp(given)
+
+    def advance_chains(self, n_chains: int, n_steps: int) -> Array:
+        while n_steps >= self._steps_left:
+            self.copy.sweep(n_chains, self._steps_left)
+            self.copy.match(n_chains, self._fast_rate)
+            n_steps, self._steps_left = n_steps - self._steps_left, self._period
+        self._steps_left -= n_steps
+        return self.copy.advance_chains(n_chains, n_steps)
+
+
+def sample_by_rates_fpcd(
+    chains: Chains, params: SampleParams, data: SufficientStatistics, encoder: Encoder
+) -> tuple[Array, Model]:
+    """Give visible states, and the copy of the model as the updates have left it."""
+    whole = replace(params, n_samples=max(params.n_samples, params.n_chains))
+    best, least, period = None, np.inf, min(params.thinning, _MAX_PERIOD)
+    for fast_rate in _fast_rates(chains.model, params, data, encoder):
+        engine = RatesFPCDEngine(chains, data, fast_rate, period, params.n_chains)
+        v = chains.run(engine, whole)
+        mismatch = _mismatch(v, data, encoder) if engine.copy.is_finite() else np.inf
+        if mismatch < least:
+            best, least = (v[: params.n_samples], engine.copy.results()[0]), mismatch
+        if least < _USUAL_MISMATCH + 4 / params.n_chains:
+            break
+    if best is None:
+        raise ValueError(
+            f"Sampling diverged at fast_rate={fast_rate:.3g}. Try a lower one, 'auto', "
+            "or method='gibbs'."
+        )
+    return best
+
+
+def _fast_rates(
+    model: Model, params: SampleParams, data: SufficientStatistics, encoder: Encoder
+) -> list[float]:
+    if params.fast_rate != "auto":
+        return [params.fast_rate]
+    # The curvature is how fast the model's statistics respond to its parameters. It is
+    # about the product of the layers' largest variances in any direction.
+    dispersion = model.visible.dispersion
+    covariance = data.products - np.outer(data.visible, data.hidden)
+    covariance /= dispersion[:, None].astype(np.float32)
+    spread = max((encoder.variance / dispersion**2).sum(), 1e-12)
+    curvature = (1 + spread) * (1 + _largest_square(covariance) / spread)
+    factor = min(model.hidden.rate_tolerance, 1)
+    factor *= np.sqrt(min(params.n_chains / USUAL_CHAINS, 1))
+    return [rate * factor / curvature for rate in _RELATIVE_RATES]
+
+
+def _largest_square(matrix: Array) -> float:
+    """Find the largest singular value's square by power iteration.
+
+    einsum, unlike @, gives the same bits on any number of threads.
+    """
+    right = matrix[np.einsum("ij,ij->i", matrix, matrix).argmax()].astype(np.float64)
+    for _ in range(_POWER_STEPS):
+        right /= max(np.sqrt((right**2).sum()), 1e-300)
+        right = np.einsum("i,ij->j", np.einsum("ij,j->i", matrix, right), matrix)
+    return float(np.sqrt((right**2).sum()))
+
+
+def _mismatch(v: Array, data: SufficientStatistics, encoder: Encoder) -> float:
+    """Compare each column's mean and deviation with the data's, in their variance."""
+    is_binary = encoder.layer.mask(*BINARY)
+    chances = np.where(is_binary, encoder.mean - encoder.layer.bounds[0], 0)
+    variance = np.where(is_binary, chances * (1 - chances), encoder.variance)
+    with np.errstate(all="ignore"):
+        squares = (v.mean(axis=0, dtype=float) - data.visible) ** 2
+        squares += (v.std(axis=0) - np.sqrt(variance)) ** 2
+    return squares.sum() / max(variance.sum(), 1)

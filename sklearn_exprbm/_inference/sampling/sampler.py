@@ -1,0 +1,161 @@
+"""A fitted model's samples, in the units of ``X``."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy.special import softmax
+
+from ..._encoding.table import as_dense, block_slices, read_rows
+from ..._model.rbm import SufficientStatistics
+from ..._model.tractable import FINITE
+from ..._utils.progress import show_progress
+from ..._utils.randomness import Purpose, derive_seed, generator
+from ..._utils.typing import Array, Matrix
+from ...units._ordinal import FittedOrdinal
+from ..conditionals import exact_means
+from ..missing import predict
+from ..passes import Inference
+from .chains import Chains, SampleParams, advance
+from .clamped import average_chains, condition
+from .exact import has_few_states, sample_exactly
+from .rates_fpcd import sample_by_rates_fpcd
+
+EXACT_METHODS = ("exact", "tempering")
+
+
+class Sampler:
+    """Runs chains on a fitted RBM, for one call with one seed."""
+
+    def __init__(
+        self, fitted: Inference, data: SufficientStatistics, seed: int, verbose: int
+    ) -> None:
+        self._fitted, self._data = fitted, data
+        self.encoder, self._model = fitted.encoder, fitted.model
+        base = fitted.encoder.independent_model(fitted.model.hidden, data.hidden)
+        self._chains = Chains(fitted.model, base, seed, fitted.hardware, verbose)
+
+    def resolve(self, params: SampleParams, is_conditional: bool) -> SampleParams:
+        """Choose the method for "auto"."""
+        if params.method != "auto":
+            return params
+        is_exact = is_conditional and has_few_states(self._model)
+        return replace(params, method="exact" if is_exact else "rates_fpcd")
+
+    def from_scratch(self, params: SampleParams, given: Matrix | None = None) -> Array:
+        """Draw encoded rows, given one row for them all or one for each."""
+        v = None
+        if given is not None:
+            v = self._clip(as_dense(self._encode(given, slice(None))))
+        if params.method == "rates_fpcd":
+            return self._by_rates_fpcd(params, v)
+        # These chains are independent, so those that give no row need not run.
+        n_chains = params.n_chains if v is None or len(v) == 1 else len(v)
+        params = replace(params, n_chains=min(n_chains, params.n_samples))
+        chains = self._chains
+        if v is not None:
+            v = np.broadcast_to(v, (params.n_chains, v.shape[1]))
+            chains = replace(chains, given=v)
+        if params.method == "gibbs":
+            return chains.run(chains.engine(params.n_chains), params)
+        return sample_exactly(chains, params)
+
+    def from_rows(self, X: Matrix, n_steps: int) -> Array:
+        out, engine = np.empty(X.shape, np.float32), self._chains.engine(X.shape[0])
+        total = len(out) * n_steps
+        with show_progress(self._chains.verbose, total, "steps") as progress:
+            for rows in engine.chain_groups(len(out)):
+                start = self._fitted.complete(read_rows(X, rows), np.float32)
+                engine.start_chains(start)
+                out[rows] = advance(engine, rows.stop - rows.start, n_steps, progress)
+        return out
+
+    def from_hidden(self, H: Array) -> Array:
+        engine = self._chains.engine(len(H))
+        groups = engine.chain_groups(len(H))
+        return np.vstack([engine.sample_visible(H[rows]) for rows in groups])
+
+    def means_from_hidden(self, H: Array) -> Array:
+        model = self._within_data_range().model
+        inputs = model.clip_inputs(self._chains.engine(len(H)).visible_inputs(H))
+        return model.visible.activation(inputs)
+
+    def next_means(self, v: Array, given: Matrix | None = None) -> Array:
+        """Take a Gibbs step from drawn rows, but stop at the visible means."""
+        seed = derive_seed(self._chains.seed, Purpose.DRAWS)
+        engine = replace(self._chains, seed=seed).engine(len(v))
+        samples = [
+            engine.sample_hidden(v[rows]) for rows in engine.chain_groups(len(v))
+        ]
+        means = self.means_from_hidden(np.vstack(samples))
+        if given is None:
+            return means
+        return np.where(np.isnan(as_dense(read_rows(given, slice(None)))), means, v)
+
+    def decode(self, v: Array, dtype: DTypeLike, totals: Sequence[Array] = ()) -> Array:
+        """Put rows in the units of ``X``, with these ``totals`` for their counts."""
+        out = np.empty(v.shape, dtype)
+        rng = generator(self._chains.seed, Purpose.COUNTS)
+        for rows in block_slices(len(v), max(self._model.weights.shape)):
+            out[rows] = self.encoder.decode(v[rows])
+            if totals:
+                self._recount(v[rows], [sums[rows] for sums in totals], out[rows], rng)
+        return out
+
+    def impute(self, X: Matrix, dtype: DTypeLike) -> tuple[Array, Array]:
+        """Find the rows with missing values, and give their conditional means."""
+        numbers, means = [], []
+        for rows in block_slices(X.shape[0], max(self._model.weights.shape)):
+            v = as_dense(self._encode(X, rows, np.float64))
+            some = np.flatnonzero(np.isnan(v).any(axis=1))
+            numbers.append(rows.start + some)
+            means.append(self.encoder.decode(self.conditional_means(v[some])))
+        return np.concatenate(numbers), np.vstack(means, dtype=dtype)
+
+    def conditional_means(self, v: Array) -> Array:
+        """Give every unit's mean, given the encoded cells that are not NaN."""
+        if not len(v):
+            return v
+        if self.encoder.skips_missing:
+            return predict(v, self._fitted.observed, self.encoder)
+        visible = self._model.visible
+        if visible.mask(FittedOrdinal).any() and visible.mask(*FINITE).all():
+            self._chains.hardware.require_cpu("Imputation")
+            return exact_means(self._clip(v), self._model, self.encoder)
+        chains = self._within_data_range()
+        return average_chains(chains, self._clip(v), self.encoder.mean)
+
+    def _by_rates_fpcd(self, params: SampleParams, given: Array | None) -> Array:
+        chains = self._within_data_range()
+        if given is None:
+            return sample_by_rates_fpcd(chains, params, self._data, self.encoder)[0]
+        free = replace(params, n_samples=min(max(1000, 2 * params.n_samples), 5000))
+        pool, model = sample_by_rates_fpcd(chains, free, self._data, self.encoder)
+        given = np.broadcast_to(given, (params.n_samples, given.shape[1]))
+        return condition(replace(chains, model=model), pool, given, 3 * params.thinning)
+
+    def _recount(
+        self, v: Array, totals: list[Array], out: Array, rng: np.random.Generator
+    ) -> None:
+        """Draw counts anew, by one more Gibbs step, where their total is another."""
+        inputs = self._model.visible_inputs(self._model.sample_hidden(v, rng))
+        for group, wanted in zip(self._model.visible.counts, totals, strict=True):
+            rows = v[:, group].sum(axis=1) != wanted
+            chances = softmax(inputs[rows, group].astype(np.float64), axis=1)
+            out[rows, group] = rng.multinomial(wanted[rows].astype(np.int64), chances)
+
+    def _encode(self, X: Matrix, rows: slice, dtype: DTypeLike = np.float32) -> Matrix:
+        return self.encoder.encode(read_rows(X, rows), dtype)
+
+    def _within_data_range(self) -> Chains:
+        """Keep chains to the data's own range.
+
+        Or a few that run far away could match the data's variance, while the rest
+        stayed too near the mean.
+        """
+        low, high = self.encoder.data_range
+        return replace(self._chains, model=replace(self._model, low=low, high=high))
+
+    def _clip(self, v: Array) -> Array:
+        return np.clip(self._model.visible.clip(v), self._model.low, self._model.high)

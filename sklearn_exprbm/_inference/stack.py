@@ -1,0 +1,170 @@
+"""A fitted ``ExpRBM`` or ``DBN``, as the stack of layers that every method works on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .._encoding.incomplete import Incomplete
+from .._encoding.schema import find_missing
+from .._encoding.table import Table, block_slices, float_dtype
+from .._engine.cpu.memory import allocate_output
+from .._utils import rules
+from .._utils.randomness import Purpose, derive_seed, to_seed
+from .._utils.typing import Array, Matrix, RandomState
+from .fitted import FittedRBM
+from .passes import Inference, pass_down
+from .sampling.chains import SampleParams
+from .sampling.sampler import EXACT_METHODS
+
+
+@dataclass(frozen=True)
+class Stack:
+    """One call's view of a fitted estimator. An ``ExpRBM`` is a stack of one."""
+
+    rbms: Sequence[FittedRBM]
+    outputs: Sequence[int] = (0,)  # ``transform`` gives the features of these layers.
+    # After up-down, the layers below the top have separate weights for each direction.
+    recognition: Sequence[FittedRBM] = ()
+    generative: Sequence[FittedRBM] = ()
+
+    @property
+    def lowest(self) -> FittedRBM:
+        return self.rbms[0]
+
+    @property
+    def seed(self) -> int:
+        return self.rbms[-1].state.optimizer.seed
+
+    @cached_property
+    def layers(self) -> list[Inference]:
+        """The layers, the lowest first, with untied weights if they are fine-tuned."""
+        untied = [
+            replace(up.inference, generative=down.inference.model)
+            for up, down in zip(self.recognition, self.generative, strict=True)
+        ]
+        return untied + [rbm.inference for rbm in self.rbms[len(untied) :]]
+
+    @property
+    def n_outputs(self) -> int:
+        return sum(self.rbms[i].state.hidden.size for i in self.outputs)
+
+    def read(self, table: Table) -> Matrix:
+        """Give rows in the columns of the lowest RBM."""
+        return self.lowest.state.schema.read(table)
+
+    def transform(self, table: Table) -> Array:
+        lowest = (self.recognition or self.rbms)[0]
+        return self.outputs_from(lowest.transform(self.read(table)))
+
+    def outputs_from(self, rows: Array) -> Array:
+        """Give the features of ``transform`` from those of the lowest layer."""
+        features = [rows] if 0 in self.outputs else []
+        upward = [*self.recognition, *self.rbms[len(self.recognition) :]]
+        for i, layer in enumerate(upward[1 : self.outputs[-1] + 1], start=1):
+            rows = layer.transform(rows)
+            if i in self.outputs:
+                features.append(rows)
+        return features[0] if len(features) == 1 else np.hstack(features)
+
+    def inverse_transform(
+        self, H: Matrix, total: int | None = None, like: Any = None
+    ) -> Any:
+        layers = self.layers[: self.outputs[-1] + 1]
+        top = H[:, -layers[-1].model.hidden.size :]
+        return self.lowest.writer.means(pass_down(layers, top), total, like)
+
+    def errors(
+        self, table: Table, per_cell: bool, rng: np.random.Generator | None = None
+    ) -> Array:
+        """Give the reconstruction errors, through hidden samples if there is an rng."""
+        lowest, *above = (replace(layer, rng=rng) for layer in self.layers)
+        errors = lowest.errors(self.read(table), per_cell, above)
+        return self.lowest.state.schema.collapse(errors) if per_cell else errors
+
+    def impute(self, table: Table) -> Any:
+        lowest, numbers = self.lowest, table.numbers
+        seed = derive_seed(lowest.state.optimizer.seed, Purpose.MEASURES)
+        sampler, schema = lowest.sampler(seed), lowest.state.schema
+
+        def fill(part: Table) -> Any:
+            X = schema.read(part, "impute")
+            return lowest.writer.fill(part, X, *sampler.impute(X, float_dtype(X)))
+
+        if not isinstance(numbers, Incomplete):
+            return fill(table)
+        out = allocate_output(table.shape, numbers.dtype)
+        for rows in block_slices(*table.shape):
+            out[rows] = fill(Table(numbers[rows]))
+        return out
+
+    def sample(self, params: SampleParams, given: Table | None, seed: int) -> Any:
+        """Draw rows, and write them in the form of the training data."""
+        lowest, writer = self.lowest, self.lowest.writer
+        sampler, is_auto, known = lowest.sampler(seed), params.method == "auto", None
+        params = sampler.resolve(params, is_conditional=given is not None)
+        if given is None:
+            v = self._draw(params, seed, is_auto, params.return_means)
+        else:
+            clamped = writer.schema.read(given, "clamp")
+            known = given, ~find_missing(clamped, slice(None))
+            v = sampler.from_scratch(params.for_rows(given.shape[0]), clamped)
+            v = sampler.next_means(v, clamped) if params.return_means else v
+        if params.return_means:
+            values = sampler.decode(v, lowest.dtype)
+            return writer.means(values, params.total, given=known)
+        totals = writer.schema.totals(len(v), params.total)
+        values = sampler.decode(v, lowest.dtype, totals)
+        is_exact = params.method in EXACT_METHODS
+        return writer.samples(values, seed, None, known, is_exact, params.complete)
+
+    def gibbs(self, table: Table, n_steps: int, seed: int, like: Any) -> Any:
+        writer, sampler = self.lowest.writer, self.lowest.sampler(seed)
+        v = sampler.from_rows(rows := self.read(table), n_steps)
+        values = sampler.decode(v, float_dtype(rows), writer.schema.totals(table))
+        return writer.samples(values, seed, like)
+
+    def _draw(
+        self, params: SampleParams, seed: int, is_auto: bool, means: bool
+    ) -> Array:
+        """Run chains on the top RBM, and sample down to encoded rows of the lowest.
+
+        With ``means``, the last step down gives those in place of a draw.
+        """
+        downward = [*(self.generative or self.rbms[:-1]), self.rbms[-1]]
+        if is_auto:
+            downward = downward[: self._n_generative]
+        if len(self.rbms) > 1:
+            seeds = [derive_seed(seed, Purpose.LAYERS, i) for i in range(len(downward))]
+            samplers = list(map(FittedRBM.sampler, downward, seeds))
+            with rules.explained("In the top RBM, where the chains run"):
+                v = samplers[-1].from_scratch(params)
+        else:
+            samplers = [self.lowest.sampler(seed)]
+            v = samplers[0].from_scratch(params)
+        for above, below in pairwise(reversed(samplers)):
+            h = above.decode(v, np.float32)
+            if means and below is samplers[0]:
+                return below.means_from_hidden(h)
+            v = below.from_hidden(h)
+        return samplers[0].next_means(v) if means else v
+
+    @property
+    def _n_generative(self) -> int:
+        """Count the lowest layers that each have the hidden units of the one below.
+
+        A layer that takes them as Gaussian columns mixes slowly, so its rows are worse.
+        """
+        for i, (below, above) in enumerate(pairwise(self.rbms), start=1):
+            if above.state.encoder.layer != below.state.hidden and not self.generative:
+                return i
+        return len(self.rbms)
+
+    def seed_for_measure(self, random_state: RandomState = None) -> int:
+        """Give the call's own seed, or else one that is the same for every call."""
+        if random_state is not None:
+            return to_seed(random_state)
+        return derive_seed(self.seed, Purpose.MEASURES)

@@ -1,0 +1,87 @@
+"""What a pickle holds: plain data and a format number, so that classes may change."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._encoding.codecs import CODECS
+from .._encoding.codecs.numbers import Numbers
+from .._encoding.encoder import Encoder
+from .._encoding.frames import ColumnType
+from .._encoding.schema import Schema
+from .._encoding.statistics import ColumnStatistics
+from .._engine.interface import OptimizerState
+from .._inference.fitted import State
+from .._model.layer import Layer
+from .._model.rbm import SufficientStatistics
+from ..units._names import get_unit
+from .migrations import UPGRADES, Saved
+from .plain import from_plain, to_plain
+
+FORMAT = 3
+"""The version of what a pickle holds. A change needs a step in `UPGRADES`."""
+
+_CODECS = {codec.__name__: codec for codec in (*CODECS, Numbers)}
+
+
+def to_saved(attributes: Saved) -> Saved:
+    saved: Saved = attributes | {"_format": FORMAT}
+    if "_state" in saved:
+        saved["_state"] = _flatten(saved["_state"])
+    return saved
+
+
+def from_saved(saved: Saved, name: str) -> Saved:
+    attributes = dict(saved)
+    if (number := attributes.pop("_format")) > FORMAT:
+        raise ValueError(
+            f"This {name} was saved in format {number}, and this version of "
+            f"sklearn-exprbm reads formats up to {FORMAT}. Upgrade it."
+        )
+    for older in range(number, FORMAT):
+        UPGRADES[older](attributes)
+    if "_state" in attributes:
+        attributes["_state"] = _unflatten(attributes["_state"])
+    return attributes
+
+
+def _flatten(state: State) -> Saved:
+    schema = state.schema
+    return {
+        "names": to_plain(list(schema.names)),  # skops cannot load a range
+        "codecs": [
+            (type(codec).__name__, to_plain(vars(codec))) for codec in schema.codecs
+        ],
+        "library": schema.library,
+        "types": to_plain(list(map(tuple, schema.types))),
+        "indicators": schema.indicators,
+        "layers": (state.encoder.layer.to_runs(), state.hidden.to_runs()),
+        "columns": vars(state.encoder.column_stats),
+        "skips_missing": state.encoder.skips_missing,
+        "optimizer": vars(state.optimizer),
+        "statistics": state.statistics._asdict(),
+        "detached": state.detached,
+    }
+
+
+def _unflatten(saved: Saved) -> State:
+    codecs = [_CODECS[name](**from_plain(fields)) for name, fields in saved["codecs"]]
+    types = [ColumnType(*fields) for fields in from_plain(saved["types"])]
+    visible, hidden = map(_layer, saved["layers"], ("visible_units", "hidden_units"))
+    return State(
+        Schema(
+            from_plain(saved["names"]),
+            codecs,
+            saved["library"],
+            types,
+            saved["indicators"],
+        ),
+        Encoder(visible, ColumnStatistics(**saved["columns"]), saved["skips_missing"]),
+        hidden,
+        OptimizerState(**saved["optimizer"]),
+        SufficientStatistics(**saved["statistics"]),
+        saved["detached"],
+    )
+
+
+def _layer(runs: Sequence[tuple[Any, int]], parameter: str) -> Layer:
+    return Layer.from_runs((get_unit(unit, parameter), size) for unit, size in runs)

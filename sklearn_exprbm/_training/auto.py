@@ -1,0 +1,337 @@
+"""Every automatic choice of a fit, each as one function that gives its reason.
+
+A value that the user gave is never overridden. ``resolved_params_`` publishes the rest.
+The constants were chosen on rows held out from the training splits of tables, images,
+texts and ratings.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._encoding.encoder import Encoder
+from .._encoding.schema import Schema
+from .._encoding.statistics import ColumnStatistics
+from .._engine.cpu.rounding import fastest_precision, has_large_weights
+from .._inference.fitted import FittedRBM
+from .._model import observed
+from .._model.layer import Layer, Placement
+from .._model.tractable import BINARY
+from .._utils.rules import AUTO
+from .._utils.typing import Array
+from ..units import Bernoulli, DReLU, Gaussian
+from ..units._groups import Group
+from ..units._names import Units, get_unit
+from ..units._ordinal import FittedOrdinal
+from . import layers
+from .batches import count_batches
+from .layers import ROUNDING
+from .params import RBMParams, Settings
+
+SPARSE_FAN_IN = (
+    15  # The columns of each hidden unit under init="sparse" (Martens 2010).
+)
+RARE_FIRING = 0.03  # A rectified unit that fires less often responds to outliers alone.
+_MIN_EPOCHS = 15
+
+
+def resolve_auto(
+    params: RBMParams,
+    schema: Schema,
+    encoder: Encoder,
+    n_rows: int,
+    earlier: FittedRBM | None = None,
+) -> Settings:
+    """Replace each "auto", for an encoder and a number of training rows."""
+    n_batches = count_batches(n_rows, params.batch_size)
+    batch_rows = math.ceil(n_rows / n_batches)
+    choices: dict[str, Callable[[], Any]] = {
+        # The encoder needed these two, so they have been chosen already.
+        "visible_units": lambda: layers.describe_units(
+            encoder.layer, schema, params.default_unit
+        ),
+        "missing_strategy": lambda: "skip" if encoder.skips_missing else "draw",
+        "visible_noise": lambda: "learn",
+        "sample_fractions": lambda: sample_fractions(encoder),
+        "learning_rate": lambda: learning_rate(params, encoder, batch_rows),
+        "n_iter": lambda: n_iter(encoder, n_rows, n_batches),
+        "min_firing_rate": lambda: min_firing_rate(params, encoder),
+        "init_scale": lambda: init_scale(params, encoder),
+        "precision": lambda: precision(params, encoder, batch_rows, earlier),
+    }
+    given = vars(params)
+    chosen = {k: choose() for k, choose in choices.items() if AUTO.accepts(given[k])}
+    return Settings(**given | chosen)
+
+
+def visible_layer(
+    column_stats: ColumnStatistics, requested: Sequence[Placement], is_table: bool
+) -> Layer:
+    """Give binary columns and probabilities Bernoulli units, and others Gaussian ones.
+
+    A constant column may yet prove to be anything, which a Gaussian unit allows.
+    """
+    is_auto = layers.is_left_to_auto(len(column_stats.mean), requested)
+    low, high = column_stats.minimum, column_stats.maximum
+    is_bernoulli = column_stats.is_binary & (low < high)
+    if not is_table and _are_probabilities(column_stats, is_auto):
+        is_bernoulli = is_auto
+    bernoulli = Placement(Bernoulli(), np.flatnonzero(is_bernoulli))
+    return Layer.uniform(Gaussian(), len(low)).with_units([bernoulli, *requested])
+
+
+def _are_probabilities(column_stats: ColumnStatistics, is_auto: Array) -> bool:
+    """Tell probabilities and grey pixels from measurements that lie in [0, 1].
+
+    A Bernoulli unit with mean p has the variance p (1 - p), which drowns a column that
+    varies much less. MNIST has 0.78 of that variance, scikit-learn's digits 0.51,
+    photographs 0.25, and tables after ``MinMaxScaler`` from 0.06 to 0.40.
+    """
+    low, high = column_stats.minimum, column_stats.maximum
+    top = high[is_auto].max(initial=0)
+    if low[is_auto].min(initial=0) < -ROUNDING or not 0.5 < top <= 1 + ROUNDING:
+        return False
+    is_grey = is_auto & ~column_stats.is_binary & (low < high)
+    if not is_grey.any():
+        return True
+    p = column_stats.mean[is_grey]
+    share = column_stats.variance[is_grey].sum() / max((p * (1 - p)).sum(), 1e-300)
+    starts_at_zero = (low[is_grey] <= ROUNDING).all()
+    is_min_max_scaled = starts_at_zero and (high[is_grey] >= 1 - ROUNDING).all()
+    is_wide = is_grey.sum() >= 32
+    if share >= 2 / 3:
+        return bool(is_wide or not is_min_max_scaled)
+    looks_like_pixels_or_words = starts_at_zero and (share >= 0.4 or p.mean() < 0.02)
+    return bool(is_wide and looks_like_pixels_or_words and not is_min_max_scaled)
+
+
+def revised_layer(
+    layer: Layer, column_stats: ColumnStatistics, requested: Sequence[Placement]
+) -> Layer:
+    """Make a table's column of 0 and 1 Gaussian, if later rows have other values."""
+    is_auto = layers.is_left_to_auto(layer.size, requested)
+    if not (is_auto & layer.mask(Gaussian)).any():
+        return layer
+    is_wrong = is_auto & layer.mask(Bernoulli) & ~column_stats.is_binary
+    return layer.with_units([Placement(Gaussian(), np.flatnonzero(is_wrong))])
+
+
+def can_skip_missing(params: RBMParams, requested: Sequence[Placement]) -> bool:
+    """Tell whether the engine could train on the observed cells alone."""
+    has_groups = any(isinstance(unit, Group) for unit, _ in requested)
+    return params.algorithm == "cd" and not params.hardware.is_gpu and not has_groups
+
+
+def skips_missing(column_stats: ColumnStatistics) -> bool:
+    """Skip the missing cells if they are most of the matrix.
+
+    Drawing them would cost complete rows, and would mostly train on the model's noise.
+    The two strategies impute equally well when about 62% of the cells are missing.
+    """
+    return 0 < column_stats.known_share < 0.38
+
+
+def sample_fractions(encoder: Encoder) -> bool:
+    """Sample the fractions under binary units if they vary much less than samples.
+
+    Training ignores any direction whose variance is below that difference. A small
+    difference is a useful regulariser, but with a large one nothing is learned.
+    """
+    is_binary = encoder.layer.mask(*BINARY)
+    if not (is_binary & ~encoder.statistics.is_binary).any():
+        return False
+    chances = (encoder.mean - encoder.layer.bounds[0])[is_binary]
+    sampled_variance = (chances * (1 - chances)).sum()
+    return bool(encoder.variance[is_binary].sum() < 2 / 3 * sampled_variance)
+
+
+def learning_rate(params: RBMParams, encoder: Encoder, batch_rows: int) -> float:
+    """Divide the step by the spread of the layers.
+
+    A step of one size on every weight moves a unit's input in proportion to the spread
+    of the opposite layer. Small batches are noisier, and so get smaller steps.
+    """
+    hidden = params.hidden
+    factor = hidden.rate_tolerance
+    factor *= 0.3 if params.chains.leaves_data else 1  # Such chains must keep up.
+    factor *= math.sqrt(min(batch_rows / 100, 1))
+    factor *= math.sqrt(min(256 / hidden.size, 1))
+    n_hidden, power = min(hidden.size, 256), _column_power(params, encoder)
+    known_share, gain = typical_row(encoder)
+    # A Gaussian column weighs more on the hidden units as its learned noise shrinks.
+    shrinks = encoder.is_gaussian & isinstance(params.visible_noise, str)
+    if params.solver == "sgd":
+        power = power * np.where(shrinks, 5, 1)
+        spread = 16 + known_share * power.sum() + n_hidden * power.max() / 16
+        return float(1.5 * factor * (1 - params.momentum) / spread)
+    # Many unbounded hidden units on a few such columns overshoot the reconstruction
+    # together, and a large step then switches them off for good.
+    weights = np.where(shrinks & np.isinf(hidden.bounds).any(), 4, 1 / 16)
+    spread = 16 + known_share * power.sum() + n_hidden * (weights * power).max()
+    return 0.045 * factor / math.sqrt(gain * spread)
+
+
+def init_scale(params: RBMParams, encoder: Encoder) -> float:
+    """Size the weights so that a round trip through the layers shrinks a row."""
+    hidden, power = params.hidden, _column_power(params, encoder)
+    known_share, gain = typical_row(encoder)
+    spread = math.sqrt(known_share * power.sum()) + math.sqrt(hidden.size * power.max())
+    # A column with few observed cells keeps much of its initial weights.
+    scale = (0.3 if gain > 1 else 1) / (1 + spread) / math.sqrt(gain)
+    scale /= math.sqrt(max(hidden.steepest(reach=0.25) / 1.5, 1))
+    if params.init == "sparse":  # This gives the hidden inputs the same variance.
+        scale *= math.sqrt(len(power) / min(SPARSE_FAN_IN, len(power)) / 3)
+    return scale
+
+
+def n_iter(encoder: Encoder, n_rows: int, n_batches: int) -> int:
+    """Give a small data set enough epochs for 2,000 updates.
+
+    Ordinal units with few rows for each weight get fewer updates. They would memorise
+    single rows, while the reconstruction error went on falling.
+    """
+    n_updates, layer = 2000, encoder.layer
+    if layer.mask(FittedOrdinal).any():
+        enough = round(_MIN_EPOCHS * n_rows / layer.size * n_batches)
+        n_updates = min(max(enough, 400), n_updates)
+    return min(max(math.ceil(n_updates / n_batches), _MIN_EPOCHS), 500)
+
+
+def n_iter_no_change(settings: Settings, encoder: Encoder, n_rows: int) -> int | None:
+    """Let early stopping find the epochs, if the data is likely to be overfitted.
+
+    That is so for incomplete rows, and for many epochs on few rows of many columns.
+    The best number of epochs then ranges from five to hundreds, so no formula will do.
+    """
+    is_wide = n_rows < 4 * encoder.layer.size and settings.n_iter > 2 * _MIN_EPOCHS
+    has_ordinals = encoder.layer.mask(FittedOrdinal).any()
+    if has_ordinals or not (is_wide or validates_on_hidden_cells(encoder)):
+        return None
+    n_batches = count_batches(n_rows, settings.batch_size)
+    return max(math.ceil(200 / n_batches), 2)
+
+
+def validates_on_hidden_cells(encoder: Encoder) -> bool:
+    """Judge a model of incomplete rows by its predictions of cells that are hidden.
+
+    Its reconstructions go on improving long after those predictions have begun to fail.
+    """
+    is_incomplete = encoder.column_stats.known_share < 0.8 and not encoder.layer.groups
+    return encoder.skips_missing or is_incomplete
+
+
+def min_firing_rate(params: RBMParams, encoder: Encoder) -> float:
+    """Keep rectified units firing on about 1,000 rows.
+
+    A unit that no row turns on gets no gradient. A rare one is worse: once it has been
+    scaled, a new row can lie thousands of deviations out on it.
+    """
+    if params.sparsity_target is not None or not params.hidden.is_rectified.any():
+        return 0.0
+    if params.chains.leaves_data:  # Forbidding rare units would cost likelihood.
+        return RARE_FIRING
+    # On a few columns, a unit that is mostly off responds to little but outliers.
+    if params.n_components >= 10 * encoder.layer.size:
+        return 0.35
+    return min(max(1000 / encoder.statistics.n_rows, RARE_FIRING), 0.25)
+
+
+def precision(
+    params: RBMParams, encoder: Encoder, batch_rows: int, earlier: FittedRBM | None
+) -> str:
+    """Read 16 bits where the engine can, and sampling noise hides the rounding."""
+    if params.hardware.is_gpu or params.chains.tempering or encoder.skips_missing:
+        return "float32"
+    if earlier and has_large_weights(earlier.inference.model):
+        return "float32"
+    least_variance, _ = noise_variance_range(params, encoder)
+    largest = np.maximum(-encoder.low, encoder.high)
+    sizes = (params.n_components, batch_rows)
+    return fastest_precision(encoder.layer, largest, least_variance, *sizes)
+
+
+def upper_visible_units(hidden_units_below: Units, keeps_units: bool) -> Units:
+    """Let a DBN's upper layer take the features below as Gaussian columns.
+
+    The units below have noise of a fixed size, which swamps a small feature, whereas a
+    Gaussian column is scaled and learns its noise. Binary units stay as they are.
+    """
+
+    def above(unit: Any) -> Any:
+        kind = type(get_unit(unit, "hidden_units"))
+        is_kept = kind in BINARY or (keeps_units and kind is not DReLU)
+        return unit if is_kept else "gaussian"
+
+    if not isinstance(hidden_units_below, list | tuple):
+        return above(hidden_units_below)
+    stops = np.cumsum([count for _, count in hidden_units_below]).tolist()
+    return [
+        (above(unit), slice(stop - count, stop))
+        for (unit, count), stop in zip(hidden_units_below, stops, strict=True)
+    ]
+
+
+def upper_layer_params(
+    params: RBMParams, below: RBMParams, n_columns: int, is_generative: bool
+) -> dict[str, Any]:
+    """Choose for a DBN's upper layer what depends on the layers below it.
+
+    A generative stack must model the very units below, or its bound does not hold.
+    """
+    # A bottleneck should keep the large features, so it must not rescale them.
+    narrows = params.n_components < below.n_components <= n_columns
+    units = upper_visible_units(below.hidden_units, narrows or is_generative)
+    chosen: dict[str, Any] = {"visible_units": units}
+    # A wide first layer is already non-linear. Rectifying it again discards
+    # information, so keep these units mostly active.
+    is_wide = below.n_components > n_columns
+    if is_wide and not is_generative and params.sparsity_target is None:
+        chosen["min_firing_rate"] = 0.8
+    return {k: x for k, x in chosen.items() if AUTO.accepts(getattr(params, k))}
+
+
+def fine_tuning_n_iter(n_batches: int) -> int:
+    """Give a small data set enough epochs of back-propagation for 1,000 updates."""
+    return min(max(math.ceil(1000 / n_batches), 30), 100)
+
+
+def fine_tuning_alpha(n_rows: int, n_columns: int) -> float:
+    """Use a prior on the weights, whose penalty fades as the rows grow.
+
+    On many columns pre-training learns much, which a penalty would undo.
+    """
+    return 3 / n_rows * min(20 / n_columns, 1)
+
+
+def pool_size(n_windows: int) -> int:
+    """Make four pools along an axis, which keeps the rough layout of an image."""
+    return math.ceil(n_windows / 4)
+
+
+def noise_variance_range(params: RBMParams, encoder: Encoder) -> tuple[Array, Array]:
+    """Give each encoded column's least and greatest noise variance.
+
+    A learned variance has a floor, because the weights grow as the noise shrinks.
+    """
+    noise = params.visible_noise
+    floor, ceiling = (0.02, 1.0) if isinstance(noise, str) else (noise**2, noise**2)
+    is_noisy = encoder.is_gaussian & ~encoder.is_constant
+    return np.where(is_noisy, floor, 1), np.where(is_noisy, ceiling, 1)
+
+
+def typical_row(encoder: Encoder) -> tuple[float, float]:
+    """Give the share of the columns that training reads in a row, and their gain."""
+    share = encoder.column_stats.known_share if encoder.skips_missing else 1.0
+    return share, observed.gain(share * encoder.layer.size, encoder.layer.size)
+
+
+def _column_power(params: RBMParams, encoder: Encoder) -> Array:
+    """Give each column's mean square about its offset, in the data or in samples."""
+    noise = encoder.layer.variance(encoder.independent_inputs())
+    _, ceiling = noise_variance_range(params, encoder)
+    power = np.maximum(encoder.variance, noise * ~encoder.is_constant * ceiling)
+    if not params.center:
+        power += encoder.mean**2
+    return power / ceiling

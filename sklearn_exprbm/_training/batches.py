@@ -1,0 +1,63 @@
+"""How an epoch is cut into batches, and how batches are gathered into blocks."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._encoding.table import BLOCK_CELLS, Rows
+from .._engine.interface import (
+    BLOCK_WORK,
+    MAX_GPU_ROWS,
+    MAX_ROWS,
+    BatchSize,
+    MicroBatches,
+)
+from .._utils.typing import Array
+
+_GPU_CELLS = 2**24  # A GPU waits between blocks, so its blocks are longer.
+
+
+def count_batches(n_rows: int, batch_size: int | None) -> int:
+    return math.ceil(n_rows / (batch_size or n_rows))
+
+
+class Batches:
+    """Near-equal batches, so that a short last one is not over-weighted.
+
+    An engine holds ``max_rows`` at once, so a larger batch is cut into micro-batches.
+    """
+
+    def __init__(
+        self, n_rows: int, batch_size: int | None, max_rows: int = MAX_ROWS
+    ) -> None:
+        self._block_cells = _GPU_CELLS if max_rows == MAX_GPU_ROWS else BLOCK_CELLS
+        self.count = count_batches(n_rows, batch_size)
+        self.n_rows = math.ceil(n_rows / self.count)
+        self._n_pieces = n_pieces = math.ceil(self.n_rows / max_rows)
+        self.size = BatchSize(math.ceil(self.n_rows / n_pieces), n_pieces > 1)
+        n_micro = self.count * n_pieces
+        self._bounds = np.arange(n_micro + 1, dtype=np.int64) * n_rows // n_micro
+        self._ends_batch = (np.arange(1, n_micro + 1) % n_pieces == 0).view("u1")
+        self._sizes = np.diff(self._bounds[::n_pieces])
+
+    def blocks(
+        self, rows: Rows, learning_rates: Array, mean_weight: float, work: int = 1
+    ) -> Iterator[tuple[Rows, MicroBatches]]:
+        """Gather micro-batches of this ``work`` into blocks, which change no result."""
+        # Dividing by the batch's own weight would undo the weights of small batches.
+        weights = rows.weights / mean_weight / np.repeat(self._sizes, self._sizes)
+        totals = np.add.reduceat(weights, self._bounds[: -1 : self._n_pieces])
+        totals = np.repeat(np.maximum(totals, 1e-30), self._n_pieces)
+        rates = np.repeat(learning_rates, self._n_pieces)
+        cells = self.size.n_rows * rows.X.shape[1]
+        step = max(min(BLOCK_WORK // work, self._block_cells // cells), 1)
+        for first in range(0, len(rates), step):
+            bounds = self._bounds[first : first + step + 1]
+            span = slice(bounds[0], bounds[-1])
+            own = (x[first : first + step] for x in (self._ends_batch, rates, totals))
+            row_weights = weights[span].astype(np.float32)
+            yield (
+                rows[span],
+                MicroBatches._make([bounds - bounds[0], *own, row_weights]),
+            )

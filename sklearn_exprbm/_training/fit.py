@@ -1,0 +1,233 @@
+"""One fit of an RBM, from start to end."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from math import ceil
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+from sklearn.exceptions import ConvergenceWarning
+
+from .._encoding.codecs.numbers import count_values
+from .._encoding.encoder import Encoder
+from .._encoding.schema import Schema, summarize
+from .._encoding.statistics import ColumnStatistics
+from .._encoding.table import float_dtype
+from .._engine.cpu.memory import check_size
+from .._inference.fitted import FittedRBM, Parameters, State
+from .._model.layer import Placement
+from .._utils.callbacks import Publisher, Task
+from .._utils.warnings import warn
+from . import auto, initialization, layers
+from .dataset import Dataset
+from .initialization import initialize
+from .loop import History, run_epochs
+from .params import RBMParams, Settings
+from .trainer import LocalTrainer, RBMTrainer
+
+_ROWS_TO_CHOOSE_UNITS = 20
+_DECAY_STRETCH = 1.4  # A decaying learning rate needs this many times the epochs.
+
+
+class FitResult(NamedTuple):
+    """All that a fit has found."""
+
+    state: State
+    parameters: Parameters
+    settings: Settings
+    history: History
+
+
+FitFunction = Callable[[RBMParams, Any, FittedRBM | None, Publisher[FitResult]], None]
+
+
+def fit_rbm(
+    params: RBMParams,
+    data: Dataset,
+    earlier: FittedRBM | None,
+    publisher: Publisher[FitResult],
+) -> None:
+    """Train an RBM on validated rows, anew or from an ``earlier`` fit."""
+    # Encode: find the model's columns, their units and their scales.
+    requested = requested_units(params, data.header, earlier)
+    schema = learn_schema(params, data, requested, earlier)
+    dtype, data = float_dtype(data.table.numbers), data.read(schema)
+    column_stats, is_chunk = ColumnStatistics.of(data.rows), data.is_chunk
+    encoder = fit_encoder(params, schema, column_stats, requested, earlier, is_chunk)
+
+    # Resolve each "auto", and initialise the model.
+    settings = auto.resolve_auto(params, schema, encoder, len(data.rows), earlier)
+    start = initialize(settings, encoder, earlier)
+    make_trainer = partial(LocalTrainer, data, encoder, start)
+    if params.n_iter == "auto" and (data.validation or params.validation_fraction):
+        settings = stop_early(settings, encoder, len(data.rows), make_trainer)
+
+    # Loop over the epochs, and publish the result.
+    trainer = make_trainer(settings)
+    result = partial(result_of, trainer, schema, encoder, dtype, earlier, is_chunk)
+    with publisher.publishing(result, settings.n_iter) as task:
+        run_epochs(trainer, task)
+        trainer.finish()
+    if not is_chunk:  # One chunk says little about the units.
+        warn_if_inactive(trainer)
+
+
+def without_training(fit: FitFunction) -> FitFunction:
+    """Make a fit that leaves an RBM at its initial weights, and tells no callback."""
+    return lambda params, data, earlier, publisher: fit(
+        replace(params, n_iter=0), data, earlier, replace(publisher, is_silent=True)
+    )
+
+
+def requested_units(
+    params: RBMParams, header: Any, earlier: FittedRBM | None
+) -> list[Placement]:
+    """Give the visible units that the parameters ask for, by the columns of ``X``."""
+    names = list(header.columns) if hasattr(header, "columns") else None
+    columns = earlier.state.schema.names if earlier else names or range(header.shape[1])
+    named = layers.place_visible_units(params.visible_units, columns, header)
+    return layers.with_default_unit(named, len(columns), params.default_unit)
+
+
+def learn_schema(
+    params: RBMParams,
+    data: Dataset,
+    requested: Sequence[Placement],
+    earlier: FittedRBM | None,
+) -> Schema:
+    if earlier:
+        schema = earlier.state.schema
+        return schema.updated(count_values(data.table)) if schema.library else schema
+    summary = summarize(data.table, requested, data.rows.indices, params.add_indicator)
+    schema, doubts = Schema.learn(summary._replace(is_complete=not data.is_chunk))
+    if doubts:
+        warn("\n".join(doubts))
+    check_size(schema.width, params.n_components)
+    return schema
+
+
+def fit_encoder(
+    params: RBMParams,
+    schema: Schema,
+    column_stats: ColumnStatistics,
+    requested: Sequence[Placement],
+    earlier: FittedRBM | None,
+    is_chunk: bool = False,
+) -> Encoder:
+    """Choose the visible layer and its scales, and refuse data that it cannot take."""
+    requested, names = schema.place(requested), schema.visible_names()
+    layers.check_measurable(column_stats, names)
+    skips = _skips_missing(params, column_stats, requested, earlier)
+    if earlier:
+        old = earlier.state.encoder
+        if params.hidden != earlier.state.hidden:
+            raise layers.cannot_continue("n_components or hidden_units")
+        if old.layer.with_units(requested) != old.layer:
+            raise layers.cannot_continue("visible_units")
+        layer = auto.revised_layer(old.layer, column_stats, requested)
+        layers.check_range(layer, column_stats, names, requested)
+        return old.updated(layer, column_stats)
+    has_auto = layers.is_left_to_auto(schema.width, requested).any()
+    if is_chunk and has_auto and column_stats.n_rows < _ROWS_TO_CHOOSE_UNITS:
+        warn(
+            f"visible_units='auto' is being settled on a first chunk of only "
+            f"{column_stats.n_rows} rows. Name the units, as in "
+            "visible_units='gaussian', or begin with a larger chunk."
+        )
+    is_table = params.visible_units == "auto" and schema.has_labels
+    pooled = column_stats.pooled() if skips else column_stats
+    layer = auto.visible_layer(pooled, requested, is_table)
+    layers.check_range(layer, column_stats, names, requested)
+    return Encoder(layer, column_stats, skips)
+
+
+def _skips_missing(
+    params: RBMParams,
+    column_stats: ColumnStatistics,
+    requested: Sequence[Placement],
+    earlier: FittedRBM | None,
+) -> bool:
+    is_possible = auto.can_skip_missing(params, requested)
+    skips = params.missing_strategy == "skip"
+    if params.missing_strategy == "auto" and earlier:
+        skips = earlier.state.encoder.skips_missing
+    elif params.missing_strategy == "auto":
+        skips = is_possible and auto.skips_missing(column_stats)
+    if earlier and skips != earlier.state.encoder.skips_missing:
+        raise layers.cannot_continue("missing_strategy")
+    if skips and not is_possible:
+        raise ValueError(
+            "Training on the observed cells alone (missing_strategy='skip') needs "
+            "algorithm='cd' and device='cpu', and no categorical, ordinal or "
+            "multinomial units. Fit a new model with missing_strategy='draw'."
+        )
+    return skips
+
+
+def stop_early(
+    settings: Settings,
+    encoder: Encoder,
+    n_rows: int,
+    make_trainer: Callable[[Settings], RBMTrainer],
+) -> Settings:
+    """Lower the epochs to where early stopping ends, if overfitting is likely.
+
+    This is the early stopping of ``n_iter_no_change``, on the same validation rows.
+    The fit then trains for that long on all the rows, with its learning-rate decay.
+    """
+    patience = auto.n_iter_no_change(settings, encoder, n_rows)
+    if settings.n_iter_no_change or not patience:
+        return settings
+    stretch = _DECAY_STRETCH if settings.learning_rate_schedule == "decay" else 1
+    trainer = make_trainer(
+        replace(
+            settings,
+            n_iter=ceil(settings.n_iter / stretch),
+            n_iter_no_change=patience,
+            learning_rate_schedule="constant",
+        )
+    )
+    with suppress(ValueError):  # If training diverges, the fit itself will say so.
+        run_epochs(trainer, Task(), stage="early stopping, epoch")
+    losses = trainer.history.validation_losses
+    if not trainer.schedule.has_stalled(losses):
+        return settings
+    best = ceil(stretch * (np.nanargmin(losses) + 1))
+    return replace(settings, n_iter=min(best, settings.n_iter))
+
+
+def result_of(
+    trainer: RBMTrainer,
+    schema: Schema,
+    encoder: Encoder,
+    dtype: DTypeLike,
+    earlier: FittedRBM | None,
+    is_chunk: bool = False,
+) -> FitResult:
+    """Put the trainer's model, as it is now, into the form that an estimator keeps."""
+    (model, optimizer, statistics), settings = trainer.result(), trainer.settings
+    detached = initialization.detach_constant_columns(
+        model, encoder.stays_at_bound(), encoder.edges[0], statistics.hidden
+    )
+    if earlier and is_chunk:
+        old = earlier.state
+        statistics = initialization.blend_statistics(
+            old.statistics, statistics, old.encoder, encoder
+        )
+    state = State(schema, encoder, settings.hidden, optimizer, statistics, detached)
+    dtype = np.result_type(dtype, earlier.dtype) if earlier else dtype
+    parameters = Parameters.of(model, encoder, dtype)
+    return FitResult(state, parameters, settings, trainer.history)
+
+
+def warn_if_inactive(trainer: RBMTrainer) -> None:
+    if trainer.inactive_share >= 0.9 and trainer.history.losses:
+        warn(
+            f"{trainer.inactive_share:.0%} of the hidden units are dead or saturated, "
+            "so they give the same features for every row. Try a lower learning_rate, "
+            "weaker penalties, or visible_units='gaussian' if X holds measurements.",
+            ConvergenceWarning,
+        )

@@ -1,0 +1,209 @@
+"""The layers that ``hidden_units`` and ``visible_units`` ask for."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from .._encoding.schema import Schema
+from .._encoding.statistics import ColumnStatistics
+from .._model.layer import Layer, Placement
+from .._utils.typing import Array
+from .._utils.warnings import warn
+from ..units import Gaussian, Multinomial, Ordinal, Unit
+from ..units._names import Units, get_unit, to_name
+
+ROUNDING = 1e-6  # A scaler may leave a value this far outside its range.
+_MAX_INPUT = 1e7  # Beyond this input, float32 cannot take a step of size 1.
+_MAX_NAMED = 20  # An image has thousands of columns, so a message names only a few.
+
+
+def hidden_layer(hidden_units: Units, n_components: int) -> Layer:
+    pairs = _pairs(hidden_units, "hidden_units", n_components)
+    for _, count in pairs:
+        if not isinstance(count, Integral) or isinstance(count, bool) or count < 1:
+            raise ValueError(
+                f"Each count in hidden_units must be an integer >= 1; got {count!r}."
+            )
+    if (total := sum(int(count) for _, count in pairs)) != n_components:
+        raise ValueError(
+            f"The counts in hidden_units add up to {total}, but n_components is "
+            f"{n_components}. Set n_components={total}."
+        )
+    runs = ((get_unit(unit, "hidden_units"), int(count)) for unit, count in pairs)
+    return Layer.from_runs(runs)
+
+
+def requested_units(visible_units: Units) -> list[tuple[Unit, Any]]:
+    """Give each unit that the user named, with its columns as they were given."""
+    return [
+        (get_unit(unit), columns)
+        for unit, columns in _pairs(visible_units, "visible_units", slice(None))
+        if not (isinstance(unit, str) and unit == "auto")
+    ]
+
+
+def place_visible_units(
+    visible_units: Units, names: Sequence[Any], X: Any = None
+) -> list[Placement]:
+    placements, times = [], np.zeros(len(names), np.intp)
+    for unit, selection in requested_units(visible_units):
+        columns = _select(selection(X) if callable(selection) else selection, names)
+        times[columns] += 1
+        if len(columns):
+            placements.append(Placement(unit, columns))
+    for j in np.flatnonzero(times > 1).tolist():
+        raise ValueError(f"visible_units gives column {names[j]!r} more than one unit.")
+    return placements
+
+
+def with_default_unit(
+    requested: list[Placement], n_columns: int, unit: Unit | None
+) -> list[Placement]:
+    """Give an estimator's own ordinal unit, if it has one, for "auto" and "ordinal"."""
+    if unit is None:
+        return requested
+    left = np.flatnonzero(is_left_to_auto(n_columns, requested))
+    ordinal = get_unit("ordinal")
+    named = [x._replace(unit=unit) if x.unit is ordinal else x for x in requested]
+    return [*named, Placement(unit, left)] if len(left) else named
+
+
+def _pairs(units: Any, parameter: str, everything: Any) -> Sequence[tuple[Any, Any]]:
+    if not isinstance(units, list | tuple):
+        return [(units, everything)]
+    for pair in units:
+        if not (isinstance(pair, list | tuple) and len(pair) == 2):
+            second = "columns" if parameter == "visible_units" else "count"
+            raise ValueError(
+                f"Each entry of {parameter} must be a pair, (unit, {second}); "
+                f"got {pair!r}."
+            )
+    return units
+
+
+def _select(selection: Any, names: Sequence[Any]) -> Array:
+    """Resolve names, positions, a slice or a mask, as ColumnTransformer does."""
+    positions = np.arange(len(names))
+    if isinstance(selection, slice):
+        start, stop = selection.start, selection.stop
+        start = _position(start, names) if isinstance(start, str) else start
+        stop = _position(stop, names) + 1 if isinstance(stop, str) else stop
+        return np.sort(positions[start : stop : selection.step])
+    keys = list(selection) if np.ndim(selection) else [selection]
+    if keys and all(isinstance(key, bool | np.bool_) for key in keys):
+        if len(keys) != len(names):
+            raise ValueError(
+                f"A mask in visible_units has {len(keys)} entries, but X has "
+                f"{len(names)} columns."
+            )
+        return positions[keys]
+    return np.unique(np.array([_position(key, names) for key in keys], np.intp))
+
+
+def _position(key: Any, names: Sequence[Any]) -> int:
+    if isinstance(key, str) and key in names:
+        return names.index(key)
+    if isinstance(key, Integral) and -len(names) <= int(key) < len(names):
+        return int(key) % len(names)
+    known = "are at the positions from 0"
+    if isinstance(key, str):
+        known = (
+            f"are named {names[:20]}" if isinstance(names, list) else "have no names"
+        )
+    raise ValueError(
+        f"visible_units refers to column {key!r}, but X's {len(names)} columns {known}."
+    )
+
+
+def describe_units(layer: Layer, schema: Schema, default: Unit | None) -> Units:
+    """Put a visible layer as ``visible_units`` would, with the columns' positions."""
+    groups = {span.start for codec, span in schema.spans if codec.is_group}
+    columns: dict[tuple[Unit, int | None], list[int]] = {}
+    for unit, start, stop in layer.segments:
+        if start >= len(schema.sources):  # the flags of missing cells
+            break
+        codec = schema.codec_at(schema.sources[start])
+        plain = (
+            Multinomial()
+            if isinstance(unit, Multinomial)
+            else getattr(codec, "asked", unit)
+        )
+        key = (plain, start if start in groups else None)  # each group keeps its entry
+        sources = np.unique(schema.sources[start:stop])
+        columns.setdefault(key, []).extend(sources.tolist())
+    pairs = [
+        (_name(unit, default), sorted(set(some))) for (unit, _), some in columns.items()
+    ]
+    return pairs[0][0] if len(pairs) == 1 else pairs
+
+
+def _name(unit: Unit, default: Unit | None) -> str | Unit:
+    if default and isinstance(unit, Ordinal):
+        return unit.name if unit == default else unit
+    return to_name(unit)
+
+
+def is_left_to_auto(size: int, requested: Sequence[Placement]) -> Array:
+    """Mark the columns for which no unit was requested."""
+    is_left = np.ones(size, bool)
+    for _, columns in requested:
+        is_left[columns] = False
+    return is_left
+
+
+def check_range(
+    layer: Layer,
+    column_stats: ColumnStatistics,
+    names: Sequence[object],
+    requested: Sequence[Placement] = (),
+) -> None:
+    """Refuse values that a requested unit cannot take, and warn for other units."""
+    low, high = column_stats.minimum, column_stats.maximum
+    lowest, highest = layer.bounds
+    with np.errstate(over="ignore"):
+        inputs = layer.inverse(layer.clip(np.stack([low, high])))
+    is_scaled = layer.mask(Gaussian)
+    is_outside = (low < lowest - ROUNDING) | (high > highest + ROUNDING)
+    is_far = (inputs[1] > _MAX_INPUT) | (high > _MAX_INPUT**1.5)
+    is_remote = np.isinf(highest) & is_far
+    is_remote |= np.isinf(lowest) & (inputs[0] < -_MAX_INPUT)
+    wrong = np.flatnonzero(~is_scaled & (is_outside | is_remote))
+
+    def describe(columns: Array) -> str:
+        lines = []
+        for i in columns[:_MAX_NAMED].tolist():
+            problem = "cannot reach values of that size"
+            if is_outside[i]:
+                problem = f"take values from {lowest[i]:g} to {highest[i]:g}"
+            lines.append(
+                f"Column {names[i]!r} runs from {low[i]:g} to {high[i]:g}, but "
+                f"{layer.unit_at(i).name!r} visible units {problem}."
+            )
+        if len(columns) > _MAX_NAMED:
+            lines.append(f"{len(columns) - _MAX_NAMED} more columns are like these.")
+        return " ".join(lines) + " visible_units='gaussian' suits any numbers."
+
+    if len(refused := wrong[~is_left_to_auto(layer.size, requested)[wrong]]):
+        raise ValueError(describe(refused))
+    if len(wrong):
+        warn(
+            f"{describe(wrong)} The model was fitted on other rows, so these values "
+            "are clipped. To avoid that, name the units and fit it again."
+        )
+
+
+def check_measurable(column_stats: ColumnStatistics, names: Sequence[object]) -> None:
+    for i in np.flatnonzero(~np.isfinite(column_stats.variance)).tolist():
+        raise ValueError(
+            f"The variance of column {names[i]!r} overflows float64. Divide the column "
+            "by a constant."
+        )
+
+
+def cannot_continue(parameter: str) -> ValueError:
+    return ValueError(
+        f"{parameter} has changed since the model was fitted, so training cannot go on "
+        "from it. Restore the value, or call fit with warm_start=False."
+    )

@@ -1,0 +1,114 @@
+"""The parameters of an RBM: as the user gave them, and with "auto" resolved."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, Self
+
+from .._encoding.incomplete import Marker
+from .._engine.devices import check_hardware
+from .._engine.interface import Hardware
+from .._model.layer import Layer
+from .._utils import rules
+from .._utils.rules import AUTO, BOOLEAN, COUNT, NONE, NOT_NEGATIVE, POSITIVE, one_of
+from .._utils.typing import RandomState
+from ..units import Unit
+from ..units._names import Units
+from . import layers
+from .algorithms import ALGORITHMS, Algorithm
+
+Auto = Literal["auto"]
+_CHECKED_ON_USE = rules.Rule("anything", lambda value: True)
+
+
+@dataclass(frozen=True)
+class RBMParams:
+    """The parameters of ``ExpRBM``, each with the values that it may take."""
+
+    n_components: Annotated[int, COUNT]
+    hidden_units: Annotated[Units, _CHECKED_ON_USE]
+    visible_units: Annotated[Units, _CHECKED_ON_USE]
+    visible_noise: Annotated[str | float, one_of("auto", "learn") | rules.MODERATE]
+    sample_fractions: Annotated[Auto | bool, AUTO | BOOLEAN]
+    missing_values: Annotated[Marker, rules.MARKER]
+    missing_strategy: Annotated[str, one_of("auto", "draw", "skip")]
+    algorithm: Annotated[str, one_of(*ALGORITHMS)]
+    n_gibbs_steps: Annotated[int, rules.SMALL_COUNT]
+    n_temperatures: Annotated[int, rules.TEMPERATURES]
+    solver: Annotated[str, one_of("adam", "sgd")]
+    learning_rate: Annotated[Auto | float, AUTO | POSITIVE]
+    learning_rate_schedule: Annotated[str, one_of("decay", "constant")]
+    momentum: Annotated[float, rules.BELOW_ONE]
+    batch_size: Annotated[int | None, NONE | COUNT]
+    n_iter: Annotated[Auto | int, AUTO | COUNT]
+    n_iter_no_change: Annotated[int | None, NONE | COUNT]
+    validation_fraction: Annotated[float | None, NONE | rules.FRACTION]
+    tol: Annotated[float, NOT_NEGATIVE]
+    center: Annotated[bool, BOOLEAN]
+    alpha: Annotated[float, NOT_NEGATIVE]
+    l1_ratio: Annotated[float, rules.PROPORTION]
+    gradient_clip: Annotated[float | None, NONE | POSITIVE]
+    sparsity_target: Annotated[float | None, NONE | rules.FINITE]
+    sparsity_cost: Annotated[float, NOT_NEGATIVE]
+    min_firing_rate: Annotated[Auto | float, AUTO | rules.BELOW_ONE]
+    init: Annotated[str, one_of("uniform", "sparse")]
+    init_scale: Annotated[Auto | float, AUTO | POSITIVE]
+    shuffle: Annotated[bool, BOOLEAN]
+    warm_start: Annotated[bool, BOOLEAN]
+    n_threads: Annotated[int | None, NONE | rules.THREADS]
+    device: Annotated[str, rules.DEVICE]
+    precision: Annotated[str, rules.PRECISION]
+    verbose: Annotated[int, rules.VERBOSE]
+    random_state: Annotated[RandomState, _CHECKED_ON_USE]
+    # These two are set by ``TabularRBM`` alone.
+    add_indicator: Annotated[bool, BOOLEAN]
+    default_unit: Annotated[Unit | None, _CHECKED_ON_USE]
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any]) -> Self:
+        """Refuse bad parameters, as far as that needs no data."""
+        params = rules.read_params(cls, values)
+        check_hardware(params.hardware)
+        if params.chains.tempering or params.chains.restart_period:
+            params.hardware.require_cpu(f"algorithm={params.algorithm!r}")
+        layers.requested_units(params.visible_units)
+        for unit, _, _ in params.hidden.segments:
+            target, (low, high) = params.sparsity_target, unit.bounds
+            if target is not None and not low < target < high:
+                raise ValueError(
+                    f"sparsity_target must be within {unit.bounds}, the range of "
+                    f"{unit.name!r} units; got {target!r}."
+                )
+        return params
+
+    def for_one_pass(self) -> Self:
+        """Give the parameters as ``partial_fit`` uses them."""
+        constant = replace(self, learning_rate_schedule="constant")
+        return replace(constant, n_iter=1, n_iter_no_change=None, warm_start=True)
+
+    @property
+    def hidden(self) -> Layer:
+        return layers.hidden_layer(self.hidden_units, self.n_components)
+
+    @property
+    def chains(self) -> Algorithm:
+        return ALGORITHMS[self.algorithm]
+
+    @property
+    def hardware(self) -> Hardware:
+        return Hardware(self.n_threads, self.device, self.precision)
+
+    @property
+    def held_out_share(self) -> float | None:
+        """The share of the rows that early stopping holds out, if it needs to."""
+        return self.validation_fraction if self.n_iter_no_change else None
+
+
+@dataclass(frozen=True)
+class Settings(RBMParams):
+    """The same parameters, with a value in place of each "auto"."""
+
+    sample_fractions: bool
+    learning_rate: float
+    n_iter: int
+    min_firing_rate: float
+    init_scale: float
