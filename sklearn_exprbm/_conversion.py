@@ -13,7 +13,8 @@ from sklearn.utils.validation import validate_data
 from ._base import validation as valid
 from ._base.estimator import column_attributes
 from ._encoding.encoder import Encoder
-from ._encoding.table import as_dense, library_of
+from ._encoding.frames import library_of
+from ._encoding.table import as_dense
 from ._inference.fitted import Parameters, State
 from ._rbm import ExpRBM
 from ._training.fit import fit_rbm, without_training

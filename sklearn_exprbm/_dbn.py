@@ -255,7 +255,7 @@ class DBN(GenerativeTransformer, MetaEstimator):
             draft.layers = _with_layer_param(draft, key, params[key])
         if self.__sklearn_is_fitted__():
             assign(draft, _moved_layers(draft))
-        return assign(self, vars(draft))
+        return assign(self, dict(vars(draft)))
 
     @with_callbacks
     def _fit(self, rbms: list[ExpRBM], data: Any, fit: FitFunction = fit_rbm) -> Self:
@@ -287,7 +287,11 @@ class DBN(GenerativeTransformer, MetaEstimator):
         for rbm in self.rbms_:
             state = rbm._state
             own = resolve_auto(
-                rbm._params(), state.schema, state.encoder, len(data.rows)
+                rbm._params(),
+                state.schema,
+                state.encoder,
+                len(data.rows),
+                rbm._fitted(),
             )
             rate = (
                 rbm.learning_rate_ if rbm.learning_rate == "auto" else rbm.learning_rate
@@ -388,15 +392,16 @@ def _as_rbms(dbn: DBN) -> list[ExpRBM]:
 
 def _continued(fitted: list[ExpRBM], planned: list[ExpRBM]) -> list[ExpRBM]:
     """Give copies of the fitted layers, with the parameters as they are now."""
-    if [x._params().hidden for x in planned] != [x._state.hidden for x in fitted]:
+    pairs = list(zip(fitted, planned, strict=False))
+    are_alike = (new._params().allows_hidden(old._state.hidden) for old, new in pairs)
+    if len(fitted) != len(planned) or not all(are_alike):
         raise ValueError(
             "The layers' sizes or units have changed since the model was fitted, so "
             "training cannot go on from it. Restore them, or call fit."
         )
-    for old, new in zip(fitted[1:], planned[1:], strict=True):
+    for old, new in pairs[1:]:
         if rules.AUTO.accepts(new.visible_units):
             new.visible_units = old.visible_units  # The first call's choice stands.
-    pairs = zip(fitted, planned, strict=True)
     return [copy(old).set_params(**new.get_params()) for old, new in pairs]
 
 

@@ -4,15 +4,18 @@ from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from ._base.estimator import (
     MetaEstimator,
     fit_inner_rbm,
+    output_library,
     parameters,
 )
 from ._base.generative import check_rows
+from ._encoding.frames import library_of
 from ._rbm import RBM, ExpRBM
 from ._utils import rules
 from ._utils.callbacks import with_callbacks
@@ -120,4 +123,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         """
         check_is_fitted(self)
         stack = self.rbm_._stack()
-        return stack.impute(check_rows(self, stack, X))
+        filled = stack.impute(check_rows(self, stack, X), fills_empty=True)
+        # scikit-learn would lose the dtypes in making a pandas frame of another one.
+        is_foreign = library_of(filled) in ("polars", "pyarrow")
+        if is_foreign and output_library(self) == "pandas":
+            return nw.from_native(filled).to_pandas()
+        return filled

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn import get_config
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -15,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._base.estimator import (
     MetaEstimator,
     fit_inner_rbm,
+    output_library,
     parameters,
 )
 from ._encoding.table import Table
@@ -182,8 +182,7 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
             The maps, as flat rows if ``flatten``. A signal's are one pool across. They
             are computed in ``float32``, and given in ``float64`` if ``X`` needs that.
         """
-        own = getattr(self, "_sklearn_output_config", {})
-        output = own.get("transform", get_config()["transform_output"])
+        output = output_library(self)
         if not self.flatten and output != "default":
             raise ValueError(
                 f"With flatten=False, the maps do not fit in a {output} DataFrame. "
@@ -273,7 +272,9 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = False
+        tags.input_tags.string = tags.input_tags.sparse = tags.input_tags.allow_nan = (
+            False
+        )
         tags.input_tags.three_d_array = True
         return tags
 

@@ -205,7 +205,7 @@ class ExpRBM(GenerativeTransformer):
 
     n_components: int = 256
     _: KW_ONLY
-    hidden_units: Units = "relu"
+    hidden_units: Units = "auto"
     visible_units: Units = "auto"
     visible_noise: Literal["auto", "learn"] | float = "auto"
     sample_fractions: Literal["auto"] | bool = "auto"
@@ -230,7 +230,7 @@ class ExpRBM(GenerativeTransformer):
     sparsity_target: float | None = None
     sparsity_cost: float = 5.0
     min_firing_rate: Literal["auto"] | float = "auto"
-    init: str = "uniform"
+    init: str = "auto"
     init_scale: Literal["auto"] | float = "auto"
     shuffle: bool = True
     warm_start: bool = False

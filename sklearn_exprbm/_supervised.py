@@ -70,9 +70,9 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
     _: KW_ONLY
     pretrain: bool = True
     n_iter: Literal["auto"] | int = "auto"
-    learning_rate: float = 1e-3
+    learning_rate: Literal["auto"] | float = "auto"
     batch_size: int | None = 100
-    noise: float = 1.0
+    noise: Literal["auto"] | float = "auto"
     dropout: float = 0.0
     alpha: Literal["auto"] | float = "auto"
     early_stopping: bool = False
@@ -252,7 +252,9 @@ def _labelled(
     """Pair the training rows, and any validation rows, with their targets."""
     training, *validation = (
         Labelled(
-            Rows.weighted(stack.lowest.state.schema.read(some.table, "again"), weights),
+            Rows.weighted(
+                stack.lowest.state.schema.read(some.table, warns=False), weights
+            ),
             targets,
         )
         for some, (targets, weights) in zip(

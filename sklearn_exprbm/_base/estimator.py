@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags, TransformerTags
 
@@ -36,7 +37,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.string = True
         tags.transformer_tags = TransformerTags(["float64", "float32"])
         return tags
 
@@ -101,6 +102,12 @@ def fit_inner_rbm(
         attributes, 1
     ) as task:
         task.delegate("rbm", rbm, fit)
+
+
+def output_library(transformer: Estimator) -> str:
+    """Tell what ``set_output`` or the global configuration asks of ``transform``."""
+    own = getattr(transformer, "_sklearn_output_config", {})
+    return own.get("transform", get_config()["transform_output"])
 
 
 def column_attributes(fitted: BaseEstimator) -> Attributes:

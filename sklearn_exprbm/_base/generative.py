@@ -82,8 +82,8 @@ class GenerativeTransformer(
         X_filled : {ndarray, sparse matrix, DataFrame} of shape (n_samples, n_features)
             A frame if ``X`` and the training data are, and sparse if ``X`` is, with its
             other cells as they were. A category or a boolean gets its likeliest value,
-            and an integer dtype the nearest. A category that was not seen in ``fit``
-            counts as missing, and is replaced.
+            and an integer dtype the nearest. A column that was empty in ``fit``
+            stays missing.
         """
         stack, table = self._read(X)
         return stack.impute(table)
@@ -210,7 +210,11 @@ class GenerativeTransformer(
         params = rules.read_params(SampleParams, locals())
         stack = self._stack()
         if given is not None:
-            given = check_rows(self, stack, stack.lowest.writer.as_rows(given))
+            given = check_rows(
+                self,
+                stack,
+                stack.lowest.writer.as_rows(given, params.n_samples, return_means),
+            )
         with self._seed_for_call(stack, random_state) as seed:
             return stack.sample(params, given, seed)
 

@@ -4,21 +4,20 @@ from copy import copy
 from numbers import Real
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_array, check_consistent_length, validate_data
 
-from .._encoding.frames import adapter
-from .._encoding.incomplete import Incomplete, Marker, with_marked_missing
-from .._encoding.letters import as_letters, holds_text
+from .._encoding.frames import library_of
+from .._encoding.incomplete import Marker, with_marked_missing
 from .._encoding.table import (
     Table,
     as_dense,
     block_slices,
     has_missing,
-    library_of,
     read_rows,
 )
 from .._training.dataset import Dataset
@@ -62,8 +61,7 @@ def check_dataset(
 
 def _find_blank(table: Table, weights: Array) -> Array | bool:
     """Mark a frame's empty rows, which a spreadsheet often saves."""
-    is_frame = table.library and not isinstance(table.numbers, Incomplete)
-    if not (is_frame and has_missing(table.numbers) | bool(table.labels)):
+    if not (table.library and has_missing(table.numbers)):
         return False
     blocks = map(table.find_missing, block_slices(*table.shape))
     is_blank = np.concatenate([block.all(axis=1) for block in blocks])
@@ -86,44 +84,93 @@ def check_table(
     """Validate ``X`` and its columns. An array keeps its type, and is not copied."""
     if missing_values is not np.nan:
         check("missing_values", missing_values, MARKER)
-    return with_marked_missing(_as_table(estimator, X, reset), missing_values)
-
-
-def _as_table(estimator: BaseEstimator, X: MatrixLike, reset: bool) -> Table:
     if type(X).__module__.partition(".")[0] == "dask":
         warn(
             "X is a Dask collection, which this method loads whole, as numbers. "
             "sklearn_exprbm.dask.fit and transform leave it on the workers."
         )
-    library = library_of(X)
-    if holds_text(X):
-        X, library = as_letters(X), "numpy"
-    if library and not adapter(library).is_plain(X):
+    X, library = _as_array_or_frame(X)
+    if library and not _is_plain(X, missing_values):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
-        table = Table.of_mixed_frame(X, library)
+        table = Table.of_columns(X, library, missing_values)
         check_array(table.numbers, estimator=estimator, input_name="X", **_ALLOW_NAN)
-        return table
-    _refuse_other_tables(X)
-    if isinstance(X, np.ndarray) and X.ndim > 2:
+        is_numeric = library == "numpy" and not (table.labels or table.errors)
+        return Table(table.numbers) if is_numeric and reset else table
+    numbers = validate_data(
+        estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False
+    )
+    if reset and isinstance(missing_values, str) and missing_values != "absent":
+        raise ValueError(
+            "missing_values must be NaN, a number or 'absent', since X holds no text; "
+            f"got {missing_values!r}."
+        )
+    numbers = _as_matrix(numbers)
+    try:
+        _refuse_infinity(numbers)
+    except ValueError:
+        if library:  # The columns are then named, with all else that is wrong.
+            return Table.of_columns(X, library, missing_values)
+        raise
+    table = Table(numbers, X if library else None, library)
+    return with_marked_missing(table, missing_values)
+
+
+def _as_array_or_frame(X: MatrixLike) -> tuple[Any, str | None]:
+    """Give ``X``, and its library if it must be read column by column."""
+    if library := library_of(X):
+        return X, library
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise ValueError("X is a polars LazyFrame. Pass X.collect().")
+    if isinstance(X, list | tuple) or nw.dependencies.is_into_series(X):
+        X = _from_list(X)
+    if not isinstance(X, np.ndarray):
+        return X, None
+    holds_objects = X.dtype.kind in "OUST"
+    if np.ma.is_masked(X):
+        blank = None if X.dtype == object else "" if holds_objects else np.nan
+        X = np.where(np.ma.getmaskarray(X), blank, np.ma.getdata(X))
+    if X.ndim > 2:
         raise ValueError(
             f"X must have rows and columns, but has the shape {X.shape}. Flatten each "
             "image to a row, or use a PatchRBM."
         )
-    if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
-        raise ValueError("X holds dates or times. Turn them into numbers first.")
-    if np.ma.is_masked(X):
-        X = np.ma.filled(np.ma.asarray(X, np.float64), np.nan)
-    numbers = validate_data(
-        estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False
-    )
-    numbers = _as_matrix(numbers, **_ALLOW_NAN)
+    if X.ndim < 2 and holds_objects:
+        raise ValueError(
+            f"X must have rows and columns, but has the shape {X.shape}. Reshape your "
+            "data: for one row of a frame pass X.iloc[[i]], and for aligned sequences "
+            "pass np.array([list(s) for s in sequences])."
+        )
+    if X.dtype.kind in "mM":
+        raise ValueError("X is an array of dates or times. Put it in a DataFrame.")
+    X = X.astype(str) if X.dtype.kind == "S" else X
+    return X, "numpy" if holds_objects else None
+
+
+def _from_list(rows: Any) -> Array:
     try:
-        _refuse_infinity(numbers)
-    except ValueError:
-        if library:  # the columns are then named, with all else that is wrong
-            return Table.of_mixed_frame(X, library)
-        raise
-    return Table(numbers, frame=X if library else None, library=library)
+        X = np.asarray(rows)
+    except ValueError as error:
+        raise ValueError(
+            "The rows of X have different lengths. Align sequences first, with a "
+            "letter such as '-' for gaps."
+        ) from error
+    # NumPy would turn the numbers of a mixed list into text.
+    objects = np.array(rows, object) if X.dtype.kind == "U" else X
+    is_mixed = objects is not X and not all(isinstance(x, str) for x in objects.flat)
+    return objects if is_mixed else X
+
+
+def _is_plain(X: Any, marker: Marker) -> bool:
+    """Tell whether scikit-learn can read a pandas frame whole, which is faster."""
+    if library_of(X) != "pandas" or (
+        marker == marker and marker != "absent" and not hasattr(X, "sparse")
+    ):
+        return False
+    return all(
+        dtype.kind in "biufc"
+        and (isinstance(dtype, np.dtype) or getattr(dtype, "fill_value", 1) == 0)
+        for dtype in set(X.dtypes)
+    )
 
 
 def check_hidden(H: MatrixLike, n_components: int) -> Matrix:
@@ -192,20 +239,6 @@ def no_weight() -> ValueError:
     return ValueError("sample_weight is zero for every row: some must be positive.")
 
 
-def _refuse_other_tables(X: Any) -> None:
-    """Name the tables that scikit-learn would fail on, as if they were arrays."""
-    library, name = type(X).__module__.partition(".")[0], type(X).__name__
-    if (library, name) == ("polars", "LazyFrame"):
-        raise ValueError("X is a polars LazyFrame. Pass X.collect().")
-    if library == "pyarrow" and hasattr(X, "schema"):
-        numeric = ("int", "uint", "float", "double", "halffloat", "bool", "decimal")
-        if others := [x.name for x in X.schema if not str(x.type).startswith(numeric)]:
-            raise ValueError(
-                f"X is a pyarrow {name}, which may hold only numbers, unlike its "
-                f"columns {others}. Pass X.to_pandas() or polars.from_arrow(X)."
-            )
-
-
 def _refuse_infinity(X: Matrix) -> None:
     """Look a block at a time, since scikit-learn may make a mask of all of ``X``."""
     if X.dtype.kind == "f":
@@ -215,10 +248,9 @@ def _refuse_infinity(X: Matrix) -> None:
                 assert_all_finite(cells[rows], allow_nan=True, input_name="X")
 
 
-def _as_matrix(X: Any, **options: Any) -> Matrix:
+def _as_matrix(X: Any) -> Matrix:
     if isinstance(X, np.ndarray):
-        # A list of mixed things can pass scikit-learn's check as objects.
-        return check_array(X, dtype=np.float64, **options) if X.dtype == object else X
+        return X
     X = csr_array(X)
     # The engine would write out of bounds; SciPy checks this only when asked.
     indices = X.indices[: X.nnz]

@@ -24,7 +24,9 @@ from .._utils.progress import Progress
 from .._utils.randomness import Purpose, derive_seed, generator
 from .._utils.typing import Array, Matrix
 from ..units import Gaussian
+from ..units._ordinal import FittedOrdinal
 
+_L1_SHARE = 0.1  # This share of alpha is the L1 penalty on the first layer of a table.
 _OFFSET_ROWS = 1000
 _MIN_SIGNAL = 0.1  # a unit's variance over the rows, as a share of that of its noise
 _SPREAD = 2  # of a weak unit's new input, which must stand out from that noise
@@ -52,9 +54,9 @@ class FineTuningParams:
 
     pretrain: Annotated[bool, rules.BOOLEAN]
     n_iter: Annotated[Literal["auto"] | int, rules.AUTO | rules.COUNT]
-    learning_rate: Annotated[float, rules.POSITIVE]
+    learning_rate: Annotated[Literal["auto"] | float, rules.AUTO | rules.POSITIVE]
     batch_size: Annotated[int | None, rules.NONE | rules.COUNT]
-    noise: Annotated[float, rules.NOT_NEGATIVE]
+    noise: Annotated[Literal["auto"] | float, rules.AUTO | rules.NOT_NEGATIVE]
     dropout: Annotated[float, rules.BELOW_ONE]
     alpha: Annotated[Literal["auto"] | float, rules.AUTO | rules.NOT_NEGATIVE]
     early_stopping: Annotated[bool, rules.BOOLEAN]
@@ -133,31 +135,33 @@ class Backpropagation(Trainer):
             self._rows, held = hold_out(rows, params.validation_fraction, seed, strata)
             self._validation = data._replace(rows=held)
         self._batches = Batches(len(self._rows), params.batch_size)
-        n_epochs, alpha = params.n_iter, params.alpha
-        if n_epochs == "auto":
-            n_epochs = auto.fine_tuning_n_iter(self._batches.count)
-        if alpha == "auto":
-            alpha = auto.fine_tuning_alpha(len(self._rows), rows.X.shape[1])
-        self.resolved = {"n_iter": n_epochs, "alpha": alpha}
+        self._is_table = bool(stack[0].model.visible.mask(FittedOrdinal).any())
+        n_rows, n_batches = len(self._rows), self._batches.count
+        choices = auto.fine_tuning(n_rows, rows.X.shape[1], n_batches, self._is_table)
+        given = {name: getattr(params, name) for name in choices}
+        self.resolved = {k: choices[k] if x == "auto" else x for k, x in given.items()}
+        n_epochs = self.resolved["n_iter"]
         patience = params.n_iter_no_change if params.early_stopping else None
         schedule = Schedule(n_epochs, True, patience, params.tol)
         super().__init__(schedule, len(self._rows), params.verbose)
         models = feed_forward_net(stack, _pretrained_parameters(stack, output_bias))
-        self._layers = self._make_layers(models, alpha)
+        self._layers = self._make_layers(models)
         self._rng = generator(seed, Purpose.DRAWS)
         self._best: list[Model] | None = None
 
     def train_epoch(self, epoch: int, progress: Progress) -> Evaluation:
         rows = self._rows.shuffled(generator(self._seed, Purpose.SHUFFLE, epoch))
         params, count, total = self._params, self._batches.count, 0.0
-        rates = self.schedule.learning_rates(params.learning_rate, epoch, count)
+        rates = self.schedule.learning_rates(
+            self.resolved["learning_rate"], epoch, count
+        )
         blocks = self._batches.blocks(rows, rates, rows.weights.mean())
         with np.errstate(all="ignore"):  # a diverged net gives NaN, which is reported
             for block, batches in blocks:
                 v, targets = self._drop(block.read()), self._targets[block.indices]
                 for some, batch in batches.each():
                     data = (v[some], targets[some], batch.row_weights)
-                    options = (self._loss, params.noise, batch.last_rate)
+                    options = (self._loss, self.resolved["noise"], batch.last_rate)
                     total += propagate(self._layers, *data, *options)
                     progress.advance(len(batch.row_weights))
             return self._evaluate(total / count)
@@ -186,9 +190,7 @@ class Backpropagation(Trainer):
         self.check_finite(models)
         return [(model.weights, model.hidden.bias) for model in models]
 
-    def _make_layers(
-        self, models: Sequence[Model], alpha: float
-    ) -> list[DirectedLayer]:
+    def _make_layers(self, models: Sequence[Model]) -> list[DirectedLayer]:
         rows = self._rows.some(_OFFSET_ROWS, generator(self._seed, Purpose.STATISTICS))
         v, layers = rows.read(), []
         for i, model in enumerate(models):
@@ -197,8 +199,18 @@ class Backpropagation(Trainer):
                 model = reinitialize_weak_units(model, v, rng)
             means = np.asarray(v.mean(axis=0))
             rule = UpdateRule(
-                means, adam=True, momentum=0.9, center=True, offset_rate=0, alpha=alpha
+                means,
+                adam=True,
+                momentum=0.9,
+                center=True,
+                offset_rate=0,
+                alpha=self.resolved["alpha"],
             )
+            if self._is_table and i == 0:
+                # Most of a table's ramps and levels say nothing about the target.
+                rule = replace(
+                    rule, alpha=rule.alpha * _L1_SHARE, l1_ratio=1.0, l1_warm_up=100
+                )
             seed = derive_seed(self._seed, Purpose.LAYERS, i)
             state = OptimizerState(seed, np.zeros(model.hidden.size))
             size, n_threads = self._batches.size, self._params.n_threads
@@ -217,7 +229,7 @@ class Backpropagation(Trainer):
         return v
 
     def cures(self) -> list[str]:
-        return [f"a learning_rate below {self._params.learning_rate:.3g}"]
+        return [f"a learning_rate below {self.resolved['learning_rate']:.3g}"]
 
 
 def feed_forward_net(

@@ -47,6 +47,10 @@ class GreedyStacking:
 
     def __post_init__(self) -> None:
         self._is_warm = self.rbms[0].__sklearn_is_fitted__()
+        if (
+            self.tied_init
+        ):  # Ordinal units cannot be the hidden ones of the layer above.
+            self.data = replace(self.data, may_be_table=False)
         sizes = [rbm._params().n_components for rbm in self.rbms]
         check_stack_size([self.data.header.shape[1], *sizes])
         if self.tied_init and not self._is_warm:
@@ -115,7 +119,7 @@ class GreedyStacking:
         below, n_columns = rbms[i - 1], rbms[0]._fitted().state.schema.width
         is_generative = self.tied_init or self.samples_below or self.will_fine_tune
         chosen = auto.upper_layer_params(
-            rbm._params(), below._params(), n_columns, is_generative
+            rbm._params(), below._fitted().state.hidden, n_columns, is_generative
         )
         if self._engine_samples(below._fitted(), rbm):
             chosen["sample_fractions"] = True

@@ -1,278 +1,248 @@
-"""Columns of DataFrames and of text arrays, read and rebuilt with their own dtypes.
+"""Whole tables of each library, and new cells in a column's own dtype.
 
-Neither pandas nor polars is imported until one of its frames has been seen.
+A table's ``library`` is "pandas", "polars", "pyarrow", or "numpy" for an array of text
+or objects. None of the first three is imported until one of its frames has been seen.
 """
 
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
 from importlib import import_module
-from typing import Any, NamedTuple
+from numbers import Real
+from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._utils.typing import Array
-
-_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
-_TIMES = {
-    "date",
-    "datetime",
-    "datetime64",
-    "time",
-    "timedelta",
-    "timedelta64",
-    "period",
-}
+from .columns import Column, ColumnType, is_missing
+from .levels import LevelIndex, meaning
 
 
-class ColumnType(NamedTuple):
-    """A column's dtype in plain terms, which any version of its library can read."""
-
-    kind: str  # "real", "integer", "boolean", "text", "category", "time" or "other"
-    name: str
-    categories: tuple[Any, ...] = ()
-    ordered: bool = False
-    arrow: bytes = b""  # an Arrow-backed column's type, as a schema in Arrow's format
-    arguments: tuple[str | None, ...] = ()  # of a polars dtype: a time's unit and zone
-
-    @property
-    def holds_labels(self) -> bool:
-        return self.kind in ("text", "category")
+def library_of(X: object) -> str | None:
+    """Name the library if ``X`` is one of its DataFrames."""
+    tests = {
+        "pandas": nw.dependencies.is_pandas_dataframe,
+        "polars": nw.dependencies.is_polars_dataframe,
+        "pyarrow": nw.dependencies.is_pyarrow_table,
+    }
+    return next((name for name, holds in tests.items() if holds(X)), None)
 
 
-def adapter(library: str | None) -> "Pandas | Polars | Letters":
+def names_of(X: Any) -> Sequence[Any]:
+    """Give a frame's column labels, or an array's positions."""
+    names = getattr(X, "column_names", None) if library_of(X) == "pyarrow" else None
+    return names or (list(X.columns) if hasattr(X, "columns") else range(X.shape[1]))
+
+
+def columns_of(X: Any, marker: Any = np.nan) -> list[Column]:
+    names = names_of(X)
+    cells = list(X.T) if isinstance(X, np.ndarray) else _open(X).iter_columns()
+    return [Column(name, own, marker) for name, own in zip(names, cells, strict=True)]
+
+
+def with_columns(X: Any, columns: Mapping[int, Any]) -> Any:
+    """Copy a table, with the columns at some positions replaced."""
+    if isinstance(X, np.ndarray):
+        return np.column_stack([columns.get(j, x) for j, x in enumerate(X.T)])
+    frame = _open(X)
+    new = [series.alias(frame.columns[j]) for j, series in columns.items()]
+    out = frame.with_columns(new).to_native()
+    return out.set_axis(X.columns, axis=1).copy() if library_of(X) == "pandas" else out
+
+
+def make_table(
+    library: str, names: Sequence[Any], columns: Sequence[Any], like: Any = None
+) -> Any:
+    """Put new columns together, with the index of ``like`` if it has one."""
     if library == "numpy":
-        return Letters()
-    return Pandas() if library == "pandas" else Polars()
-
-
-class Pandas:
-    """Reads and makes pandas columns."""
-
-    real = ColumnType("real", "float64")
-    text = ColumnType("text", "object")
-    boolean = ColumnType("boolean", "bool")
-
-    def __init__(self) -> None:
-        self._pd = import_module("pandas")
-
-    def columns(self, frame: Any) -> list[Any]:
-        return [column for _, column in frame.items()]
-
-    def is_plain(self, frame: Any) -> bool:
-        return all(
-            not isinstance(dtype, self._pd.ArrowDtype)
-            and dtype.kind in "biufc"
-            and getattr(dtype, "fill_value", 0) == 0
-            for dtype in frame.dtypes
-        )
-
-    def describe(self, column: Any) -> ColumnType:
-        dtype = column.dtype
-        if isinstance(dtype, self._pd.ArrowDtype):
-            return self._describe_arrow(column)
-        if isinstance(dtype, self._pd.CategoricalDtype):
-            categories = tuple(dtype.categories.tolist())
-            return ColumnType("category", "category", categories, bool(dtype.ordered))
-        name = str(dtype.subtype if isinstance(dtype, self._pd.SparseDtype) else dtype)
-        kinds = {
-            "b": "boolean",
-            "i": "integer",
-            "u": "integer",
-            "f": "real",
-            "c": "other",
-        }
-        if dtype.kind in kinds:
-            return ColumnType(kinds[dtype.kind], name)
-        held = self._pd.api.types.infer_dtype(column.dropna())
-        if held in _NUMBERS:
-            return self.real
-        if dtype.kind in "mM" or held in _TIMES:
-            return ColumnType("time", name)
-        return ColumnType("boolean" if held == "boolean" else "text", name)
-
-    def _describe_arrow(self, column: Any) -> ColumnType:
-        pa = import_module("pyarrow")
-        own, types = column.dtype.pyarrow_dtype, pa.types
-        if types.is_null(own) or types.is_decimal(own):
-            return self.real
-        tests = {
-            "boolean": types.is_boolean,
-            "integer": types.is_integer,
-            "real": types.is_floating,
-            "time": types.is_temporal,
-            "category": types.is_dictionary,
-            "text": lambda own: str(own) in ("string", "large_string", "string_view"),
-        }
-        kind = next((kind for kind, test in tests.items() if test(own)), "other")
-        schema = pa.schema({"": own}).serialize().to_pybytes()
-        declared: list[Any] = []
-        if kind == "category":
-            chunks = column.array.__arrow_array__().chunks
-            declared = [x for chunk in chunks for x in chunk.dictionary.to_pylist()]
-        categories = tuple(dict.fromkeys(x for x in declared if x is not None))
-        return ColumnType(kind, str(column.dtype), categories, arrow=schema)
-
-    def numbers(self, column: Any) -> Array:
-        if column.isna().all():
-            return np.full(len(column), np.nan)
-        return column.to_numpy(np.float64, na_value=np.nan)
-
-    def objects(self, column: Any) -> Array:
-        if isinstance(column.dtype, self._pd.ArrowDtype):
-            return _objects(import_module("pyarrow").array(column).to_pylist())
-        values = column.astype(object).to_numpy(copy=True)
-        values[column.isna().to_numpy()] = None
-        return values
-
-    def make_column(self, values: Array, form: ColumnType) -> Any:
-        if form.arrow:
-            pa = import_module("pyarrow")
-            own = pa.ipc.read_schema(pa.py_buffer(form.arrow)).types[0]
-            plain = pa.array(values.tolist(), getattr(own, "value_type", own))
-            cells = plain
-            if form.kind == "category":
-                levels = pa.array(form.categories, own.value_type)
-                codes = import_module("pyarrow.compute").index_in(plain, levels)
-                cells = pa.DictionaryArray.from_arrays(codes, levels).cast(own)
-            return self._pd.Series(self._pd.arrays.ArrowExtensionArray(cells))
-        if form.kind == "category":
-            # Among floats, pandas would round a large integer.
-            is_mixed = len(set(map(type, form.categories))) > 1
-            categories = (
-                self._pd.Index(form.categories, object) if is_mixed else form.categories
-            )
-            return self._pd.Categorical(values, categories, form.ordered)
-        return self._pd.Series(values, dtype=values.dtype).astype(form.name)
-
-    def blank(self, column: Any, is_missing: Array) -> Any:
-        column = self._pd.Series(column)
-        if isinstance(column.dtype, self._pd.ArrowDtype):
-            cells = np.where(is_missing, np.array(None), self.objects(column))
-            return self.make_column(cells, self.describe(column))
-        return column.mask(is_missing)
-
-    def column_like(self, values: Array, column: Any) -> Any:
-        return self._pd.Series(values, dtype=column.dtype)
-
-    def mixed_column(self, values: Array) -> Any:
-        return self._pd.Series(values, dtype=object)
-
-    def make_frame(self, names: list[Any], columns: list[Any], like: Any = None) -> Any:
-        series = (self._pd.Series(column).reset_index(drop=True) for column in columns)
-        frame = self._pd.DataFrame(dict(enumerate(series)))
-        frame.columns = names
-        if isinstance(like, self._pd.DataFrame):
-            frame.index = like.index
-        return frame
-
-
-class Polars:
-    """Reads and makes polars columns."""
-
-    real = ColumnType("real", "Float64")
-    text = ColumnType("text", "String")
-    boolean = ColumnType("boolean", "Boolean")
-
-    def __init__(self) -> None:
-        self._pl = import_module("polars")
-
-    def columns(self, frame: Any) -> list[Any]:
-        return frame.get_columns()
-
-    def is_plain(self, frame: Any) -> bool:
-        # NumPy has no integers of 128 bits, in which polars would join these.
-        if {"Int128", "UInt128", "UInt64"} & set(map(str, frame.dtypes)):
-            return False
-        return all(dtype.is_float() or dtype.is_integer() for dtype in frame.dtypes)
-
-    def describe(self, column: Any) -> ColumnType:
-        dtype = column.dtype
-        name = str(dtype.base_type())
-        if name == "Enum":
-            return ColumnType("category", name, tuple(dtype.categories))
-        if dtype.is_integer() or dtype.is_float():
-            return ColumnType("integer" if dtype.is_integer() else "real", name)
-        if name in ("Decimal", "Null"):
-            return self.real
-        if name in ("Datetime", "Duration"):
-            zone = [dtype.time_zone] if name == "Datetime" else []
-            return ColumnType("time", name, arguments=(dtype.time_unit, *zone))
-        kinds = {"Boolean": "boolean", "String": "text", "Categorical": "category"}
-        return ColumnType(
-            "time" if dtype.is_temporal() else kinds.get(name, "other"), name
-        )
-
-    def numbers(self, column: Any) -> Array:
-        if column.null_count() == len(column):
-            return np.full(len(column), np.nan)
-        return column.cast(self._pl.Float64).to_numpy()
-
-    def objects(self, column: Any) -> Array:
-        return _objects(column.to_list())
-
-    def make_column(self, values: Array, form: ColumnType) -> Any:
-        pl = self._pl
-        dtype = (
-            pl.Enum(form.categories) if form.name == "Enum" else getattr(pl, form.name)
-        )
-        dtype = dtype(*form.arguments) if form.arguments else dtype
-        items = values.tolist() if values.dtype == object else values
-        own = dtype if form.kind == "integer" else None  # a guess might round them
-        return pl.Series(values=items, dtype=own, strict=False).cast(dtype)
-
-    def blank(self, column: Any, is_missing: Array) -> Any:
-        return self._pl.select(
-            self._pl.when(self._pl.Series(~is_missing)).then(column)
-        ).to_series()
-
-    def column_like(self, values: Array, column: Any) -> Any:
-        return self._pl.Series(values=values.tolist(), dtype=column.dtype)
-
-    def mixed_column(self, values: Array) -> Any:
-        return self._pl.Series(values=_objects(values.tolist()).tolist(), strict=False)
-
-    def make_frame(self, names: list[Any], columns: list[Any], like: Any = None) -> Any:
-        return self._pl.DataFrame(dict(zip(names, columns, strict=True)))
-
-
-class Letters:
-    """Reads and makes the columns of NumPy arrays of text, where "" is missing."""
-
-    real = boolean = text = ColumnType("text", "str")
-
-    def columns(self, frame: Array) -> list[Any]:
-        return list(frame.T)
-
-    def is_plain(self, frame: Array) -> bool:
-        return False
-
-    def describe(self, column: Array) -> ColumnType:
-        """Take single letters on trust. Longer texts may be numbers or ids."""
-        is_letter = np.char.str_len(column).max(initial=0) <= 1
-        return ColumnType("category", "str") if is_letter else self.text
-
-    def numbers(self, column: Array) -> Array:
-        return column.astype(np.float64)
-
-    def objects(self, column: Array) -> Array:
-        return _objects([cell or None for cell in column.tolist()])
-
-    def make_column(self, values: Array, form: ColumnType) -> Any:
-        return self.mixed_column(values)
-
-    def blank(self, column: Array, is_missing: Array) -> Any:
-        return np.where(is_missing, "", column)
-
-    def column_like(self, values: Array, column: Array) -> Any:
-        return self.mixed_column(values)
-
-    def mixed_column(self, values: Array) -> Any:
-        return np.array(["" if x is None else x for x in _objects(list(values))], str)
-
-    def make_frame(self, names: list[Any], columns: list[Any], like: Any = None) -> Any:
         return np.column_stack(columns)
+    if library != "pandas":
+        return nw.from_dict(dict(zip(names, columns, strict=True))).to_native()
+    # narwhals takes neither repeated labels nor several levels of them.
+    pd, natives = import_module("pandas"), (x.to_native() for x in columns)
+    frame = pd.DataFrame({j: x.reset_index(drop=True) for j, x in enumerate(natives)})
+    frame = frame.set_axis(pd.Index(names), axis=1)
+    return frame.set_axis(like.index) if library_of(like) == "pandas" else frame
 
 
-def _objects(cells: list[Any]) -> Array:
-    """Make an array of cells in which NaN, like null, is None."""
-    return np.fromiter(
-        (None if isinstance(x, float) and x != x else x for x in cells), object
-    )
+def make_column(cells: Array, dtype: ColumnType, library: str) -> Any:
+    """Make a column of cells that suit the dtype. None and NaN are missing."""
+    is_blank = np.isnan(cells) if cells.dtype.kind == "f" else None
+    if is_blank is not None and is_blank.any() and (library != "pandas" or dtype.arrow):
+        cells = np.where(is_blank, np.array(None), cells)
+    if library == "numpy":
+        blank = "" if dtype.name == "str" else None
+        cells = np.fromiter((blank if x is None else x for x in cells.tolist()), object)
+        return cells.astype(dtype.name)
+    module = import_module(library)
+    items = cells.tolist() if cells.dtype == object else cells
+    if dtype.arrow:
+        native = _arrow_array(items, dtype)
+        if library == "pandas":
+            native = module.Series(module.arrays.ArrowExtensionArray(native))
+    elif library == "polars":
+        arguments = [dtype.categories] if dtype.name == "Enum" else dtype.arguments
+        kind = getattr(module, dtype.name)
+        kind = kind(*arguments) if arguments else kind
+        exact = None if dtype.kind in ("category", "real", "time") else kind
+        native = module.Series(values=items, dtype=exact, strict=False).cast(kind)
+    elif dtype.kind == "category":
+        # Among floats, pandas would round a large integer.
+        is_mixed = len(set(map(type, dtype.categories))) > 1
+        levels = module.Index(dtype.categories, object if is_mixed else None)
+        native = module.Series(module.Categorical(cells, levels, dtype.ordered))
+    else:
+        native = module.Series(cells, dtype=cells.dtype)
+        has_blanks = dtype.name != "object" and native.isna().any()
+        is_plain = re.fullmatch(r"u?int\d+|bool", dtype.name)  # These hold no NaN.
+        native = native.astype(float if has_blanks and is_plain else dtype.name)
+    return nw.from_native(native, series_only=True)
+
+
+def fill_column(
+    column: Column, rows: Array, cells: Array, fitted: ColumnType, library: str
+) -> Any:
+    """Copy a column with new cells in some rows. Its other cells are not touched.
+
+    The dtype changes only if it cannot hold the new cells.
+    """
+    old, dtype = column.cells, column.type
+    suited = convert(cells, dtype, column.values if cells.dtype == object else ())
+    if len(rows) == len(old) and (suited is None or "null" in dtype.name.lower()):
+        # An empty column's dtype says nothing, so it takes the one that it had in fit.
+        return new_column(cells, fitted, library)
+    if library == "numpy":
+        out = old.astype(object)
+        out[rows] = cells if suited is None else suited
+        return make_column(out, dtype, library)
+    if suited is None:
+        dtype = general_type("text", library)
+        suited = cells if dtype.name == "object" else cells.astype(str).astype(object)
+        old = _cast(old, make_column(suited, dtype, library))
+    elif dtype.categories and not set(suited) <= {*dtype.categories, None}:
+        dtype = dtype._replace(categories=_extended(dtype.categories, suited, fitted))
+        old = make_column(column.objects(), dtype, library)
+    # Picking rows by position is the one way that works for every dtype.
+    new = _cast(make_column(suited, dtype, library), old)
+    positions = np.arange(len(old))
+    positions[rows] = len(old) + np.arange(len(rows))
+    both = nw.concat([part.alias("cells").to_frame() for part in (old, new)])
+    return take(both["cells"], positions)
+
+
+def take(cells: Any, positions: Array) -> Any:
+    """Pick cells of a Series or of an array by position."""
+    try:
+        return cells[positions]
+    except NotImplementedError:  # Arrow cannot do it for string views.
+        column, library = Column(None, cells), str(cells.implementation)
+        return make_column(column.objects()[positions], column.type, library)
+
+
+def new_column(cells: Array, dtype: ColumnType, library: str) -> Any:
+    """Make a column in a dtype, or in a more general one if that cannot hold it."""
+    if (suited := convert(cells, dtype)) is None:
+        is_number = all(isinstance(x, Real | None) for x in cells.tolist())
+        dtype, suited = general_type("real" if is_number else "text", library), cells
+    return make_column(suited, dtype, library)
+
+
+def general_type(kind: str, library: str) -> ColumnType:
+    """Give a library's usual dtype for "real" numbers, or for any "text"."""
+    if library == "pyarrow":
+        pa = import_module("pyarrow")
+        empty = pa.chunked_array([], pa.float64() if kind == "real" else pa.string())
+        return Column(None, nw.from_native(empty, series_only=True)).type
+    names = {"polars": ("Float64", "String"), "pandas": ("float64", "object")}
+    return ColumnType(kind, names.get(library, ("object",) * 2)[kind != "real"])
+
+
+def convert(cells: Array, dtype: ColumnType, own: Sequence[Any] = ()) -> Array | None:
+    """Put cells in a dtype's type, or give None if it cannot hold one of them.
+
+    A level is spelt as the column's ``own`` values or its categories spell it.
+    """
+    if cells.dtype != object and dtype.kind == "real":
+        return cells
+    index = LevelIndex(levels := [*dtype.categories, *own])
+
+    def suit(cell: Any) -> Any:
+        if is_missing(cell):
+            return None
+        found = index.find(cell) if levels else []
+        return levels[found[0]] if len(found) == 1 else _suit(cell, dtype, levels)
+
+    if cells.dtype != object and dtype.kind in ("integer", "boolean"):
+        cells = np.rint(cells) if dtype.kind == "integer" else np.rint(cells.clip(0, 1))
+    with suppress(ValueError, ArithmeticError):
+        suited = {cell: suit(cell) for cell in dict.fromkeys(cells.tolist())}
+        return np.fromiter((suited.get(x) for x in cells.tolist()), object)
+    return None
+
+
+def _suit(cell: Any, dtype: ColumnType, levels: Sequence[Any]) -> Any:
+    """Give one cell in a dtype's type, or raise a ``ValueError``."""
+    kind = dtype.kind
+    if kind in ("text", "category"):
+        is_text = isinstance(levels[0], str) if levels else dtype.name != "object"
+        return str(cell) if is_text else cell
+    if kind in ("time", "other"):
+        return cell
+    if isinstance(number := meaning(cell), str):
+        raise ValueError(f"{cell!r} is no number.")
+    if kind == "decimal":
+        is_own = isinstance(cell, Decimal)
+        return cell if is_own else round(number, dtype.arguments[1] or 0)
+    if kind == "real" and (
+        isinstance(cell, float) or float(number) == number or number % 1
+    ):
+        return float(number)
+    low, high = (0, 1) if kind == "boolean" else (-np.inf, np.inf)
+    if bits := re.match(r"(u?)int(\d+)", dtype.name.lower()):
+        high = 2 ** (int(bits[2]) - (not bits[1])) - 1
+        low = 0 if bits[1] else -high - 1
+    if isinstance(cell, float) and float(high) == cell:  # A float rounds it upwards.
+        number = Decimal(high)
+    if kind == "real" or number != int(number) or not low <= int(number) <= high:
+        raise ValueError(f"{cell!r} does not fit.")
+    return bool(number) if kind == "boolean" else int(number)
+
+
+def _extended(
+    categories: Sequence[Any], cells: Array, fitted: ColumnType
+) -> tuple[Any, ...]:
+    """Add new cells to the categories, in the order of ``fit`` if they share it."""
+    index, last = LevelIndex(fitted.categories), [len(fitted.categories)]
+    ranks = {x: index.find(x) or last for x in [*categories, *cells] if x is not None}
+    own = [ranks[x] for x in categories]
+    return tuple(sorted(ranks, key=ranks.__getitem__) if own == sorted(own) else ranks)
+
+
+def _open(X: Any) -> Any:
+    if library_of(X) == "pandas":  # narwhals needs labels that are distinct strings.
+        X = X.set_axis([str(j) for j in range(X.shape[1])], axis=1)
+    return nw.from_native(X, eager_only=True)
+
+
+def _cast(series: Any, like: Any) -> Any:
+    """Cast to the very dtype of another Series, of which narwhals has only the kind."""
+    native, other = series.to_native(), like.to_native()
+    if series.implementation.is_pandas():
+        native = native.astype(other.dtype)
+    else:
+        native = native.cast(other.dtype if hasattr(other, "dtype") else other.type)
+    return nw.from_native(native, series_only=True)
+
+
+def _arrow_array(items: Any, dtype: ColumnType) -> Any:
+    pa = import_module("pyarrow")
+    own = pa.ipc.read_schema(pa.py_buffer(dtype.arrow)).types[0]
+    if dtype.kind != "category":
+        is_real = pa.types.is_floating(own)
+        return pa.chunked_array([pa.array(items, None if is_real else own).cast(own)])
+    levels = pa.array(dtype.categories, own.value_type)
+    plain = pa.array(items, own.value_type)
+    codes = import_module("pyarrow.compute").index_in(plain, levels)
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, levels).cast(own)])

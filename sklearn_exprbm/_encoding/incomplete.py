@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -11,18 +11,18 @@ from .._utils.typing import Array, Matrix
 from .._utils.warnings import warn
 from .table import Table, as_dense, block_slices, float_dtype, read_rows
 
-Marker = Literal["absent"] | float
+Marker = str | float
 _BLOCK_CELLS = 2**19  # each has an index, and several arrays of values
 
 
 def with_marked_missing(table: Table, marker: Marker) -> Table:
-    """Give the table with NaN for the cells that ``missing_values`` marks."""
+    """Give a matrix with NaN for the cells that ``missing_values`` marks."""
     numbers: Any = table.numbers
     is_sparse = bool(issparse(numbers))
     if marker == "absent" and not is_sparse:
         _warn_if_densified(table)
         return table
-    if marker != marker:
+    if marker != marker or (isinstance(marker, str) and marker != "absent"):
         return table
     if marker != "absent":  # a Python number is compared in the cells' own precision
         marker = float(marker)
@@ -30,20 +30,13 @@ def with_marked_missing(table: Table, marker: Marker) -> Table:
         numbers = read_rows(numbers, slice(None)).astype(float_dtype(numbers))
         numbers.data[numbers.data == marker] = np.nan
         return replace(table, numbers=numbers)
-    if is_sparse or not table.library:
-        incomplete: Any = Incomplete(numbers, marker)
-        return replace(table, numbers=incomplete)
-    is_number = [dtype.kind in ("real", "integer") for dtype in table.types]
-    numbers = numbers.astype(float_dtype(numbers))
-    for j in np.flatnonzero(is_number).tolist():
-        numbers[numbers[:, j] == table.precision(j)(marker), j] = np.nan
-    labels = {j: np.where(x == marker, None, x) for j, x in table.labels.items()}  # type: ignore[call-overload]
-    return replace(table, numbers=numbers, labels=labels)
+    incomplete: Any = Incomplete(numbers, marker)
+    return replace(table, numbers=incomplete)
 
 
 def _warn_if_densified(table: Table) -> None:
     block: Any = table.numbers[next(block_slices(*table.shape))]
-    if not (table.labels or np.isnan(block).any()) and (block == 0).mean() > 0.5:
+    if not np.isnan(block).any() and (block == 0).mean() > 0.5:
         warn(
             "missing_values is 'absent', but X is dense, so its many zeros count as "
             "values. Keep it sparse, or mark its missing cells with NaN."

@@ -5,7 +5,6 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -25,22 +24,6 @@ def meaning(value: Any) -> Decimal | str:
     if _NUMBER.fullmatch(text):
         return Decimal(text)
     return _TRUTH.get(text, text.removesuffix(" 00:00:00"))  # a date, in any type
-
-
-def spell_like(value: Any, example: Any) -> Any:
-    """Give a value in the type of another, or as it is if that type cannot hold it."""
-    number = meaning(value)
-    if isinstance(example, str):
-        return str(value)
-    if isinstance(number, str) or not isinstance(example, Real | Decimal | np.bool_):
-        return value
-    if isinstance(example, Decimal):
-        return Decimal(f"{number:.{max(-int(example.as_tuple().exponent), 0)}f}")
-    if isinstance(example, bool | np.bool_):
-        return bool(number) if number in (0, 1) else value
-    is_whole = number == number.to_integral_value()
-    is_float = isinstance(example, float) and float(number) == number
-    return int(number) if is_whole and not is_float else float(number)
 
 
 class LevelIndex:

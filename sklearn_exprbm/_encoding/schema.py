@@ -1,120 +1,46 @@
 """The codecs of all the columns of ``X``, and reading ``X`` through them."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._model.layer import Placement
-from .._utils.randomness import generator
 from .._utils.typing import Array, Matrix
 from .._utils.warnings import warn
-from ..units import Bernoulli, Ordinal
-from .codecs import CODECS
-from .codecs.base import Candidate, Codec, Summary
-from .codecs.numbers import Numbers
-from .frames import ColumnType, adapter
-from .report import Report, column_error
-from .table import Table, as_dense, block_slices, float_dtype, read_rows
-from .text import check_layout
-
-
-def summarize(
-    table: Table, asked: Sequence[Placement], rows: Array, add_indicator: bool
-) -> Summary:
-    """Let each codec summarise, among some ``rows``, the columns that it is offered."""
-    report, parts, offered = table.start_report(), {}, set[int]()
-    if table.library:
-        check_layout(table, report)
-    for candidate in _candidates(table, asked):
-        offered.update(columns := candidate.columns)
-        with report.collect(min(columns, default=0)):
-            parts[candidate] = candidate.codec.summarize(table, columns, rows)
-    for j in table.labels.keys() - offered:
-        with report.collect(j):
-            table.parse(j)
-    missing = _fingerprint_missing(table, rows) if add_indicator else np.zeros(0)
-    return Summary(table.names, table.library, table.types, parts, report, missing)
-
-
-def _fingerprint_missing(table: Table, rows: Array) -> Array:
-    """Give each column a number, which is shared by those missing in the same rows."""
-    marks, sums = np.zeros(table.shape[0], np.int64), np.zeros(table.shape[1], np.int64)
-    marks[rows] = generator(0).integers(1, 2**31, len(rows))
-    for some in block_slices(*table.shape):
-        sums += marks[some] @ table.find_missing(some)
-    return sums
-
-
-def _candidates(table: Table, asked: Sequence[Placement]) -> Iterator[Candidate]:
-    kinds = {j: column_type.kind for j, column_type in enumerate(table.types)}
-    for unit, placed in asked:
-        columns = tuple(placed.tolist())
-        own = {j: kinds.pop(j, "real") for j in columns}
-        if isinstance(unit, Ordinal):
-            for j, kind in own.items():
-                codecs = (codec for codec in CODECS if kind in codec.ordinal_kinds)
-                yield from (Candidate(codec, (j,), unit) for codec in codecs)
-        for codec in (codec for codec in CODECS if codec.unit_type is type(unit)):
-            groups = [columns] if codec.is_group else zip(columns)
-            yield from (Candidate(codec, group, unit) for group in groups)
-    for j, kind in kinds.items():
-        yield from (Candidate(c, (j,), None) for c in CODECS if kind in c.dtype_kinds)
-    if table.library:
-        yield Candidate(Numbers, (), None)
+from ..units import Bernoulli, Categorical, Ordinal
+from .bins import Bins
+from .codecs import Binned, Category, Codec, Numbers
+from .codecs.category import UNSEEN
+from .columns import ColumnError, ColumnType
+from .table import Table, as_dense, float_dtype, read_rows
 
 
 @dataclass(frozen=True)
 class Schema:
-    """How the columns of ``X`` map to the model's. The codecs cover them in order."""
+    """How the columns of ``X`` map to the model's."""
 
-    names: Sequence[Any]  # a frame's own, or the columns' positions
-    codecs: Sequence[Codec]
-    library: str | None = None  # of a frame
-    types: Sequence[ColumnType] = ()  # of a frame's columns
+    names: Sequence[Any]  # a frame's labels, or the columns' positions
+    library: str | None
+    types: Sequence[ColumnType]  # A matrix has none.
+    special: Sequence[Codec]  # The columns that have no codec here are plain numbers.
     # After the codecs' columns, the model has a flag for each of these lists: whether
     # those columns of X, which were always missing together, are missing.
-    indicators: Sequence[Sequence[int]] = ()
+    indicators: Sequence[Sequence[int]]
+    is_integer: Array  # A frame's column has held no fraction.
+    is_empty: Array  # A frame's column has held no value that the model keeps.
 
-    @classmethod
-    def learn(cls, summary: Summary) -> tuple[Self, list[str]]:
-        """Give the schema, and warnings, which a cluster's worker could not show."""
-        n_columns, codecs, report = len(summary.names), [], summary.report
-        is_free = np.ones(n_columns, bool)
-        offered = (x for kind in CODECS for x in summary.parts if x.codec is kind)
-        for candidate in (x for x in offered if is_free[x.columns[0]]):
-            with report.collect(candidate.columns[0]):
-                if codec := candidate.codec.learn(candidate, summary, report):
-                    codecs.append(codec)
-                    is_free[codec.start : codec.stop] = False
-        report.raise_errors()
-        rest = Numbers.unknown(n_columns)
-        if summary.library:
-            rest = Numbers.learn(Candidate(Numbers, (), None), summary, report)
-        alike: dict[int, list[int]] = {}
-        for j in np.flatnonzero(summary.missing).tolist():
-            alike.setdefault(summary.missing[j], []).append(j)
-        frame = (summary.library, summary.types)
-        covering = with_numbers_between(codecs, rest)
-        return cls(
-            summary.names, covering, *frame, [*alike.values()]
-        ), report.hints + report.warnings
-
-    def updated(self, counts: Array) -> Self:
-        """Take in the `count_values` of later rows."""
-        codecs = [
-            c.updated(counts) if isinstance(c, Numbers) else c for c in self.codecs
-        ]
-        # An empty column may have been typed as text, and now prove to hold numbers.
-        types = list(self.types)
-        for j in np.flatnonzero(counts[-1]).tolist():
-            if types[j].holds_labels and not self.codec_at(j).has_values(j):
-                types[j] = adapter(self.library).real
-        return replace(self, codecs=codecs, types=types)
+    @cached_property
+    def codecs(self) -> list[Codec]:
+        """The codecs of all the columns, in order."""
+        starts = [0, *(codec.stop for codec in self.special)]
+        stops = [*(codec.start for codec in self.special), len(self.names)]
+        runs = [Numbers(a, b) for a, b in zip(starts, stops, strict=True) if a < b]
+        return sorted([*self.special, *runs], key=lambda codec: codec.start)
 
     @cached_property
     def spans(self) -> list[tuple[Codec, slice]]:
@@ -135,7 +61,17 @@ class Schema:
 
     @property
     def has_labels(self) -> bool:
-        return any(codec.dtype_kinds for codec in self.codecs)
+        return any(isinstance(codec, Category) for codec in self.special)
+
+    @property
+    def bins(self) -> list[tuple[Bins, slice]]:
+        """The bins of each ordinal unit, with its columns among the model's."""
+        return [
+            (bins, slice(span.start + first, span.start + first + bins.width))
+            for codec, span in self.spans
+            if isinstance(codec, Binned)
+            for first, bins in codec.all_bins
+        ]
 
     def codec_at(self, column: int) -> Codec:
         return self.codecs[bisect_right(self.codecs, column, key=lambda c: c.stop)]
@@ -145,7 +81,7 @@ class Schema:
         own = [name for codec in self.codecs for name in codec.visible_names(names)]
         return own + [f"{names[columns[0]]} is missing" for columns in self.indicators]
 
-    def place(self, asked: Sequence[Placement]) -> list[Placement]:
+    def place(self, requested: Sequence[Placement]) -> list[Placement]:
         """Place the codecs' units and the user's among the model's columns."""
         placements = []
         for codec, span in self.spans:
@@ -153,65 +89,93 @@ class Schema:
             for unit, size in codec.runs:
                 placements.append(Placement(unit, np.arange(start, start + size)))
                 start += size
-        for unit, columns in asked:
-            codecs = [self.codec_at(j) for j in columns.tolist()]
-            if len(left := columns[[not codec.serves(unit) for codec in codecs]]):
+        for unit, columns in requested:
+            is_left = np.array(
+                [not self.codec_at(j).serves(unit) for j in columns.tolist()], bool
+            )
+            if isinstance(
+                unit, Categorical | Ordinal
+            ):  # An empty column has no levels.
+                is_left &= [
+                    not isinstance(self.codec_at(j), Numbers) for j in columns.tolist()
+                ]
+            if len(left := columns[is_left]):
                 placements.append(Placement(unit, self.sources.searchsorted(left)))
         flags = np.arange(self.spans[-1][1].stop, self.width)
         return [*placements, Placement(Bernoulli(), flags)]
 
-    def read(
-        self,
-        table: Table,
-        use: Literal["infer", "impute", "train", "clamp", "again"] = "infer",
-    ) -> Matrix:
-        """Give ``X`` in the model's columns, which are worked out as rows are read.
-
-        Unseen categories are missing values, but cannot be clamped.
-        """
+    def read(self, table: Table, warns: bool = True) -> Matrix:
+        """Give ``X`` in the model's columns, which are worked out as rows are read."""
         self._check_order(table)
-        cells: dict[int, Array] = {}
-        report = table.start_report()
-        for codec in self.codecs:
-            with report.collect(codec.start):
-                cells |= codec.read(table, report)
-        if use == "clamp":
-            self._check_booleans(table, cells, report)
-        report.raise_errors()
-        if use == "train":
-            self._warn_if_outgrown(table, cells)
-        is_inference = use in ("infer", "impute")
-        found = ", ".join(report.unseen + ([] if is_inference else report.unused))
-        if found and use == "clamp":
-            raise ValueError(f"These categories were not seen in fit: {found}.")
-        if found and use != "again":
-            warn(
-                "Categories that were not seen in fit are treated as missing, so "
-                f"impute replaces them: {found}."
-                if is_inference
-                else "Categories that were not seen in fit, or only in rows of zero "
-                f"weight, are treated as missing: {found}."
-            )
-        is_plain = not (cells or self.indicators) and all(
-            isinstance(c, Numbers) for c in self.codecs
-        )
-        expanded: Any = Expanded(self, table.numbers, cells, use in ("impute", "clamp"))
-        return table.numbers if is_plain else expanded
+        cells, errors = dict[int, Array](), dict(table.errors)
+        own = {codec.start for codec in self.special if codec.reads_numbers}
+        for j in sorted((own | table.labels) - errors.keys()):
+            column, codec = table.column(j), self.codec_at(j)
+            try:
+                if self.is_empty[j] and not codec.reads_numbers:
+                    cells[j] = np.full(table.shape[0], np.nan, np.float32)
+                else:
+                    cells[j] = codec.read(column)
+            except ColumnError as error:
+                errors[j] = error
+        raise_errors(errors)
+        rows: Any = Expanded(self, table.numbers, cells)
+        if warns and (unseen := self.find_unseen(table, rows, only_new=True)):
+            warn(f"The model treats values that fit did not see as missing: {unseen}.")
+        return rows if cells or self.special or self.indicators else table.numbers
 
-    def _warn_if_outgrown(self, table: Table, cells: dict[int, Array]) -> None:
-        """Name the columns whose bins, from a first chunk, cannot hold these rows."""
-        some, names = slice(None, None, table.shape[0] // 1000 + 1), []
-        for codec in (codec for codec in self.codecs if codec.ordinal_kinds):
-            j = codec.start
-            x = cells[j][some] if j in cells else as_dense(table.numbers[some][:, [j]])
-            if codec.is_outgrown(x.ravel()):
-                names.append(self.names[j])
-        if names:
+    def find_unseen(self, table: Table, rows: Matrix, only_new: bool = False) -> str:
+        """Quote the known cells of a table that are no level of their columns."""
+        found = []
+        for j, numbers in rows.cells.items() if isinstance(rows, Expanded) else ():
+            codec = self.codec_at(j)
+            is_unseen = np.full(len(numbers), self.is_empty[j])
+            if isinstance(codec, Category):
+                is_unseen = (numbers == UNSEEN) & (not (only_new and codec.is_partial))
+            if is_unseen.any() and len(
+                codes := np.setdiff1d(table.column(j).codes[is_unseen], -1)
+            ):
+                values = ", ".join(repr(table.column(j).values[i]) for i in codes[:5])
+                more = f" and {len(codes) - 5} more" if len(codes) > 5 else ""
+                found.append(f"{values}{more} in column {self.names[j]!r}")
+        return ", ".join(found)
+
+    def warn_if_outgrown(self, rows: Matrix) -> None:
+        """Name the columns whose values mostly lie beyond the range of their bins."""
+        if not isinstance(rows, Expanded):
+            return
+        x = rows.coded(slice(None, None, rows.shape[0] // 1000 + 1))
+        binned = (codec for codec in self.special if isinstance(codec, Binned))
+        columns = [
+            c.start for c in binned if c.bins.is_outgrown(as_dense(x[:, [c.start]]))
+        ]
+        if names := [self.names[j] for j in columns]:
             warn(
-                f"Most values of the columns {names} lie beyond the range that was "
-                "first seen, and count as its ends. Call fit, or start partial_fit "
-                "with rows from all over the data."
+                f"Most values of the columns {names} lie beyond the range of the "
+                "training rows, and count as its ends. Fit on rows that cover it."
             )
+
+    def kept_columns(self, earlier: "Schema") -> Array:
+        """Give each of the model's columns its place in an earlier schema, or -1."""
+        kept = np.full(self.width, -1)
+        for codec, span in self.spans:
+            old = earlier.codec_at(codec.start)
+            first = earlier.sources.searchsorted(codec.start)
+            if isinstance(codec, Numbers):
+                is_plain = [
+                    isinstance(earlier.codec_at(j), Numbers)
+                    for j in range(codec.start, codec.stop)
+                ]
+                places = earlier.sources.searchsorted(
+                    np.arange(codec.start, codec.stop)
+                )
+                kept[span] = np.where(is_plain, places, -1)
+            elif codec is old or (
+                isinstance(codec, Category) and isinstance(old, Category)
+            ):
+                kept[span][: old.width] = first + np.arange(old.width)
+        kept[len(self.sources) :] = np.arange(len(earlier.sources), earlier.width)
+        return kept
 
     def _check_order(self, table: Table) -> None:
         """Refuse moved columns, which scikit-learn does only if names are text."""
@@ -227,16 +191,6 @@ class Schema:
                     f"Column {theirs!r} stands where column {ours!r} stood in fit. The "
                     "columns must be in the same order as they were in fit."
                 )
-
-    def _check_booleans(
-        self, table: Table, cells: dict[int, Array], report: Report
-    ) -> None:
-        for j, dtype in enumerate(self.types):
-            if dtype.kind == "boolean":
-                x = cells[j] if j in cells else as_dense(table.numbers[:, [j]])
-                for value in x[(x == x) & (x != 0) & (x != 1)][:1]:
-                    problem = f"is boolean, so it cannot be given {value:g}"
-                    report.errors[j] = str(column_error(self.names[j], problem))
 
     def visible_columns(self) -> list[list[int]]:
         """Give the model's columns that come from each one of ``X``."""
@@ -267,13 +221,10 @@ class Schema:
         return [sums for codec in self.codecs for sums in codec.totals(rows, total)]
 
 
-def with_numbers_between(codecs: Sequence[Codec], rest: Numbers) -> list[Codec]:
-    """Put codecs in order, with runs of the ``rest`` between them."""
-    ordered = sorted(codecs, key=lambda codec: codec.start)
-    starts = [0, *(codec.stop for codec in ordered)]
-    stops = [*(codec.start for codec in ordered), rest.stop]
-    runs = [rest.sliced(a, b) for a, b in zip(starts, stops, strict=True) if a < b]
-    return sorted([*ordered, *runs], key=lambda codec: codec.start)
+def raise_errors(errors: Mapping[int, ColumnError], hints: Sequence[str] = ()) -> None:
+    """Refuse every bad column at once, after any hints at a common cause."""
+    if errors:
+        raise ValueError("\n".join([*hints, *(str(errors[j]) for j in sorted(errors))]))
 
 
 @dataclass(frozen=True)
@@ -283,7 +234,7 @@ class Expanded:
     schema: Schema
     numbers: Matrix
     cells: dict[int, Array]  # the columns that the codecs have replaced
-    is_partial: bool  # NaN is a cell to be worked out, so its flag is unknown
+    is_partial: bool = False  # NaN is a cell to be worked out, so its flag is unknown.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -328,3 +279,9 @@ def find_missing(X: Matrix, rows: slice | Array) -> Array:
     """Mark the missing cells of ``X``, in some rows of what `Schema.read` gave."""
     block = X.coded(rows) if isinstance(X, Expanded) else read_rows(X, rows)
     return np.isnan(as_dense(block))
+
+
+def with_unknown_flags(X: Matrix) -> Matrix:
+    """Give what `Schema.read` gave, for working out the missing cells."""
+    partial: Any = replace(X, is_partial=True) if isinstance(X, Expanded) else X
+    return partial

@@ -9,44 +9,47 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .._utils.typing import Array, Matrix
-from .frames import ColumnType, adapter
-from .levels import meaning
-from .report import Report, column_error
+from .columns import Column, ColumnError
+from .frames import columns_of, names_of
 
 BLOCK_CELLS = 2**21
 # Beyond this size, rows are shuffled by runs and within windows. See `Rows.shuffled`.
 _LARGE_CELLS, _WINDOW_CELLS, _RUNS_IN_WINDOW = 2**28, 2**26, 1024
-_INFINITE = "contains infinity. Replace it with a number, or with NaN"
 
 
 @dataclass(frozen=True)
 class Table:
     """Validated rows, which no codec has read yet."""
 
-    numbers: Matrix  # with NaN where a cell is missing, and zeros in columns of labels
-    labels: dict[int, Array] = field(default_factory=dict)  # with None where missing
-    frame: Any = None  # the DataFrame that it came from
+    numbers: Matrix  # NaN marks a missing cell, and the columns of labels are zeros.
+    frame: Any = None  # the DataFrame, or the array of text or objects
     library: str | None = None
-    infinite: Sequence[int] = ()  # a frame's columns in which NaN replaced infinity
+    marker: Any = np.nan
+    labels: frozenset[int] = frozenset()  # These columns do not hold numbers.
+    errors: dict[int, ColumnError] = field(default_factory=dict)
 
     @classmethod
-    def of_mixed_frame(cls, frame: Any, name: str) -> Self:
-        library, labels, is_single = adapter(name), {}, []
-        numbers = np.zeros(frame.shape, order="F")
-        for j, column in enumerate(library.columns(frame)):
-            dtype = library.describe(column)
-            if dtype.kind in ("real", "integer", "boolean"):
-                numbers[:, j] = library.numbers(column)
-                if dtype.kind != "boolean":
-                    is_single.append(dtype.name.lower() == "float32")
-            else:
-                labels[j] = library.objects(column)
-        infinite = np.flatnonzero(np.isinf(numbers).any(axis=0)).tolist()
-        numbers[np.isinf(numbers)] = np.nan
-        precision = np.float32 if is_single and all(is_single) else np.float64
-        return cls(
-            np.ascontiguousarray(numbers, precision), labels, frame, name, infinite
-        )
+    def of_columns(cls, frame: Any, library: str, marker: Any) -> Self:
+        """Read a table whose columns may each have their own type."""
+        columns, labels, errors = columns_of(frame, marker), set(), {}
+        numbers, is_single = np.zeros(frame.shape, order="F"), []
+        for j, column in enumerate(columns):
+            try:
+                if not column.is_numeric:
+                    labels.add(j)
+                    numbers[column.codes < 0, j] = np.nan
+                    continue
+                numbers[:, j] = check_finite(column.numbers(), column.name)
+            except ColumnError as error:
+                errors[j] = error
+                continue
+            if column.type.kind != "boolean":
+                is_single.append(column.type.name.lower() == "float32")
+        dtype = np.float32 if is_single and all(is_single) else np.float64
+        numbers = np.ascontiguousarray(numbers, dtype)
+        table = cls(numbers, frame, library, marker, frozenset(labels), errors)
+        vars(table)["columns"] = columns  # They keep what they have worked out.
+        return table
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -54,84 +57,28 @@ class Table:
 
     @cached_property
     def names(self) -> Sequence[Any]:
-        positions = range(self.shape[1])
-        return (
-            list(getattr(self.frame, "columns", positions))
-            if self.library
-            else positions
-        )
+        return names_of(self.frame) if self.library else range(self.shape[1])
 
     @cached_property
-    def columns(self) -> list[Any]:
-        """A frame's own columns."""
-        return adapter(self.library).columns(self.frame) if self.library else []
+    def columns(self) -> list[Column]:
+        return columns_of(self.frame, self.marker) if self.library else []
 
-    @cached_property
-    def types(self) -> list[ColumnType]:
-        return [adapter(self.library).describe(column) for column in self.columns]
+    def column(self, j: int) -> Column:
+        """Give one column, of a frame or of a matrix."""
+        if self.library:
+            return self.columns[j]
+        return Column(j, as_dense(self.numbers[:, [j]]).ravel())
 
-    def labels_in(self, start: int, stop: int) -> list[int]:
-        return (
-            [j for j in range(start, stop) if j in self.labels] if self.labels else []
+    def find_missing(self, rows: slice | Array) -> Array:
+        return np.isnan(as_dense(read_rows(self.numbers, rows)))
+
+
+def check_finite(numbers: Array, name: Any) -> Array:
+    if np.isinf(numbers).any():
+        raise ColumnError(
+            name, "contains infinity. Replace it with a number, or with NaN"
         )
-
-    def precision(self, column: int) -> type[np.floating]:
-        """Give the type of a column's floats, before they joined the others."""
-        name = self.types[column].name if self.library else self.numbers.dtype.name
-        return (
-            np.float32 if name.lower() in ("float32", "float[pyarrow]") else np.float64
-        )
-
-    def values(self, column: int, is_exact: bool = False) -> list[Any]:
-        """List a column's cells, with None for those that are missing.
-
-        A frame's numbers keep their own type if ``is_exact``, or if floats round them.
-        """
-        if column in self.labels:
-            return self.labels[column].tolist()
-        numbers = as_dense(self.numbers[:, [column]]).ravel()
-        if self.library and (is_exact or (abs(numbers.astype(float)) >= 2**53).any()):
-            return adapter(self.library).objects(self.columns[column]).tolist()
-        return [x if x == x else None for x in numbers.tolist()]
-
-    def parse(self, column: int) -> Array:
-        """Read a column of labels as numbers, or refuse it."""
-        name, dtype, cells = self.names[column], self.types[column], self.labels[column]
-        if not dtype.holds_labels:
-            held = "dates or times" if dtype.kind == "time" else f"{dtype.name} values"
-            cure = "Turn them into numbers or categories, or drop it"
-            cure += ". A TabularRBM takes them as they are" * (dtype.kind == "time")
-            raise column_error(name, f"holds {held}. {cure}")
-        try:
-            numbers = np.array(
-                [np.nan if x is None else float(meaning(x)) for x in cells]
-            )
-        except ValueError as error:
-            text = next(
-                x
-                for x in cells
-                if x is not None
-                and isinstance(meaning(x), str)
-                and str(meaning(x)) != "nan"
-            )
-            cure = "Convert it, or make it a missing value"
-            raise column_error(
-                name, f"must hold numbers, but holds {text!r}. {cure}"
-            ) from error
-        if np.isinf(numbers).any():
-            raise column_error(name, _INFINITE)
-        return numbers
-
-    def start_report(self) -> Report:
-        """Give the errors that no codec could mend."""
-        errors = {j: str(column_error(self.names[j], _INFINITE)) for j in self.infinite}
-        return Report(errors)
-
-    def find_missing(self, rows: slice) -> Array:
-        is_missing = np.isnan(as_dense(read_rows(self.numbers, rows)))
-        for j, cells in self.labels.items():
-            is_missing[:, j] = [x is None for x in cells[rows]]
-        return is_missing
+    return numbers
 
 
 def block_slices(n_rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
@@ -217,12 +164,3 @@ class Rows:
     def blocks(self, cells: int = BLOCK_CELLS) -> Iterator[Self]:
         """Cut into pieces of about ``cells`` values."""
         return (self[rows] for rows in block_slices(len(self), self.X.shape[1], cells))
-
-
-def library_of(X: object) -> str | None:
-    """Name the library if ``X`` is one of its DataFrames."""
-    for cls in type(X).__mro__:
-        library = cls.__module__.partition(".")[0]
-        if cls.__name__ == "DataFrame" and library in ("pandas", "polars"):
-            return library
-    return None

@@ -1,4 +1,7 @@
-"""From the model's columns, through the codecs, to the user's kind of table."""
+"""From the model's columns, through the codecs, to the user's kind of table.
+
+Cells that the user gave are copied from the user's own table, and never decoded.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -7,157 +10,188 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
-from .codecs.base import SampleContext
+from . import frames
+from .codecs import Category, Dates, Numbers
+from .columns import Column, ColumnError, ColumnType
 from .encoder import Encoder
-from .frames import ColumnType, adapter
-from .merging import cast, fill_column, fits, number_column
 from .schema import Schema, find_missing
-from .table import Table, as_dense, library_of
-
-Given = tuple[Table, Array] | None
-"""The rows that samples are conditioned on, and which of their cells are known."""
+from .table import Table, as_dense
 
 
 @dataclass(frozen=True)
 class Writer:
-    """Puts together the cells that the codecs give."""
+    """Decodes rows into one number for each cell, and writes tables of them."""
 
     schema: Schema
     encoder: Encoder
 
-    def means(
-        self, values: Array, total: int | None, like: Any = None, given: Given = None
-    ) -> Any:
-        """Write means as floats, and each category as its likeliest level."""
-        parts = [c.means(values[:, span], total) for c, span in self.schema.spans]
-        if not self.schema.library:
-            return _with_given(_matrix(parts, values.dtype), given)
-        library, columns = adapter(self.schema.library), []
-        for j, cells in enumerate(self._columns(parts)):
-            is_number = cells.dtype != object
-            dtype = library.real if is_number else self.schema.types[j]
-            is_plain = is_number and not given
-            columns.append(cells if is_plain else self._column(j, cells, dtype, given))
-        return self._frame(columns, like, given)
+    def means(self, values: Array, total: int | None) -> Array:
+        """Decode means, with each category's likeliest level."""
+        return self._join(c.means(values[:, s], total) for c, s in self.schema.spans)
+
+    def fills(self, means: Array) -> Array:
+        """Decode means into values that the columns could hold."""
+        numbers = self._join(c.fills(means[:, span]) for c, span in self.schema.spans)
+        bits = [j for j, x in enumerate(self.schema.types) if x.kind == "boolean"]
+        numbers[:, bits] = np.rint(numbers[:, bits])
+        return numbers
 
     def samples(
-        self,
-        values: Array,
-        seed: int,
-        like: Any = None,
-        given: Given = None,
-        is_exact: bool = False,
-        complete: bool = False,
+        self, values: Array, rng: np.random.Generator, is_exact: bool, complete: bool
+    ) -> Array:
+        """Decode drawn rows. Plain numbers keep to the training range."""
+        schema, encoder, parts = self.schema, self.encoder, []
+        for codec, span in schema.spans:
+            x = codec.samples(values[:, span], rng)
+            if isinstance(codec, Numbers):
+                column_stats = encoder.statistics
+                clipped = x.clip(column_stats.minimum[span], column_stats.maximum[span])
+                if schema.library:
+                    is_integer = schema.is_integer[codec.start : codec.stop]
+                    x = np.where(is_integer, np.rint(clipped), clipped)
+                else:  # An array keeps discrete values, and an exact sampler's tails.
+                    is_kept = encoder.is_discrete[span] | is_exact
+                    x = np.where(is_kept, x, clipped.astype(x.dtype))
+            parts.append(x)
+        numbers = self._join(iter(parts))
+        if not complete:
+            numbers[schema.find_blanks(values)] = np.nan
+        return numbers
+
+    def write(
+        self, numbers: Array, dtype: Any, like: Any = None, as_means: bool = False
     ) -> Any:
-        """Write drawn rows, and put back the cells of a table that was ``given``."""
-        schema, rng = self.schema, generator(seed, Purpose.ROUNDING)
-        options = (bool(schema.library), is_exact, rng)
-        parts = [
-            codec.samples(values[:, span], SampleContext(self.encoder, span, *options))
-            for codec, span in schema.spans
-        ]
-        is_blank = schema.find_blanks(values) & (not complete)
-        if not schema.library:
-            out = _matrix(parts, values.dtype)
-            out[is_blank] = np.nan
-            return _with_given(out, given)
-        library, columns = adapter(schema.library), []
-        for j, cells in enumerate(self._columns(parts)):
-            dtype = schema.types[j]
-            if dtype.kind == "integer" and not fits(cells, dtype):
-                dtype = library.real
-            columns.append(self._column(j, cells, dtype, given))
-            if is_blank[:, j].any():
-                columns[j] = library.blank(columns[j], is_blank[:, j])
-        return self._frame(columns, like, given)
+        """Make a table like the training data's. Means stay floats in any dtype."""
+        schema, library = self.schema, self.schema.library
+        if not library:
+            return self._as_matrix(numbers, dtype)
+        columns = []
+        for j, own in enumerate(schema.types):
+            codec = schema.codec_at(j)
+            is_float = as_means and not isinstance(codec, Category | Dates)
+            if is_float and not schema.is_empty[j]:
+                own = frames.general_type("real", library)
+            cells = numbers[:, j] if is_float else codec.write(numbers[:, j])
+            columns.append(frames.new_column(cells, own, library))
+        return frames.make_table(library, schema.names, columns, like)
 
-    def fill(self, table: Table, X: Matrix, rows: Array, means: Array) -> Any:
-        """Fill the missing cells of a table, which was read as ``X``, in ``rows``."""
-        schema, is_missing = self.schema, find_missing(X, rows)
-        parts = [codec.fills(means[:, span]) for codec, span in schema.spans]
-        if not table.library or not (schema.library or table.labels):
-            out: Any = table.numbers.astype(means.dtype, copy=True)
-            if not isinstance(out, np.ndarray):
+    def fill(
+        self, table: Table, X: Matrix, rows: Array, numbers: Array, dtype: Any
+    ) -> Any:
+        """Copy a table, which was read as ``X``, and fill the gaps of some rows."""
+        is_filled = (
+            find_missing(X, rows)
+            & (table.find_missing(rows) | ~self.is_empty)
+            & ~np.isnan(numbers)
+        )
+        if not table.library:
+            out: Any = table.numbers.astype(dtype, copy=True)
+            if issparse(out):
                 out.sum_duplicates()
-            if is_missing.any():
-                i, k = np.nonzero(is_missing)
-                out[rows[i], k] = _matrix(parts, means.dtype)[i, k]
+            i, j = np.nonzero(is_filled)
+            if len(i):
+                out[rows[i], j] = self._as_matrix(numbers, dtype)[i, j]
             return out
-        library, columns = adapter(table.library), list(table.columns)
-        for j, fills in enumerate(column for part in parts for column in part.T):
-            codec, is_filled = schema.codec_at(j), is_missing[:, j]
-            fitted = schema.types[j] if schema.library else library.real
-            holds_labels = fitted.holds_labels or table.types[j].holds_labels
-            if not is_filled.any() or (holds_labels and not codec.has_values(j)):
-                continue
-            if schema.library != table.library:  # its dtypes have other names
-                usual = library.boolean if fitted.kind == "boolean" else library.real
-                fitted = library.text if isinstance(fills[0], str) else usual
-            place = (table, j, rows[is_filled])
-            columns[j] = fill_column(*place, fills[is_filled], codec, fitted)
-        return library.make_frame(list(table.names), columns, table.frame)
+        columns = {}
+        for k in np.flatnonzero(is_filled.any(axis=0)).tolist():
+            column, own = table.column(k), is_filled[:, k]
+            cells = self.schema.codec_at(k).write(numbers[own, k], column)
+            fitted = self._fitted_type(k, table.library)
+            columns[k] = frames.fill_column(
+                column, rows[own], cells, fitted, table.library
+            )
+        return frames.with_columns(table.frame, columns)
 
-    def as_rows(self, given: Any) -> Any:
-        """Make the ``given`` of ``sample`` into rows like the training data's."""
-        names, fitted = list(self.schema.names), self.schema.library
-        if source := library_of(given):
-            if not fitted or (source == fitted and list(given.columns) == names):
-                return given
-            columns = map(adapter(source).objects, adapter(source).columns(given))
-            given = dict(zip(given.columns, columns, strict=True))
-        if issparse(given):  # its absent cells may be the ones to draw
-            return given
-        if isinstance(given, Mapping) or hasattr(given, "to_dict"):
-            cells = dict(given)
-            for name in cells.keys() - set(names):
+    @property
+    def is_empty(self) -> Array:
+        """Mark the columns of ``X`` of which the model knows nothing."""
+        firsts = self.schema.sources.searchsorted(np.arange(len(self.schema.names)))
+        return self.encoder.statistics.weights[firsts] == 0
+
+    def as_rows(self, given: Any, n_rows: int, as_means: bool) -> Any:
+        """Make the ``given`` of ``sample`` into a table with the training columns.
+
+        A single row is repeated ``n_rows`` times.
+        """
+        names, library = list(self.schema.names), self.schema.library
+        if issparse(given):  # Its absent cells may be the ones to draw.
+            return given[np.zeros(n_rows, int)] if given.shape[0] == 1 else given
+        if source := frames.library_of(given):
+            own = frames.columns_of(given)
+            if not library and len(own) == len(names):
+                return _repeated(given, n_rows) if len(given) == 1 else given
+            cells = {x.name: x.cells if source == library else x.objects() for x in own}
+        elif isinstance(given, Mapping) or hasattr(given, "to_dict"):
+            cells = {k: np.array(x, object, ndmin=1) for k, x in dict(given).items()}
+        else:
+            rows = np.array(np.ma.filled(np.ma.array(given, object), np.nan), ndmin=2)
+            if rows.shape[1:] != (len(names),):
+                return rows
+            cells = dict(zip(names, rows.T, strict=True))
+        for name in cells.keys() - set(names):
+            raise ValueError(f"given names the column {name!r}, which X did not have.")
+        n_given = max(map(len, cells.values()), default=1)
+        n_rows, columns = n_rows if n_given == 1 else n_given, []
+        for j, name in enumerate(names):
+            column = cells.get(name, np.array([None]))
+            if len(column) not in (1, n_given):
                 raise ValueError(
-                    f"given names the column {name!r}, which X did not have."
+                    "The columns of given must have one length, or one value."
                 )
-            values = (np.array(cells.get(name), object, ndmin=1) for name in names)
-            given = np.column_stack(np.broadcast_arrays(*values))
-        rows = np.array(given, object, ndmin=2)
-        if not fitted or rows.shape[1:] != (len(names),):
-            return rows
-        library = adapter(fitted)
-        return library.make_frame(names, [library.mixed_column(x) for x in rows.T])
+            if isinstance(column, np.ndarray) and library:
+                column = self._as_column(j, column, library, as_means)
+            columns.append(frames.take(column, np.arange(n_rows) % len(column)))
+        like = given if n_given > 1 else None
+        return frames.make_table(library or "numpy", names, columns, like)
 
-    def _column(self, j: int, cells: Array, dtype: ColumnType, given: Given) -> Any:
-        """Make a frame's column, with its given cells put back."""
-        schema, is_number = self.schema, cells.dtype != object
-        assert schema.library
-        cells = cast(cells, dtype)
-        if given:
-            table, rows = given[0], np.arange(len(cells)) % given[0].shape[0]
-            if not is_number:
-                cells = schema.codec_at(j).with_given(cells, table, rows)
-            elif (is_given := given[1][rows, j]).any():
-                own = table.parse(j) if j in table.labels else table.values(j)
-                cells = np.where(is_given, np.array(own, object)[rows], cells)
-                return number_column(cells, dtype, schema.library)
-        return adapter(schema.library).make_column(cells, dtype)
+    def _as_column(self, j: int, cells: Array, library: str, as_means: bool) -> Any:
+        """Put loose cells into the dtype that their column had in ``fit``."""
+        codec, column = self.schema.codec_at(j), Column(self.schema.names[j], cells)
+        dtype, values = self.schema.types[j], column.values
+        if isinstance(codec, Category):
+            found = codec.read(Column(column.name, np.fromiter(values, object)))
+            values = [
+                x if i < 0 else codec.levels[int(i)]
+                for x, i in zip(values, found, strict=True)
+            ]
+            dtype = (
+                dtype if (found >= 0).all() else frames.general_type("text", library)
+            )
+        elif isinstance(codec, Dates):
+            seconds = codec.read(Column(column.name, np.fromiter(values, object)))
+            is_own = [isinstance(x, type(codec.clock.cell(0))) for x in values]
+            values = [
+                x if own else codec.clock.cell(s)
+                for x, s, own in zip(values, seconds, is_own, strict=True)
+            ]
+        elif as_means:
+            dtype = frames.general_type("real", library)
+        elif dtype.kind == "boolean" and frames.convert(cells, dtype) is None:
+            raise ColumnError(
+                column.name, f"is boolean, so it cannot be given {values[0]!r}"
+            )
+        return frames.new_column(
+            np.fromiter([*values, None], object)[column.codes], dtype, library
+        )
 
-    def _frame(self, columns: list[Any], like: Any, given: Given) -> Any:
-        if given:
-            like = given[0].frame if given[0].shape[0] == len(columns[0]) > 1 else None
-        library = adapter(self.schema.library)
-        return library.make_frame(list(self.schema.names), columns, like)
+    def _fitted_type(self, j: int, library: str) -> ColumnType:
+        if library == self.schema.library:
+            return self.schema.types[j]
+        is_label = isinstance(self.schema.codec_at(j), Category)
+        return frames.general_type("text" if is_label else "real", library)
 
-    def _columns(self, parts: list[Array]) -> Iterator[Array]:
-        """Cut into columns. A text column that was empty in fit gets only nulls."""
-        for j, cells in enumerate(column for part in parts for column in part.T):
-            is_empty = not self.schema.codec_at(j).has_values(j)
-            has_no_label = is_empty and self.schema.types[j].holds_labels
-            yield np.full(len(cells), None) if has_no_label else cells
+    def _join(self, parts: Iterator[Array]) -> Array:
+        numbers = np.hstack(list(parts))
+        numbers[:, self.is_empty] = np.nan
+        return numbers
+
+    def _as_matrix(self, numbers: Array, dtype: Any) -> Array:
+        out = as_dense(numbers).astype(dtype)
+        for codec in (x for x in self.schema.special if isinstance(x, Category)):
+            out[:, codec.start] = codec.write(numbers[:, codec.start])
+        return out
 
 
-def _matrix(parts: list[Array], dtype: np.dtype[Any]) -> Array:
-    return (parts[0] if len(parts) == 1 else np.hstack(parts)).astype(dtype, copy=False)
-
-
-def _with_given(out: Array, given: Given) -> Array:
-    if given:
-        rows = np.arange(len(out)) % given[0].shape[0]
-        np.copyto(out, as_dense(given[0].numbers[rows]), "unsafe", given[1][rows])
-    return out
+def _repeated(frame: Any, n_rows: int) -> Array:
+    return np.repeat(np.asarray(frame, object), n_rows, axis=0)

@@ -65,6 +65,7 @@ class UpdateRule:
     samples_data: bool = False  # fractions under binary units are probabilities
     adam: bool = False
     momentum: float = 0.0
+    epsilon: float = 1e-8  # Adam takes small steps for gradients below this size.
     center: bool = False
     offset_rate: float = 0.05  # at which the hidden offsets follow the activity
     alpha: float = 0.0

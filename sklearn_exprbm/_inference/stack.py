@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from .._encoding.incomplete import Incomplete
-from .._encoding.schema import find_missing
-from .._encoding.table import Table, block_slices, float_dtype
+from .._encoding.schema import with_unknown_flags
+from .._encoding.table import Table, as_dense, block_slices, float_dtype
 from .._engine.cpu.memory import allocate_output
 from .._utils import rules
-from .._utils.randomness import Purpose, derive_seed, to_seed
+from .._utils.randomness import Purpose, derive_seed, generator, to_seed
 from .._utils.typing import Array, Matrix, RandomState
 from .fitted import FittedRBM
 from .passes import Inference, pass_down
@@ -75,7 +75,8 @@ class Stack:
     ) -> Any:
         layers = self.layers[: self.outputs[-1] + 1]
         top = H[:, -layers[-1].model.hidden.size :]
-        return self.lowest.writer.means(pass_down(layers, top), total, like)
+        writer, values = self.lowest.writer, pass_down(layers, top)
+        return writer.write(writer.means(values, total), values.dtype, like, True)
 
     def errors(
         self, table: Table, per_cell: bool, rng: np.random.Generator | None = None
@@ -85,14 +86,21 @@ class Stack:
         errors = lowest.errors(self.read(table), per_cell, above)
         return self.lowest.state.schema.collapse(errors) if per_cell else errors
 
-    def impute(self, table: Table) -> Any:
-        lowest, numbers = self.lowest, table.numbers
+    def impute(self, table: Table, fills_empty: bool = False) -> Any:
+        """Fill the missing cells. A column that was empty gets 0 if ``fills_empty``."""
+        lowest, writer, numbers = self.lowest, self.lowest.writer, table.numbers
         seed = derive_seed(lowest.state.optimizer.seed, Purpose.MEASURES)
-        sampler, schema = lowest.sampler(seed), lowest.state.schema
+        sampler = lowest.sampler(seed)
 
         def fill(part: Table) -> Any:
-            X = schema.read(part, "impute")
-            return lowest.writer.fill(part, X, *sampler.impute(X, float_dtype(X)))
+            X = with_unknown_flags(self.read(part))
+            rows, means = sampler.impute(X, np.float64)
+            fills = writer.fills(means)
+            if fills_empty:
+                fills[
+                    :, np.setdiff1d(np.flatnonzero(writer.is_empty), [*part.labels])
+                ] = 0
+            return writer.fill(part, X, rows, fills, float_dtype(X))
 
         if not isinstance(numbers, Incomplete):
             return fill(table)
@@ -104,28 +112,40 @@ class Stack:
     def sample(self, params: SampleParams, given: Table | None, seed: int) -> Any:
         """Draw rows, and write them in the form of the training data."""
         lowest, writer = self.lowest, self.lowest.writer
-        sampler, is_auto, known = lowest.sampler(seed), params.method == "auto", None
+        sampler, is_auto = lowest.sampler(seed), params.method == "auto"
         params = sampler.resolve(params, is_conditional=given is not None)
         if given is None:
             v = self._draw(params, seed, is_auto, params.return_means)
         else:
-            clamped = writer.schema.read(given, "clamp")
-            known = given, ~find_missing(clamped, slice(None))
-            v = sampler.from_scratch(params.for_rows(given.shape[0]), clamped)
-            v = sampler.next_means(v, clamped) if params.return_means else v
+            X = with_unknown_flags(writer.schema.read(given, warns=False))
+            if unseen := writer.schema.find_unseen(given, X):
+                raise ValueError(f"These categories were not seen in fit: {unseen}.")
+            v = sampler.from_scratch(params.for_rows(given.shape[0]), X)
+            v = sampler.next_means(v, X) if params.return_means else v
         if params.return_means:
-            values = sampler.decode(v, lowest.dtype)
-            return writer.means(values, params.total, given=known)
-        totals = writer.schema.totals(len(v), params.total)
-        values = sampler.decode(v, lowest.dtype, totals)
-        is_exact = params.method in EXACT_METHODS
-        return writer.samples(values, seed, None, known, is_exact, params.complete)
+            numbers = writer.means(sampler.decode(v, lowest.dtype), params.total)
+        else:
+            totals = writer.schema.totals(len(v), params.total)
+            values = sampler.decode(v, lowest.dtype, totals)
+            rng, is_exact = (
+                generator(seed, Purpose.ROUNDING),
+                params.method in EXACT_METHODS,
+            )
+            numbers = writer.samples(values, rng, is_exact, params.complete)
+        if given is None:
+            return writer.write(numbers, lowest.dtype, as_means=params.return_means)
+        if not writer.schema.library:
+            given = Table(as_dense(given.numbers[:]))
+        return writer.fill(given, X, np.arange(len(v)), numbers, lowest.dtype)
 
     def gibbs(self, table: Table, n_steps: int, seed: int, like: Any) -> Any:
         writer, sampler = self.lowest.writer, self.lowest.sampler(seed)
         v = sampler.from_rows(rows := self.read(table), n_steps)
         values = sampler.decode(v, float_dtype(rows), writer.schema.totals(table))
-        return writer.samples(values, seed, like)
+        numbers = writer.samples(
+            values, generator(seed, Purpose.ROUNDING), False, False
+        )
+        return writer.write(numbers, values.dtype, like)
 
     def _draw(
         self, params: SampleParams, seed: int, is_auto: bool, means: bool

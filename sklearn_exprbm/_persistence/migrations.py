@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .._encoding.codecs import category, counts, one_hot
-from .._encoding.codecs.numbers import Numbers
-from .._encoding.schema import with_numbers_between
+from .._encoding.bins import Bins, find_centres
+from .._encoding.clock import DAY, Clock
+from .._encoding.distribution import Distribution
+from .plain import from_plain, to_plain
 
 Saved = dict[str, Any]
 
@@ -34,18 +35,29 @@ def _upgrade_format_1(attributes: Saved) -> None:
     positions = np.arange(len(columns["names"]))
     is_whole = frame.get("is_whole", np.zeros(len(positions), bool))
     is_empty = np.isin(positions, columns["empty"])
-    numbers = Numbers(0, len(positions), is_whole, is_empty, frame.get("amounts", {}))
     declared = {j: fields[2] for j, fields in enumerate(frame.get("types", []))}
-    codecs = [
-        *(
-            category.Category(
-                j, j + 1, levels, [x for x in declared.get(j, ()) if x not in levels]
-            )
-            for j, levels in columns["levels"].items()
-        ),
-        *(counts.Counts(*fields) for fields in columns["counts"]),
-        *(one_hot.OneHot(*span) for span in columns["one_hot"]),
+    codecs: list[tuple[str, Saved]] = [
+        (
+            "Numbers",
+            {
+                "start": 0,
+                "stop": len(positions),
+                "is_whole": is_whole,
+                "is_empty": is_empty,
+            },
+        )
     ]
+    for j, levels in columns["levels"].items():
+        unused = [x for x in declared.get(j, ()) if x not in levels]
+        codecs.append(
+            (
+                "Category",
+                {"start": j, "stop": j + 1, "levels": levels, "unused": unused},
+            )
+        )
+    fields = ("start", "stop", "total", "median")
+    for name, spans in [("Counts", columns["counts"]), ("OneHot", columns["one_hot"])]:
+        codecs += [(name, dict(zip(fields, span, strict=False))) for span in spans]
     slots = {"fast": fast} if (fast := memory.pop("fast_weights")) else {}
     for name, moments in memory.pop("moments").items():
         for slot, values in moments.items():
@@ -54,9 +66,7 @@ def _upgrade_format_1(attributes: Saved) -> None:
     chains = {name: states for name, states in chains.items() if states is not None}
     attributes["_state"] = {
         "names": columns["names"],
-        "codecs": [
-            (type(c).__name__, vars(c)) for c in with_numbers_between(codecs, numbers)
-        ],
+        "codecs": codecs,
         "library": frame.get("library"),
         "types": frame.get("types", []),
         "indicators": [],
@@ -70,12 +80,71 @@ def _upgrade_format_1(attributes: Saved) -> None:
 
 
 def _upgrade_format_2(attributes: Saved) -> None:
-    """Add the parameters that are new."""
+    """Add the parameters that are new, and put the codecs in their new form."""
     if "visible_noise" in attributes:
         attributes |= {"missing_strategy": "auto", "min_firing_rate": "auto"}
     if "n_features_in_" in attributes:
         attributes["resolved_params_"] = {}
     attributes.pop("validation_loss_curve_", None)
+    if "_state" not in attributes:
+        return
+    state = attributes["_state"] = dict(attributes["_state"])
+    is_integer, is_empty = np.zeros((2, len(state["names"])), bool)
+    codecs, n_rows = [], state["columns"]["n_rows"]
+    for name, saved in sorted(state["codecs"], key=lambda codec: codec[1]["start"]):
+        fields = dict(saved)
+        if name == "Numbers":
+            span = slice(fields["start"], fields["stop"])
+            is_integer[span], is_empty[span] = fields["is_whole"], fields["is_empty"]
+            continue
+        if name == "Category":
+            fields["is_partial"] = bool(fields.pop("unused"))
+        elif name in ("Binned", "Dates"):
+            fields |= {"requested": fields.pop("asked"), "numbers": [], "cells": []}
+        if name == "Binned":
+            fields["bins"] = _upgrade_bins(fields["bins"], n_rows)
+        elif name == "Dates":
+            _upgrade_dates(fields, n_rows)
+        codecs.append((name, fields))
+    is_empty[[fields["start"] for name, fields in codecs if name == "Category"]] = False
+    state |= {"codecs": codecs, "is_integer": is_integer, "is_empty": is_empty}
+
+
+def _upgrade_dates(fields: Saved, n_rows: int) -> None:
+    """Count the first unit in seconds, where it counted days."""
+    clock, days, times = (
+        from_plain(fields["clock"]),
+        fields.pop("days"),
+        fields["times"],
+    )
+    if clock.form.endswith(("Z", "+00:00")):
+        fields["clock"] = to_plain(Clock(clock.form, 0.0))
+    has_times = clock.has_days and len(times["fields"][0]) > 1
+    fields["seasons"] = []
+    fields["times"] = _upgrade_bins(times, n_rows) if has_times else None
+    if clock.has_days:
+        fields["bins"] = _upgrade_bins(days, n_rows, DAY)
+    else:
+        fields["bins"] = _upgrade_bins(times, n_rows)
+
+
+def _upgrade_bins(saved: Saved, n_rows: int, scale: int = 1) -> Any:
+    """Keep each value in its bin, but forget the values that few rows held."""
+    values, shares, spreads, step, firsts, _, positions = saved["fields"]
+    below, above = firsts[1:] - 1, firsts[1:]
+    lean = 0.5 + 0.499 * (1.0 * spreads[below] - spreads[above])
+    edges = (1 - lean) * values[below] + lean * values[above]
+    if scale > 1:  # The last moment of a day is in that day's bin.
+        edges = np.nextafter((np.floor(edges) + 1) * scale, -np.inf)
+    # A value that spreads stood for one row, or for one quantile of many rows.
+    counts = np.rint(shares / (shares[spreads].min() if spreads.any() else 1 / n_rows))
+    distribution = Distribution.of(values * scale, counts, 3)._replace(
+        step=step * scale
+    )
+    shares = np.add.reduceat(shares, firsts)
+    return to_plain(
+        Bins(distribution, edges, shares, find_centres(distribution, shares), positions)
+    )
 
 
 UPGRADES = {1: _upgrade_format_1, 2: _upgrade_format_2}

@@ -8,9 +8,11 @@ from collections.abc import Callable
 from decimal import Decimal
 from importlib import import_module
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from .._encoding.bins import Bins
 from .._encoding.clock import Clock, zone_name
+from .._encoding.distribution import Distribution
 
 _TAG = "_type"
 
@@ -20,6 +22,11 @@ def _timestamp(text: str, unit: str, zone: str | None) -> Any:
     return value.tz_convert(zone) if zone else value
 
 
+def _datetime(text: str, zone: str | None = None) -> datetime.datetime:
+    value = datetime.datetime.fromisoformat(text)
+    return value.astimezone(ZoneInfo(zone)) if zone else value
+
+
 def _pandas(name: str) -> Callable[..., Any]:
     return lambda *fields: getattr(import_module("pandas"), name)(*fields)
 
@@ -27,7 +34,7 @@ def _pandas(name: str) -> Callable[..., Any]:
 # For each type, how to take a value apart and how to put it together.
 _TYPES: dict[tuple[str, str], tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
     ("pandas", "Timestamp"): (
-        lambda x: [x.isoformat(), x.unit, zone_name(x)],
+        lambda x: [x.isoformat(), x.unit, zone_name(x.tzinfo)],
         _timestamp,
     ),
     ("pandas", "Timedelta"): (
@@ -40,11 +47,16 @@ _TYPES: dict[tuple[str, str], tuple[Callable[[Any], list[Any]], Callable[..., An
         _pandas("Interval"),
     ),
     ("sklearn_exprbm", "Bins"): (list, Bins),
+    ("sklearn_exprbm", "Distribution"): (list, Distribution),
     ("sklearn_exprbm", "Clock"): (list, Clock),
     ("decimal", "Decimal"): (lambda x: [str(x)], Decimal),
     ("datetime", "date"): (lambda x: [str(x)], datetime.date.fromisoformat),
     ("datetime", "time"): (lambda x: [str(x)], datetime.time.fromisoformat),
-    ("datetime", "datetime"): (lambda x: [str(x)], datetime.datetime.fromisoformat),
+    ("datetime", "datetime"): (lambda x: [str(x), zone_name(x.tzinfo)], _datetime),
+    ("datetime", "timedelta"): (
+        lambda x: [x.days, x.seconds, x.microseconds],
+        datetime.timedelta,
+    ),
 }
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from .._encoding.codecs import CODECS
-from .._encoding.codecs.numbers import Numbers
+from .._encoding import codecs
+from .._encoding.columns import ColumnType
 from .._encoding.encoder import Encoder
-from .._encoding.frames import ColumnType
 from .._encoding.schema import Schema
 from .._encoding.statistics import ColumnStatistics
 from .._engine.interface import OptimizerState
@@ -19,8 +18,6 @@ from .plain import from_plain, to_plain
 
 FORMAT = 3
 """The version of what a pickle holds. A change needs a step in `UPGRADES`."""
-
-_CODECS = {codec.__name__: codec for codec in (*CODECS, Numbers)}
 
 
 def to_saved(attributes: Saved) -> Saved:
@@ -49,11 +46,13 @@ def _flatten(state: State) -> Saved:
     return {
         "names": to_plain(list(schema.names)),  # skops cannot load a range
         "codecs": [
-            (type(codec).__name__, to_plain(vars(codec))) for codec in schema.codecs
+            (type(codec).__name__, to_plain(vars(codec))) for codec in schema.special
         ],
         "library": schema.library,
         "types": to_plain(list(map(tuple, schema.types))),
         "indicators": schema.indicators,
+        "is_integer": schema.is_integer,
+        "is_empty": schema.is_empty,
         "layers": (state.encoder.layer.to_runs(), state.hidden.to_runs()),
         "columns": vars(state.encoder.column_stats),
         "skips_missing": state.encoder.skips_missing,
@@ -64,16 +63,20 @@ def _flatten(state: State) -> Saved:
 
 
 def _unflatten(saved: Saved) -> State:
-    codecs = [_CODECS[name](**from_plain(fields)) for name, fields in saved["codecs"]]
+    special = [
+        getattr(codecs, name)(**from_plain(fields)) for name, fields in saved["codecs"]
+    ]
     types = [ColumnType(*fields) for fields in from_plain(saved["types"])]
     visible, hidden = map(_layer, saved["layers"], ("visible_units", "hidden_units"))
     return State(
         Schema(
             from_plain(saved["names"]),
-            codecs,
             saved["library"],
             types,
+            special,
             saved["indicators"],
+            saved["is_integer"],
+            saved["is_empty"],
         ),
         Encoder(visible, ColumnStatistics(**saved["columns"]), saved["skips_missing"]),
         hidden,

@@ -7,6 +7,7 @@ texts and ratings.
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,17 @@ import numpy as np
 from .._encoding.encoder import Encoder
 from .._encoding.schema import Schema
 from .._encoding.statistics import ColumnStatistics
+from .._encoding.table import Table, block_slices
 from .._engine.cpu.rounding import fastest_precision, has_large_weights
 from .._inference.fitted import FittedRBM
 from .._model import observed
 from .._model.layer import Layer, Placement
-from .._model.tractable import BINARY
+from .._model.tractable import BINARY, FINITE
 from .._utils.rules import AUTO
 from .._utils.typing import Array
-from ..units import Bernoulli, DReLU, Gaussian
+from ..units import Bernoulli, DReLU, Gaussian, NReLU, Ordinal, ReLU, Softplus, Unit
 from ..units._groups import Group
-from ..units._names import Units, get_unit
+from ..units._names import Units, to_name
 from ..units._ordinal import FittedOrdinal
 from . import layers
 from .batches import count_batches
@@ -35,6 +37,7 @@ SPARSE_FAN_IN = (
 )
 RARE_FIRING = 0.03  # A rectified unit that fires less often responds to outliers alone.
 _MIN_EPOCHS = 15
+_TABLE_UNIT = Ordinal(n_bins=64, n_ramps=12)
 
 
 def resolve_auto(
@@ -45,6 +48,11 @@ def resolve_auto(
     earlier: FittedRBM | None = None,
 ) -> Settings:
     """Replace each "auto", for an encoder and a number of training rows."""
+    # The other choices depend on these two.
+    if AUTO.accepts(params.hidden_units):
+        params = replace(params, hidden_units=hidden_units(encoder, earlier))
+    if params.init == "auto":
+        params = replace(params, init=init(params, encoder))
     n_batches = count_batches(n_rows, params.batch_size)
     batch_rows = math.ceil(n_rows / n_batches)
     choices: dict[str, Callable[[], Any]] = {
@@ -56,7 +64,7 @@ def resolve_auto(
         "visible_noise": lambda: "learn",
         "sample_fractions": lambda: sample_fractions(encoder),
         "learning_rate": lambda: learning_rate(params, encoder, batch_rows),
-        "n_iter": lambda: n_iter(encoder, n_rows, n_batches),
+        "n_iter": lambda: n_iter(params, encoder, n_rows, n_batches),
         "min_firing_rate": lambda: min_firing_rate(params, encoder),
         "init_scale": lambda: init_scale(params, encoder),
         "precision": lambda: precision(params, encoder, batch_rows, earlier),
@@ -64,6 +72,32 @@ def resolve_auto(
     given = vars(params)
     chosen = {k: choose() for k, choose in choices.items() if AUTO.accepts(given[k])}
     return Settings(**given | chosen)
+
+
+def looks_like_table(table: Table) -> bool:
+    """Tell a table from a matrix of one kind, such as pixels, bits or word counts.
+
+    A table's columns each have their own distribution, which ordinal units follow. A
+    matrix of one kind is wide, and Gaussian or Bernoulli units are much faster on it.
+    """
+    X = table.numbers
+    if table.labels or not isinstance(X, np.ndarray) or X.shape[1] >= 50:
+        return bool(table.labels)
+    blocks = (X[rows] for rows in block_slices(*X.shape))
+    return any(((x != 0) & (x != 1) & (x == x)).any() for x in blocks)
+
+
+def default_unit(params: RBMParams, is_table: bool) -> Unit | None:
+    """Give a table's numbers ordinal units, unless a parameter rules them out."""
+    needs_plain_units = (
+        params.hardware.is_gpu
+        or params.missing_strategy == "skip"
+        or params.visible_noise != "auto"
+        or params.sample_fractions != "auto"
+    )
+    return params.default_unit or (
+        _TABLE_UNIT if is_table and not needs_plain_units else None
+    )
 
 
 def visible_layer(
@@ -133,6 +167,25 @@ def skips_missing(column_stats: ColumnStatistics) -> bool:
     return 0 < column_stats.known_share < 0.38
 
 
+def hidden_units(encoder: Encoder, earlier: FittedRBM | None) -> Units:
+    """Give a table smooth units, and other data rectified ones, which are sparse."""
+    if earlier:
+        runs = earlier.state.hidden.to_runs()
+        return runs[0][0] if len(runs) == 1 else runs
+    return "softplus" if encoder.layer.mask(FittedOrdinal).any() else "relu"
+
+
+def init(params: RBMParams, encoder: Encoder) -> str:
+    """Start a table's smooth units as random features, if CD is to train them.
+
+    Such large weights suit only finite visible units, and chains that are short.
+    """
+    layer = encoder.layer
+    is_table = layer.mask(FittedOrdinal).any() and layer.mask(*FINITE).all()
+    is_smooth = params.hidden.mask(Softplus).all() and params.algorithm == "cd"
+    return "smooth" if is_table and is_smooth else "uniform"
+
+
 def sample_fractions(encoder: Encoder) -> bool:
     """Sample the fractions under binary units if they vary much less than samples.
 
@@ -156,6 +209,8 @@ def learning_rate(params: RBMParams, encoder: Encoder, batch_rows: int) -> float
     hidden = params.hidden
     factor = hidden.rate_tolerance
     factor *= 0.3 if params.chains.leaves_data else 1  # Such chains must keep up.
+    # Larger steps would undo the start, and give worse features.
+    factor *= 0.1 if params.init in ("smooth", "identity") else 1
     factor *= math.sqrt(min(batch_rows / 100, 1))
     factor *= math.sqrt(min(256 / hidden.size, 1))
     n_hidden, power = min(hidden.size, 256), _column_power(params, encoder)
@@ -175,6 +230,8 @@ def learning_rate(params: RBMParams, encoder: Encoder, batch_rows: int) -> float
 
 def init_scale(params: RBMParams, encoder: Encoder) -> float:
     """Size the weights so that a round trip through the layers shrinks a row."""
+    if params.init in ("smooth", "identity"):  # These are in deviations of the input.
+        return 1.1 if params.init == "smooth" else 1.0
     hidden, power = params.hidden, _column_power(params, encoder)
     known_share, gain = typical_row(encoder)
     spread = math.sqrt(known_share * power.sum()) + math.sqrt(hidden.size * power.max())
@@ -186,12 +243,14 @@ def init_scale(params: RBMParams, encoder: Encoder) -> float:
     return scale
 
 
-def n_iter(encoder: Encoder, n_rows: int, n_batches: int) -> int:
+def n_iter(params: RBMParams, encoder: Encoder, n_rows: int, n_batches: int) -> int:
     """Give a small data set enough epochs for 2,000 updates.
 
     Ordinal units with few rows for each weight get fewer updates. They would memorise
     single rows, while the reconstruction error went on falling.
     """
+    if params.init == "smooth":  # The start has done most of the work.
+        return min(max(math.ceil(1000 / n_batches), 2), 500)
     n_updates, layer = 2000, encoder.layer
     if layer.mask(FittedOrdinal).any():
         enough = round(_MIN_EPOCHS * n_rows / layer.size * n_batches)
@@ -232,9 +291,6 @@ def min_firing_rate(params: RBMParams, encoder: Encoder) -> float:
         return 0.0
     if params.chains.leaves_data:  # Forbidding rare units would cost likelihood.
         return RARE_FIRING
-    # On a few columns, a unit that is mostly off responds to little but outliers.
-    if params.n_components >= 10 * encoder.layer.size:
-        return 0.35
     return min(max(1000 / encoder.statistics.n_rows, RARE_FIRING), 0.25)
 
 
@@ -252,57 +308,52 @@ def precision(
     return fastest_precision(encoder.layer, largest, least_variance, *sizes)
 
 
-def upper_visible_units(hidden_units_below: Units, keeps_units: bool) -> Units:
+def upper_visible_units(below: Layer, keeps_units: bool) -> Units:
     """Let a DBN's upper layer take the features below as Gaussian columns.
 
     The units below have noise of a fixed size, which swamps a small feature, whereas a
     Gaussian column is scaled and learns its noise. Binary units stay as they are.
     """
-
-    def above(unit: Any) -> Any:
-        kind = type(get_unit(unit, "hidden_units"))
-        is_kept = kind in BINARY or (keeps_units and kind is not DReLU)
-        return unit if is_kept else "gaussian"
-
-    if not isinstance(hidden_units_below, list | tuple):
-        return above(hidden_units_below)
-    stops = np.cumsum([count for _, count in hidden_units_below]).tolist()
-    return [
-        (above(unit), slice(stop - count, stop))
-        for (unit, count), stop in zip(hidden_units_below, stops, strict=True)
-    ]
+    pairs = []
+    for unit, start, stop in below.segments:
+        is_kept = type(unit) in BINARY or (keeps_units and type(unit) is not DReLU)
+        pairs.append((to_name(unit) if is_kept else "gaussian", slice(start, stop)))
+    return pairs[0][0] if len(pairs) == 1 else pairs
 
 
 def upper_layer_params(
-    params: RBMParams, below: RBMParams, n_columns: int, is_generative: bool
+    params: RBMParams, below: Layer, n_columns: int, is_generative: bool
 ) -> dict[str, Any]:
     """Choose for a DBN's upper layer what depends on the layers below it.
 
     A generative stack must model the very units below, or its bound does not hold.
     """
     # A bottleneck should keep the large features, so it must not rescale them.
-    narrows = params.n_components < below.n_components <= n_columns
-    units = upper_visible_units(below.hidden_units, narrows or is_generative)
+    narrows = params.n_components < below.size <= n_columns
+    units = upper_visible_units(below, narrows or is_generative)
     chosen: dict[str, Any] = {"visible_units": units}
-    # A wide first layer is already non-linear. Rectifying it again discards
-    # information, so keep these units mostly active.
-    is_wide = below.n_components > n_columns
-    if is_wide and not is_generative and params.sparsity_target is None:
-        chosen["min_firing_rate"] = 0.8
+    # A layer that starts as a copy of the one below keeps what that one has found.
+    can_copy = params.hidden.mask(ReLU, NReLU, Softplus, Gaussian).all()
+    if can_copy and units == "gaussian" and params.n_components >= below.size:
+        chosen["init"] = "identity"
     return {k: x for k, x in chosen.items() if AUTO.accepts(getattr(params, k))}
 
 
-def fine_tuning_n_iter(n_batches: int) -> int:
-    """Give a small data set enough epochs of back-propagation for 1,000 updates."""
-    return min(max(math.ceil(1000 / n_batches), 30), 100)
+def fine_tuning(
+    n_rows: int, n_columns: int, n_batches: int, is_table: bool
+) -> dict[str, Any]:
+    """Choose the parameters of back-propagation.
 
-
-def fine_tuning_alpha(n_rows: int, n_columns: int) -> float:
-    """Use a prior on the weights, whose penalty fades as the rows grow.
-
-    On many columns pre-training learns much, which a penalty would undo.
+    The penalty is a prior on the weights, so it fades as the rows grow. On many columns
+    of one kind, pre-training learns much that a penalty would undo. A table's target
+    often turns sharply on a few columns, which needs less noise and larger steps.
     """
-    return 3 / n_rows * min(20 / n_columns, 1)
+    return {
+        "n_iter": min(max(math.ceil(1000 / n_batches), 30), 100),
+        "alpha": 3 / n_rows * (1 if is_table else min(20 / n_columns, 1)),
+        "learning_rate": 0.003 if is_table else 0.001,
+        "noise": 0.35 if is_table else 1.0,
+    }
 
 
 def pool_size(n_windows: int) -> int:

@@ -29,6 +29,7 @@ class Dataset:
     is_chunk: bool = False  # More rows may follow, as in ``partial_fit``.
     # Callbacks are given X, y and the metadata as the user passed them.
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    may_be_table: bool = True  # Its numbers may get ordinal units.
 
     @property
     def header(self) -> Any:
@@ -44,12 +45,12 @@ class Dataset:
     def read(self, schema: Schema) -> Self:
         """Give the rows in a model's columns."""
         validation = self.validation and self.validation.read(schema)
-        table = Table(schema.read(self.table, "train"))
+        table = Table(schema.read(self.table))
         return replace(self, table=table, validation=validation)
 
     def above(self, schema: Schema, layer: Inference, seed: int | None) -> Self:
         """Give a fitted layer's hidden means, or with a ``seed`` its hidden samples."""
-        features: Any = Features(schema.read(self.table, "again"), layer, seed)
+        features: Any = Features(schema.read(self.table, warns=False), layer, seed)
         # scikit-learn calls a function for X only if a callback wants the rows.
         arguments = {**self.arguments, "X": lambda: features[:]}
         # The validation rows keep their means, so that their curve has no noise.

@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.exceptions import ConvergenceWarning
 
-from .._encoding.codecs.numbers import count_values
 from .._encoding.encoder import Encoder
-from .._encoding.schema import Schema, summarize
+from .._encoding.frames import names_of
+from .._encoding.learning import Options, learn_schema, summarize
+from .._encoding.schema import Schema
 from .._encoding.statistics import ColumnStatistics
 from .._encoding.table import float_dtype
+from .._encoding.writer import Writer
 from .._engine.cpu.memory import check_size
 from .._inference.fitted import FittedRBM, Parameters, State
 from .._model.layer import Placement
@@ -23,7 +25,7 @@ from .._utils.callbacks import Publisher, Task
 from .._utils.warnings import warn
 from . import auto, initialization, layers
 from .dataset import Dataset
-from .initialization import initialize
+from .initialization import initialize, with_schema
 from .loop import History, run_epochs
 from .params import RBMParams, Settings
 from .trainer import LocalTrainer, RBMTrainer
@@ -52,15 +54,21 @@ def fit_rbm(
 ) -> None:
     """Train an RBM on validated rows, anew or from an ``earlier`` fit."""
     # Encode: find the model's columns, their units and their scales.
-    requested = requested_units(params, data.header, earlier)
-    schema = learn_schema(params, data, requested, earlier)
+    options = codec_options(
+        params, data, earlier, partial(auto.looks_like_table, data.table)
+    )
+    summary = summarize(data.table, data.rows.indices, options)
+    learned = learn_schema(options, earlier and earlier.state.schema, summary)
+    schema, earlier = adopt_schema(params, learned, options, earlier)
     dtype, data = float_dtype(data.table.numbers), data.read(schema)
     column_stats, is_chunk = ColumnStatistics.of(data.rows), data.is_chunk
-    encoder = fit_encoder(params, schema, column_stats, requested, earlier, is_chunk)
+    encoder = fit_encoder(params, schema, column_stats, options, earlier)
+    if earlier:
+        schema.warn_if_outgrown(data.table.numbers)
 
     # Resolve each "auto", and initialise the model.
     settings = auto.resolve_auto(params, schema, encoder, len(data.rows), earlier)
-    start = initialize(settings, encoder, earlier)
+    start = initialize(settings, schema, encoder, earlier)
     make_trainer = partial(LocalTrainer, data, encoder, start)
     if params.n_iter == "auto" and (data.validation or params.validation_fraction):
         settings = stop_early(settings, encoder, len(data.rows), make_trainer)
@@ -82,48 +90,53 @@ def without_training(fit: FitFunction) -> FitFunction:
     )
 
 
-def requested_units(
-    params: RBMParams, header: Any, earlier: FittedRBM | None
-) -> list[Placement]:
-    """Give the visible units that the parameters ask for, by the columns of ``X``."""
-    names = list(header.columns) if hasattr(header, "columns") else None
-    columns = earlier.state.schema.names if earlier else names or range(header.shape[1])
-    named = layers.place_visible_units(params.visible_units, columns, header)
-    return layers.with_default_unit(named, len(columns), params.default_unit)
-
-
-def learn_schema(
+def codec_options(
     params: RBMParams,
-    data: Dataset,
-    requested: Sequence[Placement],
+    data: Any,
     earlier: FittedRBM | None,
-) -> Schema:
-    if earlier:
-        schema = earlier.state.schema
-        return schema.updated(count_values(data.table)) if schema.library else schema
-    summary = summarize(data.table, requested, data.rows.indices, params.add_indicator)
-    schema, doubts = Schema.learn(summary._replace(is_complete=not data.is_chunk))
+    is_table: Callable[[], bool],
+) -> Options:
+    """Gather what the parameters ask of the columns of ``X``."""
+    schema = earlier and earlier.state.schema
+    names = schema.names if schema else names_of(data.header)
+    named = layers.place_visible_units(params.visible_units, names, data.header)
+    default = auto.default_unit(
+        params, bool(schema.bins) if schema else data.may_be_table and is_table()
+    )
+    requested = layers.with_default_unit(
+        named, len(names), default, params.default_unit
+    )
+    return Options(requested, params.add_indicator, 3, 1, data.is_chunk)
+
+
+def adopt_schema(
+    params: RBMParams,
+    learned: tuple[Schema, list[str]],
+    options: Options,
+    earlier: FittedRBM | None,
+) -> tuple[Schema, FittedRBM | None]:
+    """Show the schema's warnings, and fit an earlier model to any new columns."""
+    schema, doubts = learned
     if doubts:
         warn("\n".join(doubts))
     check_size(schema.width, params.n_components)
-    return schema
+    return schema, earlier and with_schema(earlier, schema, options.requested)
 
 
 def fit_encoder(
     params: RBMParams,
     schema: Schema,
     column_stats: ColumnStatistics,
-    requested: Sequence[Placement],
+    options: Options,
     earlier: FittedRBM | None,
-    is_chunk: bool = False,
 ) -> Encoder:
     """Choose the visible layer and its scales, and refuse data that it cannot take."""
-    requested, names = schema.place(requested), schema.visible_names()
+    requested, names = schema.place(options.requested), schema.visible_names()
     layers.check_measurable(column_stats, names)
     skips = _skips_missing(params, column_stats, requested, earlier)
     if earlier:
         old = earlier.state.encoder
-        if params.hidden != earlier.state.hidden:
+        if not params.allows_hidden(earlier.state.hidden):
             raise layers.cannot_continue("n_components or hidden_units")
         if old.layer.with_units(requested) != old.layer:
             raise layers.cannot_continue("visible_units")
@@ -131,7 +144,7 @@ def fit_encoder(
         layers.check_range(layer, column_stats, names, requested)
         return old.updated(layer, column_stats)
     has_auto = layers.is_left_to_auto(schema.width, requested).any()
-    if is_chunk and has_auto and column_stats.n_rows < _ROWS_TO_CHOOSE_UNITS:
+    if options.is_chunk and has_auto and column_stats.n_rows < _ROWS_TO_CHOOSE_UNITS:
         warn(
             f"visible_units='auto' is being settled on a first chunk of only "
             f"{column_stats.n_rows} rows. Name the units, as in "
@@ -141,7 +154,14 @@ def fit_encoder(
     pooled = column_stats.pooled() if skips else column_stats
     layer = auto.visible_layer(pooled, requested, is_table)
     layers.check_range(layer, column_stats, names, requested)
-    return Encoder(layer, column_stats, skips)
+    encoder = Encoder(layer, column_stats, skips)
+    is_empty = Writer(schema, encoder).is_empty
+    if is_empty.any() and not (options.is_chunk or skips):
+        empty = [schema.names[j] for j in np.flatnonzero(is_empty)[:20]]
+        warn(
+            f"The columns {empty} have no values to learn from, and will stay missing."
+        )
+    return encoder
 
 
 def _skips_missing(

@@ -1,50 +1,140 @@
 """Where training starts from: new weights, or old ones under new statistics."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from .._encoding.encoder import Encoder
+from .._encoding.schema import Schema
 from .._engine.interface import OptimizerState
-from .._inference.fitted import FittedRBM
-from .._model.layer import Layer
+from .._inference.fitted import FittedRBM, State
+from .._model.layer import Layer, Placement
 from .._model.rbm import Model, SufficientStatistics
 from .._utils.randomness import Purpose, generator, to_seed
 from .._utils.typing import Array
+from ..units import Gaussian
 from .auto import SPARSE_FAN_IN, noise_variance_range
 from .params import Settings
+from .smooth import smooth_start
 from .trainer import Checkpoint
 
 _ROWS_TO_TRUST_MEANS = 100
 _RECENCY = 4  # the statistics mostly cover the last quarter of the rows
 _MAX_DRIFT = 2  # of a column's scale, within which the model stays the same
+_COPY_NOISE = 0.1  # A layer that starts as a copy has this much noise variance.
 _MAX_GROWTH = 8  # of a column's scale, beyond which its weights are of no use
 
 
 def initialize(
-    settings: Settings, encoder: Encoder, earlier: FittedRBM | None
+    settings: Settings, schema: Schema, encoder: Encoder, earlier: FittedRBM | None
 ) -> Checkpoint:
     """Start from new weights, or from those of an ``earlier`` fit."""
     if earlier is None:
         seed = to_seed(settings.random_state)
-        return Checkpoint(*cold_start(encoder, settings.hidden, settings, seed))
+        return Checkpoint(*cold_start(settings, schema, encoder, seed))
     state, model = earlier.state, earlier.inference.model
     model = warm_start(model, state.optimizer, state.encoder, encoder, settings)
     model = reattach(model, state.detached)
+    # Gaussian columns that are new have been given weights already.
+    is_new = (state.encoder.statistics.weights == 0) & ~encoder.is_gaussian
+    if (is_new := is_new & (encoder.statistics.weights > 0)).any():
+        fresh, _ = cold_start(settings, schema, encoder, state.optimizer.seed)
+        model = model.with_parameters(
+            weights=np.where(is_new[:, None], fresh.weights, model.weights),
+            visible_bias=np.where(is_new, fresh.visible.bias, model.visible.bias),
+        )
     return Checkpoint(model, state.optimizer, earlier.n_epochs)
 
 
+def with_schema(
+    earlier: FittedRBM, schema: Schema, requested: Sequence[Placement]
+) -> FittedRBM:
+    """Give a fitted model the columns of a later schema. New ones are all zeros."""
+    state, old = earlier.state, earlier.state.encoder
+    kept = schema.kept_columns(state.schema)
+    if np.array_equal(kept, np.arange(old.layer.size)):
+        return replace(earlier, state=replace(state, schema=schema))
+
+    def take(values: Array, blank: float = 0) -> Array:
+        taken = values[kept]
+        taken[kept < 0] = blank
+        return taken
+
+    units = [
+        Placement(u, np.flatnonzero(np.isin(kept, x)))
+        for u, x in old.layer.columns.items()
+    ]
+    layer = Layer.uniform(Gaussian(), schema.width).with_units(
+        units + schema.place(requested)
+    )
+    own = {k: take(x) for k, x in vars(old.column_stats).items() if np.ndim(x)}
+    encoder = Encoder(layer, replace(old.column_stats, **own), old.skips_missing)
+    slots = {
+        slot: {k: x if k.startswith("hidden") else take(x) for k, x in arrays.items()}
+        for slot, arrays in state.optimizer.slots.items()
+    }
+    optimizer = replace(state.optimizer, slots=slots, chains={})
+    visible, hidden, products = state.statistics
+    statistics = SufficientStatistics(take(visible), hidden, take(products))
+    parameters = earlier.parameters._replace(
+        components_=take(earlier.parameters.components_.T).T,
+        intercept_visible_=take(earlier.parameters.intercept_visible_),
+        visible_noise_=take(earlier.parameters.visible_noise_, 1),
+    )
+    state = State(schema, encoder, state.hidden, optimizer, statistics, {})
+    return replace(earlier, state=state, parameters=parameters)
+
+
 def cold_start(
-    encoder: Encoder, hidden: Layer, settings: Settings, seed: int
+    settings: Settings, schema: Schema, encoder: Encoder, seed: int
 ) -> tuple[Model, OptimizerState]:
-    """Make a model close to the one with independent columns."""
-    weights = _initial_weights(encoder, hidden, settings, seed)
-    hidden_offset = hidden.activation(np.zeros(hidden.size))
-    visible_bias, hidden_bias = encoder.independent_inputs(), np.zeros(hidden.size)
-    if settings.center:
-        visible_bias -= np.einsum("ij,j->i", weights, hidden_offset)
-        hidden_bias -= np.einsum("ij,i->j", weights, encoder.mean)
+    """Make a model whose visible means are those of the columns."""
+    hidden = settings.hidden
+    if settings.init == "smooth":
+        weights, visible_bias, hidden_bias, hidden_offset = smooth_start(
+            settings, schema, encoder, seed
+        )
+    elif settings.init == "identity":
+        return _copying_start(settings, encoder, seed)
+    else:
+        weights = _initial_weights(encoder, hidden, settings, seed)
+        hidden_offset = hidden.activation(np.zeros(hidden.size))
+        visible_bias, hidden_bias = encoder.independent_inputs(), np.zeros(hidden.size)
+        if settings.center:
+            visible_bias -= np.einsum("ij,j->i", weights, hidden_offset)
+            hidden_bias -= np.einsum("ij,i->j", weights, encoder.mean)
     noise = noise_variance_range(settings, encoder)[1]
     model = encoder.model(hidden, weights, visible_bias, hidden_bias, noise)
     return model, OptimizerState(seed, hidden_offset)
+
+
+def _copying_start(
+    settings: Settings, encoder: Encoder, seed: int
+) -> tuple[Model, OptimizerState]:
+    """Make each hidden unit copy one column, with a bias that keeps it active."""
+    hidden, (floor, ceiling) = settings.hidden, noise_variance_range(settings, encoder)
+    noise, units = (
+        np.clip(_COPY_NOISE, floor, ceiling),
+        np.arange(min(hidden.size, len(floor))),
+    )
+    # With this weight, a linear unit and the noise together give a variance of 1.
+    slopes = (
+        settings.init_scale
+        * np.sqrt(noise * np.maximum(1 - noise, 0.1))
+        * ~encoder.is_constant
+    )
+    weights = _initial_weights(
+        encoder, hidden, replace(settings, init_scale=0.001), seed
+    )
+    weights[units, units] = slopes[units]
+    inputs = np.zeros(hidden.size)
+    inputs[units] = (slopes / noise * (encoder.mean - encoder.edges[0]))[units] + 1
+    offset = hidden.activation(inputs)
+    visible_bias = encoder.independent_inputs() - np.einsum("ij,j->i", weights, offset)
+    hidden_bias = inputs - np.einsum("ij,i->j", weights, encoder.mean / noise)
+    model = encoder.model(hidden, weights, visible_bias, hidden_bias, noise)
+    return model, OptimizerState(seed, offset)
 
 
 def warm_start(
@@ -142,7 +232,7 @@ def _initial_weights(
 ) -> Array:
     rng = generator(seed, Purpose.WEIGHTS)
     scale, shape = settings.init_scale, (encoder.layer.size, hidden.size)
-    if settings.init == "uniform":
+    if settings.init != "sparse":
         weights = (2 * rng.random(shape, np.float32) - 1) * np.float32(scale)
         weights[encoder.is_constant] = 0
         return weights

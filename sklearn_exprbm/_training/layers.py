@@ -59,15 +59,15 @@ def place_visible_units(
 
 
 def with_default_unit(
-    requested: list[Placement], n_columns: int, unit: Unit | None
+    requested: list[Placement], n_columns: int, auto: Unit | None, ordinal: Unit | None
 ) -> list[Placement]:
-    """Give an estimator's own ordinal unit, if it has one, for "auto" and "ordinal"."""
-    if unit is None:
-        return requested
+    """Give a unit to the columns that are left to "auto", and one for "ordinal"."""
+    named = get_unit("ordinal")
+    placed = [
+        x._replace(unit=ordinal or named) if x.unit is named else x for x in requested
+    ]
     left = np.flatnonzero(is_left_to_auto(n_columns, requested))
-    ordinal = get_unit("ordinal")
-    named = [x._replace(unit=unit) if x.unit is ordinal else x for x in requested]
-    return [*named, Placement(unit, left)] if len(left) else named
+    return [*placed, Placement(auto, left)] if auto and len(left) else placed
 
 
 def _pairs(units: Any, parameter: str, everything: Any) -> Sequence[tuple[Any, Any]]:
@@ -128,7 +128,7 @@ def describe_units(layer: Layer, schema: Schema, default: Unit | None) -> Units:
         plain = (
             Multinomial()
             if isinstance(unit, Multinomial)
-            else getattr(codec, "asked", unit)
+            else getattr(codec, "requested", unit)
         )
         key = (plain, start if start in groups else None)  # each group keeps its entry
         sources = np.unique(schema.sources[start:stop])

@@ -50,7 +50,7 @@ class RBMParams:
     sparsity_target: Annotated[float | None, NONE | rules.FINITE]
     sparsity_cost: Annotated[float, NOT_NEGATIVE]
     min_firing_rate: Annotated[Auto | float, AUTO | rules.BELOW_ONE]
-    init: Annotated[str, one_of("uniform", "sparse")]
+    init: Annotated[str, one_of("auto", "uniform", "sparse", "smooth", "identity")]
     init_scale: Annotated[Auto | float, AUTO | POSITIVE]
     shuffle: Annotated[bool, BOOLEAN]
     warm_start: Annotated[bool, BOOLEAN]
@@ -87,7 +87,14 @@ class RBMParams:
 
     @property
     def hidden(self) -> Layer:
-        return layers.hidden_layer(self.hidden_units, self.n_components)
+        """The hidden layer. Until "auto" is resolved, it counts as "relu"."""
+        units = "relu" if AUTO.accepts(self.hidden_units) else self.hidden_units
+        return layers.hidden_layer(units, self.n_components)
+
+    def allows_hidden(self, layer: Layer) -> bool:
+        """Tell whether training could go on from a fitted hidden layer."""
+        is_auto = AUTO.accepts(self.hidden_units) and self.n_components == layer.size
+        return is_auto or self.hidden == layer
 
     @property
     def chains(self) -> Algorithm:

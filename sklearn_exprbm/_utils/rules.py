@@ -72,8 +72,11 @@ BELOW_ONE = _number("a number in [0, 1)", lambda x: 0 <= x < 1)
 PROPORTION = _number("a number in [0, 1]", lambda x: 0 <= x <= 1)
 MODERATE = _number("a number from 1e-6 to 1e6", lambda x: 1e-6 <= x <= 1e6)
 FRACTION = _number("a number in (0, 1)", lambda x: 0 < x < 1)
-MARKER = (
-    one_of("absent") | FINITE | Rule("NaN", lambda x: isinstance(x, Real) and x != x)
+MARKER = Rule(
+    "NaN, a finite number, 'absent' or another text",
+    lambda x: (
+        isinstance(x, str) or (isinstance(x, Real) and (x != x or FINITE.accepts(x)))
+    ),
 )
 PRECISION = one_of("auto", "float32", "int16", "bfloat16")
 VERBOSE = COUNT_OR_ZERO | BOOLEAN

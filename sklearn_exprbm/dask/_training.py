@@ -13,12 +13,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from .._encoding.codecs.base import Summary
-from .._encoding.codecs.numbers import count_values
-from .._encoding.schema import Schema, summarize
+from .._encoding.learning import MAX_TALLIED_ROWS, Summary, learn_schema, summarize
+from .._encoding.schema import Schema
 from .._encoding.statistics import ColumnStatistics
 from .._encoding.table import float_dtype
-from .._engine.cpu.memory import check_size
 from .._inference.fitted import FittedRBM
 from .._inference.passes import Inference
 from .._training import auto, fit
@@ -29,7 +27,6 @@ from .._training.loop import run_epochs
 from .._training.params import RBMParams, Settings
 from .._utils.callbacks import Publisher
 from .._utils.randomness import Purpose, derive_seed
-from .._utils.warnings import warn
 from ._averaging import AveragingTrainer
 from ._shards import Shards
 from ._tasks import Reader
@@ -44,6 +41,7 @@ class ShardedDataset:
     reader: Reader
     batches_per_round: Literal["auto"] | int
     is_chunk: bool = False
+    may_be_table: bool = True
     arguments: dict[str, Any] = field(default_factory=dict)
 
     def reduce(
@@ -84,14 +82,23 @@ def fit_rbm_on_cluster(
     publisher: Publisher[fit.FitResult],
 ) -> None:
     """Do what `fit_rbm` does, with the workers' models averaged in each round."""
-    requested = fit.requested_units(params, data.header, earlier)
-    schema = _learn_schema(params, data, requested, earlier)
+    is_table = partial(
+        data.reduce, lambda d: auto.looks_like_table(d.table), operator.or_
+    )
+    options = fit.codec_options(params, data, earlier, is_table)
+    max_rows = MAX_TALLIED_ROWS // len(data.shards.sizes) + 1
+    learned = data.reduce(
+        lambda d: summarize(d.table, d.rows.indices, options, max_rows),
+        Summary.merge,
+        partial(learn_schema, options, earlier and earlier.state.schema),
+    )
+    schema, earlier = fit.adopt_schema(params, learned, options, earlier)
     dtype = data.reduce(lambda d: float_dtype(d.table.numbers), np.promote_types)
     data = data.read(schema)
     column_stats = data.reduce(
         lambda d: ColumnStatistics.of(d.rows), ColumnStatistics.merge
     )
-    encoder = fit.fit_encoder(params, schema, column_stats, requested, earlier)
+    encoder = fit.fit_encoder(params, schema, column_stats, options, earlier)
 
     n_rows, n_workers = column_stats.n_rows, data.shards.n_workers
     settings = auto.resolve_auto(params, schema, encoder, n_rows, earlier)
@@ -100,8 +107,10 @@ def fit_rbm_on_cluster(
         settings = replace(settings, learning_rate=rate)
     if params.n_iter == "auto":  # The workers take their steps side by side.
         n_batches = math.ceil(count_batches(n_rows, params.batch_size) / n_workers)
-        settings = replace(settings, n_iter=auto.n_iter(encoder, n_rows, n_batches))
-    start = initialize(settings, encoder, earlier)
+        settings = replace(
+            settings, n_iter=auto.n_iter(settings, encoder, n_rows, n_batches)
+        )
+    start = initialize(settings, schema, encoder, earlier)
 
     with ExitStack() as cleanup:
 
@@ -121,27 +130,6 @@ def fit_rbm_on_cluster(
             trainer.cancel()
             trainer.finish()
     fit.warn_if_inactive(trainer)
-
-
-def _learn_schema(
-    params: RBMParams, data: ShardedDataset, requested: Any, earlier: FittedRBM | None
-) -> Schema:
-    if earlier:
-        schema = earlier.state.schema
-        if not schema.library:
-            return schema
-        return schema.updated(
-            data.reduce(lambda d: count_values(d.table), operator.add)
-        )
-    schema, doubts = data.reduce(
-        lambda d: summarize(d.table, requested, d.rows.indices, params.add_indicator),
-        Summary.merge,
-        Schema.learn,
-    )
-    if doubts:
-        warn("\n".join(doubts))
-    check_size(schema.width, params.n_components)
-    return schema
 
 
 def _apply(function: Callable[[Dataset], Any], reader: Reader, block: Any) -> Any:

@@ -8,7 +8,9 @@ from sklearn.base import BaseEstimator
 
 from .._base.validation import check_table
 from .._encoding.clock import Clock, find_clocks
+from .._encoding.columns import Column
 from .._encoding.levels import meaning
+from .._encoding.schema import raise_errors
 from .._encoding.table import as_dense
 from .._utils.rules import explained
 from .._utils.typing import Array, MatrixLike
@@ -28,23 +30,26 @@ def as_numbers(**named: MatrixLike) -> Comparison:
     for name, X in named.items():
         with explained(f"In {name}"):
             tables.append(check_table(holder, X, reset=not tables))
-            tables[-1].start_report().raise_errors()
+            raise_errors(tables[-1].errors)
     X = np.vstack([as_dense(table.numbers) for table in tables], dtype=np.float64)
     scales: list[Any] = [None] * X.shape[1]
     for j in {j for table in tables for j in table.labels}:
-        X[:, j], scales[j] = _read([x for table in tables for x in table.values(j)])
+        X[:, j], scales[j] = _read([table.column(j) for table in tables])
     stops = np.cumsum([table.shape[0] for table in tables])
     is_label = np.array([isinstance(scale, list) for scale in scales])
     names = dict(zip(tables[0].names, scales, strict=True))
     return Comparison(np.split(X, stops[:-1]), is_label, names)
 
 
-def _read(cells: list[Any]) -> tuple[Array, list[Any] | Clock]:
-    known = dict.fromkeys(x for x in cells if x is not None)
-    for clock in find_clocks(next(iter(known), None)):
+def _read(columns: list[Column]) -> tuple[Array, list[Any] | Clock]:
+    """Read one column of several tables as times, or else as numbered levels."""
+    known = [x for column in columns for x in column.values]
+    for clock in find_clocks(known):
         with suppress(ValueError):
-            return clock.read(cells), clock
+            return np.concatenate(
+                [x.spread(clock.read(x.values)) for x in columns]
+            ), clock
     levels = {meaning(x): x for x in reversed(known)}
     numbers = {key: i for i, key in enumerate(levels)}
-    codes = {x: numbers[meaning(x)] for x in known}
-    return np.array([codes.get(x, np.nan) for x in cells]), list(levels.values())
+    parts = [c.spread([numbers[meaning(x)] for x in c.values]) for c in columns]
+    return np.concatenate(parts), list(levels.values())

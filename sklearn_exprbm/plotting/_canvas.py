@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._encoding.table import library_of
+from .._encoding.frames import library_of
 from .._utils import rules
 from .._utils.extras import require
 from .._utils.typing import Array

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from sklearn_exprbm._encoding.bins import Bins, Histogram
+from sklearn_exprbm._encoding.bins import Bins
 from sklearn_exprbm.units import Ordinal
 
 values = st.floats(-1e300, 1e300) | st.integers(-5, 5)

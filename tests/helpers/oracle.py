@@ -195,7 +195,7 @@ class PlainLearner:
         self.velocity[name] = beta * velocity + (1 - beta) * gradient
         self.square[name] = 0.999 * self.square.get(name, 0) + 0.001 * gradient**2
         spread = np.sqrt(self.square[name] / (1 - 0.999**t))
-        return rate * self.velocity[name] / (1 - beta**t) / (spread + 1e-8)
+        return rate * self.velocity[name] / (1 - beta**t) / (spread + self.rule.epsilon)
 
     def shrunk(self, step, rate):
         """Add the step that a steady gradient of the L1 penalty's size would take."""
@@ -204,7 +204,7 @@ class PlainLearner:
         reach *= np.minimum(self.n_updates / rule.l1_warm_up, 1)
         if rule.adam:
             square = self.square["weights"] / (1 - 0.999**self.n_updates)
-            reach = reach / (np.sqrt(square) + 1e-8)
+            reach = reach / (np.sqrt(square) + self.rule.epsilon)
         else:
             reach /= 1 - rule.momentum
         return step - np.sign(after) * np.minimum(abs(after), reach)

@@ -1,58 +1,24 @@
-"""What a codec does, and what it learns from."""
+"""What a codec does, and the codec of columns that need no conversion."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar
+
+import numpy as np
 
 from ..._utils.typing import Array, Matrix
 from ...units import Unit
-from ..encoder import Encoder
-from ..frames import ColumnType
-from ..report import Report
-from ..table import Table
-
-
-class Candidate(NamedTuple):
-    """Columns that a codec is offered, because of their dtype or their unit."""
-
-    codec: "type[Codec]"
-    columns: tuple[int, ...]
-    unit: Unit | None  # if the user named it
-
-
-class Summary(NamedTuple):
-    """What codecs are learned from. Those of a table's shards can be merged."""
-
-    names: Sequence[Any]
-    library: str | None  # of a frame
-    types: Sequence[ColumnType]  # of a frame's columns
-    parts: dict[Candidate, Any]  # what each codec's `summarize` gave
-    report: Report
-    missing: Array  # a fingerprint of each column's missing cells, if they are modelled
-    is_complete: bool = True  # or else later chunks may bring new values
-
-    def merge(self, other: Self) -> Self:
-        # A column of objects passes for one of real numbers in a shard that has none.
-        pairs = zip(self.types, other.types, strict=True)
-        types = [theirs if ours.kind == "real" else ours for ours, theirs in pairs]
-        parts = self.parts | other.parts
-        for key in self.parts.keys() & other.parts.keys():
-            parts[key] = self.parts[key] + other.parts[key]
-        return self._replace(
-            types=types,
-            parts=parts,
-            report=self.report.merge(other.report),
-            missing=self.missing + other.missing,
-        )
+from ..columns import Column, ColumnError
+from ..table import Table, check_finite
 
 
 @dataclass(frozen=True)
 class Codec:
     """Converts the columns of ``X`` from ``start`` to ``stop``, in both directions.
 
-    On the way in, `read` turns a whole table's cells into numbers, and `expand` turns a
+    On the way in, `read` turns a column's cells into numbers, and `expand` turns a
     block of those into the model's columns. On the way out, `means`, `samples` and
-    `fills` turn the model's columns into cells. The defaults change nothing.
+    `fills` turn the model's columns into numbers, and `write` turns those into cells.
 
     The fields are saved with the model, so they must be plain data.
     """
@@ -60,24 +26,8 @@ class Codec:
     start: int
     stop: int
 
-    dtype_kinds: ClassVar[tuple[str, ...]] = ()  # is offered columns of these kinds
-    unit_type: ClassVar[type[Unit] | None] = None  # and those that are given this unit
-    ordinal_kinds: ClassVar[
-        tuple[str, ...]
-    ] = ()  # and these, if they are to be ordinal
-    is_group: ClassVar[bool] = False  # all at once, rather than one by one
-
-    @classmethod
-    def summarize(cls, table: Table, columns: Sequence[int], rows: Array) -> Any:
-        """Give what `learn` needs of these rows, in a form that ``+`` merges."""
-        raise NotImplementedError
-
-    @classmethod
-    def learn(
-        cls, candidate: Candidate, summary: Summary, report: Report
-    ) -> Self | None:
-        """Make the codec, or decline the columns, or raise a `ColumnError`."""
-        raise NotImplementedError
+    is_group: ClassVar[bool] = False  # All its columns of X share one unit.
+    reads_numbers: ClassVar[bool] = False  # `read` must see numeric columns too.
 
     @property
     def runs(self) -> list[tuple[Unit, int]]:
@@ -89,69 +39,49 @@ class Codec:
         """The number of the model's columns."""
         return sum(size for _, size in self.runs) or self.stop - self.start
 
-    def serves(self, asked: Unit) -> bool:
-        """Tell whether the codec's own unit is the ``asked`` one."""
-        return type(asked) is self.unit_type
+    def serves(self, requested: Unit) -> bool:
+        """Tell whether the codec's own unit stands for the one that the user named."""
+        return False
 
     def visible_names(self, names: Sequence[Any]) -> Sequence[Any]:
         return names[self.start : self.stop]
 
-    def read(self, table: Table, report: Report) -> dict[int, Array]:
-        """Give numbers for the columns whose ``table.numbers`` will not do.
-
-        A value that was not seen in ``fit`` is NaN, and is noted in the ``report``.
-        """
-        cells = {}
-        for j in table.labels_in(self.start, self.stop):
-            with report.collect(j):
-                cells[j] = self._parse(table, j, report)
-        return cells
-
-    def _parse(self, table: Table, column: int, report: Report) -> Array:
-        return table.parse(column)
+    def read(self, column: Column) -> Array:
+        """Give a number for each cell. A missing cell is NaN."""
+        if column.type.kind == "time":
+            raise time_error(column.name)
+        return check_finite(column.numbers(), column.name)
 
     def expand(self, block: Matrix, names: Sequence[Any]) -> Matrix:
         """Give the model's columns. The block is a copy, which may be changed."""
         return block
 
     def means(self, values: Array, total: int | None) -> Array:
-        """Give the cells that the means of the model's columns stand for."""
+        """Give the numbers that the means of the model's columns stand for."""
         return values
 
-    def samples(self, values: Array, context: "SampleContext") -> Array:
-        """Give the cells that drawn values stand for."""
+    def samples(self, values: Array, rng: np.random.Generator) -> Array:
+        """Give the numbers that drawn values stand for."""
         return self.means(values, None)
 
     def fills(self, means: Array) -> Array:
-        """Give what missing cells are filled with."""
+        """Give the numbers with which missing cells are filled."""
         return self.means(means, None)
 
-    def with_given(self, cells: Array, table: Table, rows: Array) -> Array:
-        """Put a table's known cells among drawn objects, if clamping has not."""
-        return cells
-
-    def spellings(self, table: Table) -> dict[Any, Any]:
-        """Give a frame's own way of writing those `fills` that it already holds."""
-        return {}
-
-    def is_outgrown(self, x: Array) -> bool:
-        """Tell whether later training cells mostly lie beyond what the codec holds."""
-        return False
-
-    def has_values(self, column: int) -> bool:
-        """Tell whether the training rows showed any value for a column of ``X``."""
-        return True
+    def write(self, numbers: Array, like: Column | None = None) -> Array:
+        """Give the cells of one column, for a new table or for a column in hand."""
+        return numbers
 
     def totals(self, rows: Table | int, total: int | None) -> list[Array]:
         """Give what counts must add up to, in a table's rows or in so many new ones."""
         return []
 
 
-class SampleContext(NamedTuple):
-    """How samples are made to look like the training data."""
+@dataclass(frozen=True)
+class Numbers(Codec):
+    """A run of columns that the model takes as they are."""
 
-    encoder: Encoder
-    columns: slice  # the codec's own, among the encoder's
-    is_frame: bool
-    is_exact: bool  # the draws are from the model's own distribution
-    rng: Any
+
+def time_error(name: Any) -> ColumnError:
+    cure = "Give it 'ordinal' units, or turn it into numbers"
+    return ColumnError(name, f"holds dates or times. {cure}")

@@ -9,9 +9,8 @@ import numpy as np
 
 from ..._utils.typing import Array, Matrix
 from ...units import Multinomial, Unit
-from ..report import Report
 from ..table import Table, as_dense, block_slices, has_missing, read_rows
-from .base import Candidate, Codec, SampleContext, Summary
+from .base import Codec
 
 _MAX_AUTO_TOTAL = 1000
 
@@ -23,7 +22,6 @@ class Counts(Codec):
     total: int
     median: int
 
-    unit_type = Multinomial
     is_group = True
 
     @classmethod
@@ -38,10 +36,8 @@ class Counts(Codec):
         return Counter(np.rint(sums[sums > 0]).tolist())
 
     @classmethod
-    def learn(cls, candidate: Candidate, summary: Summary, report: Report) -> Self:
-        _, columns, unit = candidate
-        assert isinstance(unit, Multinomial)
-        median = _median(summary.parts[candidate] or Counter([1]))
+    def learn(cls, columns: Sequence[int], totals: Any, unit: Multinomial) -> Self:
+        median = _median(totals or Counter([1]))
         total = min(median, _MAX_AUTO_TOTAL) if unit.total == "auto" else unit.n_draws
         return cls(columns[0], columns[-1] + 1, total, median)
 
@@ -49,8 +45,8 @@ class Counts(Codec):
     def runs(self) -> list[tuple[Unit, int]]:
         return [(Multinomial(self.total), self.stop - self.start)]
 
-    def serves(self, asked: Unit) -> bool:
-        return asked in (Multinomial(), Multinomial(self.total))
+    def serves(self, requested: Unit) -> bool:
+        return requested in (Multinomial(), Multinomial(self.total))
 
     def expand(self, block: Matrix, names: Sequence[Any]) -> Matrix:
         counts: Any = as_dense(block) if has_missing(block) else block
@@ -71,8 +67,8 @@ class Counts(Codec):
     def means(self, values: Array, total: int | None) -> Array:
         return values * ((self.median if total is None else total) / self.total)
 
-    def samples(self, values: Array, context: SampleContext) -> Array:
-        return values  # the sampler has drawn them with their `totals`
+    def samples(self, values: Array, rng: np.random.Generator) -> Array:
+        return values  # The sampler has drawn them with their `totals`.
 
     def totals(self, rows: Table | int, total: int | None) -> list[Array]:
         usual = self.median if total is None else total

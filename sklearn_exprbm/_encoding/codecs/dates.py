@@ -1,195 +1,208 @@
-"""A column of dates or times: ordinal units, and a category for the weekday."""
+"""A column of dates or times: an ordinal unit, and units for its calendar."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 
 from ..._utils.typing import Array, Matrix
 from ...units import Categorical, Ordinal, Unit
-from ..bins import CLOCK_STEPS, Bins, Histogram
-from ..clock import DAY, FORMATS, Clock, find_clocks
-from ..report import Report, column_error
-from ..table import Table, as_dense
-from .base import Candidate, Codec, SampleContext, Summary
-from .binned import name_ramps
+from ..bins import Bins
+from ..clock import DAY, Clock, find_clocks
+from ..columns import Column, ColumnError
+from ..distribution import CLOCK_STEPS, Distribution
+from ..table import as_dense
+from ..text import FEW_LEVELS, unreadable_text
+from .binned import Binned, kept_cells, name_ramps
 
-_FEW_TEXTS = 10
 _WEEKDAYS = ("Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed")  # from 1 January 1970
+_YEAR = 365.2425 * DAY
+_SEASON = Ordinal(n_bins=32, n_ramps=1)
 
 
 @dataclass(frozen=True)
-class Readings:
-    """The histograms of days, weekdays and times under each clock that reads all cells.
+class Dates(Binned):
+    """Reads a moment in seconds, and as its weekday, time of day and season.
 
-    A shard without any cell rules out no clock, and has None.
+    Each of those three is left out if the column does not show it.
     """
 
-    histograms: dict[Clock, list[Histogram]] | None
-
-    def __add__(self, other: Self) -> "Readings":
-        if self.histograms is None or (theirs := other.histograms) is None:
-            return other if self.histograms is None else self
-        ours = {k: x for k, x in self.histograms.items() if k in theirs}
-        return Readings(
-            {
-                k: [a + b for a, b in zip(x, theirs[k], strict=True)]
-                for k, x in ours.items()
-            }
-        )
-
-
-@dataclass(frozen=True)
-class Dates(Codec):
-    """Reads a moment as its day, its weekday and its time of day, where they vary."""
-
     clock: Clock
-    days: Bins
-    weekdays: list[int]  # that were seen, or none if the days are few or far apart
-    times: Bins  # of day, or the whole of a time or a duration
-    asked: Ordinal
+    weekdays: list[int]
+    times: Bins | None
+    seasons: list[Bins]  # the sine and the cosine of the time of year
 
-    ordinal_kinds = ("time", "text")
-
-    @classmethod
-    def summarize(cls, table: Table, columns: Sequence[int], rows: Array) -> Readings:
-        cells = table.labels[columns[0]][rows].tolist()
-        if (example := next((x for x in cells if x is not None), None)) is None:
-            return Readings(None)
-        histograms = {}
-        for clock in find_clocks(example):
-            with suppress(ValueError, TypeError):
-                days, times = _split(clock.read(cells), clock)
-                histograms[clock] = [
-                    Histogram.of(days, (1,)),
-                    Histogram.of(days % 7),
-                    Histogram.of(times, CLOCK_STEPS),
-                ]
-        return Readings(histograms)
+    reads_numbers = True
 
     @classmethod
-    def learn(
-        cls, candidate: Candidate, summary: Summary, report: Report
+    def from_cells(
+        cls, j: int, name: Any, tally: Counter[Any], unit: Ordinal, min_frequency: int
     ) -> Self | None:
-        _, (j,), unit = candidate
-        assert isinstance(unit, Ordinal)
-        readings, name = summary.parts[candidate].histograms, summary.names[j]
-        if not readings:
-            if summary.types[j].kind == "time":
-                raise column_error(
-                    name,
-                    "holds periods, mixed times or none. Make them dates, or drop it",
-                )
+        """Make the codec, or give None if the cells are not times."""
+        cells, counts = list(tally), np.array(list(tally.values()))
+        if (reading := _read_all(cells, name, counts.sum())) is None:
             return None
-        (clock, (days, weekdays, times)), *others = readings.items()
-        # A few texts that repeat may be labels that only look like times, such as 16:9.
-        n_values = len(days.values) * len(times.values)
-        is_few = n_values <= min(_FEW_TEXTS, days.counts.sum() / 2)
-        if is_few and summary.types[j].kind == "text" and clock.form in FORMATS:
-            return None
-        for other, (theirs, *_) in others:
-            if not np.array_equal(theirs.values, days.values):
-                raise column_error(
-                    name,
-                    f"holds dates that may be {clock.form} or {other.form}. Turn them "
-                    "into a date dtype, or a category dtype if they are no dates",
-                )
-        bins = Bins.learn(days, unit)
-        is_dense = len(days.values) >= 14 and (
-            bins.spreads.any() or np.median(np.diff(days.values)) < 7
+        clock, seconds = reading
+
+        def learn(x: Array, unit: Ordinal, steps: Any = CLOCK_STEPS) -> Bins:
+            return Bins.learn(Distribution.of(x, counts, min_frequency, steps), unit)
+
+        bins, (days, times) = learn(seconds, unit), _split(seconds)
+        seen = np.unique(days) if clock.has_days else np.zeros(1)
+        is_daily = len(seen) >= 14 and (
+            counts.mean() < 2 or np.median(np.diff(seen)) < 7
         )
-        seen = weekdays.values.astype(int).tolist() if is_dense else []
-        return cls(j, j + 1, clock, bins, seen, Bins.learn(times, unit), unit)
+        weekdays = np.unique(seen % 7).astype(int).tolist() if is_daily else []
+        has_times = len(seen) > 1 and np.ptp(times) > 0
+        # Within one year, the moment itself says the season.
+        waves = _seasons(seconds) if len(seen) > 4 and np.ptp(seen) > 365 else []
+        kept = kept_cells(
+            bins.distribution, dict(zip(seconds.tolist(), cells, strict=True))
+        )
+        time_bins = learn(times, unit) if has_times else None
+        seasons = [learn(wave, _SEASON, ()) for wave in waves]
+        return cls(j, j + 1, bins, unit, *kept, clock, weekdays, time_bins, seasons)
 
     @property
     def runs(self) -> list[tuple[Unit, int]]:
-        runs = [
-            (self.days.unit, self.days.width),
-            (Categorical(), len(self.weekdays)),
-            (self.times.unit, self.times.width),
-        ]
-        return [run for run, is_used in zip(runs, self._uses, strict=True) if is_used]
+        weekdays = [(Categorical(), len(self.weekdays))] if self.weekdays else []
+        others = [(x.unit, x.width) for x in (self.times, *self.seasons) if x]
+        return [*super().runs, *weekdays, *others]
 
-    def serves(self, asked: Unit) -> bool:
-        return asked == self.asked
+    @property
+    def all_bins(self) -> list[tuple[int, Bins]]:
+        others = [bins for bins in (self.times, *self.seasons) if bins]
+        widths = [self.bins.width + len(self.weekdays), *(x.width for x in others)]
+        return [(0, self.bins), *zip(np.cumsum(widths).tolist(), others, strict=False)]
 
     def visible_names(self, names: Sequence[Any]) -> Sequence[Any]:
-        name = names[self.start]
-        parts = [
-            name_ramps(self.days, name, lambda day: Clock("date").cell(day * DAY)),
-            [f"{name}={_WEEKDAYS[day]}" for day in self.weekdays],
-            name_ramps(self.times, name, lambda x: Clock("timedelta").cell(round(x))),
-        ]
+        name, duration = names[self.start], Clock("timedelta")
+        clock = Clock("date") if self.clock.has_days else duration
         return [
-            x
-            for part, is_used in zip(parts, self._uses, strict=True)
-            if is_used
-            for x in part
+            *name_ramps(self.bins, name, lambda x: clock.cell(round(x))),
+            *(f"{name}={_WEEKDAYS[day]}" for day in self.weekdays),
+            *(
+                name_ramps(self.times, name, lambda x: duration.cell(round(x)))
+                if self.times
+                else ()
+            ),
+            *(f"{name} season {wave}" for wave in ("sine", "cosine") if self.seasons),
         ]
 
-    def read(self, table: Table, report: Report) -> dict[int, Array]:
+    def read(self, column: Column) -> Array:
         try:
-            return {self.start: self.clock.read(table.values(self.start))}
-        except (ValueError, TypeError) as error:
-            like = self.clock.cell(self.days.values[0] * DAY + self.times.values[0])
-            problem = f"must hold times such as {str(like)!r}, but {error}"
-            raise column_error(table.names[self.start], problem) from error
+            return column.spread(self.clock.read(column.values))
+        except ValueError as error:
+            like = str(
+                self.clock.cell(round(self.bins.centres[len(self.bins.centres) // 2]))
+            )
+            problem = f"must hold times such as {like!r}, but {error}"
+            raise ColumnError(column.name, problem) from error
 
     def expand(self, block: Matrix, names: Sequence[Any]) -> Array:
-        days, times = _split(as_dense(block)[:, 0], self.clock)
+        seconds = as_dense(block)[:, 0]
+        days, times = _split(seconds)
         is_weekday = days[:, None] % 7 == self.weekdays
         # A weekday that was never seen is missing.
         weekdays = np.where(is_weekday.any(axis=1, keepdims=True), is_weekday, np.nan)
-        parts = (self.days.ramps(days), weekdays, self.times.ramps(times))
-        return np.hstack(list(compress(parts, self._uses)))
+        parts = [self.bins.ramps(seconds), weekdays]
+        parts += [self.times.ramps(times)] if self.times else []
+        return np.hstack([*parts, *map(Bins.ramps, self.seasons, _seasons(seconds))])
 
     def means(self, values: Array, total: int | None) -> Array:
-        days, weekdays, times = self._parts(values)
-        days, times = self.days.means(days), self.times.means(times)
-        return self._join(self.days.nearest(days), weekdays, self.times.nearest(times))
+        moments, weekdays, times = self._parts(values)
+        moments = self.bins.distribution.nearest(self.bins.means(moments))
+        if self.times:
+            times = self.times.distribution.nearest(self.times.means(times))
+        return self._join(moments, weekdays, times)
 
-    def samples(self, values: Array, context: SampleContext) -> Array:
-        days, weekdays, times = self._parts(values)
-        days = self.days.draw(days, context.rng)
-        return self._join(days, weekdays, self.times.draw(times, context.rng))
+    def fills(self, means: Array) -> Array:
+        return self.means(means, None)
 
-    def with_given(self, cells: Array, table: Table, rows: Array) -> Array:
-        given = table.values(self.start)
-        seconds = self.clock.read(given)[rows]
-        cells[seconds == seconds] = self.clock.write(seconds[seconds == seconds])
-        if self.clock.form in FORMATS:  # writing it anew would pad it with zeros
-            is_text = np.array([isinstance(x, str) for x in given])[rows]
-            cells[is_text] = np.array(given, object)[rows][is_text]
-        return cells
+    def samples(self, values: Array, rng: np.random.Generator) -> Array:
+        moments, weekdays, times = self._parts(values)
+        times = self.times.draw(times, rng) if self.times else times
+        return self._join(self.bins.draw(moments, rng), weekdays, times)
 
-    def is_outgrown(self, x: Array) -> bool:
-        days, times = _split(x, self.clock)
-        return self.days.is_outgrown(days) or self.times.is_outgrown(times)
+    def write(self, numbers: Array, like: Column | None = None) -> Array:
+        clock = self._clock_of(like) if like else self.clock
+        return self._write(
+            numbers, lambda x: self.clock.cell(x, clock), clock == self.clock
+        )
 
-    @property
-    def _uses(self) -> tuple[bool, bool, bool]:
-        has_times = len(self.times.values) > 1 or not self.clock.has_days
-        return self.clock.has_days, bool(self.weekdays), has_times
+    def _clock_of(self, column: Column) -> Clock:
+        """Find how a column in hand holds its times."""
+        if column.type.kind == "time" and column.values:
+            return find_clocks(column.values)[0]
+        if column.type.kind == "time" and self.clock.is_text:
+            return Clock("datetime" if self.clock.has_days else "time")
+        if column.type.kind == "time" or self.clock.is_text:
+            return self.clock
+        return next(iter(find_clocks(column.values)), self.clock)
 
     def _parts(self, values: Array) -> list[Array]:
-        """Cut the model's columns in three, with zeros for a part that is not used."""
-        widths = (self.days.width, len(self.weekdays), self.times.width)
-        stops = np.cumsum(np.multiply(widths, self._uses))
-        parts = zip(np.split(values, stops[:2], axis=1), widths, strict=True)
-        return [x if x.shape[1] else np.zeros((len(x), width)) for x, width in parts]
+        widths = (
+            self.bins.width,
+            len(self.weekdays),
+            self.times.width if self.times else 0,
+        )
+        return np.split(values, np.cumsum(widths), axis=1)[:3]
 
-    def _join(self, days: Array, weekdays: Array, times: Array) -> Array:
-        """Move each day to the nearest with its weekday, within the training range."""
+    def _join(self, moments: Array, weekdays: Array, times: Array) -> Array:
+        """Move each moment to its weekday and time of day, unless it is kept."""
+        lows, highs, *_ = self.bins.distribution
+        if not (is_interval := lows < highs).any():
+            return moments[:, None]
+        first, last = lows[is_interval][0], highs[is_interval][-1]
+        days, own_times = _split(moments)
+        moved = days * DAY + (times if self.times else own_times)
         if self.weekdays:
             wanted = np.take(self.weekdays, weekdays.argmax(axis=1))
-            days = days + (wanted - days + 3) % 7 - 3
-            days += 7 * (days < self.days.values[0]) - 7 * (days > self.days.values[-1])
-        return self.clock.write(days * DAY + times)[:, None]
+            moved += DAY * ((wanted - days + 3) % 7 - 3)
+        period = DAY * (7 if self.weekdays else 1)
+        moved += period * (1.0 * (moved < first) - (moved > last))
+        is_free = (
+            ~np.isin(moments, lows[~is_interval]) & (first <= moved) & (moved <= last)
+        )
+        return np.where(is_free, moved, moments)[:, None]
 
 
-def _split(seconds: Array, clock: Clock) -> tuple[Array, Array]:
-    days = np.floor(seconds / DAY) * clock.has_days
+def _read_all(cells: list[Any], name: Any, n_rows: int) -> tuple[Clock, Array] | None:
+    """Find the one clock that reads every cell, and give the seconds."""
+    clocks, readings = find_clocks(cells), []
+    # A few texts that repeat may be labels that only look like times, such as 16:9.
+    is_few = len(cells) <= min(FEW_LEVELS, n_rows / 2)
+    if not clocks or (is_few and clocks[0].is_text):
+        return None
+    for clock in clocks:
+        with suppress(ValueError):
+            readings.append((clock, clock.read(cells)))
+    if not readings:
+        failures = ([x for x in cells if not _reads(clock, x)] for clock in clocks)
+        failed = min(failures, key=len)
+        if len(failed) > len(cells) / 2 and clocks[0].is_text:
+            return None
+        raise unreadable_text(name, "dates", failed[0])
+    (clock, seconds), *others = readings
+    if "%y" in clock.form or any((x != seconds).any() for _, x in others):
+        problem = f"holds dates such as {cells[0]!r}, which can be read in two ways"
+        raise ColumnError(name, f"{problem}. Convert it to a date dtype")
+    return clock, seconds
+
+
+def _reads(clock: Clock, cell: Any) -> bool:
+    with suppress(ValueError):
+        return bool(len(clock.read([cell])))
+    return False
+
+
+def _split(seconds: Array) -> tuple[Array, Array]:
+    days = np.floor(seconds / DAY)
     return days, (seconds - days * DAY).round(6)
+
+
+def _seasons(seconds: Array) -> list[Array]:
+    return [wave(2 * np.pi * seconds / _YEAR) for wave in (np.sin, np.cos)]

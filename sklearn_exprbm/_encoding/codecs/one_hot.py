@@ -2,43 +2,38 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from ..._utils.typing import Array, Matrix
 from ...units import Categorical, Unit
-from ..report import Report
 from ..table import Table, as_dense, block_slices, read_rows
-from .base import Candidate, Codec, Summary
+from .base import Codec
 
 
 @dataclass(frozen=True)
 class OneHot(Codec):
     """Takes the columns if most rows show a level. A row of zeros is missing."""
 
-    unit_type = Categorical
     is_group = True
 
     @classmethod
     def summarize(cls, table: Table, columns: Sequence[int], rows: Array) -> float:
         """Count the rows with a level less those without; minus infinity rules out."""
         start, stop, n_hot = columns[0], columns[-1] + 1, 0
-        if not 1 < len(columns) == stop - start or table.labels_in(start, stop):
+        if not 1 < len(columns) == stop - start or table.labels & set(columns):
             return -np.inf
-        for some in block_slices(*table.shape):
-            x = np.nan_to_num(as_dense(read_rows(table.numbers, some))[:, start:stop])
+        for some in block_slices(len(rows), table.shape[1]):
+            x = as_dense(read_rows(table.numbers, rows[some]))[:, start:stop]
+            x = np.nan_to_num(x)
             if not (np.isin(x, (0, 1)).all() and (x.sum(axis=1) <= 1).all()):
                 return -np.inf
             n_hot += int(x.sum())
-        return 2 * n_hot - table.shape[0]
+        return 2 * n_hot - len(rows)
 
-    @classmethod
-    def learn(
-        cls, candidate: Candidate, summary: Summary, report: Report
-    ) -> Self | None:
-        first, last = candidate.columns[0], candidate.columns[-1]
-        return cls(first, last + 1) if summary.parts[candidate] > 0 else None
+    def serves(self, requested: Unit) -> bool:
+        return isinstance(requested, Categorical)
 
     @property
     def runs(self) -> list[tuple[Unit, int]]:

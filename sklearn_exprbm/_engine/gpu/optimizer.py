@@ -22,7 +22,7 @@ def plan_updates(rule: UpdateRule, batches: MicroBatches, n_updates: int) -> Arr
     l1_rates = rates * np.minimum(count / rule.l1_warm_up, 1)
     l1_rates *= root if rule.adam else 1 / (1 - rule.momentum)
     rates = rates * (root / (1 - rule.momentum**count) if rule.adam else 1)
-    scalars = [rates, 1e-8 * root, fast_ratios, batches.batch_weights, l1_rates]
+    scalars = [rates, rule.epsilon * root, fast_ratios, batches.batch_weights, l1_rates]
     return np.column_stack(scalars)
 
 

@@ -12,7 +12,8 @@ cdef struct Optimizer:
     float clip  # 0 for none
     float fast_rate, fast_decay  # of the fast weights
     float l1_warm_up  # in updates
-    float rate, epsilon, fast_ratio  # of the current update
+    float epsilon
+    float rate, fast_ratio  # of the current update
     float l1_rate  # that of a steady gradient, once the warm-up is over
 
 
@@ -43,7 +44,7 @@ cdef inline Optimizer for_update(
     if optimizer.adam:
         rate *= root / (1 - pow(optimizer.momentum, n_updates + 1.0))
     optimizer.rate = rate
-    optimizer.epsilon = 1e-8 * root
+    optimizer.epsilon *= root
     return optimizer
 
 

@@ -1,0 +1,141 @@
+"""A numeric column's distribution, without the values that few rows hold."""
+
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._utils.typing import Array
+
+DECIMAL_STEPS = (1000, 100, 10, 1, 0.5, *(10.0**-d for d in range(1, 10)))
+CLOCK_STEPS = (86400, 3600, 900, 300, 60, 1, 1e-3, 1e-6)  # These are seconds.
+_MAX_VALUES, _MAX_INTERVALS = 1024, 512
+_ON_GRID = 0.95  # A few odd cells do not change a column's grid.
+
+
+class Distribution(NamedTuple):
+    """Pieces in ascending order: single values, and intervals that are uniform.
+
+    A value that enough rows hold is a piece by itself, whose ends are equal. The other
+    values are spread over intervals, whose ends lie between the real values.
+    """
+
+    lows: Array
+    highs: Array
+    counts: Array
+    step: float  # Values in an interval lie on a grid of this step, unless it is 0.
+
+    @classmethod
+    def of(
+        cls,
+        values: Array,
+        counts: Array,
+        min_frequency: int,
+        steps: tuple[float, ...] = DECIMAL_STEPS,
+    ) -> Self:
+        """Summarise values, of which so many rows hold each."""
+        values, at = np.unique(values, return_inverse=True)
+        counts = np.bincount(at, counts, len(values)).astype(float)
+        is_kept = counts >= max(min_frequency, 2)
+        is_kept[np.argsort(-counts, kind="stable")[_MAX_VALUES:]] = False
+        # Rare values that lie side by side form a run. A short run would show them, so
+        # its rows go to the nearest value that is kept.
+        runs = np.cumsum(is_kept | np.r_[True, is_kept[:-1]]) if len(values) else at
+        is_hidden = ~is_kept & (np.bincount(runs, counts)[runs] < min_frequency)
+        if is_hidden.all():
+            mean = np.array([values @ counts / max(counts.sum(), 1)])
+            return cls(mean, mean, np.array([counts.sum()]), 0.0)
+        kept = np.flatnonzero(is_kept)
+        if is_hidden.any():
+            nearest = kept[_nearest(values[kept], values[is_hidden])]
+            np.add.at(counts, nearest, counts[is_hidden])
+        pieces = [(values[i], values[i], counts[i]) for i in kept]
+        is_spread = ~is_kept & ~is_hidden
+        rare = np.flatnonzero(is_spread)
+        for run in np.split(rare, np.flatnonzero(np.diff(runs[rare])) + 1):
+            ends = (run[:1] == 0).any(), (run[-1:] == len(values) - 1).any()
+            trims = [
+                min_frequency - 1 if end else min(min_frequency - 1, 1) for end in ends
+            ]
+            size = max(min_frequency, counts.sum() / _MAX_INTERVALS)
+            pieces += (
+                _intervals(values[run], counts[run], size, trims) if len(run) else []
+            )
+        lows, highs, shares = np.array(sorted(pieces)).T.copy()
+        some = is_spread if is_spread.any() else is_kept
+        return cls(lows, highs, shares, _find_step(values[some], steps))
+
+    @property
+    def middles(self) -> Array:
+        return self.lows / 2 + self.highs / 2
+
+    def quantiles(self, ranks: Array) -> Array:
+        """Give the values below which these shares of the rows lie, on the grid."""
+        running = self.counts.cumsum()
+        at = running.searchsorted(ranks * running[-1]).clip(max=len(running) - 1)
+        rest = (running[at] - ranks * running[-1]) / np.maximum(self.counts[at], 1e-300)
+        return self._on_grid(self.highs[at] - rest * (self.highs - self.lows)[at], at)
+
+    def nearest(self, x: Array) -> Array:
+        """Move numbers to the nearest that the column could hold."""
+        at = (self.lows[1:] / 2 + self.highs[:-1] / 2).searchsorted(x)
+        return self._on_grid(x.clip(self.lows[at], self.highs[at]), at)
+
+    def _on_grid(self, x: Array, at: Array) -> Array:
+        is_value = self.lows[at] == self.highs[at]
+        return np.where(is_value, self.lows[at], round_to(x, self.step))
+
+
+def round_to(x: Array, step: float) -> Array:
+    x = x.astype(np.float64)
+    if not step:
+        return x
+    if step >= 0.5:
+        return np.rint(x / step) * step
+    is_small = abs(x) < 2**52  # A larger float is an integer, and might overflow.
+    return np.where(is_small, np.round(x * is_small, round(-np.log10(step))), x)
+
+
+def _intervals(
+    values: Array, counts: Array, size: float, trims: list[int]
+) -> list[tuple[float, float, float]]:
+    """Cut a run of rare values into intervals, and pull its ends in by so many rows."""
+    running, between = (
+        counts.cumsum(),
+        np.r_[values[0], values[1:] / 2 + values[:-1] / 2, values[-1]],
+    )
+    n_rows, last = running[-1], len(values)
+    first = min(running.searchsorted(trims[0]) + 1, last // 2) if trims[0] else 0
+    stop = (
+        max((n_rows - running + counts >= trims[1]).sum() - 1, (last + 1) // 2)
+        if trims[1]
+        else last
+    )
+    # The tails get fewer rows in an interval, as their values lie further apart.
+    ranks = np.sin(np.linspace(0, np.pi / 2, int(n_rows / size) + 1)) ** 2
+    cuts = np.unique(running.searchsorted(ranks * n_rows, "right"))
+    cuts = [first, *cuts[(cuts > first) & (cuts < stop)], stop]
+    rows = np.diff([0, *running[np.array(cuts[1:-1], int) - 1], n_rows])
+    ends = between[cuts]
+    if (
+        first == stop
+    ):  # Two values are all there is, so take the middle half of the gap.
+        ends = ends + np.ptp(values) * np.array([-0.25, 0.25]) * (last == 2)
+    return [(low, high, n) for (low, high), n in zip(pairwise(ends), rows, strict=True)]
+
+
+def _nearest(values: Array, x: Array) -> Array:
+    return (values[1:] / 2 + values[:-1] / 2).searchsorted(x)
+
+
+def _find_step(values: Array, steps: tuple[float, ...]) -> float:
+    """Find the coarsest grid on which nearly all values lie, but for rounding."""
+    is_single = (values.astype(np.float32) == values).all()
+    tolerance = abs(values) * (1e-7 if is_single else 1e-14)
+    for step in steps:
+        is_near = abs(round_to(values, step) - values) <= np.minimum(
+            tolerance, step / 100
+        )
+        if is_near.mean() >= _ON_GRID:
+            return float(step)
+    return 0.0
