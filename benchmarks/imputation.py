@@ -1,107 +1,186 @@
-"""A tenth of the known cells are hidden, and each contestant fills them in."""
+"""Missing cells of tables: the bias and error of estimates, and the honesty of draws.
 
+Of the cells of up to 4,000 rows, 30% are hidden: completely at random (MCAR), or more
+often where one column that stays known is large (MAR). miceforest needs its own extra.
+"""
+
+import time
 import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from data import local_file, run_parts
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
-from sklearn.impute import KNNImputer
-from timing import run, speeds
+from data import run_parts
+from peers.tables import by_iterative_imputer, by_miceforest, by_usual_values, is_label
+from scipy import optimize, special, stats
+from tasks import TABLES, read_table, without_dates
 
-from sklearn_exprbm import DBN, ExpRBM, RBMImputer
+from sklearn_exprbm import RBMImputer, multiple_impute
 
-REDUNDANT = ["alive", "class", "who", "adult_male", "embark_town", "alone"]
-SEEDS = range(3)
-
-
-def hide(X: Any, seed: int) -> np.ndarray:
-    return (np.random.default_rng(seed).random(X.shape) < 0.1) & np.asarray(pd.notna(X))
+Imputer = Callable[[pd.DataFrame], pd.DataFrame]
 
 
-def read_table(name: str, folder: Path | None) -> pd.DataFrame:
-    frame = pd.read_csv(local_file(f"{name}.csv", folder))
-    return frame.drop(columns=REDUNDANT, errors="ignore")
+def hide(
+    frame: pd.DataFrame, kind: str, share: float = 0.3, seed: int = 0
+) -> pd.DataFrame:
+    """Mark the cells to hide. Under MAR the best connected number decides."""
+    chances = pd.DataFrame(share, frame.index, frame.columns)
+    if kind == "MAR":
+        ranks = frame.select_dtypes("number").dropna(axis=1).rank()
+        driver = ranks.corr().abs().mean().idxmax()
+        odds = 1.5 * stats.norm.ppf(ranks[driver] / (len(frame) + 1))
+        shift = optimize.brentq(lambda x: special.expit(odds + x).mean() - share, -9, 9)
+        chances[:] = np.tile(special.expit(odds + shift)[:, None], frame.shape[1])
+        chances[driver] = 0.0
+    return frame.notna() & (np.random.default_rng(seed).random(frame.shape) < chances)
 
 
-def numeric(frame: pd.DataFrame) -> list[str]:
-    return list(frame.select_dtypes("number"))
+def judge(truth: pd.DataFrame, hidden: pd.DataFrame, filled: pd.DataFrame) -> pd.Series:
+    """Average each column's figures. Errors are in the column's deviations."""
+    figures = []
+    for name in truth.columns[hidden.any() & (truth.nunique() > 1)]:
+        ours, theirs = filled[name][hidden[name]], truth[name][hidden[name]]
+        if is_label(truth[name]):
+            figures.append({"accuracy": (ours.astype(object) == theirs).mean()})
+        else:
+            errors = (ours - theirs) / truth[name].std()
+            figures.append(
+                {"bias": abs(errors.mean()), "RMSE": (errors**2).mean() ** 0.5}
+            )
+    return pd.DataFrame(figures).mean()
 
 
-def by_means(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.fillna(frame[numeric(frame)].mean()).fillna(frame.mode().iloc[0])
+def by_rbm(table: pd.DataFrame) -> pd.DataFrame:
+    return RBMImputer(random_state=0).fit_transform(table)
 
 
-def by_neighbours(frame: pd.DataFrame) -> pd.DataFrame:
-    """Run KNNImputer on scaled numbers and one-hot categories."""
-    numbers, out = frame[numeric(frame)], frame.copy()
-    parts = {"": (numbers - numbers.mean()) / numbers.std()}
-    for name in frame.columns.difference(numbers.columns):
-        parts[name] = pd.get_dummies(frame[name], dtype=float).mask(frame[name].isna())
-    coded = pd.concat(parts, axis=1)
-    coded[:] = KNNImputer(n_neighbors=10).fit_transform(coded.to_numpy())
-    out[numbers.columns] = coded[""] * numbers.std() + numbers.mean()
-    for name in parts.keys() - {""}:
-        out[name] = coded[name].idxmax(axis=1)
-    return out
+def by_complete_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """Fit on the tenth of the rows with the fewest gaps, if fewer are complete."""
+    gaps = table.isna().sum(axis=1)
+    rows = table[gaps <= gaps.quantile(0.1)]
+    return RBMImputer(random_state=0).fit(rows).transform(table)
 
 
-def by_forests(frame: pd.DataFrame) -> pd.DataFrame:
-    rough, out = by_means(frame), frame.copy()
-    for name in frame.columns[frame.isna().any()]:
-        X, gaps = pd.get_dummies(rough.drop(columns=name)), frame[name].isna()
-        kind = (
-            RandomForestRegressor if name in numeric(frame) else RandomForestClassifier
+CONTESTANTS: dict[str, Imputer] = {
+    "RBMImputer": by_rbm,
+    "complete rows": by_complete_rows,
+    "miceforest": by_miceforest,
+    "IterativeImputer": by_iterative_imputer,
+    "means": by_usual_values,
+}
+
+
+def frames(folder: Path | None) -> dict[str, pd.DataFrame]:
+    return {name: without_dates(read_table(name, folder, 4000)) for name in TABLES}
+
+
+def estimates(kind: str, folder: Path | None, share: float = 0.3) -> None:
+    figures = {}
+    for name, truth in frames(folder).items():
+        hidden = hide(truth, kind, share)
+        for title, fill in CONTESTANTS.items():
+            start = time.perf_counter()
+            filled = fill(truth.mask(hidden))
+            seconds = time.perf_counter() - start
+            figures[title, name] = {**judge(truth, hidden, filled), "seconds": seconds}
+    table = pd.DataFrame(figures).T
+    print(table.unstack(0)[["bias", "RMSE"]].round(3).to_string())
+    print(table.groupby(level=0).mean().round(3).to_string(), flush=True)
+
+
+def slopes(frame: pd.DataFrame, names: list[str]) -> np.ndarray:
+    """Regress each of some columns on the next."""
+    pairs = zip(names, names[1:], strict=False)
+    return np.array([frame[x].cov(frame[y]) / frame[x].var() for x, y in pairs])
+
+
+def draws(folder: Path | None) -> None:
+    """Give the coverage of 90% intervals, and drawn slopes over the true ones."""
+    figures = {}
+    for name, truth in frames(folder).items():
+        numbers = truth.select_dtypes("number").columns
+        correlations = truth[numbers].corr()
+        pairs = [
+            (x, y)
+            for x in numbers
+            for y in numbers
+            if x != y and abs(correlations[x][y]) > 0.3
+        ]
+        for kind in ("MCAR", "MAR"):
+            hidden = hide(truth, kind)
+            table = truth.mask(hidden)
+            imputer = RBMImputer(sample_posterior=True, random_state=0)
+            drawn = imputer.fit_transform(table)
+            ratios = [slopes(drawn, [*x])[0] / slopes(truth, [*x])[0] for x in pairs]
+            low, high = (
+                imputer.rbm_.impute(table[:500], quantile=q)[numbers]
+                for q in (0.05, 0.95)
+            )
+            some, is_hidden = truth[numbers][:500], hidden[numbers][:500].to_numpy()
+            is_inside = ((low <= some) & (some <= high)).to_numpy()
+            # An interval that ends on a common value covers more than it must.
+            is_smooth = (some.nunique() > 100).to_numpy()
+            figures[kind, name] = {
+                "slopes": np.mean(ratios),
+                "coverage": is_inside[is_hidden].mean(),
+                "of continuous columns": is_inside[is_hidden & is_smooth].mean(),
+            }
+    table = pd.DataFrame(figures).T.unstack(0)
+    table.loc["mean"] = table.mean()
+    print(table.round(3).to_string(), flush=True)
+
+
+def simulate(seed: int, n_rows: int = 500) -> pd.DataFrame:
+    """Make a table in which y has a mean of 0, and a slope of 0.5 on x and on z."""
+    rng = np.random.default_rng(seed)
+    x, z, noise = rng.normal(size=(3, n_rows))
+    z = 0.6 * x + 0.8 * z
+    table = pd.DataFrame({"x": x, "z": z, "y": 0.5 * x + 0.5 * z + noise})
+    is_hidden = rng.random((n_rows, 2)) < special.expit(x - 1)[:, None]
+    return table.mask(np.c_[np.zeros(n_rows, bool), is_hidden])
+
+
+def pooled(folder: Path | None, n_tables: int = 100, m: int = 10) -> None:
+    """Count how often 95% intervals by Rubin's rules hold the true mean and slopes."""
+    errors, hits = [], []
+    for seed in range(n_tables):
+        found = []
+        for copy in multiple_impute(simulate(seed), n_imputations=m, random_state=seed):
+            A, y = np.c_[copy[["x", "z"]], np.ones(len(copy))], copy["y"]
+            weights, (squares,), *_ = np.linalg.lstsq(A, y)
+            variances = squares / (len(y) - 3) * np.linalg.inv(A.T @ A).diagonal()
+            found.append([[y.mean(), *weights[:2]], [y.sem() ** 2, *variances[:2]]])
+        values, variances = np.transpose(found, (1, 0, 2))
+        within, between = (
+            variances.mean(axis=0),
+            (1 + 1 / m) * values.var(axis=0, ddof=1),
         )
-        forest = kind(min_samples_leaf=3, random_state=0).fit(
-            X[~gaps], frame[name][~gaps]
+        freedom = (m - 1) * (1 + within / between) ** 2
+        errors.append(values.mean(axis=0) - [0, 0.5, 0.5])
+        hits.append(
+            abs(errors[-1]) < stats.t.ppf(0.975, freedom) * np.sqrt(within + between)
         )
-        out.loc[gaps, name] = forest.predict(X[gaps])
-    return out
+    figures = {"bias": np.mean(errors, axis=0), "coverage": np.mean(hits, axis=0)}
+    print(
+        pd.DataFrame(figures, ["mean", "slope on x", "slope on z"]).round(3), flush=True
+    )
 
 
-def measure(frame: pd.DataFrame, fill: Callable[..., Any], seed: int) -> list[float]:
-    """Give the numbers' RMSE, in deviations, and the categories' accuracy."""
-    hidden, is_number = hide(frame, seed), frame.columns.isin(numeric(frame))
-    filled = fill(frame.mask(hidden))
-    truth = frame.loc[:, is_number]
-    errors = ((filled.loc[:, is_number] - truth) / truth.std()).to_numpy()
-    is_right = (filled == frame).to_numpy()
-    return [
-        np.sqrt((errors[hidden[:, is_number]] ** 2).mean()),
-        is_right[hidden & ~is_number].mean(),
-    ]
-
-
-def table(name: str, folder: Path | None) -> None:
-    frame = read_table(name, folder)
-    contestants = {
-        "mean and mode": by_means,
-        "KNNImputer": by_neighbours,
-        "forests": by_forests,
-        "defaults": RBMImputer(ExpRBM(random_state=0)).fit_transform,
-    }
-    for title, fill in contestants.items():
-        error, accuracy = np.mean(
-            [measure(frame, fill, seed) for seed in SEEDS], axis=0
-        )
-        print(
-            f"{title:14} scaled RMSE {error:.2f}, accuracy {accuracy:.0%}", flush=True
-        )
-
-
-def dbn_time(folder: Path | None) -> None:
-    """Time a DBN against its lowest layer, on a table with many missing cells."""
-    frame = pd.read_csv(local_file("tables/ames.csv", folder))
-    race = {k.__name__: partial(k(random_state=0).fit, frame) for k in (DBN, ExpRBM)}
-    with warnings.catch_warnings(action="ignore"):
-        print("time of DBN over ExpRBM:", speeds(run(race, 3))["ExpRBM"].round(2))
+def shares(folder: Path | None) -> None:
+    """Give the RMSE as more and more cells are hidden."""
+    figures = {}
+    for name, truth in frames(folder).items():
+        for share in (0.3, 0.5, 0.7, 0.8, 0.9):
+            hidden = hide(truth, "MCAR", share)
+            figures[name, share] = judge(truth, hidden, by_rbm(truth.mask(hidden)))[
+                "RMSE"
+            ]
+    print(pd.Series(figures).unstack().round(3).to_string(), flush=True)
 
 
 if __name__ == "__main__":
-    tables = {name: partial(table, name) for name in ("penguins", "titanic")}
-    run_parts(__doc__, {**tables, "dbn": dbn_time})
+    warnings.simplefilter("ignore")
+    parts = {kind: partial(estimates, kind) for kind in ("MCAR", "MAR")}
+    run_parts(__doc__, parts | {x.__name__: x for x in (draws, pooled, shares)})

@@ -8,6 +8,7 @@ from ._classifier import DBNClassifier
 from ._conversion import from_bernoulli_rbm
 from ._dbn import DBN
 from ._imputer import RBMImputer
+from ._multiple_imputation import multiple_impute
 from ._patches import PatchRBM
 from ._rbm import ExpRBM
 from ._regressor import DBNRegressor
@@ -27,6 +28,7 @@ __all__ = [
     "from_bernoulli_rbm",
     "inspection",
     "metrics",
+    "multiple_impute",
     "show_versions",
     "units",
 ]

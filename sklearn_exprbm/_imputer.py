@@ -1,5 +1,6 @@
 """An RBM as a step that fills missing cells."""
 
+from copy import copy
 from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any, Self
@@ -15,8 +16,12 @@ from ._base.estimator import (
     parameters,
 )
 from ._base.generative import check_rows
+from ._base.validation import check_table
 from ._encoding.frames import library_of
+from ._inference.imputation import Fills, impute
 from ._rbm import RBM, ExpRBM
+from ._tabular import TabularRBM
+from ._training.auto import looks_like_table
 from ._utils import rules
 from ._utils.callbacks import with_callbacks
 from ._utils.typing import MatrixLike, RandomState
@@ -24,13 +29,16 @@ from ._utils.typing import MatrixLike, RandomState
 
 @parameters
 class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
-    """Fill missing cells with an RBM's conditional means, in a pipeline.
+    """Fill missing cells with an RBM's best estimates or draws, in a pipeline.
 
     Parameters
     ----------
     rbm : ExpRBM or None, default=None
-        The model, which is cloned; None is ``ExpRBM()``. A grid can reach it even when
-        it is None, as in ``rbm__n_components``.
+        The model, which is cloned. None is a :class:`TabularRBM` for a table, and an
+        :class:`ExpRBM` for bits, pixels and other wide matrices. A nested parameter,
+        such as ``rbm__n_components``, turns None into a :class:`TabularRBM`.
+    sample_posterior : bool, default=False
+        Draw each missing cell, in place of its best estimate. Each call draws anew.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the model. With None it keeps its own ``random_state``.
 
@@ -48,23 +56,25 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
     See Also
     --------
     ExpRBM.impute : What ``transform`` does.
+    multiple_impute : Makes several copies, for honest standard errors.
 
     Examples
     --------
     >>> import numpy as np
     >>> from sklearn.datasets import load_iris
-    >>> from sklearn_exprbm import ExpRBM, RBMImputer
+    >>> from sklearn_exprbm import RBMImputer
     >>> X, _ = load_iris(return_X_y=True)
-    >>> imputer = RBMImputer(ExpRBM(32), random_state=0).fit(X)
+    >>> imputer = RBMImputer(random_state=0).fit(X)
     >>> imputer.transform([[6.5, 3.0, 5.5, np.nan]]).round()
     array([[6., 3., 6., 2.]])
     """
 
     rbm: ExpRBM | None = None
     _: KW_ONLY
+    sample_posterior: bool = False
     random_state: RandomState = None
 
-    _inner = ("rbm", ExpRBM)
+    _inner = ("rbm", partial(TabularRBM, add_indicator=False))
 
     @with_callbacks
     def fit(
@@ -97,10 +107,15 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
             The fitted estimator.
         """
         rules.check("rbm", self.rbm, rules.NONE | RBM)
-        rbm = ExpRBM() if self.rbm is None else clone(self.rbm)
+        rules.check("sample_posterior", self.sample_posterior, rules.BOOLEAN)
+        if self.rbm is not None:
+            rbm = clone(self.rbm)
+        elif looks_like_table(check_table(copy(self), X, reset=True)):
+            rbm = TabularRBM(add_indicator=False)
+        else:
+            rbm = ExpRBM()
         if self.random_state is not None:
             rbm.random_state = self.random_state
-        rbm._params().hardware.require_cpu("Imputation")
         validation = {"X_val": X_val, "sample_weight_val": sample_weight_val}
         arguments = {"X": X, "y": y, "sample_weight": sample_weight} | validation
         given = {name: x for name, x in validation.items() if x is not None}
@@ -123,7 +138,12 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         """
         check_is_fitted(self)
         stack = self.rbm_._stack()
-        filled = stack.impute(check_rows(self, stack, X), fills_empty=True)
+        table, fills = check_rows(self, stack, X), Fills(zero_if_empty=True)
+        if self.sample_posterior:
+            with self.rbm_._seed_for_call(stack, None) as seed:
+                filled = impute(stack.lowest, table, fills._replace(seed=seed))
+        else:
+            filled = impute(stack.lowest, table, fills)
         # scikit-learn would lose the dtypes in making a pandas frame of another one.
         is_foreign = library_of(filled) in ("polars", "pyarrow")
         if is_foreign and output_library(self) == "pandas":

@@ -1,9 +1,9 @@
 """An RBM on the small windows of images or signals."""
 
 import math
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import KW_ONLY
-from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,17 +14,19 @@ from sklearn.utils.validation import check_is_fitted
 from ._base.estimator import (
     MetaEstimator,
     fit_inner_rbm,
+    nested,
     output_library,
     parameters,
+    resolved_params,
 )
 from ._encoding.table import Table
 from ._images import shapes
-from ._images.maps import feature_maps
-from ._images.windows import Axis, Shape, Windows
+from ._images.maps import Pooling, feature_maps, find_thresholds
+from ._images.windows import Shape, Windows
 from ._inference.passes import Inference
 from ._rbm import RBM, ExpRBM
 from ._tabular import TabularRBM
-from ._training.auto import RARE_FIRING
+from ._training import auto
 from ._training.dataset import Dataset
 from ._training.layers import requested_units
 from ._utils import rules
@@ -40,7 +42,8 @@ _RULES = {
     "patch_size": shapes.SIZE,
     "stride": shapes.SIZE,
     "pool_size": rules.AUTO | shapes.SIZE,
-    "pooling": rules.one_of("mean", "max"),
+    "pooling": rules.one_of("auto", "mean", "max", "share"),
+    "dilations": rules.AUTO | rules.list_of(rules.COUNT, "a list of integers >= 1"),
     "flatten": rules.BOOLEAN,
     "max_patches": rules.NONE | rules.COUNT,
     "verbose": rules.VERBOSE,
@@ -69,14 +72,20 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
         images unless ``patch_size`` has one axis.
     patch_size : int or tuple, default=6
         The size of a window. A tuple is ``(height, width)``, or ``(length,)`` for a
-        signal. A window has all the channels.
+        signal. A window has all the channels. A signal's has its mean removed.
     stride : int or tuple, default=1
         The step between windows in ``transform``.
     pool_size : "auto", int or tuple, default="auto"
         How many neighbouring windows along each axis are pooled. The last pool has
-        those that are left. "auto" makes up to four pools along each axis.
-    pooling : {"mean", "max"}, default="mean"
-        What a pool gives of each hidden unit.
+        those that are left. "auto" makes up to four pools along each axis, or one
+        pool for "share".
+    pooling : {"auto", "mean", "max", "share"}, default="auto"
+        What a pool gives of each hidden unit. "share" is the share of the windows in
+        which the unit's input is above a threshold, which ``fit`` sets at a random
+        quantile. "auto" is "mean" for images and "share" for signals.
+    dilations : "auto" or sequence of int, default="auto"
+        The time scales of a signal: a window takes every so many values. "auto" gives
+        up to eight, from 1 to the length of the signal. Images have only 1.
     flatten : bool, default=True
         Give flat rows. Otherwise give maps, which another ``PatchRBM`` can take.
     max_patches : int or None, default=100_000
@@ -95,6 +104,8 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
         The shape of an image. A signal's is ``(length, 1, channels)``.
     patch_shape_ : tuple of (height, width, channels)
         The shape of a window, in the same manner.
+    dilations_ : tuple of int
+        The dilations. The features of a pool are those of each one in turn.
     resolved_params_ : dict
         Each parameter that was "auto", those of the model too, with its value.
     n_features_in_ : int
@@ -124,7 +135,8 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
     patch_size: int | Shape = 6
     stride: int | Shape = 1
     pool_size: Literal["auto"] | int | Shape = "auto"
-    pooling: Literal["mean", "max"] = "mean"
+    pooling: str = "auto"
+    dilations: Literal["auto"] | Sequence[int] = "auto"
     flatten: bool = True
     max_patches: int | None = 100_000
     verbose: int = 0
@@ -224,23 +236,59 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
             images = shapes.read_images(self, X)
         else:
             images, own = shapes.read_new_images(self, X)
+            own |= self._time_scales(own["image_shape_"], own["patch_shape_"])
         draft = assign(copy(self), own)  # The estimator changes only after training.
         n_passes = getattr(rbm, "n_iter_", 0)
         rng = generator(to_seed(rbm.random_state), Purpose.WINDOWS, n_passes)
-        windows = Windows(images, draft.patch_shape_, self.max_patches, rng)
+        windows = _windows(draft, images, self.max_patches, rng)
+        windows.clip_outliers()
         with rules.explained("In X_val"):
             validation = None if X_val is None else _rows(scored_windows(draft, X_val))
-        resolved: Attributes = {}
-        if self.pool_size == "auto":
-            axes = shapes.lay_out_windows(self, draft.image_shape_, draft.patch_shape_)
-            resolved["pool_size"] = tuple(axis.pool for axis in axes)
-        if rbm.min_firing_rate == "auto" and rbm.sparsity_target is None:
-            # A pool has many windows, so even a rare unit gives a useful feature.
-            resolved["rbm__min_firing_rate"] = rbm.min_firing_rate = RARE_FIRING
-        fit = partial(rbm._fit, rbm._params(), _rows(windows, validation, is_chunk))
-        arguments = {"X": X, "y": y, "X_val": X_val}
-        fit_inner_rbm(self, rbm, fit, arguments, own | {"resolved_params_": resolved})
+        chosen = auto.patch_params(rbm._params(), draft._is_signal)
+        pooling = _pooling(draft)
+        values = {
+            "pool_size": tuple(axis.pool for axis in pooling.axes),
+            "pooling": pooling.kind,
+            "dilations": draft.dilations_,
+        }
+        own["resolved_params_"] = resolved_params(self, values) | nested("rbm", chosen)
+
+        def fit() -> None:
+            try:
+                assign(rbm, chosen)._fit(
+                    rbm._params(), _rows(windows, validation, is_chunk)
+                )
+            finally:  # A model that Ctrl-C has stopped needs its thresholds too.
+                if rbm.__sklearn_is_fitted__():
+                    layer, seed = rbm._fitted().inference, rbm._state.optimizer.seed
+                    own["_thresholds"] = find_thresholds(
+                        layer,
+                        windows,
+                        len(draft.dilations_),
+                        generator(seed, Purpose.WINDOWS),
+                    )
+
+        fit_inner_rbm(self, rbm, fit, {"X": X, "y": y, "X_val": X_val}, own)
         return self
+
+    def _time_scales(self, image_shape: Shape, patch_shape: Shape) -> Attributes:
+        (length, width, _), patch = image_shape, patch_shape[0]
+        dilations = auto.dilations(length, patch, is_signal=width == 1)
+        if not rules.AUTO.accepts(self.dilations):
+            dilations = tuple(map(int, self.dilations))
+        if width > 1 and dilations != (1,):
+            raise ValueError("dilations are for signals, but X holds images.")
+        # A window of one value would be nothing but its baseline.
+        removes_baseline = width == 1 and patch > 1
+        return {
+            "dilations_": dilations,
+            "_removes_baseline": removes_baseline,
+            "_thresholds": None,
+        }
+
+    @property
+    def _is_signal(self) -> bool:
+        return self.image_shape_[1] == 1
 
     def _plan_rbm(self) -> ExpRBM:
         rules.check_parameters(self, _RULES)
@@ -264,8 +312,9 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
 
     @property
     def _n_features_out(self) -> int:
-        n_pools = math.prod(axis.n_pools for axis in _axes(self))
-        return n_pools * len(self.rbm_.components_)
+        check_is_fitted(self)
+        n_pools = math.prod(axis.n_pools for axis in _pooling(self).axes)
+        return n_pools * len(self.dilations_) * len(self.rbm_.components_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "rbm_")
@@ -281,22 +330,33 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
 
 def pooled_maps(estimator: PatchRBM, X: MatrixLike) -> Array:
     """Give the maps of ``transform``, whatever ``flatten`` and ``set_output`` say."""
-    axes, pictures = _axes(estimator), shapes.read_images(estimator, X)
-    takes_max = estimator.pooling == "max"
-    return feature_maps(_layer(estimator), pictures, axes, takes_max, estimator.verbose)
+    check_is_fitted(estimator)
+    pooling, images = _pooling(estimator), shapes.read_images(estimator, X)
+    return feature_maps(_layer(estimator), images, pooling, estimator.verbose)
 
 
 def scored_windows(estimator: PatchRBM, X: MatrixLike) -> Windows:
     """Choose the same windows for every model, whatever its seed."""
-    pictures = shapes.read_images(estimator, X)
-    return Windows(pictures, estimator.patch_shape_, _SCORED_WINDOWS, generator(0))
+    images = shapes.read_images(estimator, X)
+    return _windows(estimator, images, _SCORED_WINDOWS, generator(0))
 
 
-def _axes(estimator: PatchRBM) -> list[Axis]:
-    check_is_fitted(estimator)
+def _windows(
+    estimator: PatchRBM, images: Array, n_windows: int | None, rng: np.random.Generator
+) -> Windows:
+    scales = (estimator.dilations_, estimator._removes_baseline)
+    return Windows(images, estimator.patch_shape_, n_windows, rng, *scales)
+
+
+def _pooling(estimator: PatchRBM) -> Pooling:
+    """Lay out the windows and the pools, by the parameters as they are now."""
     rules.check_parameters(estimator, _RULES)
-    image, patch = estimator.image_shape_, estimator.patch_shape_
-    return shapes.lay_out_windows(estimator, image, patch)
+    kind = estimator.pooling
+    kind = auto.pooling(estimator._is_signal) if kind == "auto" else kind
+    sizes = (estimator.image_shape_, estimator.patch_shape_)
+    axes = shapes.lay_out_windows(*sizes, estimator.stride, estimator.pool_size, kind)
+    scales = (estimator._removes_baseline, estimator.dilations_)
+    return Pooling(axes, kind, *scales, estimator._thresholds)
 
 
 def _layer(estimator: PatchRBM) -> Inference:

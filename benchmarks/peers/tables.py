@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 
@@ -66,4 +68,30 @@ def fill_by_forests(train: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
         forest.fit(ours[is_known], train[name][is_known])
         filled[name] = rows[name].astype(object if label else float)
         filled.loc[is_missing, name] = forest.predict(theirs[is_missing])
+    return filled
+
+
+def by_usual_values(table: pd.DataFrame) -> pd.DataFrame:
+    usual = {x: c.mode()[0] if is_label(c) else c.mean() for x, c in table.items()}
+    return table.fillna(usual)
+
+
+def by_miceforest(table: pd.DataFrame) -> pd.DataFrame:
+    """Run three iterations. Without mean matching it gives its best estimates."""
+    from miceforest import ImputationKernel
+
+    labels = {x: "category" for x in table if is_label(table[x])}
+    plain = table.astype(labels).reset_index(drop=True)
+    plain.columns = [f"x{j}" for j in range(table.shape[1])]
+    kernel = ImputationKernel(plain, mean_match_candidates=0, random_state=0)
+    kernel.mice(3, num_threads=1)
+    return kernel.complete_data().set_axis(table.columns, axis=1).set_axis(table.index)
+
+
+def by_iterative_imputer(table: pd.DataFrame) -> pd.DataFrame:
+    """Impute the numbers from each other, and give labels their commonest level."""
+    numbers, filled = table.select_dtypes("number"), by_usual_values(table)
+    scaled = (numbers - numbers.mean()) / numbers.std()
+    scaled[:] = IterativeImputer(keep_empty_features=True).fit_transform(scaled)
+    filled[numbers.columns] = scaled * numbers.std() + numbers.mean()
     return filled

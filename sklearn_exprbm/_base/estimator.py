@@ -55,7 +55,8 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
 class MetaEstimator(Estimator):
     """An estimator with an inner one, for which None stands for the default."""
 
-    _inner: ClassVar[tuple[str, type[Estimator]]]  # its parameter's name, and its class
+    # This is the name of its parameter, and what makes the default.
+    _inner: ClassVar[tuple[str, Callable[[], Estimator]]]
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. Nested ones reach the inner estimator even if it is None.

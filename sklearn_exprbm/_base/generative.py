@@ -9,6 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import metadata_routing
 
 from .._encoding.table import Table
+from .._inference.imputation import Fills, impute
 from .._inference.sampling.chains import SampleParams
 from .._inference.stack import Stack
 from .._utils import rules
@@ -36,7 +37,7 @@ class GenerativeTransformer(
         ----------
         X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
             The rows. Values far outside the training range are clipped, and missing
-            ones inferred by mean field.
+            ones are inferred from the rest of their row.
 
         Returns
         -------
@@ -66,16 +67,20 @@ class GenerativeTransformer(
         stack = self._stack()
         return stack.inverse_transform(check_hidden(H, stack.n_outputs), total, like=H)
 
-    def impute(self, X: MatrixLike) -> Any:
-        """Fill each missing cell with its mean given the rest of its row.
+    def impute(self, X: MatrixLike, *, quantile: float | None = None) -> Any:
+        """Fill each missing cell with its best estimate, given the rest of its row.
 
-        The mean is that of a short chain, whose random numbers depend on the row
-        alone. A ``DBN`` uses its lowest layer.
+        That is the value nearest to its mean, or the median if the mean falls on a
+        rare code or far from any value. A row's result depends on that row alone. A
+        ``DBN`` uses its lowest layer.
 
         Parameters
         ----------
         X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
             The rows, with NaN or a frame's nulls for missing cells.
+        quantile : float or None, default=None
+            Fill numbers and dates with this quantile of their distribution instead.
+            So 0.05 and 0.95 give the ends of a 90% interval.
 
         Returns
         -------
@@ -85,8 +90,9 @@ class GenerativeTransformer(
             and an integer dtype the nearest. A column that was empty in ``fit``
             stays missing.
         """
+        rules.check("quantile", quantile, rules.NONE | rules.FRACTION)
         stack, table = self._read(X)
-        return stack.impute(table)
+        return impute(stack.lowest, table, Fills(quantile))
 
     def score_samples(self, X: MatrixLike) -> Array:
         """Compute minus the reconstruction error of each row.
@@ -134,7 +140,7 @@ class GenerativeTransformer(
         method: str = "auto",
         given: Any = None,
         n_chains: int = 100,
-        burn_in: int = 1000,
+        burn_in: Literal["auto"] | int = "auto",
         thinning: int = 10,
         fast_rate: Literal["auto"] | float = "auto",
         n_temperatures: int = 10,
@@ -157,9 +163,9 @@ class GenerativeTransformer(
             Only the last two always draw from the model's own distribution, and they
             need a model that has a likelihood.
 
-            - "auto" is "rates_fpcd". With ``given`` it is "exact" if a layer of such
-              a model has no more than 4,096 states. In a ``DBN`` it leaves out
-              the layers that take the features below as Gaussian columns.
+            - "auto" is "rates_fpcd". With ``given``, both draw each row from the
+              conditional that :meth:`impute` averages. In a ``DBN``, "auto" leaves
+              out the layers that take the features below as Gaussian columns.
             - "rates_fpcd" takes block Gibbs steps on a copy of the model, and keeps
               moving the copy towards the statistics of the training data. Its rows
               are the most like the data, but are not draws from the model.
@@ -177,8 +183,9 @@ class GenerativeTransformer(
             rows get a sample each, and ``n_samples`` is then 1 or their number.
         n_chains : int, default=100
             Chains, which give rows in turn. Under "rates_fpcd" they share one copy.
-        burn_in : int, default=1000
-            Steps that each chain discards at first.
+        burn_in : "auto" or int, default="auto"
+            Steps that each chain discards at first. "auto" is 1,000, or fewer for the
+            default method with ``given``.
         thinning : int, default=10
             Steps that a chain takes for each row.
         fast_rate : "auto" or float, default="auto"
@@ -190,7 +197,8 @@ class GenerativeTransformer(
         total : int or None, default=None
             What multinomial counts add up to. None is the training rows' median.
         complete : bool, default=False
-            Fill in the cells that a ``TabularRBM`` would draw as missing.
+            Fill in the cells that a ``TabularRBM`` would draw as missing. With
+            ``given``, every cell is filled in.
         return_means : bool, default=False
             End with a step that gives the visible means in place of a draw, as
             :meth:`inverse_transform` writes them. They make smooth pictures, but vary

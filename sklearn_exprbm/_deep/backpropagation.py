@@ -11,10 +11,9 @@ from scipy.special import log_softmax
 from .._encoding.table import Rows, as_dense
 from .._engine.cpu.directed import DirectedLayer
 from .._engine.interface import OptimizerState, UpdateRule
-from .._inference.missing import Products
 from .._inference.passes import Inference
 from .._model.layer import Layer
-from .._model.rbm import Model
+from .._model.rbm import Model, Products
 from .._training import auto
 from .._training.batches import Batches
 from .._training.dataset import hold_out

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from .._utils.typing import Array
+from .._utils.typing import Array, Uniform
 from ..units import Ordinal
 from ..units._ordinal import FittedOrdinal
 from .distribution import Distribution
@@ -13,6 +13,7 @@ from .distribution import Distribution
 _FEW_CELLS = 10  # So few cells can all lie beyond a range by chance.
 _LARGE_SPIKE = 0.15  # A value with this share of the rows gets ramps of its own.
 _OUTLIER = 2  # An outlier lies this many ranges beyond the middle 98% of the rows.
+_RARE_CODE = 0.2  # A rare code has less than this share of the likeliest one's chance.
 _RESOLUTION = 2.0**-14  # Positions on this grid are exact in float32.
 
 
@@ -65,9 +66,28 @@ class Bins(NamedTuple):
         means = knots[0] + np.einsum("im,m->i", ramps, np.diff(knots))
         return means.clip(self.distribution.lows[0], self.distribution.highs[-1])
 
-    def draw(self, ramps: Array, rng: np.random.Generator) -> Array:
+    def estimate(self, ramps: Array) -> Array:
+        """Give the value nearest to the mean, or the median where that would mislead.
+
+        It would if it were a rare code, or if the mean lay between the ordinary values
+        and a mark such as 9999.
+        """
+        (lows, highs, *_), means = self.distribution, self.means(ramps)
+        after = lows.searchsorted(means).clip(max=len(lows) - 1)
+        gaps = (lows[after] - highs[after - 1]) * (means > highs[after - 1])
+        is_misleading = gaps > highs[-1] / 2 - lows[0] / 2
+        values = self.distribution.nearest(means)
+        # The mean of a ramp is about the chance that the value lies beyond it.
+        if (lows == highs).all() and len(lows) == self.width + 1:
+            chances = -np.diff(ramps, axis=1, prepend=1, append=0)
+            own = chances[np.arange(len(values)), self.edges.searchsorted(values)]
+            is_misleading |= own < _RARE_CODE * chances.max(axis=1)
+        medians = np.interp((ramps > 0.5).sum(axis=1), self.positions, self.centres)
+        return np.where(is_misleading, self.distribution.nearest(medians), values)
+
+    def draw(self, ramps: Array, uniform: Uniform) -> Array:
         """Draw a value within each row's bin, as often as the training rows had it."""
-        bins, within = self.unit._bin_of(ramps), rng.uniform(1e-6, 1 - 1e-6, len(ramps))
+        bins, within = self.unit._bin_of(ramps), np.clip(uniform(), 1e-6, 1 - 1e-6)
         ranks = self.shares.cumsum()[bins] - within * self.shares[bins]
         return self.distribution.quantiles(ranks)
 

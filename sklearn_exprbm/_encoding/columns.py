@@ -165,7 +165,7 @@ class Column:
             is_kept = [
                 k and meaning(x) != marker for k, x in zip(is_kept, index, strict=True)
             ]
-        positions = np.where(is_kept, np.cumsum(is_kept) - 1, -1)
+        positions = np.where(is_kept, np.cumsum(is_kept, dtype=np.intp) - 1, -1)
         values = [x for x, kept in zip(index, is_kept, strict=True) if kept]
         return values, positions[codes]
 

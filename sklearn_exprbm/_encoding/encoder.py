@@ -30,13 +30,14 @@ class Encoder:
     """
 
     def __init__(
-        self, layer: Layer, column_stats: ColumnStatistics, skips_missing: bool = False
+        self,
+        layer: Layer,
+        column_stats: ColumnStatistics,
+        skips_missing: bool = False,
+        n_flags: int = 0,
     ) -> None:
-        self.layer, self.column_stats, self.skips_missing = (
-            layer,
-            column_stats,
-            skips_missing,
-        )
+        self.layer, self.column_stats = layer, column_stats
+        self.skips_missing, self.n_flags = skips_missing, n_flags
         self.statistics = statistics = (
             column_stats.pooled() if skips_missing else column_stats
         )
@@ -98,7 +99,11 @@ class Encoder:
 
     def updated(self, layer: Layer, column_stats: ColumnStatistics) -> "Encoder":
         """Take in the statistics of more rows."""
-        return Encoder(layer, self.column_stats.merge(column_stats), self.skips_missing)
+        return self.replaced(layer, self.column_stats.merge(column_stats))
+
+    def replaced(self, layer: Layer, column_stats: ColumnStatistics) -> "Encoder":
+        """Make an encoder of other columns, which treats missing cells alike."""
+        return Encoder(layer, column_stats, self.skips_missing, self.n_flags)
 
     def decode(self, values: Array) -> Array:
         return self.layer.clip(values * self.scale + self.offset)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -234,7 +234,6 @@ class Expanded:
     schema: Schema
     numbers: Matrix
     cells: dict[int, Array]  # the columns that the codecs have replaced
-    is_partial: bool = False  # NaN is a cell to be worked out, so its flag is unknown.
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -270,18 +269,10 @@ class Expanded:
 
     def _flag(self, cells: Matrix) -> Array:
         is_missing = np.isnan(as_dense(cells)).all(axis=1, keepdims=True)
-        return np.where(is_missing, np.nan if self.is_partial else 1, 0).astype(
-            cells.dtype
-        )
+        return is_missing.astype(cells.dtype)
 
 
 def find_missing(X: Matrix, rows: slice | Array) -> Array:
     """Mark the missing cells of ``X``, in some rows of what `Schema.read` gave."""
     block = X.coded(rows) if isinstance(X, Expanded) else read_rows(X, rows)
     return np.isnan(as_dense(block))
-
-
-def with_unknown_flags(X: Matrix) -> Matrix:
-    """Give what `Schema.read` gave, for working out the missing cells."""
-    partial: Any = replace(X, is_partial=True) if isinstance(X, Expanded) else X
-    return partial

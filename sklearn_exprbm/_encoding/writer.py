@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from .._utils.typing import Array, Matrix
+from .._utils.typing import Array, Matrix, Uniform
 from . import frames
 from .codecs import Category, Dates, Numbers
 from .columns import Column, ColumnError, ColumnType
@@ -38,12 +38,16 @@ class Writer:
         return numbers
 
     def samples(
-        self, values: Array, rng: np.random.Generator, is_exact: bool, complete: bool
+        self,
+        values: Array,
+        uniform: Uniform,
+        is_exact: bool = False,
+        complete: bool = True,
     ) -> Array:
         """Decode drawn rows. Plain numbers keep to the training range."""
         schema, encoder, parts = self.schema, self.encoder, []
         for codec, span in schema.spans:
-            x = codec.samples(values[:, span], rng)
+            x = codec.samples(values[:, span], uniform)
             if isinstance(codec, Numbers):
                 column_stats = encoder.statistics
                 clipped = x.clip(column_stats.minimum[span], column_stats.maximum[span])

@@ -81,8 +81,6 @@ class UpdateRule:
     least_firing_rates: Array | None = None
     firing_cost: float = 0.0
     skips_missing: bool = False  # rows come as CSR of their observed cells
-    n_imputation_steps: int = 0  # of the chain that draws missing values, if any
-    imputation_range: tuple[Array, Array] | None = None
 
     @property
     def moments(self) -> tuple[str, ...]:
@@ -204,6 +202,7 @@ class Engine(ChainEngine):
 
     n_visible: int
     n_hidden: int
+    _model: Model
     precision = "float32"  # of products in chains and updates; means are never rounded
 
     @abstractmethod
@@ -223,6 +222,9 @@ class Engine(ChainEngine):
     @abstractmethod
     def sweep(self, n_chains: int, n_steps: int) -> None:
         """Take steps without reading their end."""
+
+    def current_model(self) -> Model:
+        return self._model
 
     def work(self, n_rows: int, n_products: int) -> int:
         """Estimate, in a core's multiplications, the time of passes between layers."""
@@ -264,6 +266,9 @@ class TrainingEngine(Engine):
     def results(self) -> tuple[Model, OptimizerState]:
         """Copy out the model and the optimiser's state, as of the last whole update."""
 
+    def current_model(self) -> Model:
+        return self.results()[0]
+
     def products(self) -> Any:
         """Give what passes rows up and down, under the model as of now."""
         return self
@@ -281,7 +286,7 @@ class TrainingEngine(Engine):
 
     def batch_work(self) -> int:
         steps = self._rule.n_gibbs_steps * self.step_work(self.n_rows)
-        return steps + self.work(self.n_rows, 3 + 2 * self._rule.n_imputation_steps)
+        return steps + self.work(self.n_rows, 3)
 
 
 def padded_size(size: int) -> int:

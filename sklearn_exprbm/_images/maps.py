@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +14,11 @@ from .._engine.interface import BLOCK_WORK
 from .._inference.passes import Inference
 from .._utils.progress import show_progress
 from .._utils.typing import Array
-from .windows import Axis
+from .windows import Axis, Windows
 
 _BLOCK_WORK = 4 * BLOCK_WORK  # there is one product, where training has five
 _PIECES = 64
+_ROWS_FOR_THRESHOLDS = 500
 _LARGEST = 1e30  # leaves room in float32, and is clipped by any model
 
 
@@ -24,33 +27,81 @@ def _map_dtype(images: Array) -> np.dtype[np.floating]:
     return np.dtype(np.float32 if np.can_cast(images.dtype, np.float32) else np.float64)
 
 
+class Pooling(NamedTuple):
+    """How windows become feature maps."""
+
+    axes: Sequence[Axis]
+    kind: str  # "mean", "max" or "share"
+    removes_baseline: bool
+    dilations: Sequence[int]
+    # For each dilation, "share" counts the inputs that are above these thresholds.
+    thresholds: Array | None
+
+
 def feature_maps(
-    layer: Inference, images: Array, axes: Sequence[Axis], takes_max: bool, verbose: int
+    layer: Inference, images: Array, pooling: Pooling, verbose: int
 ) -> Array:
-    """Give (image, pools down, pools across, hidden unit), a block at a time."""
-    mapper = _Mapper(layer, images, axes, takes_max)
-    out = np.empty((len(images), *mapper.shape(axes[0])), _map_dtype(images))
-    cells = mapper.row_cells * axes[0].n_windows
-    with show_progress(verbose, len(images), "images") as progress:
-        for some in block_slices(len(images), cells):
-            if cells <= BLOCK_CELLS:
-                out[some] = mapper.whole(images[some], axes[0])
-            else:
-                mapper.by_strips(images[some.start], out[some.start])
-            progress.advance(len(out[some]))
-    return out
+    """Give (image, pools down, pools across, dilation and hidden unit)."""
+    (y, x), n_hidden = pooling.axes, layer.model.hidden.size
+    shape = (len(images), y.n_pools, x.n_pools, len(pooling.dilations), n_hidden)
+    out = np.empty(shape, _map_dtype(images))
+    with show_progress(verbose, len(images) * shape[3], "images") as progress:
+        for k, dilation in enumerate(pooling.dilations):
+            positions, axis = y.dilated(dilation)
+            model = layer.model
+            if pooling.kind == "share" and pooling.thresholds is not None:
+                model = model.with_parameters(
+                    hidden_bias=model.hidden.bias - pooling.thresholds[k]
+                )
+            mapper = _Mapper(replace(layer, model=model), images, (axis, x), pooling)
+            cells = mapper.row_cells * axis.n_windows
+            for some in block_slices(len(images), cells):
+                block = images[some] if dilation == 1 else images[some][:, positions]
+                if cells <= BLOCK_CELLS:
+                    out[some, :, :, k] = mapper.whole(block, axis)
+                else:
+                    mapper.by_strips(block[0], out[some.start, :, :, k])
+                progress.advance(len(block))
+    return out.reshape(*shape[:3], -1)
+
+
+def find_thresholds(
+    layer: Inference, windows: Windows, n_dilations: int, rng: np.random.Generator
+) -> Array:
+    """Put each unit's threshold at a random quantile of its input, for each dilation.
+
+    A share of active windows then varies between signals, whatever their scale.
+    """
+    thresholds = np.zeros((n_dilations, layer.model.hidden.size))
+    for k, own in enumerate(thresholds):
+        rows = np.arange(k, windows.shape[0], n_dilations)
+        rows = (
+            rows[:: len(rows) // _ROWS_FOR_THRESHOLDS + 1]
+            if len(rows)
+            else np.zeros(1, int)
+        )
+        v = layer.encoder.encode(windows[rows], np.float32).clip(
+            layer.model.low, layer.model.high
+        )
+        inputs = np.sort(np.einsum("ij,jk->ik", v, layer.model.upward_weights), axis=0)
+        at = (rng.uniform(0.1, 0.9, len(own)) * len(rows)).astype(int)
+        # Rounding must not decide on which side a flat window falls.
+        margin = 1e-4 * np.ptp(inputs, axis=0)
+        own[:] = inputs[at, np.arange(len(own))] + layer.model.hidden.bias + margin
+    return thresholds
 
 
 class _Mapper:
     """Hands the engine whole images, or strips of one that is more than a block."""
 
     def __init__(
-        self, layer: Inference, images: Array, axes: Sequence[Axis], takes_max: bool
+        self, layer: Inference, images: Array, axes: Sequence[Axis], pooling: Pooling
     ) -> None:
         (y, x), model = axes, layer.model
-        self._y, self._x, self._takes_max = y, x, takes_max
+        self._y, self._x, self._pooling = y, x, pooling
+        self._takes_max = pooling.kind == "max"
         self._scaling, self._n_hidden = (
-            _Scaling(layer.encoder, images),
+            _Scaling(layer.encoder, images, pooling.removes_baseline),
             model.hidden.size,
         )
         work = model.weights.size * x.n_windows
@@ -67,8 +118,13 @@ class _Mapper:
         return y.n_pools, self._x.n_pools, self._n_hidden
 
     def whole(self, images: Array, y: Axis) -> Array:
+        _, kind, removes_baseline, *_ = self._pooling
+        if removes_baseline:  # A large offset would leave float32 no digits.
+            images = images - images[:, :1].astype(_map_dtype(images))
         scaling, sizes = self._scaling, [y.describe(), self._x.describe()]
-        pooling = PoolingArrays(sizes, self._takes_max, scaling.offset, scaling.gain)
+        pooling = PoolingArrays(
+            sizes, kind, removes_baseline, scaling.offset, scaling.gain
+        )
         maps = np.empty((len(images), *self.shape(y)), np.float32)
         self._engine.pool(pooling, scaling.to_float32(images), maps)
         return maps
@@ -106,14 +162,17 @@ class _Scaling:
     engine does the rest by ``offset`` and ``gain``, which differ across a window.
     """
 
-    def __init__(self, encoder: Encoder, images: Array) -> None:
+    def __init__(self, encoder: Encoder, images: Array, is_centred: bool) -> None:
         _, _, width, n_channels = images.shape
         offset, gain = (
             x.reshape(-1, n_channels) for x in (encoder.offset, encoder.gain)
         )
         centre, factor = np.zeros(n_channels), np.ones(n_channels)
         if _map_dtype(images) == np.float64:
-            centre, factor = offset[0], np.where(gain.any(axis=0), gain.max(axis=0), 1)
+            centre, factor = (
+                offset[0] * (not is_centred),
+                np.where(gain.any(axis=0), gain.max(axis=0), 1),
+            )
         self.offset = ((offset - centre) * factor).ravel()
         self.gain = (gain / factor).ravel()
         # NumPy is faster on whole lines than on a few channels at a time.

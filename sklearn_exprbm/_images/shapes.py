@@ -43,7 +43,8 @@ def read_new_images(estimator: Any, X: MatrixLike) -> tuple[Array, dict[str, Any
             f"A patch of {size} is larger than {_spell(shape)}{counted}. "
             f"{doubt or 'Choose a smaller patch_size.'}"
         )
-    lay_out_windows(estimator, shape, patch)  # to refuse them before training
+    # This refuses bad strides and pools before training.
+    lay_out_windows(shape, patch, estimator.stride, estimator.pool_size, "mean")
     if doubt:
         warn(
             f"X is taken for {_spell(shape)}. {doubt} To silence this, pass "
@@ -92,15 +93,17 @@ def check_unchanged(estimator: Any) -> None:
         )
 
 
-def lay_out_windows(estimator: Any, shape: Shape, patch: Shape) -> list[Axis]:
-    """Give the two axes, by the estimator's stride and pools as of now."""
-    is_auto = rules.AUTO.accepts(estimator.pool_size)
-    strides = _per_axis("stride", estimator.stride, shape)
-    pools = _per_axis("pool_size", 1 if is_auto else estimator.pool_size, shape)
+def lay_out_windows(
+    shape: Shape, patch: Shape, stride: Any, pool_size: Any, pooling: str
+) -> list[Axis]:
+    """Give the two axes of an image, with their windows and pools."""
+    is_auto = rules.AUTO.accepts(pool_size)
+    strides = _per_axis("stride", stride, shape)
+    pools = _per_axis("pool_size", 1 if is_auto else pool_size, shape)
     axes = []
     for i in range(2):
         axis = Axis(shape[i], patch[i], min(strides[i], shape[i]), pool=1)
-        pool = auto.pool_size(axis.n_windows) if is_auto else pools[i]
+        pool = auto.pool_size(axis.n_windows, pooling) if is_auto else pools[i]
         axes.append(axis._replace(pool=min(pool, axis.n_windows)))
     return axes
 
@@ -189,6 +192,8 @@ def _doubt(given: Shape, shape: Shape, patch_size: Any) -> str:
     elif width == 1:
         if _is_long(n_channels, height):
             return f"Its channels may come first. {_MOVE_CHANNELS}"
+    elif _is_long(width, height) and not np.ndim(patch_size) and height < patch_size:
+        return f"If these are signals with {height} channels, their channels come first. {_MOVE_CHANNELS}"
     elif _is_long(height, width) and not np.ndim(patch_size):
         return f"For signals of {width} channels, pass patch_size=({patch_size},)."
     return ""

@@ -12,6 +12,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .._utils.typing import Array
 
 Shape = tuple[int, ...]
+_ROWS_FOR_LIMITS = 10_000
+_TAIL = 0.005  # A wild reading lies far beyond all but this share of the values.
 
 
 class Axis(NamedTuple):
@@ -21,10 +23,15 @@ class Axis(NamedTuple):
     patch: int
     stride: int
     pool: int  # windows in each pool but the last, which has those that are left
+    dilation: int = 1  # A window takes every so many values.
+
+    @property
+    def span(self) -> int:
+        return (self.patch - 1) * self.dilation + 1
 
     @property
     def n_windows(self) -> int:
-        return (self.length - self.patch) // self.stride + 1
+        return (self.length - self.span) // self.stride + 1
 
     @property
     def n_pools(self) -> int:
@@ -32,9 +39,16 @@ class Axis(NamedTuple):
 
     def cut(self, first: int, stop: int, pool: int) -> tuple[slice, "Axis"]:
         """Give the part that holds some of the windows, and an axis of its own."""
-        length = (stop - first - 1) * self.stride + self.patch
+        length = (stop - first - 1) * self.stride + self.span
         start = first * self.stride
         return slice(start, start + length), self._replace(length=length, pool=pool)
+
+    def dilated(self, dilation: int) -> tuple[Array, "Axis"]:
+        """Give the positions that pad a signal, so that it keeps as many windows."""
+        extra = (self.patch - 1) * (dilation - 1)
+        positions = np.arange(self.length + extra) - extra // 2
+        axis = self._replace(length=len(positions), dilation=dilation)
+        return positions.clip(0, self.length - 1), axis
 
     def describe(self) -> dict[str, int]:
         return self._asdict() | {"n_windows": self.n_windows, "n_pools": self.n_pools}
@@ -43,7 +57,8 @@ class Axis(NamedTuple):
 class Windows:
     """Up to ``n_windows`` chosen at random, as a matrix that an RBM can train on.
 
-    Only their positions are kept. A row is cut from the images as it is read.
+    Only their positions are kept. A row is cut from the images as it is read. The
+    windows of signals take the ``dilations`` in turn.
     """
 
     def __init__(
@@ -52,6 +67,8 @@ class Windows:
         patch_shape: Shape,
         n_windows: int | None,
         rng: np.random.Generator,
+        dilations: Shape = (1,),
+        removes_baseline: bool = False,
     ) -> None:
         self._all = sliding_window_view(images, patch_shape, axis=(1, 2, 3))[:, :, :, 0]
         total = math.prod(self._all.shape[:3])
@@ -61,9 +78,43 @@ class Windows:
         edges = np.linspace(0, total, n_windows + 1).round().astype(np.int64)
         self._positions = rng.integers(edges[:-1], edges[1:])
         self.shape = len(self._positions), math.prod(patch_shape)
-        self.dtype = images.dtype
+        self.dtype = (
+            np.result_type(images.dtype, np.float32)
+            if removes_baseline
+            else images.dtype
+        )
+        self._images, self._dilations = images, np.array(dilations)
+        self._removes_baseline = removes_baseline
+        self._limits: tuple[Array, ...] = ()
         self.stored_width = max(images.size // self.shape[0], 1)
 
     def __getitem__(self, rows: slice | Array) -> Array:
         corners = np.unravel_index(self._positions[rows], self._all.shape[:3])
-        return self._all[corners].reshape(-1, self.shape[1])
+        if self._dilations.max() == 1:
+            windows = self._all[corners]
+        else:
+            length, patch = self._images.shape[1], self._all.shape[3]
+            steps = self._dilations[
+                np.arange(self.shape[0])[rows] % len(self._dilations)
+            ]
+            firsts = corners[1] - (patch - 1) * (steps - 1) // 2
+            taps = firsts[:, None] + steps[:, None] * np.arange(patch)
+            windows = self._images[corners[0][:, None], taps.clip(0, length - 1)]
+        if self._removes_baseline:
+            windows = windows - windows.mean(axis=1, keepdims=True, dtype=self.dtype)
+        if self._limits:
+            windows = np.clip(windows, *self._limits)
+        return windows.reshape(-1, self.shape[1])
+
+    def clip_outliers(self) -> None:
+        """Pull in wild readings, which would otherwise set the scale of the model."""
+        some = self[slice(None, None, self.shape[0] // _ROWS_FOR_LIMITS + 1)]
+        if some.dtype.itemsize == 1:  # A byte has no room for a wild value.
+            return
+        values = some.reshape(-1, self._images.shape[3]).astype(float)
+        low, high = np.quantile(values, [_TAIL, 1 - _TAIL], axis=0)
+        reach = np.where(high > low, high - low, np.inf)
+        self._limits = tuple(
+            x.astype(np.result_type(self.dtype, np.float32))
+            for x in (low - reach, high + reach)
+        )

@@ -4,27 +4,21 @@ from array import array
 
 import numpy as np
 
-from .._encoding.encoder import Encoder
 from .._encoding.table import (
     as_dense,
-    block_slices,
     has_missing,
     read_rows,
     stored_width,
 )
-from .._model.rbm import Model
 from .._utils.typing import Array, Matrix
-from .missing import Products, complete
+from .conditional import Conditional
 
 
 class Completed:
     """Acts as a matrix of encoded ``float32`` rows. It keeps the inferred cells."""
 
-    def __init__(
-        self, X: Matrix, products: Products, model: Model, encoder: Encoder
-    ) -> None:
-        self._X, self._products = X, products
-        self._model, self._encoder = model, encoder
+    def __init__(self, X: Matrix, conditional: Conditional) -> None:
+        self._X, self._conditional, self._encoder = X, conditional, conditional.encoder
         self.shape, self.stored_width = X.shape, stored_width(X)
         self._values, self._starts = array("f"), np.empty(0, np.int64)
 
@@ -49,10 +43,7 @@ class Completed:
         return v
 
     def _infer(self, v: Matrix) -> Array:
-        out = as_dense(v).copy()
-        for some in block_slices(*out.shape):
-            out[some] = complete(out[some], self._products, self._model, self._encoder)
-        return out
+        return self._conditional.means(v, is_quick=True)
 
 
 def _starts_of(counts: Array) -> Array:

@@ -9,7 +9,6 @@ from .._encoding.table import block_slices, float_dtype, stored_width
 from .._engine.devices import make_engine
 from .._utils.randomness import generator
 from .._utils.typing import Array, Matrix
-from .completed import Completed
 from .passes import Inference
 
 
@@ -23,7 +22,7 @@ class Features:
         self._X, self._samples = X, seed is not None
         self._layer = layer if seed is None else replace(layer, rng=generator(seed))
         self._engine = make_engine(layer.model, X.shape[0], layer.hardware, seed or 0)
-        self._completed = Completed(X, self._engine, layer.model, layer.encoder)
+        self._completed = layer.completed(X)
         self.shape = X.shape[0], layer.model.hidden.size
         self.dtype, self.stored_width = float_dtype(X), stored_width(X)
 

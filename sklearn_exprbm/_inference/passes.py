@@ -22,10 +22,10 @@ from .._engine.cpu.memory import allocate_output
 from .._engine.devices import make_engine
 from .._engine.interface import Hardware
 from .._model.observed import ObservedModel
-from .._model.rbm import Model
+from .._model.rbm import Model, Products
 from .._utils.typing import Array, Matrix
 from .completed import Completed
-from .missing import Products, cell_weights, complete, refuse_missing
+from .conditional import Conditional, cell_weights, refuse_missing
 
 _MIN_ENGINE_ROWS = 32  # for fewer, packing the weights costs more than it saves
 
@@ -64,17 +64,18 @@ class Inference:
     def observed(self) -> ObservedModel:
         return ObservedModel(self.model, self.encoder.mean)
 
+    @cached_property
+    def conditional(self) -> Conditional:
+        return Conditional(self.model, self.encoder, self.hardware.n_threads)
+
     def completed(self, X: Matrix) -> Any:
         """Give all the rows, as `complete` would, for training to read many times."""
-        engine = make_engine(self.model, X.shape[0], self.hardware)
-        return Completed(X, engine, self.model, self.encoder)
+        return Completed(X, self.conditional)
 
     def complete(self, block: Matrix, dtype: DTypeLike) -> Matrix:
         """Encode rows with missing cells inferred."""
         v = self.encoder.encode(block, dtype)
-        if has_missing(v):
-            return complete(v, self._products(v), self.model, self.encoder)
-        return v
+        return self.conditional.means(v, is_quick=True) if has_missing(v) else v
 
     def transform(self, X: Matrix) -> Array:
         dtype = float_dtype(X)
@@ -165,7 +166,7 @@ class Inference:
         if self.encoder.skips_missing:
             return self.up_from_cells(observed_cells(v))
         if has_missing(v):
-            v = complete(v, products, self.model, self.encoder)
+            v = self.conditional.means(v, is_quick=True)
         if self.rng is None:
             return products.hidden_means(v, out)
         return np.positive(self.model.sample_hidden(v, self.rng), out=out)

@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from .._encoding.incomplete import Incomplete
-from .._encoding.schema import with_unknown_flags
-from .._encoding.table import Table, as_dense, block_slices, float_dtype
-from .._engine.cpu.memory import allocate_output
+from .._encoding.table import Table, as_dense, float_dtype
 from .._utils import rules
 from .._utils.randomness import Purpose, derive_seed, generator, to_seed
 from .._utils.typing import Array, Matrix, RandomState
@@ -86,38 +83,14 @@ class Stack:
         errors = lowest.errors(self.read(table), per_cell, above)
         return self.lowest.state.schema.collapse(errors) if per_cell else errors
 
-    def impute(self, table: Table, fills_empty: bool = False) -> Any:
-        """Fill the missing cells. A column that was empty gets 0 if ``fills_empty``."""
-        lowest, writer, numbers = self.lowest, self.lowest.writer, table.numbers
-        seed = derive_seed(lowest.state.optimizer.seed, Purpose.MEASURES)
-        sampler = lowest.sampler(seed)
-
-        def fill(part: Table) -> Any:
-            X = with_unknown_flags(self.read(part))
-            rows, means = sampler.impute(X, np.float64)
-            fills = writer.fills(means)
-            if fills_empty:
-                fills[
-                    :, np.setdiff1d(np.flatnonzero(writer.is_empty), [*part.labels])
-                ] = 0
-            return writer.fill(part, X, rows, fills, float_dtype(X))
-
-        if not isinstance(numbers, Incomplete):
-            return fill(table)
-        out = allocate_output(table.shape, numbers.dtype)
-        for rows in block_slices(*table.shape):
-            out[rows] = fill(Table(numbers[rows]))
-        return out
-
     def sample(self, params: SampleParams, given: Table | None, seed: int) -> Any:
         """Draw rows, and write them in the form of the training data."""
         lowest, writer = self.lowest, self.lowest.writer
-        sampler, is_auto = lowest.sampler(seed), params.method == "auto"
-        params = sampler.resolve(params, is_conditional=given is not None)
+        sampler = lowest.sampler(seed)
         if given is None:
-            v = self._draw(params, seed, is_auto, params.return_means)
+            v = self._draw(params, seed, params.method == "auto", params.return_means)
         else:
-            X = with_unknown_flags(writer.schema.read(given, warns=False))
+            X = writer.schema.read(given, warns=False)
             if unseen := writer.schema.find_unseen(given, X):
                 raise ValueError(f"These categories were not seen in fit: {unseen}.")
             v = sampler.from_scratch(params.for_rows(given.shape[0]), X)
@@ -127,11 +100,10 @@ class Stack:
         else:
             totals = writer.schema.totals(len(v), params.total)
             values = sampler.decode(v, lowest.dtype, totals)
-            rng, is_exact = (
-                generator(seed, Purpose.ROUNDING),
-                params.method in EXACT_METHODS,
-            )
-            numbers = writer.samples(values, rng, is_exact, params.complete)
+            uniform = partial(generator(seed, Purpose.ROUNDING).random, len(v))
+            is_complete = params.complete or given is not None
+            is_exact = params.method in EXACT_METHODS
+            numbers = writer.samples(values, uniform, is_exact, is_complete)
         if given is None:
             return writer.write(numbers, lowest.dtype, as_means=params.return_means)
         if not writer.schema.library:
@@ -142,9 +114,8 @@ class Stack:
         writer, sampler = self.lowest.writer, self.lowest.sampler(seed)
         v = sampler.from_rows(rows := self.read(table), n_steps)
         values = sampler.decode(v, float_dtype(rows), writer.schema.totals(table))
-        numbers = writer.samples(
-            values, generator(seed, Purpose.ROUNDING), False, False
-        )
+        uniform = partial(generator(seed, Purpose.ROUNDING).random, len(v))
+        numbers = writer.samples(values, uniform, is_exact=False, complete=False)
         return writer.write(numbers, values.dtype, like)
 
     def _draw(

@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 from .._engine.cpu.tempering import Ladder, TemperingEngine
 from .._model.layer import Layer
 from .._model.rbm import Independent, Model
-from .._model.tractable import needs_flips
+from .._model.tractable import list_variables, needs_flips
 from .._utils.progress import show_progress
 from .._utils.randomness import generator
 from .._utils.typing import Array
@@ -120,8 +120,8 @@ def log_mass_of_modes(model: Model) -> float:
 
 def _likeliest(layer: Layer, inputs: Array) -> Array:
     v = layer.bounds[0] + (inputs > 0)
-    for unit, start, stop in layer.groups:
-        states, log_base = unit._states(stop - start)
-        odds = inputs[:, start:stop] @ states.T + log_base
-        v[:, start:stop] = states[odds.argmax(axis=1)]
+    for variable in list_variables(layer) if layer.groups else ():
+        states, own = variable.states(layer), variable.columns
+        odds = inputs[:, own] @ states.T + variable.log_base
+        v[:, own] = states[odds.argmax(axis=1)]
     return v

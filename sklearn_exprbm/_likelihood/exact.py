@@ -34,7 +34,7 @@ def enumerate_visible(model: Model, verbose: int) -> float:
 
 
 def _states(layer: Layer, numbers: Array) -> Array:
-    states = [variable.states for variable in list_variables(layer)]
+    states = [variable.states(layer) for variable in list_variables(layer)]
     digits = np.unravel_index(numbers, list(map(len, states)))
     return np.hstack([own[digit] for own, digit in zip(states, digits, strict=True)])
 

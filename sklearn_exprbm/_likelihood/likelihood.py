@@ -9,8 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from .._encoding.table import as_dense, block_slices, read_rows
 from .._engine.cpu.tempering import Ladder, TemperingEngine
 from .._engine.interface import MAX_ROWS
+from .._inference.conditional import refuse_missing
 from .._inference.fitted import FittedRBM
-from .._inference.missing import refuse_missing
 from .._inference.passes import suits_engine
 from .._model.rbm import Model
 from .._model.tractable import (

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.special import log_softmax, ndtr
 
-from .._inference.conditionals import state_logits
+from .._encoding.table import block_slices
 from .._model.rbm import Model
-from .._model.tractable import BINARY, Variable
+from .._model.tractable import BINARY, Variable, as_variable
 from .._utils.typing import Array
 from ..units import Gaussian, Unit
 from ..units._groups import Group
 
-_MAX_NODES = 20_000
+_MAX_NODES, _CACHED_CELLS = 20_000, 2**15
 _STEP, _TAIL = 0.8, 8  # in deviations: the trapezoid rule is then good to 1e-12
 _COUNTED = 60  # counts up to this are summed, and higher ones integrated
 
@@ -21,7 +21,7 @@ def log_conditionals(model: Model, v: Array) -> Array:
     own_terms = model.hidden.antiderivative(inputs)
     for unit, start, stop in model.visible.segments:
         if isinstance(unit, Group):
-            variable = Variable(slice(start, stop), *unit._states(stop - start))
+            variable = as_variable(unit, start, stop)
             cells[:, start:stop] = _of_levels(model, v, inputs, variable)
             continue
         for i in range(start, stop):
@@ -43,12 +43,18 @@ def log_conditionals(model: Model, v: Array) -> Array:
 
 def _of_levels(model: Model, v: Array, inputs: Array, variable: Variable) -> Array:
     """Weigh each of a group's states, and share the result among its columns."""
-    own, states = v[:, variable.columns], variable.states
-    logits = state_logits(
-        model, inputs - own @ model.weights[variable.columns], variable
-    )
-    nearest = (2 * own @ states.T - (states**2).sum(axis=1)).argmax(axis=1)
-    return log_softmax(logits, axis=1)[np.arange(len(v)), nearest, None] / own.shape[1]
+    own, layer = variable.columns, model.visible
+    shifts, biases = model.weights[own], layer.bias[own]
+    rest = inputs - v[:, own] @ shifts
+    if variable.positions is not None:
+        states = variable.states(layer)
+        shifts, biases = states @ shifts, states @ biases
+    cells, state = np.empty((len(v), 1)), variable.state_of(v, layer)[:, None]
+    for rows in block_slices(len(v), shifts.size, _CACHED_CELLS):
+        logits = model.hidden.antiderivative(rest[rows, None] + shifts).sum(axis=2)
+        logs = log_softmax(logits + biases + variable.log_base, axis=1)
+        cells[rows] = np.take_along_axis(logs, state[rows], axis=1)
+    return cells / (own.stop - own.start)
 
 
 def gaussian_log_conditionals(model: Model, v: Array) -> Array:

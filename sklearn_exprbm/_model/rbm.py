@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -12,6 +12,14 @@ from .._utils.typing import Array, Matrix
 from .layer import Layer
 
 _ALL = slice(None)
+
+
+class Products(Protocol):
+    """A model's two passes, in NumPy or in the engine."""
+
+    def hidden_means(self, v: Matrix, out: Array | None = None) -> Array: ...
+
+    def visible_inputs(self, h: Array) -> Array: ...
 
 
 class Independent(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._utils.typing import Array
-from ..units import Bernoulli, Categorical, DReLU, Gaussian, Poisson, Tanh
+from ..units import Bernoulli, Categorical, DReLU, Gaussian, Poisson, Tanh, Unit
 from ..units._groups import Group
 from ..units._ordinal import FittedOrdinal
 from .layer import Layer
@@ -64,26 +64,52 @@ def needs_flips(hidden: Layer) -> bool:
 
 
 class Variable(NamedTuple):
-    """A binary unit or a group of a finite layer, and the values that it can take."""
+    """A binary, categorical or ordinal unit of a finite layer."""
 
     columns: slice
-    states: Array  # a row for each
-    log_base: Array  # their log base measure
+    # Each state's sum of ramps. A binary unit is one ramp, and a category has none.
+    positions: Array | None
+    log_base: Array  # Each state has this log base measure.
+
+    def states(self, layer: Layer) -> Array:
+        """Give the values of its columns in each state."""
+        if self.positions is None:
+            return np.eye(len(self.log_base))
+        ramps = self.positions[:, None] - np.arange(
+            self.columns.stop - self.columns.start
+        )
+        return ramps.clip(0, 1) + layer.bounds[0][self.columns]
+
+    def state_of(self, v: Array, layer: Layer) -> Array:
+        """Give the number of the state that each row is in."""
+        own = v[:, self.columns] - layer.bounds[0][self.columns]
+        if self.positions is None:
+            return own.argmax(axis=1)
+        edges = (self.positions[1:] + self.positions[:-1]) / 2
+        return edges.searchsorted(own.sum(axis=1, dtype=np.float64))
+
+
+def as_variable(unit: Unit, start: int, stop: int) -> Variable:
+    if isinstance(unit, FittedOrdinal):
+        positions, shares = unit._bins()
+        return Variable(slice(start, stop), positions, np.log(shares))
+    if isinstance(unit, Group):
+        return Variable(slice(start, stop), None, np.zeros(stop - start))
+    return Variable(slice(start, stop), np.arange(2.0), np.zeros(2))
 
 
 def list_variables(layer: Layer) -> list[Variable]:
     variables = []
     for unit, start, stop in layer.segments:
-        if isinstance(unit, Group):
-            variables.append(Variable(slice(start, stop), *unit._states(stop - start)))
-        else:
-            both = (np.array(unit.bounds)[:, None], np.zeros(2))
-            variables += [Variable(slice(i, i + 1), *both) for i in range(start, stop)]
+        width = stop - start if isinstance(unit, Group) else 1
+        variables += [
+            as_variable(unit, i, i + width) for i in range(start, stop, width)
+        ]
     return variables
 
 
 def count_states(layer: Layer) -> int:
-    return math.prod(len(variable.states) for variable in list_variables(layer))
+    return math.prod(len(variable.log_base) for variable in list_variables(layer))
 
 
 def transpose(model: Model) -> tuple[Model, float]:

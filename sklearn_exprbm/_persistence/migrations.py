@@ -85,6 +85,16 @@ def _upgrade_format_2(attributes: Saved) -> None:
         attributes |= {"missing_strategy": "auto", "min_firing_rate": "auto"}
     if "n_features_in_" in attributes:
         attributes["resolved_params_"] = {}
+    if "rbm" in attributes and attributes.keys().isdisjoint({"patch_size", "layers"}):
+        attributes["sample_posterior"] = False
+    if "patch_size" in attributes:
+        attributes["dilations"] = (1,)
+    if "patch_shape_" in attributes:
+        attributes |= {
+            "dilations_": (1,),
+            "_removes_baseline": False,
+            "_thresholds": None,
+        }
     attributes.pop("validation_loss_curve_", None)
     if "_state" not in attributes:
         return

@@ -78,7 +78,12 @@ def _unflatten(saved: Saved) -> State:
             saved["is_integer"],
             saved["is_empty"],
         ),
-        Encoder(visible, ColumnStatistics(**saved["columns"]), saved["skips_missing"]),
+        Encoder(
+            visible,
+            ColumnStatistics(**saved["columns"]),
+            saved["skips_missing"],
+            len(saved["indicators"]),
+        ),
         hidden,
         OptimizerState(**saved["optimizer"]),
         SufficientStatistics(**saved["statistics"]),

@@ -356,9 +356,36 @@ def fine_tuning(
     }
 
 
-def pool_size(n_windows: int) -> int:
-    """Make four pools along an axis, which keeps the rough layout of an image."""
-    return math.ceil(n_windows / 4)
+def pooling(is_signal: bool) -> str:
+    """Count a signal's active windows, which one wild reading cannot swamp."""
+    return "share" if is_signal else "mean"
+
+
+def pool_size(n_windows: int, pooling: str) -> int:
+    """Make four pools along an axis, which keeps the rough layout of an image.
+
+    A share needs many windows, so it is taken over the whole signal.
+    """
+    return n_windows if pooling == "share" else math.ceil(n_windows / 4)
+
+
+def dilations(length: int, patch: int, is_signal: bool) -> tuple[int, ...]:
+    """Look at a signal on up to eight time scales, in equal ratios up to its length."""
+    widest = max((length - 1) // max(patch - 1, 1), 1) if is_signal else 1
+    return tuple(np.unique(np.geomspace(1, widest, 8).astype(int)).tolist())
+
+
+def patch_params(params: RBMParams, is_signal: bool) -> dict[str, Any]:
+    """Choose for the model of a ``PatchRBM`` what differs from a model of whole rows."""
+    # A pool has many windows, so even a rare unit gives a useful feature.
+    chosen: dict[str, Any] = (
+        {"min_firing_rate": RARE_FIRING} if params.sparsity_target is None else {}
+    )
+    if (
+        is_signal
+    ):  # A window has so few values that one pass over the windows is enough.
+        chosen["n_iter"] = 1
+    return {k: x for k, x in chosen.items() if AUTO.accepts(getattr(params, k))}
 
 
 def noise_variance_range(params: RBMParams, encoder: Encoder) -> tuple[Array, Array]:

@@ -154,7 +154,7 @@ def fit_encoder(
     pooled = column_stats.pooled() if skips else column_stats
     layer = auto.visible_layer(pooled, requested, is_table)
     layers.check_range(layer, column_stats, names, requested)
-    encoder = Encoder(layer, column_stats, skips)
+    encoder = Encoder(layer, column_stats, skips, len(schema.indicators))
     is_empty = Writer(schema, encoder).is_empty
     if is_empty.any() and not (options.is_chunk or skips):
         empty = [schema.names[j] for j in np.flatnonzero(is_empty)[:20]]

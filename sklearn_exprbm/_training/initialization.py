@@ -69,7 +69,7 @@ def with_schema(
         units + schema.place(requested)
     )
     own = {k: take(x) for k, x in vars(old.column_stats).items() if np.ndim(x)}
-    encoder = Encoder(layer, replace(old.column_stats, **own), old.skips_missing)
+    encoder = old.replaced(layer, replace(old.column_stats, **own))
     slots = {
         slot: {k: x if k.startswith("hidden") else take(x) for k, x in arrays.items()}
         for slot, arrays in state.optimizer.slots.items()

@@ -9,9 +9,9 @@ from scipy.sparse import csr_array
 from .._encoding.encoder import Encoder
 from .._encoding.incomplete import cell_blocks, select_cells
 from .._encoding.table import BLOCK_CELLS, Rows, as_dense, has_missing
-from .._inference.missing import Products, cell_weights, complete
+from .._inference.conditional import Conditional, cell_weights
 from .._model.observed import ObservedModel
-from .._model.rbm import Model
+from .._model.rbm import Model, Products
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
 from . import auto
@@ -20,7 +20,6 @@ from .loop import DIVERGED, Evaluation
 from .params import RBMParams
 
 MONITORED_ROWS = 256
-_MEAN_FIELD_STEPS = 3  # fewer than a score takes, since this follows every epoch
 _FOLDS, _ENOUGH_CELLS = 5, 30_000
 _INACTIVE = 1e-3  # the most that a dead or saturated unit varies, and its slope
 
@@ -102,8 +101,15 @@ class Monitor:
         return Evaluation(self._loss(engine), self._baseline, limit)
 
     def _loss(self, engine: Any) -> float:
+        if self._hides:
+            model = engine.current_model()
+            conditional = Conditional(model, self._encoder, 1)
+            return self._error(
+                lambda v: model.visible.finite_inverse(conditional.means(v, True))
+            )
+
         def inputs(v: Matrix) -> Array:
-            h = engine.hidden_means(self._complete(v, engine))
+            h = engine.hidden_means(self._at_means(v))
             return self._model.clip_inputs(engine.visible_inputs(h))
 
         return self._error(inputs)
@@ -134,10 +140,11 @@ class Monitor:
         known = self._model.visible.clip(known)
         return _Block(v, known, np.broadcast_to(weights, v.shape))
 
-    def _complete(self, v: Matrix, engine: Products) -> Matrix:
+    def _at_means(self, v: Matrix) -> Matrix:
+        """Put missing cells at their columns' means, which is enough for a curve."""
         if not has_missing(v):
             return v
-        return complete(v, engine, self._model, self._encoder, _MEAN_FIELD_STEPS)
+        return np.where(np.isnan(v := as_dense(v)), self._encoder.mean, v)
 
     def inactive_share(self, engine: Any) -> float:
         """Give the share of hidden units that sit where their activation is flat."""
@@ -152,7 +159,7 @@ class Monitor:
 
     def _hidden_means(self, engine: Any) -> Array:
         """Give those of some rows, or of none if the rows are all the same."""
-        v = as_dense(self._complete(next(iter(self._blocks())).v, engine))
+        v = as_dense(self._at_means(next(iter(self._blocks())).v))
         return np.empty(0) if (v == v[0]).all() else engine.hidden_means(v)
 
 

@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,20 +20,20 @@ from .._engine.interface import (
 from .._model.rbm import Model, SufficientStatistics
 from .._model.tractable import BINARY, classify, needs_flips
 from .._utils.progress import Progress
-from .._utils.randomness import Purpose, generator
+from .._utils.randomness import Purpose, derive_seed, generator
 from .._utils.typing import Matrix
 from ..units import DReLU
 from ..units._drelu import SHAPE_RANGES
 from . import auto
 from .batches import Batches
 from .dataset import Dataset
+from .encoded import EncodedRows
 from .loop import Evaluation, Schedule, Trainer
 from .monitor import Monitors
 from .params import Settings
 
 _MIN_STATISTICS_ROWS = 1000
 _STATISTICS_COST = 15  # The statistics take one row for so many that were trained on.
-_IMPUTATION_STEPS = 3  # More steps cost time, and impute no better.
 _VARIANCE_RATE = 2.0
 _NEGLIGIBLE_WEIGHT = 1e-3  # This is a share of the largest weight.
 
@@ -109,7 +108,9 @@ class LocalTrainer(RBMTrainer):
         super().__init__(start, settings, len(self._rows))
         self._batches = batches_of(settings, len(self._rows))
         self._engine = load_engine(start, encoder, settings, self._batches.size)
-        self._read: Callable[[Rows], Matrix] = encoder.read
+        seed = derive_seed(optimizer.seed, optimizer.n_draws)
+        self._encoded = EncodedRows(encoder, settings.n_threads, seed)
+        self._is_on_device = False
 
     def train_epoch(self, epoch: int, progress: Progress) -> Evaluation:
         if epoch == 0 and self.schedule.n_epochs > 1:
@@ -122,7 +123,7 @@ class LocalTrainer(RBMTrainer):
         mean_weight, work = self._encoder.statistics.mean_weight, engine.batch_work()
         engine.begin_epoch()
         for block, micro_batches in batches.blocks(rows, rates, mean_weight, work):
-            engine.train(self._read(block), micro_batches)
+            engine.train(self._read(block, epoch), micro_batches)
             progress.advance(len(block))
         return self._monitors.evaluate(engine.products())
 
@@ -140,17 +141,29 @@ class LocalTrainer(RBMTrainer):
             engine = load_engine(now, encoder, self.settings, self._batches.size)
         rng = generator(self.seed, Purpose.STATISTICS)
         rows = self._monitors.training_rows.some(n_rows, rng)
-        return gather_statistics(engine, encoder, rows)
+        return gather_statistics(engine, self._encoded, rows)
 
     def _cache_rows(self) -> None:
-        """Let a GPU keep the encoded rows, so that each is sent only once."""
-        rows = self._rows
+        """Encode the rows only once, and let a GPU keep them if they never change."""
+        rows, encoded = self._rows, self._encoded
         if hasattr(rows.X, "stored_width"):  # A layer's features are never kept whole.
             return
-        cache = self._engine.cache_rows(len(rows), map(self._read, rows.blocks()))
-        if cache is not None:
+        blocks = map(self._encoder.read, rows.blocks())
+        cache = (
+            None
+            if encoded.draws_missing
+            else self._engine.cache_rows(len(rows), blocks)
+        )
+        if cache is None:
+            encoded.keep(rows, self.schedule.n_epochs)
+        else:
             self._rows = Rows(cache, np.arange(len(rows)), rows.weights)
-            self._read = Rows.read
+            self._is_on_device = True
+
+    def _read(self, block: Rows, epoch: int) -> Matrix:
+        if self._is_on_device:
+            return block.read()
+        return self._encoded.read(block, self._engine.current_model, epoch)
 
 
 def schedule_of(settings: Settings) -> Schedule:
@@ -166,10 +179,10 @@ def batches_of(settings: Settings, n_rows: int) -> Batches:
 
 
 def gather_statistics(
-    engine: TrainingEngine, encoder: Encoder, rows: Rows
+    engine: TrainingEngine, encoded: EncodedRows, rows: Rows
 ) -> SufficientStatistics:
-    total = rows.weights.sum()
-    blocks = ((encoder.read(block), block.weights / total) for block in rows.blocks())
+    total, model = rows.weights.sum(), engine.current_model
+    blocks = ((encoded.read(x, model), x.weights / total) for x in rows.blocks())
     return engine.statistics(blocks)
 
 
@@ -205,7 +218,6 @@ def _update_rule(model: Model, encoder: Encoder, settings: Settings) -> UpdateRu
     chains, (_, gain) = settings.chains, auto.typical_row(encoder)
     is_adam = settings.solver == "adam"
     has_target = settings.sparsity_target is not None
-    draws_missing = encoder.statistics.has_missing and not encoder.skips_missing
     firing_rates = model.hidden.is_rectified * settings.min_firing_rate
     is_pushed = firing_rates.any() and settings.sparsity_cost
     has_fractions = (model.visible.mask(*BINARY) & ~encoder.statistics.is_binary).any()
@@ -234,8 +246,6 @@ def _update_rule(model: Model, encoder: Encoder, settings: Settings) -> UpdateRu
         least_firing_rates=firing_rates if is_pushed else None,
         firing_cost=settings.sparsity_cost,
         skips_missing=encoder.skips_missing,
-        n_imputation_steps=_IMPUTATION_STEPS * draws_missing,
-        imputation_range=encoder.data_range,
     )
 
 

@@ -1,5 +1,6 @@
 """Names for the types that cross the package's layers."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,3 +13,4 @@ Matrix: TypeAlias = Array | csr_array
 MatrixLike: TypeAlias = Any
 """What a user may pass as ``X``."""
 RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
+Uniform = Callable[[], Array | float]  # It draws from 0 to 1, for each row or for all.

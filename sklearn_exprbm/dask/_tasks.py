@@ -16,6 +16,7 @@ from .._model.rbm import Model, SufficientStatistics
 from .._rbm import ExpRBM
 from .._training import trainer
 from .._training.dataset import Dataset
+from .._training.encoded import EncodedRows
 from .._training.monitor import make_monitor
 from .._training.params import Settings
 from .._utils.randomness import derive_seed, generator
@@ -115,9 +116,10 @@ def train(
     batches = trainer.batches_of(settings, len(rows))
     engine = trainer.load_engine(own.checkpoint, encoder, settings, batches.size)
     blocks = batches.blocks(rows, learning_rates, encoder.statistics.mean_weight)
+    encoded = EncodedRows(encoder, settings.n_threads, key)
     engine.begin_epoch()
     for block, micro_batches in blocks:
-        engine.train(encoder.read(block), micro_batches)
+        engine.train(encoded.read(block, engine.current_model), micro_batches)
     return WeightedModel(own.weight + rows.weights.sum(), *engine.results())
 
 
@@ -164,7 +166,8 @@ def gather_statistics(
     rows = reader.open(sample.take(shard), sample.shard).rows
     size = trainer.batches_of(settings, len(rows)).size
     engine = trainer.load_engine(at.checkpoint, encoder, settings, size)
-    return float(rows.weights.sum()), trainer.gather_statistics(engine, encoder, rows)
+    encoded = EncodedRows(encoder, settings.n_threads, sample.shard)
+    return float(rows.weights.sum()), trainer.gather_statistics(engine, encoded, rows)
 
 
 def average_statistics(

@@ -83,7 +83,9 @@ def couplings(
     factors *= np.sqrt(_mean_slopes(layer, X))
     out = allocate_output((len(spans), len(spans)), np.float64)
     for i, span in enumerate(spans):
-        squares = ((factors[span] @ factors[span.start :].T) ** 2).sum(axis=0)
+        # The triangular factor gives the same norms, however many levels there are.
+        own = np.linalg.qr(factors[span], mode="r")
+        squares = ((own @ factors[span.start :].T) ** 2).sum(axis=0)
         out[i, i:] = out[i:, i] = np.add.reduceat(squares, starts[i:] - span.start)
     np.fill_diagonal(np.sqrt(out, out=out), 0)
 

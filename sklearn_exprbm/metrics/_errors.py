@@ -1,7 +1,7 @@
 """The reconstruction error, and the error on cells that the model is not shown."""
 
 from .._dbn import DBN, FITTED_MODEL
-from .._inference.sampling.hidden_cells import hidden_cell_errors
+from .._inference.hidden_cells import hidden_cell_errors
 from .._rbm import ExpRBM
 from .._utils import rules
 from .._utils.randomness import generator, to_seed
@@ -104,5 +104,6 @@ def imputation_error(
     rules.check("model", model, FITTED_MODEL)
     rules.check("fraction", fraction, rules.FRACTION)
     rng, stack = generator(to_seed(random_state)), model._stack()
-    sampler = stack.lowest.sampler(stack.seed_for_measure())
-    return hidden_cell_errors(sampler, model._encode(X), fraction, rng)
+    return hidden_cell_errors(
+        stack.lowest.inference.conditional, model._encode(X), fraction, rng
+    )

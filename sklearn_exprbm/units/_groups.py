@@ -21,10 +21,6 @@ class Group(Builtin):
     def n_draws(self) -> int:
         return 1
 
-    def _states(self, width: int) -> tuple[Array, Array]:
-        """Give what one draw may be, as a row each, and their log base measure."""
-        return np.eye(width), np.zeros(width)
-
     def activation(self, x: Array) -> Array:
         return self.n_draws * softmax(x, axis=-1)
 

@@ -3,7 +3,7 @@
 from numbers import Integral
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from .._utils.typing import Array
 from ._groups import Group
@@ -78,7 +78,9 @@ class Ordinal(Group):
 
     def antiderivative(self, x: Array) -> Array:
         """Share ``F`` equally among the columns, so that they add up to it."""
-        total = logsumexp(self._logits(x)[0], axis=-1, keepdims=True)
+        logits = self._logits(x)[0]
+        highest = logits.max(axis=-1, keepdims=True)
+        total = highest + np.log(np.exp(logits - highest).sum(axis=-1, keepdims=True))
         return total / x.shape[-1] + np.zeros_like(x)
 
     def inverse(self, h: Array) -> Array:

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
-
-from ..._utils.typing import Array, Matrix
+from ..._utils.typing import Array, Matrix, Uniform
 from ...units import Unit
 from ..columns import Column, ColumnError
 from ..table import Table, check_finite
@@ -60,7 +58,7 @@ class Codec:
         """Give the numbers that the means of the model's columns stand for."""
         return values
 
-    def samples(self, values: Array, rng: np.random.Generator) -> Array:
+    def samples(self, values: Array, uniform: Uniform) -> Array:
         """Give the numbers that drawn values stand for."""
         return self.means(values, None)
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._utils.typing import Array, Matrix
+from ..._utils.typing import Array, Matrix, Uniform
 from ...units import Ordinal, Unit
 from ..bins import Bins
 from ..columns import Column
@@ -78,11 +78,11 @@ class Binned(Codec):
     def means(self, values: Array, total: int | None) -> Array:
         return self.bins.means(values)[:, None]
 
-    def samples(self, values: Array, rng: np.random.Generator) -> Array:
-        return self.bins.draw(values, rng)[:, None]
+    def samples(self, values: Array, uniform: Uniform) -> Array:
+        return self.bins.draw(values, uniform)[:, None]
 
     def fills(self, means: Array) -> Array:
-        return self.bins.distribution.nearest(self.bins.means(means))[:, None]
+        return self.bins.estimate(means)[:, None]
 
     def write(self, numbers: Array, like: Column | None = None) -> Array:
         return self._write(numbers, float) if self.cells else numbers

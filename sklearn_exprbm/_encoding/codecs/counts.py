@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._utils.typing import Array, Matrix
+from ..._utils.typing import Array, Matrix, Uniform
 from ...units import Multinomial, Unit
 from ..table import Table, as_dense, block_slices, has_missing, read_rows
 from .base import Codec
@@ -67,7 +67,7 @@ class Counts(Codec):
     def means(self, values: Array, total: int | None) -> Array:
         return values * ((self.median if total is None else total) / self.total)
 
-    def samples(self, values: Array, rng: np.random.Generator) -> Array:
+    def samples(self, values: Array, uniform: Uniform) -> Array:
         return values  # The sampler has drawn them with their `totals`.
 
     def totals(self, rows: Table | int, total: int | None) -> list[Array]:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._utils.typing import Array, Matrix
+from ..._utils.typing import Array, Matrix, Uniform
 from ...units import Categorical, Ordinal, Unit
 from ..bins import Bins
 from ..clock import DAY, Clock, find_clocks
@@ -122,10 +122,10 @@ class Dates(Binned):
     def fills(self, means: Array) -> Array:
         return self.means(means, None)
 
-    def samples(self, values: Array, rng: np.random.Generator) -> Array:
+    def samples(self, values: Array, uniform: Uniform) -> Array:
         moments, weekdays, times = self._parts(values)
-        times = self.times.draw(times, rng) if self.times else times
-        return self._join(self.bins.draw(moments, rng), weekdays, times)
+        times = self.times.draw(times, uniform) if self.times else times
+        return self._join(self.bins.draw(moments, uniform), weekdays, times)
 
     def write(self, numbers: Array, like: Column | None = None) -> Array:
         clock = self._clock_of(like) if like else self.clock

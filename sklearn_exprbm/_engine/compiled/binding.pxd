@@ -5,8 +5,8 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 from .headers cimport FLOAT32, RoundedRows
 from .linalg.outer cimport RoundedBatch
 from .linalg.rounding cimport RoundedWeights
+from .sampling.conditional cimport Conditional
 from .sampling.gibbs cimport RBM
-from .sampling.missing cimport Imputer
 from .sampling.pooling cimport Axis, Pooling
 from .sampling.replicas cimport Replicas
 from .training.gradients cimport Firing, LayerGradient, Training, Noise
@@ -165,14 +165,20 @@ cdef inline Replicas as_replicas(arrays) except *:
     )
 
 
-cdef inline Imputer as_imputer(arrays) except *:
-    return Imputer(as_rbm(arrays), floats(arrays.means), arrays.n_steps)
+cdef inline Conditional as_conditional(arrays, const RBM* rbm) except *:
+    cdef const int32_t[:, ::1] variables = arrays.variables
+    return Conditional(
+        rbm, variables.shape[0], <const Group*>&variables[0, 0],
+        floats(arrays.positions), floats(arrays.log_shares),
+        floats(arrays.hidden_inputs), 0, 0,
+    )
 
 
 cdef inline Pooling as_pooling(arrays, double[:, ::1] totals) except *:
     cdef Axis y = arrays.y, x = arrays.x
     return Pooling(
-        y, x, arrays.n_channels, arrays.takes_max,
+        y, x, arrays.n_channels, arrays.pooling == "max", arrays.pooling == "share",
+        arrays.removes_baseline,
         floats(arrays.offset), floats(arrays.gain), &totals[0, 0],
     )
 

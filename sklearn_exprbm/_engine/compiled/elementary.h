@@ -64,10 +64,15 @@ static inline float small_log1p(float x) {
               + q * (2.f / 11))))));
 }
 
-/* -Li2(1 - e^t), for t in [0, log 2], by its series in Bernoulli numbers. */
-static inline float small_dilog(float t) {
-    float q = t * t;
-    return q / 4 + t * (1 + q * (1.f / 36 - q * (1.f / 3600 - q * (1.f / 211680))));
+/* -Li2(-e^-|x|). The polynomial is a fit to its eighth root, and is good to 5e-6. */
+static inline float dilog_tail(float x) {
+    uint32_t size = bits_of(fabsf(x)), limit = bits_of(14.0f);
+    float t = float_of(size < limit ? size : limit);
+    float y = 0.97586448f + t * (-0.102782437f + t * (-9.21009432e-4f
+            + t * (1.34394858e-3f + t * (-7.11462157e-5f + t * (-2.79267185e-5f
+            + t * (5.62778042e-6f + t * (-4.12800045e-7f + t * 1.08879523e-8f)))))));
+    y *= y, y *= y;
+    return y * y;
 }
 
 /* log(2^n m) with m in [sqrt(1/2), sqrt(2)), for normal x > 0. */

@@ -15,7 +15,7 @@ cdef extern from "elementary.h" nogil:
     double double_exp(double x)
     float fast_log(float x)
     float small_log1p(float x)
-    float small_dilog(float t)
+    float dilog_tail(float x)
     float mills_tail(float z)
     float small_sin(float x)
     float small_cos(float x)

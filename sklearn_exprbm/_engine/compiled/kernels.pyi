@@ -1,7 +1,7 @@
 # The interface of each build: baseline, avx2 and avx512.
 
 from ..._utils.typing import Array
-from ..cpu.layout import Block, ImputerArrays, RBMArrays, TrainingArrays
+from ..cpu.layout import Block, ConditionalArrays, RBMArrays, TrainingArrays
 from ..cpu.observed import CellArrays
 from ..cpu.pooling import PoolingArrays
 from ..cpu.tempering import ReplicaArrays
@@ -48,7 +48,9 @@ class Kernels:
     def temper(self, n_chains: int, n_steps: int) -> None: ...
     def anneal(self, n_rows: int, betas: Array) -> None: ...
     def find_log_odds(self, out: Array) -> None: ...
-    def prepare_imputation(self, arrays: ImputerArrays) -> None: ...
+    def complete(
+        self, arrays: ConditionalArrays, n_rows: int, burn_in: int, n_steps: int
+    ) -> None: ...
     def prepare_training(self, arrays: TrainingArrays, rule: UpdateRule) -> None: ...
     def train(
         self,

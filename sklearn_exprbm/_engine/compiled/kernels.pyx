@@ -8,8 +8,8 @@ from cython.parallel cimport parallel, prange
 from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
 
 from .binding cimport (
-    as_block, as_cells, as_imputer, as_training, as_rbm, as_pooling, as_replicas,
-    floats,
+    as_block, as_cells, as_conditional, as_pooling, as_rbm, as_replicas,
+    as_training, floats,
 )
 from .headers cimport (
     AMX, FLOAT32, LANES, MULTIPLY_ADD, OPENMP_VERSION, PANEL, SLAB, VNNI, barrier,
@@ -22,9 +22,9 @@ from .linalg.columns cimport compress_rows, describe_columns, scale_columns
 from .linalg.doubles cimport CHUNK_ROWS, SparseProduct, multiply_chunk
 from .linalg.products cimport uses_blas
 from .sampling.annealing cimport anneal
+from .sampling.conditional cimport Conditional, complete_rows
 from .sampling.flips cimport flip_rows
 from .sampling.gibbs cimport TILE_ROWS, RBM, Output, down, up
-from .sampling.missing cimport Imputer
 from .sampling.pooling cimport Pooling, pool_images
 from .sampling.replicas cimport Replicas, find_inputs
 from .sampling.tempering cimport temper
@@ -135,6 +135,7 @@ cdef struct Call:
     const Training* training
     Batches batches
     const Pooling* pooling
+    const Conditional* conditional
     Cells cells
 
 
@@ -180,17 +181,24 @@ cdef void sweep_work(const Call* call, Worker* worker) noexcept nogil:
         down(call.rbm, worker, 0, call.n_rows, True, NULL)
 
 
+cdef void complete_work(const Call* call, Worker* worker) noexcept nogil:
+    complete_rows(call.conditional, worker, call.n_rows)
+
+
 cdef void train_work(const Call* call, Worker* worker) noexcept nogil:
     train(call.rbm, call.training, worker, call.chain, &call.block, &call.batches)
 
 
 cdef void cells_work(const Call* call, Worker* worker) noexcept nogil:
-    train_on_cells(call.rbm, call.training, worker, call.chain, &call.cells, &call.batches)
+    train_on_cells(
+        call.rbm, call.training, worker, call.chain, &call.cells, &call.batches
+    )
 
 
 cdef void gather_work(const Call* call, Worker* worker) noexcept nogil:
     gather_statistics(
-        call.rbm, call.training, worker, &call.block, call.n_rows, call.values, call.chain
+        call.rbm, call.training, worker, &call.block, call.n_rows, call.values,
+        call.chain.samples_data,
     )
 
 
@@ -247,17 +255,16 @@ cdef class Kernels:
     cdef RBM rbm, fast_rbm
     cdef Training training
     cdef Replicas replicas
-    cdef Imputer imputer
     cdef Chain chain
     cdef float[:, ::1] scratch
-    cdef object owners, replicas_owner  # of the memory that the structs point to
+    cdef object owners, replicas_owner  # The structs point into their memory.
     cdef uint64_t seed
     cdef public uint64_t n_draws, n_updates
 
     def __init__(self, arrays, uint64_t seed):
         self.owners = [arrays]
         self.rbm = as_rbm(arrays)
-        self.chain = Chain(1, False, False, &self.rbm, NULL, NULL, 0, 0)
+        self.chain = Chain(1, False, False, &self.rbm, NULL, 0, 0)
         self.scratch = arrays.scratch
         self.seed = seed
         self.fill_copies()
@@ -317,10 +324,13 @@ cdef class Kernels:
         call.out = floats(out)
         self.run(odds_work, &call)
 
-    def prepare_imputation(self, arrays):
-        self.owners.append(arrays)
-        self.imputer = as_imputer(arrays)
-        self.chain.imputer = &self.imputer
+    def complete(self, arrays, int n_rows, int burn_in, int n_steps):
+        """Draw the free variables of a finite visible layer, one at a time."""
+        cdef Conditional conditional = as_conditional(arrays, &self.rbm)
+        cdef Call call = self.call_of(n_rows)
+        conditional.burn_in, conditional.n_steps = burn_in, n_steps
+        call.conditional = &conditional
+        self.run(complete_work, &call)
 
     def prepare_training(self, arrays, rule):
         self.owners.append(arrays)

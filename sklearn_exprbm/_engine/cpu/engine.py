@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from ..._model.rbm import Model, SufficientStatistics
+from ..._model.tractable import FINITE
 from ..._utils.typing import Array, Matrix
 from ..interface import (
     MAX_ROWS,
@@ -18,7 +19,7 @@ from ..interface import (
     UpdateRule,
     WeightedBlocks,
 )
-from .layout import ImputerArrays, RBMArrays, TrainingArrays, as_block
+from .layout import ConditionalArrays, RBMArrays, TrainingArrays, as_block
 from .panels import pack, unpack, zeros
 from .runtime import blas_limit, count_threads, kernels
 
@@ -40,7 +41,7 @@ class CompiledEngine(Engine):
         row_cost: int = 1,  # as a multiple of a plain chain's
         precision: str = "float32",
     ) -> None:
-        self.n_visible, self.n_hidden = model.weights.shape
+        self._model, (self.n_visible, self.n_hidden) = model, model.weights.shape
         self.n_rows = min(n_rows, self.max_rows)
         work = model.weights.size * self.n_rows * row_cost
         n_threads, self.precision = count_threads(n_threads, work), precision
@@ -64,21 +65,6 @@ class CompiledEngine(Engine):
     def clamp(self, given: Array) -> None:
         self._arrays.visible.clamp(given)
         self._kernels.rebind(self._arrays)
-
-    def start_sums(self, keys: Array) -> None:
-        """Start to add up the means. Each chain's key fixes its random numbers."""
-        visible, self._kernels.n_draws = self._arrays.visible, 0
-        visible.keys = self._arrays.hidden.keys = keys
-        visible.sums = np.zeros_like(visible.states)
-        self._kernels.rebind(self._arrays)
-
-    def take_sums(self, n_chains: int) -> Array:
-        """Give the sums of the visible means over the steps since the last call."""
-        sums = self._arrays.visible.sums
-        assert sums is not None
-        taken = sums[:n_chains, : self.n_visible].copy()
-        sums[:] = 0
-        return taken
 
     def sweep(self, n_chains: int, n_steps: int) -> None:
         self._run(self._kernels.sweep, n_chains, n_steps, True)
@@ -104,6 +90,40 @@ class CompiledEngine(Engine):
             job(*arguments)
 
 
+class ConditionalEngine(CompiledEngine):
+    """Runs chains that are clamped at the known cells of their rows.
+
+    A finite visible layer takes the exact steps of ``sampling/conditional.pxd``, and
+    any other takes block Gibbs steps.
+    """
+
+    def __init__(self, model: Model, n_threads: int | None, seed: int) -> None:
+        super().__init__(model, self.max_rows, n_threads, seed, row_cost=8)
+        self._variables = None
+        if model.visible.mask(*FINITE).all():
+            self._variables = ConditionalArrays(model.visible, self._arrays.hidden)
+
+    def run(
+        self, keys: Array, first_step: int, burn_in: int, n_steps: int
+    ) -> tuple[Array, Array]:
+        """Give the last states, and the free cells' means after the burn-in.
+
+        A chain's key and the step's number fix its random numbers.
+        """
+        visible, n_rows = self._arrays.visible, len(keys)
+        visible.keys = self._arrays.hidden.keys = keys
+        sums = visible.sums = np.zeros_like(visible.states[:n_rows])
+        self._kernels.rebind(self._arrays)
+        self._kernels.n_draws = 2 * first_step
+        if self._variables:
+            self._run(self._kernels.complete, self._variables, n_rows, burn_in, n_steps)
+        else:
+            self.sweep(n_rows, burn_in)
+            sums[:] = 0
+            self.sweep(n_rows, n_steps)
+        return visible.read(slice(n_rows)), sums[:, : self.n_visible] / n_steps
+
+
 class CompiledTrainingEngine(CompiledEngine, TrainingEngine):
     """Trains by `train` in ``training/contrastive.pxd``, which holds Algorithm 1."""
 
@@ -119,11 +139,9 @@ class CompiledTrainingEngine(CompiledEngine, TrainingEngine):
     ) -> None:
         super().__init__(model, size.n_rows, n_threads, state.seed, row_cost, precision)
         state = state.for_solver(rule)
-        self._model, self._seed, self._rule = model, state.seed, rule
+        self._seed, self._rule = state.seed, rule
         self._training = TrainingArrays(self._arrays, state, rule, size.accumulates)
         self._kernels.prepare_training(self._training, rule)
-        if rule.n_imputation_steps:
-            self._kernels.prepare_imputation(ImputerArrays(self._arrays, rule))
         self._kernels.n_draws, self._kernels.n_updates = state.n_draws, state.n_updates
         chains = np.zeros((self.n_rows * rule.persistent, self.n_hidden), np.float32)
         self._chains = state.resume_chains("hidden", chains)

@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 
 from ..._model.layer import Layer
 from ..._model.rbm import Model
+from ..._model.tractable import list_variables
 from ..._utils.typing import Array, Matrix
 from ...units import DReLU, Gaussian, Ordinal, Unit
 from ...units._builtin import is_builtin
@@ -152,18 +153,21 @@ class RBMArrays:
         } | {f"hidden_{name}": x for name, x in self.hidden.shapes.items()}
 
 
-class ImputerArrays:
-    """The memory of an ``Imputer`` in ``sampling/missing.pxd``."""
+class ConditionalArrays:
+    """The memory of a ``Conditional`` in ``sampling/conditional.pxd``."""
 
-    def __init__(self, rbm: RBMArrays, rule: UpdateRule) -> None:
-        self.weights, self.n_steps = rbm.weights, rule.n_imputation_steps
-        self.rounded = rbm.rounded
-        self.means = pack(rule.visible_offset)
-        self.hidden = rbm.hidden.with_room_for(len(rbm.hidden.states))
-        self.visible = copy(rbm.visible)
-        self.visible.clamp(np.empty((0, self.visible.size)))
-        if rule.imputation_range:
-            self.visible.low, self.visible.high = map(pack, rule.imputation_range)
+    def __init__(self, layer: Layer, hidden: LayerArrays) -> None:
+        self.hidden_inputs = zeros(len(hidden.states), len(hidden.bias))
+        rows, positions, log_shares = [], list[float](), list[float]()
+        for own, bins, log_base in list_variables(layer):
+            n_bins = 0 if bins is None else len(bins)
+            rows.append((own.start, own.stop, 1, len(positions), n_bins))
+            if bins is not None:
+                positions.extend(bins)
+                log_shares.extend(log_base)
+        self.variables = np.array(rows, np.int32).reshape(-1, 5)
+        self.positions = np.array([*positions, 0], np.float32)
+        self.log_shares = np.array([*log_shares, 0], np.float32)
 
 
 @dataclass

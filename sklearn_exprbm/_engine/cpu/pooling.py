@@ -21,11 +21,13 @@ class PoolingArrays:
     def __init__(
         self,
         axes: Sequence[dict[str, int]],
-        takes_max: bool,
+        pooling: str,
+        removes_baseline: bool,
         offset: Array,
         gain: Array,
     ) -> None:
-        (self.y, self.x), self.takes_max = axes, takes_max
+        self.y, self.x = axes
+        self.pooling, self.removes_baseline = pooling, removes_baseline
         self.n_channels = len(offset) // (self.y["patch"] * self.x["patch"])
         self.offset, self.gain = pack(offset), pack(gain)
 

@@ -22,6 +22,7 @@ class TorchEngine(Engine):
         self._device = cuda.find(device)
         generator = torch.Generator(self._device).manual_seed(seed)
         self._net, self._graphs = TorchModel(model, generator), cuda.Graphs(generator)
+        self._model = model
         self._states = self._zeros(self.n_rows, self.n_visible)
         self._given = torch.zeros_like(self._states)
         self._totals = self._net.visible.count_totals(self._states + np.nan)

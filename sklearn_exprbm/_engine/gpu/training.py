@@ -39,7 +39,7 @@ class TorchTrainingEngine(TorchEngine, TrainingEngine):
     ) -> None:
         seed = derive_seed(state.seed, Purpose.DRAWS, state.n_draws)
         super().__init__(model, n_rows, device, seed)
-        self._model, self._rule = model, rule
+        self._rule = rule
         self._state = replace(
             state.for_solver(rule)
         )  # a copy, which counts the updates
@@ -48,10 +48,6 @@ class TorchTrainingEngine(TorchEngine, TrainingEngine):
         self._chains = self._upload(state.resume_chains("hidden", chains))
         self._batch = self._zeros(self.n_rows, self.n_visible)
         self._row_weights = self._zeros(self.n_rows)
-        self._imputer = self._net
-        if rule.imputation_range:
-            low, high = map(self._upload, rule.imputation_range)
-            self._imputer = self._net.replace(low=low, high=high)
 
     def cache_rows(self, n_rows: int, blocks: Iterable[Matrix]) -> Any:
         room = _SHARE_FOR_ROWS * cuda.free_bytes(self._device)
@@ -101,18 +97,10 @@ class TorchTrainingEngine(TorchEngine, TrainingEngine):
             self._optimizer.apply()
 
     def _load(self, v: Tensor) -> tuple[Tensor, Tensor]:
-        """Give the data's states, with missing ones drawn, and its groups' totals."""
+        """Give the data's states, and its groups' totals."""
         net = self._net
-        u = given = net.as_states(
-            net.sample_fractions(v) if self._rule.samples_data else v
-        )
-        totals = net.visible.count_totals(u)
-        if self._rule.n_imputation_steps:
-            means = self._optimizer.visible_offset / net.noise_variance
-            u = means.where(u.isnan(), u)
-        for _ in range(self._rule.n_imputation_steps):
-            u = self._imputer.step(u, totals, given)
-        return u, totals
+        u = net.as_states(net.sample_fractions(v) if self._rule.samples_data else v)
+        return u, net.visible.count_totals(u)
 
     def statistics(self, blocks: WeightedBlocks) -> SufficientStatistics:
         sums, variance = self._optimizer, self._net.noise_variance

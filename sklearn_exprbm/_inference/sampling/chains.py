@@ -13,7 +13,7 @@ from ..._utils.progress import Progress, show_progress
 from ..._utils.randomness import Purpose, generator
 from ..._utils.typing import Array
 
-USUAL_CHAINS = 100
+USUAL_CHAINS, _BURN_IN = 100, 1000
 _METHODS = rules.one_of("auto", "rates_fpcd", "gibbs", "exact", "tempering")
 
 
@@ -24,7 +24,7 @@ class SampleParams:
     n_samples: Annotated[int, rules.COUNT]
     method: Annotated[str, _METHODS]
     n_chains: Annotated[int, rules.COUNT]
-    burn_in: Annotated[int, rules.COUNT_OR_ZERO]
+    burn_in: Annotated[Literal["auto"] | int, rules.AUTO | rules.COUNT_OR_ZERO]
     thinning: Annotated[int, rules.COUNT]
     fast_rate: Annotated[Literal["auto"] | float, rules.AUTO | rules.NOT_NEGATIVE]
     n_temperatures: Annotated[int, rules.TEMPERATURES]
@@ -60,8 +60,9 @@ class Chains:
         """Give visible states, of which row ``i`` is chain ``i % n_chains``'s."""
         out = np.empty((params.n_samples, self.model.visible.size), np.float32)
         rng = generator(self.seed, Purpose.CHAINS)
+        burn_in = _BURN_IN if params.burn_in == "auto" else params.burn_in
         n_rounds = -(-params.n_samples // params.n_chains)
-        total = params.n_chains * (params.burn_in + n_rounds * params.thinning)
+        total = params.n_chains * (burn_in + n_rounds * params.thinning)
         with show_progress(self.verbose, total, "steps") as progress:
             for group in engine.chain_groups(params.n_chains):
                 n = group.stop - group.start
@@ -71,7 +72,7 @@ class Chains:
                     engine.start_chains(start)
                 else:
                     engine.start_given(self.given[group], start)
-                advance(engine, n, params.burn_in, progress)
+                advance(engine, n, burn_in, progress)
                 for first in range(0, params.n_samples, params.n_chains):
                     rows = out[first:][group]
                     rows[:] = advance(engine, n, params.thinning, progress)[: len(rows)]

@@ -72,8 +72,8 @@ class RatesFPCDEngine(ChainEngine):
 
 def sample_by_rates_fpcd(
     chains: Chains, params: SampleParams, data: SufficientStatistics, encoder: Encoder
-) -> tuple[Array, Model]:
-    """Give visible states, and the copy of the model as the updates have left it."""
+) -> Array:
+    """Give visible states, under the first fast rate that keeps them near the data."""
     whole = replace(params, n_samples=max(params.n_samples, params.n_chains))
     best, least, period = None, np.inf, min(params.thinning, _MAX_PERIOD)
     for fast_rate in _fast_rates(chains.model, params, data, encoder):
@@ -81,7 +81,7 @@ def sample_by_rates_fpcd(
         v = chains.run(engine, whole)
         mismatch = _mismatch(v, data, encoder) if engine.copy.is_finite() else np.inf
         if mismatch < least:
-            best, least = (v[: params.n_samples], engine.copy.results()[0]), mismatch
+            best, least = v[: params.n_samples], mismatch
         if least < _USUAL_MISMATCH + 4 / params.n_chains:
             break
     if best is None:

@@ -9,17 +9,12 @@ from scipy.special import softmax
 
 from ..._encoding.table import as_dense, block_slices, read_rows
 from ..._model.rbm import SufficientStatistics
-from ..._model.tractable import FINITE
 from ..._utils.progress import show_progress
 from ..._utils.randomness import Purpose, derive_seed, generator
 from ..._utils.typing import Array, Matrix
-from ...units._ordinal import FittedOrdinal
-from ..conditionals import exact_means
-from ..missing import predict
 from ..passes import Inference
 from .chains import Chains, SampleParams, advance
-from .clamped import average_chains, condition
-from .exact import has_few_states, sample_exactly
+from .exact import sample_exactly
 from .rates_fpcd import sample_by_rates_fpcd
 
 EXACT_METHODS = ("exact", "tempering")
@@ -36,20 +31,27 @@ class Sampler:
         base = fitted.encoder.independent_model(fitted.model.hidden, data.hidden)
         self._chains = Chains(fitted.model, base, seed, fitted.hardware, verbose)
 
-    def resolve(self, params: SampleParams, is_conditional: bool) -> SampleParams:
-        """Choose the method for "auto"."""
-        if params.method != "auto":
-            return params
-        is_exact = is_conditional and has_few_states(self._model)
-        return replace(params, method="exact" if is_exact else "rates_fpcd")
-
     def from_scratch(self, params: SampleParams, given: Matrix | None = None) -> Array:
         """Draw encoded rows, given one row for them all or one for each."""
-        v = None
-        if given is not None:
-            v = self._clip(as_dense(self._encode(given, slice(None))))
-        if params.method == "rates_fpcd":
-            return self._by_rates_fpcd(params, v)
+        v = (
+            None
+            if given is None
+            else np.array(as_dense(self._encode(given, slice(None))))
+        )
+        if params.method in ("auto", "rates_fpcd") and v is not None:
+            # The data's statistics would be wrong for a conditional.
+            conditional = replace(self._fitted.conditional, seed=self._chains.seed)
+            v = np.broadcast_to(self._clip(v), (params.n_samples, v.shape[1]))
+            return conditional.draw(
+                v, None, None if params.burn_in == "auto" else params.burn_in
+            )
+        if params.method in ("auto", "rates_fpcd"):
+            return sample_by_rates_fpcd(
+                self._within_data_range(), params, self._data, self.encoder
+            )
+        if v is not None:
+            v[:, v.shape[1] - self.encoder.n_flags :] = np.nan
+            v = self._clip(v)
         # These chains are independent, so those that give no row need not run.
         n_chains = params.n_chains if v is None or len(v) == 1 else len(v)
         params = replace(params, n_chains=min(n_chains, params.n_samples))
@@ -102,38 +104,6 @@ class Sampler:
             if totals:
                 self._recount(v[rows], [sums[rows] for sums in totals], out[rows], rng)
         return out
-
-    def impute(self, X: Matrix, dtype: DTypeLike) -> tuple[Array, Array]:
-        """Find the rows with missing values, and give their conditional means."""
-        numbers, means = [], []
-        for rows in block_slices(X.shape[0], max(self._model.weights.shape)):
-            v = as_dense(self._encode(X, rows, np.float64))
-            some = np.flatnonzero(np.isnan(v).any(axis=1))
-            numbers.append(rows.start + some)
-            means.append(self.encoder.decode(self.conditional_means(v[some])))
-        return np.concatenate(numbers), np.vstack(means, dtype=dtype)
-
-    def conditional_means(self, v: Array) -> Array:
-        """Give every unit's mean, given the encoded cells that are not NaN."""
-        if not len(v):
-            return v
-        if self.encoder.skips_missing:
-            return predict(v, self._fitted.observed, self.encoder)
-        visible = self._model.visible
-        if visible.mask(FittedOrdinal).any() and visible.mask(*FINITE).all():
-            self._chains.hardware.require_cpu("Imputation")
-            return exact_means(self._clip(v), self._model, self.encoder)
-        chains = self._within_data_range()
-        return average_chains(chains, self._clip(v), self.encoder.mean)
-
-    def _by_rates_fpcd(self, params: SampleParams, given: Array | None) -> Array:
-        chains = self._within_data_range()
-        if given is None:
-            return sample_by_rates_fpcd(chains, params, self._data, self.encoder)[0]
-        free = replace(params, n_samples=min(max(1000, 2 * params.n_samples), 5000))
-        pool, model = sample_by_rates_fpcd(chains, free, self._data, self.encoder)
-        given = np.broadcast_to(given, (params.n_samples, given.shape[1]))
-        return condition(replace(chains, model=model), pool, given, 3 * params.thinning)
 
     def _recount(
         self, v: Array, totals: list[Array], out: Array, rng: np.random.Generator

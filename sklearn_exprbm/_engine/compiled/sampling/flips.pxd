@@ -4,9 +4,9 @@
 # need one pass over F. That is exact for every hidden unit.
 
 from libc.stdint cimport uint32_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
-from ..headers cimport HALF, ONE, PANEL, ZERO, fast_exp, in_floats, out_floats, sum_row
+from ..headers cimport HALF, ONE, PANEL, ZERO, fast_exp, sum_row
 from ..team cimport Worker
 from ..units.activations cimport GROUP, TANH
 from ..units.groups cimport cumulate_exponentials, pick, ramp_at
@@ -14,7 +14,11 @@ from ..units.layers cimport (
     Group, Layer, add_free_terms, index_row, is_clamped, units_in,
 )
 from ..units.randomness cimport Stream, draw_bits, to_uniform
-from .gibbs cimport RBM, tile_at
+from .gibbs cimport RBM
+from .levels cimport (
+    Variable, add_inputs_of, add_scaled, as_variable, copy_weights, negate, set_state,
+    weigh_states,
+)
 
 
 cdef enum:
@@ -113,87 +117,25 @@ cdef inline void draw_level(
     """Draw a categorical or ordinal unit: switch it off, and weigh each value."""
     cdef const Layer* visible = &rbm.visible
     cdef Py_ssize_t width = <Py_ssize_t>rbm.hidden.n_panels * PANEL
-    cdef Py_ssize_t i, k, size = group.n_bins or group.stop - group.start
-    cdef float* weights = worker.scratch
-    cdef float* shift = weights + width
-    cdef float* odds = shift + width
+    cdef Variable variable = as_variable(
+        group, visible.bin_positions, visible.bin_log_shares
+    )
+    cdef Py_ssize_t i, k, size = variable.n_states
+    cdef float* odds = worker.scratch + 2 * width
     cdef float* states = visible.states + row * visible.stride
-    cdef float changes[PANEL]
-    cdef float bias, base
+    cdef float base
     if is_clamped(visible, row, group.start):
         return
-    add_weights_of(rbm, group, states, -ONE, weights, inputs)
+    add_inputs_of(rbm, variable, states, -ONE, inputs)
+    weigh_states(rbm, variable, inputs, worker.scratch, odds)
     for k in range(size):
-        set_level(visible, group, k, states)
-        memset(shift, 0, width * sizeof(float))
-        add_weights_of(rbm, group, states, ONE, weights, shift)
-        negate(terms, changes)
-        add_free_terms(&rbm.hidden, inputs, ONE, shift, changes)
-        bias = base = ZERO
-        for i in range(group.start, group.stop):
-            bias += states[i] * visible.bias[i]
-            base += states[i] * visible.base[i]
-        odds[k] = base + visible.betas[row] * (bias + sum_row(changes) - base)
-        if group.n_bins:
-            odds[k] += visible.bin_log_shares[group.first_bin + k]
+        base = ZERO if group.n_bins else visible.base[group.start + k]
+        for i in range(group.stop - group.start if group.n_bins else 0):
+            base += ramp_at(variable.positions[k], i) * visible.base[group.start + i]
+        odds[k] = base + visible.betas[row] * (odds[k] - base)
+        odds[k] += variable.log_shares[k] if group.n_bins else ZERO
     cumulate_exponentials(odds, size, odds + size)
-    set_level(visible, group, pick(odds + size, size, uniform), states)
-    add_weights_of(rbm, group, states, ONE, weights, inputs)
+    set_state(visible, variable, pick(odds + size, size, uniform), states)
+    add_inputs_of(rbm, variable, states, ONE, inputs)
     memset(terms, 0, PANEL * sizeof(float))
     add_free_terms(&rbm.hidden, inputs, ZERO, inputs, terms)
-
-
-cdef inline void set_level(
-    const Layer* layer, Group group, Py_ssize_t level, float* states
-) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(group.stop - group.start):
-        if group.n_bins:
-            states[group.start + i] = ramp_at(
-                layer.bin_positions[group.first_bin + level], i
-            )
-        else:
-            states[group.start + i] = i == level
-
-
-cdef inline void add_weights_of(
-    const RBM* rbm,
-    Group group,
-    const float* states,
-    float sign,
-    float* scratch,
-    float* inputs,
-) noexcept nogil:
-    """Add what a group's states give to the hidden inputs, or take it away."""
-    cdef Py_ssize_t i, width = <Py_ssize_t>rbm.hidden.n_panels * PANEL
-    for i in range(group.start, group.stop):
-        if states[i] != ZERO:
-            copy_weights(rbm, i, scratch)
-            add_scaled(scratch, sign * states[i], width, inputs)
-
-
-cdef inline void copy_weights(
-    const RBM* rbm, Py_ssize_t unit, float* out
-) noexcept nogil:
-    """Gather a visible unit's weights, whose pieces would evict each other."""
-    cdef Py_ssize_t panel
-    for panel in range(rbm.hidden.n_panels):
-        memcpy(
-            out + panel * PANEL,
-            rbm.weights + tile_at(rbm, panel, 0) + unit * PANEL,
-            PANEL * sizeof(float),
-        )
-
-
-cdef inline void negate(in_floats values, out_floats out) noexcept nogil:
-    cdef int j
-    for j in range(PANEL):
-        out[j] = -values[j]
-
-
-cdef inline void add_scaled(
-    in_floats values, float scale, Py_ssize_t n, out_floats out
-) noexcept nogil:
-    cdef Py_ssize_t j
-    for j in range(n):
-        out[j] += scale * values[j]

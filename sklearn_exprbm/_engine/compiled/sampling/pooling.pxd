@@ -3,7 +3,7 @@
 
 from libc.string cimport memcpy
 
-from ..headers cimport PANEL, ZERO, Factor, at_least, in_floats, out_floats
+from ..headers cimport ONE, PANEL, ZERO, Factor, at_least, in_floats, out_floats
 from ..linalg.products cimport multiply
 from ..team cimport Worker, share_start, share_stop
 from ..units.activations cimport RELU
@@ -17,13 +17,15 @@ cdef enum:
 
 
 cdef struct Axis:
-    Py_ssize_t length, patch, stride, pool, n_windows, n_pools
+    Py_ssize_t length, patch, stride, dilation, pool, n_windows, n_pools
 
 
 cdef struct Pooling:
     Axis y, x
     Py_ssize_t n_channels
     bint takes_max
+    bint counts_active  # A pool is the share of its windows with a positive input.
+    bint removes_baseline  # Each channel of a window has its own mean taken away.
     const float* offset  # a window's values are encoded as (value - offset) * gain
     const float* gain
     double* totals  # of the pool that each thread is in, a value for each hidden unit
@@ -104,13 +106,22 @@ cdef inline void gather_window(
 ) noexcept nogil:
     """Copy the window at this corner to a row of the visible states."""
     cdef float* raw = layer.states + row * layer.stride
-    cdef Py_ssize_t i, line = pooling.x.patch * pooling.n_channels
+    cdef float mean
+    cdef Py_ssize_t i, j, line = pooling.x.patch * pooling.n_channels
     cdef Py_ssize_t image_line = pooling.x.length * pooling.n_channels
-    if line == image_line:  # as in a signal, whose window is in one piece
-        memcpy(raw, corner, layer.size * sizeof(float))
-    else:
-        for i in range(pooling.y.patch):
+    image_line *= pooling.y.dilation
+    for i in range(pooling.y.patch):
+        if line == 1:  # A call would cost more than the copy.
+            raw[i] = corner[i * image_line]
+        else:
             memcpy(raw + i * line, corner + i * image_line, line * sizeof(float))
+    for j in range(line if pooling.removes_baseline else 0):
+        mean = ZERO
+        for i in range(pooling.y.patch):
+            mean += raw[i * line + j]
+        mean /= pooling.y.patch
+        for i in range(pooling.y.patch):
+            raw[i * line + j] -= mean
 
 
 cdef inline void encode_windows(
@@ -150,7 +161,7 @@ cdef inline void pool_tile(
         start = 0
         for run in range(tile.n_runs):
             pool_run(
-                &rbm.hidden, panel, pooling.takes_max, products + start * PANEL,
+                &rbm.hidden, panel, pooling, products + start * PANEL,
                 tile.stops[run] - start, pooled,
             )
             start = tile.stops[run]
@@ -165,7 +176,7 @@ cdef inline void pool_tile(
 cdef inline void pool_run(
     const Layer* layer,
     Py_ssize_t panel,
-    bint takes_max,
+    const Pooling* pooling,
     in_floats products,
     int n_rows,
     out_floats pooled,
@@ -176,7 +187,7 @@ cdef inline void pool_run(
     cdef const float* bias = layer.bias + panel * PANEL
     cdef Stream unused = Stream(0, 0, 0, panel)
     cdef int i, j
-    if takes_max:  # an activation is monotonic, so one is enough
+    if pooling.takes_max:  # An activation is monotonic, so one is enough.
         memcpy(inputs, products, sizeof(inputs))
         for i in range(1, n_rows):
             for j in range(PANEL):
@@ -187,6 +198,11 @@ cdef inline void pool_run(
         return
     for j in range(PANEL):
         pooled[j] = ZERO
+    if pooling.counts_active:
+        for i in range(n_rows):
+            for j in range(PANEL):
+                pooled[j] += ONE if products[i * PANEL + j] > -bias[j] else ZERO
+        return
     if layer.only_kind == RELU:  # the default, whose sums can then stay in registers
         for i in range(n_rows):
             for j in range(PANEL):

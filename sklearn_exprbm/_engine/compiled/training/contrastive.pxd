@@ -3,7 +3,6 @@
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from ..sampling.gibbs cimport RBM, Output, down, up
-from ..sampling.missing cimport Imputer, impute_missing
 from ..sampling.replicas cimport Replicas
 from ..sampling.tempering cimport take_coldest, temper
 from ..team cimport Worker
@@ -29,7 +28,6 @@ cdef struct Chain:
     bint samples_data
     const RBM* rbm  # that the chains run on: the model, or it with fast weights
     const Replicas* replicas  # or NULL
-    const Imputer* imputer  # or NULL
     # This share of the persistent chains restarts at the data in every update, and all
     # of them do once in a period, unless that is 0.
     double restart_share
@@ -78,19 +76,6 @@ cdef inline int count_restarts(
     return <int>(chain.restart_share * n_rows)
 
 
-cdef inline void load_data(
-    const RBM* rbm,
-    Worker* worker,
-    Chain chain,
-    const Block* block,
-    Py_ssize_t first,
-    int n_rows,
-) noexcept nogil:
-    load(&rbm.visible, worker, block, first, n_rows, chain.samples_data)
-    if chain.imputer:
-        impute_missing(chain.imputer, worker, n_rows)
-
-
 cdef inline void train(
     const RBM* rbm,
     const Training* training,
@@ -110,7 +95,7 @@ cdef inline void train(
             for row in range(n_rows):
                 training.row_weights[row] = batches.row_weights[first + row]
                 training.row_weights[n_rows + row] = -batches.row_weights[first + row]
-        load_data(rbm, worker, chain, block, first, n_rows)
+        load(&rbm.visible, worker, block, first, n_rows, chain.samples_data)
         if chain.replicas:
             contrast_tempered(rbm, training, worker, chain, n_rows)
         else:

@@ -12,8 +12,8 @@ from ..headers cimport (
     HALF, ONE, PANEL, barrier, clip, dot_row, in_floats, out_floats, prefetch, sqrtf,
     sum_row,
 )
-from ..sampling.flips cimport add_scaled
 from ..sampling.gibbs cimport RBM, tile_at, write_scaled
+from ..sampling.levels cimport add_scaled
 from ..team cimport Worker, share_start, share_stop
 from ..units.activations cimport sample_fractions
 from ..units.layers cimport Block, Layer, respond, units_in

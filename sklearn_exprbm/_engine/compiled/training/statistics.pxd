@@ -2,8 +2,7 @@
 
 from ..sampling.gibbs cimport RBM, Output, up
 from ..team cimport Worker
-from ..units.layers cimport Block
-from .contrastive cimport Chain, load_data
+from ..units.layers cimport Block, load
 from .gradients cimport Training, accumulate, learn_units, learn_weights, means_output
 from .optimizers cimport Optimizer, for_update
 
@@ -15,7 +14,7 @@ cdef inline void gather_statistics(
     const Block* block,
     Py_ssize_t n_rows,
     const float* row_weights,
-    Chain chain,
+    bint samples_data,
 ) noexcept nogil:
     """Add rows of the data to the training's sums."""
     cdef Py_ssize_t first = 0
@@ -25,7 +24,7 @@ cdef inline void gather_statistics(
         if worker.index == 0:
             for row in range(n):
                 training.row_weights[row] = row_weights[first + row]
-        load_data(rbm, worker, chain, block, first, n)
+        load(&rbm.visible, worker, block, first, n, samples_data)
         add_phase(rbm, training, worker, n, NULL)
         first += n
 

@@ -4,7 +4,7 @@ from libc.math cimport M_PI
 
 from ..headers cimport (
     HALF, ONE, PANEL, THIRD, TWO, ZERO, at_least, fabsf, fast_exp, fast_log, in_floats,
-    out_floats, small_dilog, small_log1p, sqrtf,
+    out_floats, dilog_tail, small_log1p, sqrtf,
 )
 from .activations cimport (
     ARCSINH, BERNOULLI, EXP, GAUSSIAN, NOISY_TANH, NRELU, POISSON, RELU, REQU, SINH,
@@ -59,7 +59,7 @@ cdef inline void add_antiderivatives(
         for p in range(n_panels):
             for j in range(PANEL):
                 x = moved(start, scale, shift, p, j)
-                y = small_dilog(small_log1p(fast_exp(-fabsf(x))))
+                y = dilog_tail(x)
                 x = HALF * x * x + <float>(M_PI * M_PI / 6) - y if x > ZERO else y
                 sums[j] += x
     elif kind == RELU or kind == NRELU:

@@ -10,6 +10,11 @@ from .layers cimport Group, Layer, index_row, is_clamped, keyed
 from .randomness cimport Stream, Words, threefry, to_uniform
 
 
+cdef enum:
+    MAX_RAMPS = 256
+    STRIDE = 8
+
+
 cdef inline void draw_groups(
     const Layer* layer, const Worker* worker, int first_row, int n_rows
 ) noexcept nogil:
@@ -40,15 +45,11 @@ cdef inline void draw_group(
     cdef Py_ssize_t at = row * layer.stride + group.start
     cdef float* running = worker.scratch
     cdef float* counts = states + group.start
-    cdef float scale, before = 0
     cdef Words x
     cdef int i
     cumulate_exponentials(counts, size, running)
     if layer.sums:
-        scale = total / running[size - 1]
-        for k in range(size):
-            layer.sums[at + k] += scale * (running[k] - before)
-            before = running[k]
+        add_mean_levels(running, size, total, layer.sums + at)
     if is_clamped(layer, row, group.start):
         for k in range(size):
             counts[k] = layer.given[at + k]
@@ -68,21 +69,20 @@ cdef inline void draw_bin(
     cdef Py_ssize_t at = row * layer.stride + group.start
     cdef const float* positions = layer.bin_positions + group.first_bin
     cdef float* ramps = states + group.start
-    cdef float* logits = worker.scratch
-    cdef float* running = logits + n_bins
+    cdef float* weights = worker.scratch
     if is_clamped(layer, row, group.start):
         memcpy(ramps, layer.given + at, n_ramps * sizeof(float))
         if layer.sums:
             for m in range(n_ramps):
                 layer.sums[at + m] += ramps[m]
         return
-    memcpy(logits, layer.bin_log_shares + group.first_bin, n_bins * sizeof(float))
-    for m in range(n_ramps):
-        add_ramp(positions, m, ramps[m], n_bins, logits)
-    cumulate_exponentials(logits, n_bins, running)
+    weigh_ramps(
+        ramps, n_ramps, positions, layer.bin_log_shares + group.first_bin, n_bins, weights
+    )
     if layer.sums:
-        add_mean_ramps(positions, running, n_bins, layer.sums + at)
-    k = pick(running, n_bins, to_uniform(threefry(stream, group.start, 3).a))
+        cumulate(weights, n_bins, weights + n_bins + STRIDE)
+        add_mean_ramps(positions, weights + n_bins + STRIDE, n_bins, ONE, layer.sums + at)
+    k = pick_by_weight(weights, n_bins, to_uniform(threefry(stream, group.start, 3).a))
     for m in range(n_ramps):
         ramps[m] = ramp_at(positions[k], m)
 
@@ -91,23 +91,82 @@ cdef inline float ramp_at(float position, float ramp) noexcept nogil:
     return clip(position - ramp, ZERO, ONE)
 
 
-cdef inline void add_ramp(
-    in_floats positions, float ramp, float slope, Py_ssize_t n_bins, out_floats logits
+cdef inline void weigh_ramps(
+    in_floats slopes,
+    Py_ssize_t n_ramps,
+    in_floats positions,
+    in_floats log_shares,
+    Py_ssize_t n_bins,
+    out_floats weights,
 ) noexcept nogil:
-    cdef Py_ssize_t k
+    """Write the bins' odds. Along each ramp their logarithm is a straight line."""
+    cdef float intercepts[MAX_RAMPS]
+    cdef float knot = ZERO, highest = ZERO
+    cdef Py_ssize_t k, m
+    for m in range(n_ramps):
+        intercepts[m] = knot - m * slopes[m]
+        knot += slopes[m]
+        highest = at_least(knot, highest)
     for k in range(n_bins):
-        logits[k] += slope * ramp_at(positions[k], ramp)
+        m = min(<int>positions[k], n_ramps - 1)
+        weights[k] = intercepts[m] + positions[k] * slopes[m]
+    for k in range(n_bins):
+        weights[k] = fast_exp(weights[k] + log_shares[k] - highest)
+
+
+cdef inline Py_ssize_t pick_by_weight(
+    float* weights, Py_ssize_t size, float uniform
+) noexcept nogil:
+    """Pick one of STRIDE interleaved groups, whose sums vectorise, and then a member."""
+    cdef float sums[STRIDE]
+    cdef float running[STRIDE]
+    cdef Py_ssize_t j, k
+    cdef float rest
+    memset(weights + size, 0, STRIDE * sizeof(float))
+    memset(sums, 0, sizeof(sums))
+    for k in range((size + STRIDE - 1) // STRIDE):
+        for j in range(STRIDE):
+            sums[j] += weights[k * STRIDE + j]
+    cumulate(sums, STRIDE, running)
+    k = min(pick(running, STRIDE, uniform), size - 1)
+    rest = running[k] - uniform * running[STRIDE - 1] - weights[k]
+    while rest > ZERO and k + STRIDE < size:
+        k += STRIDE
+        rest -= weights[k]
+    return k
+
+
+cdef inline void cumulate(in_floats values, Py_ssize_t size, out_floats out) noexcept nogil:
+    cdef float total = ZERO
+    cdef Py_ssize_t k
+    for k in range(size):
+        total += values[k]
+        out[k] = total
+
+
+cdef inline void add_mean_levels(
+    in_floats running, Py_ssize_t size, float weight, out_floats sums
+) noexcept nogil:
+    cdef float scale = weight / running[size - 1]
+    cdef Py_ssize_t k
+    sums[0] += scale * running[0]
+    for k in range(1, size):
+        sums[k] += scale * (running[k] - running[k - 1])
 
 
 cdef inline void add_mean_ramps(
-    in_floats positions, in_floats running, Py_ssize_t n_bins, out_floats sums
+    in_floats positions,
+    in_floats running,
+    Py_ssize_t n_bins,
+    float weight,
+    out_floats sums,
 ) noexcept nogil:
     """A step from one bin to the next lies on one ramp, and counts if it is passed."""
-    cdef float scale = ONE / running[n_bins - 1]
+    cdef float scale = weight / running[n_bins - 1]
     cdef Py_ssize_t k
     for k in range(n_bins - 1):
         sums[<Py_ssize_t>positions[k]] += (
-            (positions[k + 1] - positions[k]) * (ONE - scale * running[k])
+            (positions[k + 1] - positions[k]) * (weight - scale * running[k])
         )
 
 

@@ -3,18 +3,22 @@
 import numpy as np
 from scipy.special import kl_div
 
-from ..._encoding.table import as_dense, block_slices, read_rows
-from ..._utils.typing import Array, Matrix
-from ...units import Multinomial
-from .sampler import Sampler
+from .._encoding.table import as_dense, block_slices, read_rows
+from .._utils.typing import Array, Matrix
+from ..units import Multinomial
+from .conditional import Conditional
 
 _MARGIN = 1e-6  # keeps the error of a confident wrong guess finite
 
 
 def hidden_cell_errors(
-    sampler: Sampler, X: Matrix, fraction: float, rng: np.random.Generator
+    conditional: Conditional, X: Matrix, fraction: float, rng: np.random.Generator
 ) -> Array:
-    encoder, layer, out = sampler.encoder, sampler.encoder.layer, np.empty(X.shape[0])
+    encoder, layer, out = (
+        conditional.encoder,
+        conditional.encoder.layer,
+        np.empty(X.shape[0]),
+    )
     firsts = np.flatnonzero(layer.starts_variable)
     for rows in block_slices(*X.shape):
         v = as_dense(encoder.encode(read_rows(X, rows), np.float64))
@@ -28,7 +32,7 @@ def hidden_cell_errors(
         for group in layer.counts:
             left = np.where(is_hidden[:, group], 0, v[:, group])
             shown[:, group] = _scaled_like(left, v[:, group])
-        means = sampler.conditional_means(shown)
+        means = conditional.means(shown)
         cells = layer.divergence(layer.finite_inverse(means, _MARGIN), np.nan_to_num(v))
         # Counts are scored on how the hidden ones are shared among their columns.
         for group in layer.counts:

@@ -1,0 +1,172 @@
+# The odds of each level or bin of one finite variable, given the rest of its row.
+#
+# With the hidden layer summed out, a state's log odds are its bias plus the sum of F
+# over the hidden inputs. An ordinal unit has many bins on each ramp, and along a ramp
+# that sum is smooth. So it is worked out at the ends and in the middle of the ramp, and
+# a parabola gives it for the bins in between, to about a thousandth.
+
+from libc.string cimport memcpy, memset
+
+from ..headers cimport HALF, ONE, PANEL, ZERO, at_least, in_floats, out_floats, sum_row
+from ..units.activations cimport TANH
+from ..units.groups cimport MAX_RAMPS, ramp_at
+from ..units.layers cimport Group, Layer, add_free_terms
+from .gibbs cimport RBM, tile_at
+
+
+cdef enum:
+    NEGLIGIBLE = 7  # A bin this many nats below the likeliest needs no parabola.
+
+
+cdef struct Variable:
+    # A categorical unit has no positions. A binary unit counts as one ramp of two bins.
+    int start, stop, n_states
+    const float* positions
+    const float* log_shares
+
+
+cdef inline Variable as_variable(
+    Group group, const float* positions, const float* log_shares
+) noexcept nogil:
+    if not group.n_bins:
+        return Variable(group.start, group.stop, group.stop - group.start, NULL, NULL)
+    return Variable(
+        group.start, group.stop, group.n_bins,
+        positions + group.first_bin, log_shares + group.first_bin,
+    )
+
+
+cdef inline void weigh_states(
+    const RBM* rbm, Variable variable, const float* rest, float* scratch, float* odds
+) noexcept nogil:
+    """Write the log odds, without the base measure, from the other variables' inputs."""
+    cdef float zero[PANEL]
+    cdef Py_ssize_t k
+    # F is kept as PANEL partial sums, so that rounding does not lose a small change.
+    memset(zero, 0, sizeof(zero))
+    add_free_terms(&rbm.hidden, rest, ZERO, rest, zero)
+    if variable.positions:
+        weigh_bins(rbm, variable, rest, zero, scratch, odds)
+        return
+    for k in range(variable.n_states):
+        copy_weights(rbm, variable.start + k, scratch)
+        odds[k] = rbm.visible.bias[variable.start + k]
+        odds[k] += rise(&rbm.hidden, rest, ONE, scratch, zero)
+
+
+cdef inline void weigh_bins(
+    const RBM* rbm,
+    Variable variable,
+    const float* rest,
+    const float* zero,
+    float* scratch,
+    float* odds,
+) noexcept nogil:
+    cdef Py_ssize_t width = <Py_ssize_t>rbm.hidden.n_panels * PANEL
+    cdef Py_ssize_t k, m, first, n_ramps = variable.stop - variable.start
+    cdef const float* bias = rbm.visible.bias + variable.start
+    cdef const float* positions = variable.positions
+    cdef float* weights = scratch
+    cdef float* inputs = scratch + width
+    cdef float rises[MAX_RAMPS + 1]
+    cdef float knots[MAX_RAMPS + 1]
+    cdef float t, sag, highest, best = ZERO, biases = ZERO
+
+    memcpy(inputs, rest, width * sizeof(float))
+    rises[0] = knots[0] = ZERO
+    for m in range(n_ramps):
+        copy_weights(rbm, variable.start + m, weights)
+        rises[m + 1] = rise(&rbm.hidden, inputs, ONE, weights, zero)
+        add_scaled(weights, ONE, width, inputs)
+        biases += bias[m]
+        knots[m + 1] = rises[m + 1] + biases
+        best = at_least(knots[m + 1], best)
+    for k in range(variable.n_states):
+        m = min(<Py_ssize_t>positions[k], n_ramps - 1)
+        odds[k] = knots[m] + (positions[k] - m) * (knots[m + 1] - knots[m])
+    if variable.n_states == n_ramps + 1:
+        return
+
+    # F is convex, so the straight line between two knots is an upper bound.
+    memcpy(inputs, rest, width * sizeof(float))
+    k = 0
+    for m in range(n_ramps):
+        first, highest = k, at_least(knots[m], knots[m + 1])
+        while k < variable.n_states and positions[k] < m + 1:
+            k += 1
+        copy_weights(rbm, variable.start + m, weights)
+        if k > first and positions[k - 1] > m and highest > best - NEGLIGIBLE:
+            sag = HALF * (rises[m] + rises[m + 1])
+            sag -= rise(&rbm.hidden, inputs, HALF, weights, zero)
+            for first in range(first, k):
+                t = positions[first] - m
+                odds[first] -= 4 * sag * t * (ONE - t)
+        add_scaled(weights, ONE, width, inputs)
+
+
+cdef inline float rise(
+    const Layer* hidden, const float* inputs, float scale, const float* weights,
+    in_floats zero,
+) noexcept nogil:
+    """The sum of F at `inputs + scale * weights`, less that of `zero`."""
+    cdef float sums[PANEL]
+    negate(zero, sums)
+    add_free_terms(hidden, inputs, scale, weights, sums)
+    return sum_row(sums)
+
+
+cdef inline float lowest_value(const Layer* layer, Variable variable) noexcept nogil:
+    return -HALF if layer.kinds[variable.start] == TANH else ZERO
+
+
+cdef inline void set_state(
+    const Layer* layer, Variable variable, Py_ssize_t state, float* states
+) noexcept nogil:
+    cdef float lowest = lowest_value(layer, variable)
+    cdef Py_ssize_t i
+    for i in range(variable.stop - variable.start):
+        if variable.positions:
+            states[variable.start + i] = lowest + ramp_at(variable.positions[state], i)
+        else:
+            states[variable.start + i] = i == state
+
+
+cdef inline void add_inputs_of(
+    const RBM* rbm, Variable variable, const float* states, float sign, float* inputs
+) noexcept nogil:
+    """Add what a variable's state gives to the hidden inputs, or take it away."""
+    cdef float lowest = lowest_value(&rbm.visible, variable)
+    cdef Py_ssize_t i, panel
+    for i in range(variable.start, variable.stop):
+        for panel in range(rbm.hidden.n_panels if states[i] != lowest else 0):
+            add_scaled(
+                rbm.weights + tile_at(rbm, panel, 0) + i * PANEL,
+                sign * (states[i] - lowest), PANEL, inputs + panel * PANEL,
+            )
+
+
+cdef inline void copy_weights(
+    const RBM* rbm, Py_ssize_t unit, float* out
+) noexcept nogil:
+    """Gather a visible unit's weights, whose pieces would evict each other."""
+    cdef Py_ssize_t panel
+    for panel in range(rbm.hidden.n_panels):
+        memcpy(
+            out + panel * PANEL,
+            rbm.weights + tile_at(rbm, panel, 0) + unit * PANEL,
+            PANEL * sizeof(float),
+        )
+
+
+cdef inline void negate(in_floats values, out_floats out) noexcept nogil:
+    cdef int j
+    for j in range(PANEL):
+        out[j] = -values[j]
+
+
+cdef inline void add_scaled(
+    in_floats values, float scale, Py_ssize_t n, out_floats out
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(n):
+        out[j] += scale * values[j]

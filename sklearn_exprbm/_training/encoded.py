@@ -1,0 +1,75 @@
+"""The rows as an engine trains on them: encoded, and with missing cells drawn."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._encoding.encoder import Encoder
+from .._encoding.table import Rows, as_dense, has_missing
+from .._inference.conditional import Conditional
+from .._model.rbm import Model
+from .._model.tractable import FINITE
+from .._utils.randomness import Purpose, derive_seed
+from .._utils.typing import Array, Matrix
+from ..units import Categorical
+from ..units._ordinal import FittedOrdinal
+
+_MAX_KEPT_CELLS = 2**26
+_EXACT_DRAWS = 16  # Exact draws are costly, and a fit needs about so many of each cell.
+_BURN_IN = 2
+
+
+class EncodedRows:
+    """Reads blocks of rows for the epochs of one fit.
+
+    Missing cells are drawn from the model as it stands (stochastic EM). If the rows fit
+    in memory, each cell's chain goes on from its last draw. Otherwise it starts anew.
+    """
+
+    def __init__(self, encoder: Encoder, n_threads: int | None, seed: int) -> None:
+        self._encoder, self._n_threads, self._seed = encoder, n_threads, seed
+        self.draws_missing = (
+            encoder.statistics.has_missing and not encoder.skips_missing
+        )
+        self._kept: Array | None = None
+        self._is_missing, self._period = np.empty((0, 0), bool), 1
+
+    def keep(self, rows: Rows, n_epochs: int) -> None:
+        """Encode a table once for all its epochs, if there is room."""
+        layer, shape = self._encoder.layer, rows.X.shape
+        is_table = layer.mask(FittedOrdinal, Categorical).any() and not layer.counts
+        if (
+            not (is_table or self.draws_missing)
+            or shape[0] * shape[1] > _MAX_KEPT_CELLS
+        ):
+            return
+        self._kept = np.zeros(shape, np.float32)
+        for block in rows.blocks():
+            self._kept[block.indices] = as_dense(self._encoder.read(block))
+        if self.draws_missing:
+            self._is_missing = np.isnan(self._kept)
+            np.copyto(self._kept, self._encoder.mean, where=self._is_missing)
+        if layer.mask(*FINITE).all():
+            self._period = max(n_epochs // _EXACT_DRAWS, 1)
+
+    def read(
+        self, block: Rows, model: Callable[[], Model], epoch: int | None = None
+    ) -> Matrix:
+        """Give a block for an epoch. With none, the kept draws are left as they are."""
+        if self._kept is None:
+            v = self._encoder.read(block)
+            if not (self.draws_missing and has_missing(v)):
+                return v
+            return self._conditional(block, model(), epoch or 0).draw(
+                as_dense(v), None, _BURN_IN
+            )
+        v = self._kept[block.indices]
+        if self.draws_missing and epoch is not None and epoch % self._period == 0:
+            known = np.where(self._is_missing[block.indices], np.nan, v)
+            v = self._conditional(block, model(), epoch).draw(known, start=v)
+            self._kept[block.indices] = v
+        return v
+
+    def _conditional(self, block: Rows, model: Model, epoch: int) -> Conditional:
+        seed = derive_seed(self._seed, Purpose.GIVEN, epoch, int(block.indices[0]))
+        return Conditional(model, self._encoder, self._n_threads, seed)
