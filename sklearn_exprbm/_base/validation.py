@@ -6,7 +6,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_array, check_consistent_length, validate_data
@@ -96,6 +96,8 @@ def check_table(
         check_array(table.numbers, estimator=estimator, input_name="X", **_ALLOW_NAN)
         is_numeric = library == "numpy" and not (table.labels or table.errors)
         return Table(table.numbers) if is_numeric and reset else table
+    if issparse(X) and missing_values == "absent":
+        _check_stored_cells(X)
     numbers = validate_data(
         estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False
     )
@@ -113,6 +115,20 @@ def check_table(
         raise
     table = Table(numbers, X if library else None, library)
     return with_marked_missing(table, missing_values)
+
+
+def _check_stored_cells(X: Any) -> None:
+    """Make sure that the stored cells of a sparse matrix are the known ones."""
+    if X.format in ("bsr", "dia"):
+        raise ValueError(
+            f"The {X.format.upper()} format pads its cells with zeros, so it cannot say "
+            "which are absent. Build X as a CSR or COO matrix."
+        )
+    if X.format == "coo" and (n_repeats := X.nnz - X.tocsr().nnz):
+        warn(
+            f"X stores {n_repeats} cells more than once, and SciPy adds such values up. "
+            "Keep one value for each cell, such as the latest rating."
+        )
 
 
 def _as_array_or_frame(X: MatrixLike) -> tuple[Any, str | None]:

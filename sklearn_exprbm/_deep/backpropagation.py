@@ -150,7 +150,7 @@ class Backpropagation(Trainer):
 
     def train_epoch(self, epoch: int, progress: Progress) -> Evaluation:
         rows = self._rows.shuffled(generator(self._seed, Purpose.SHUFFLE, epoch))
-        params, count, total = self._params, self._batches.count, 0.0
+        count, total = self._batches.count, 0.0
         rates = self.schedule.learning_rates(
             self.resolved["learning_rate"], epoch, count
         )

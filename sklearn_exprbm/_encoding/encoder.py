@@ -1,5 +1,8 @@
 """The scaling from the units of ``X`` to the model's."""
 
+from copy import copy
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.sparse import csr_array, issparse
@@ -10,13 +13,14 @@ from .._model.layer import Layer
 from .._model.rbm import Independent, Model
 from .._utils.typing import Array, Matrix
 from ..units import Gaussian
-from .incomplete import read_cells
+from .incomplete import cell_blocks, read_cells
 from .statistics import ColumnStatistics
 from .table import Rows, as_dense
 
 # The deviation alone would make a rarely lit pixel an outlier of hundreds.
 _MAX_SCALES_IN_RANGE = 8
 _MAX_OFFSET = 100  # in scales
+_CELLS_TO_TRUST = 80  # A column with so many cells of pure noise is trusted by half.
 _MARGIN = 2  # deviations beyond the data's range, at which values are clipped
 
 
@@ -27,6 +31,9 @@ class Encoder:
 
     A model that ``skips_missing`` cells is an `ObservedModel`. Its columns may have few
     cells, so their ``statistics`` are pooled; ``column_stats`` has them as they are.
+    Two cells of one of its rows have the ``row_correlation``, on average.
+
+    The last ``n_flags`` columns mark which cells are missing.
     """
 
     def __init__(
@@ -35,9 +42,11 @@ class Encoder:
         column_stats: ColumnStatistics,
         skips_missing: bool = False,
         n_flags: int = 0,
+        row_correlation: float = 0.0,
     ) -> None:
         self.layer, self.column_stats = layer, column_stats
         self.skips_missing, self.n_flags = skips_missing, n_flags
+        self.row_correlation = row_correlation
         self.statistics = statistics = (
             column_stats.pooled() if skips_missing else column_stats
         )
@@ -95,7 +104,60 @@ class Encoder:
         values = (cells.data - self.offset[cells.indices]) * self.gain[cells.indices]
         with np.errstate(over="ignore"):  # the model clips what is too large
             values = values.astype(dtype)
-        return csr_array((values, cells.indices, cells.indptr), cells.shape)
+        cells = csr_array((values, cells.indices, cells.indptr), cells.shape)
+        return self.without_row_offsets(cells)[0]
+
+    def without_row_offsets(self, cells: csr_array) -> tuple[csr_array, Array]:
+        """Take out each row's own level, such as a user's generosity, and give it too.
+
+        The level is the mean of the row's cells, shrunk as a random effect is.
+        """
+        if not (correlation := self.row_correlation):
+            return cells, np.zeros(cells.shape[0])
+        counts, sums, _ = self._row_sums(cells)
+        offsets = correlation * sums / (1 + correlation * (counts - 1))
+        shifts = (
+            np.repeat(offsets, np.diff(cells.indptr)) * self.is_gaussian[cells.indices]
+        )
+        values = (cells.data - shifts).astype(cells.dtype)
+        return csr_array((values, cells.indices, cells.indptr), cells.shape), offsets
+
+    def pair_sums(self, rows: Rows) -> Array:
+        """Give the number of pairs of cells that share a row, and their products' sum."""
+        totals = np.zeros(2)
+        for some in (rows[x] for x in cell_blocks(rows.X, len(rows))):
+            counts, sums, squares = self._row_sums(
+                self.read_cells(some.X, some.indices, float)
+            )
+            # Each row counts by its cells and not by its pairs, or long rows would decide.
+            weights = some.weights / np.maximum(counts, 1)
+            totals += np.array([counts * (counts - 1), sums**2 - squares]) @ weights
+        return totals
+
+    def shrink(self, inputs: Array, noise: Array, columns: Any = slice(None)) -> Array:
+        """Pull predicted inputs towards their columns' own, where cells were few.
+
+        The weights of an item with a handful of ratings are mostly noise.
+        """
+        n_cells = self.column_stats.weights / self.column_stats.mean_weight
+        trust = (n_cells / (n_cells + _CELLS_TO_TRUST * noise))[columns]
+        usual = self.independent_inputs()[columns]
+        return usual + trust * (inputs - usual)
+
+    def with_row_offsets(self, pair_sums: Array) -> "Encoder":
+        encoder, (n_pairs, products) = copy(self), pair_sums
+        encoder.row_correlation = float(np.clip(products / (n_pairs or 1), 0, 0.9))
+        return encoder
+
+    def _row_sums(self, cells: csr_array) -> list[Array]:
+        """Give each row's number of Gaussian cells, their sum, and that of their squares."""
+        columns, n_rows = cells.indices, cells.shape[0]
+        values = cells.data.clip(self.low[columns], self.high[columns])
+        rows, is_used = (
+            np.repeat(np.arange(n_rows), np.diff(cells.indptr)),
+            self.is_gaussian[columns],
+        )
+        return [np.bincount(rows, is_used * values**k, n_rows) for k in range(3)]
 
     def updated(self, layer: Layer, column_stats: ColumnStatistics) -> "Encoder":
         """Take in the statistics of more rows."""
@@ -103,7 +165,9 @@ class Encoder:
 
     def replaced(self, layer: Layer, column_stats: ColumnStatistics) -> "Encoder":
         """Make an encoder of other columns, which treats missing cells alike."""
-        return Encoder(layer, column_stats, self.skips_missing, self.n_flags)
+        return Encoder(
+            layer, column_stats, self.skips_missing, self.n_flags, self.row_correlation
+        )
 
     def decode(self, values: Array) -> Array:
         return self.layer.clip(values * self.scale + self.offset)

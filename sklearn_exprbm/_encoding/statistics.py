@@ -70,7 +70,11 @@ class ColumnStatistics:
         if shares[is_alike].sum() < 0.5:
             return self
         row = self.mean_weight
-        is_alike |= self.weights < _FEW_CELLS * row
+        low, high = self.minimum[is_alike].min(), self.maximum[is_alike].max()
+        is_within = ~is_seen | ((low <= self.minimum) & (self.maximum <= high))
+        is_alike |= (self.weights < _FEW_CELLS * row) & is_within
+        shares = self.weights * is_alike / (self.weights * is_alike).sum()
+        mean = (shares * self.mean).sum()
         variance = (shares * (self.variance + (self.mean - mean) ** 2)).sum()
         moments: Any = (np.full(len(shares), x) for x in (mean, variance, low, high))
         is_binary = self.is_binary[is_alike].all() | ~is_alike

@@ -1,12 +1,12 @@
 """The missing cells of a row, given its other cells.
 
-Training, ``transform``, ``impute`` and ``sample(given=...)`` all come here. A model that
-was trained on the observed cells alone needs no chain, and predicts in one pass.
+Training, ``transform``, ``impute`` and ``sample(given=...)`` all come here. A model
+that was trained on the observed cells alone needs no chain: it predicts in one pass.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 
 import numpy as np
@@ -26,7 +26,7 @@ Steps = tuple[int, int]
 # These are the burn-in and the averaged steps: first for a finite layer, and then for
 # any other. An exact step costs more than a block step, and goes further.
 _FOR_FEATURES = (0, 1), (2, 3)
-_FOR_ESTIMATES = (2, 10), (20, 100)
+_FOR_ESTIMATES = (3, 30), (20, 100)
 _FOR_NEW_DRAWS = (20, 1), (100, 1)
 _FOR_NEXT_DRAWS = (0, 1), (2, 1)
 _SOFT_EDGE = 0.1  # This is in units of a column's scale.
@@ -112,7 +112,10 @@ class Conditional:
 
     def _predict(self, v: Array) -> Array:
         encoder, (low, high) = self.encoder, self.encoder.data_range
-        means = self._observed.predict(observed_cells(v))
+        cells, offsets = encoder.without_row_offsets(observed_cells(v))
+        shrink = partial(encoder.shrink, noise=self.model.visible.dispersion)
+        means = self._observed.predict(cells, shrink)
+        means += np.outer(offsets, encoder.is_gaussian)
         # A hard clip would tie the best items, so real values only near their range.
         below, above = (np.exp(-abs(means - edge) / _SOFT_EDGE) for edge in (low, high))
         rounding = _SOFT_EDGE * (np.log1p(below) - np.log1p(above))

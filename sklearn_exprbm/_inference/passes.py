@@ -120,6 +120,9 @@ class Inference:
             h = pass_down(above, pass_up(above, h))
             inputs = self.model.clip_inputs(products.visible_inputs(h))
             v = as_dense(self._encode(X, rows, np.float64))
+            if self.encoder.skips_missing:
+                offsets = self.encoder.without_row_offsets(observed_cells(v))[1]
+                v = v - np.outer(offsets, self.encoder.is_gaussian)
             cells = self.model.visible.divergence(inputs.astype(np.float64), v)
             if per_cell:
                 return cells
@@ -164,7 +167,9 @@ class Inference:
 
     def _up(self, products: Products, v: Matrix, out: Array | None = None) -> Array:
         if self.encoder.skips_missing:
-            return self.up_from_cells(observed_cells(v))
+            return self.up_from_cells(
+                self.encoder.without_row_offsets(observed_cells(v))[0]
+            )
         if has_missing(v):
             v = self.conditional.means(v, is_quick=True)
         if self.rng is None:

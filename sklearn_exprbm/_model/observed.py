@@ -9,7 +9,7 @@ The gain is 1 for a whole row, and is also the dispersion of the hidden units: t
 less sure of a row with few cells. Rows come as CSR, which stores the observed cells.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -59,7 +59,7 @@ class ObservedModel:
     def hidden_means(self, cells: csr_array) -> Array:
         return self.model.hidden.activation(self.hidden_inputs(cells))
 
-    def predict(self, cells: csr_array) -> Array:
+    def predict(self, cells: csr_array, shrink: Callable[[Array], Array]) -> Array:
         """Give each column's mean, as if it were the next cell to be observed.
 
         That cell would move the hidden units, and so itself. To first order the
@@ -68,7 +68,7 @@ class ObservedModel:
         model, x = self.model, self.hidden_inputs(cells)
         h = model.hidden.activation(x).astype(model.weights.dtype)
         slopes = row_gains(cells)[:, None] * model.hidden.variance(x)
-        inputs = model.clip_inputs(model.visible_inputs(h))
+        inputs = model.clip_inputs(shrink(model.visible_inputs(h)))
         feedback = slopes.astype(h.dtype) @ self._squared_weights.T
         feedback = np.minimum(feedback * model.visible.variance(inputs), _MAX_FEEDBACK)
         distance = model.visible.activation(inputs) - self.means

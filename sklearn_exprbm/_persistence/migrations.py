@@ -118,6 +118,9 @@ def _upgrade_format_2(attributes: Saved) -> None:
         codecs.append((name, fields))
     is_empty[[fields["start"] for name, fields in codecs if name == "Category"]] = False
     state |= {"codecs": codecs, "is_integer": is_integer, "is_empty": is_empty}
+    state["row_correlation"] = 0.0
+    if attributes["algorithm"] not in ("pcd", "fpcd", "pt"):
+        state["optimizer"] = state["optimizer"] | {"chains": {}}
 
 
 def _upgrade_dates(fields: Saved, n_rows: int) -> None:

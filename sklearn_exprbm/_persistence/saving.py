@@ -43,6 +43,8 @@ def from_saved(saved: Saved, name: str) -> Saved:
 
 def _flatten(state: State) -> Saved:
     schema = state.schema
+    # Restarted chains lie next to training rows, which could be read from them.
+    chains = {k: x for k, x in state.optimizer.chains.items() if k != "restarted"}
     return {
         "names": to_plain(list(schema.names)),  # skops cannot load a range
         "codecs": [
@@ -56,7 +58,8 @@ def _flatten(state: State) -> Saved:
         "layers": (state.encoder.layer.to_runs(), state.hidden.to_runs()),
         "columns": vars(state.encoder.column_stats),
         "skips_missing": state.encoder.skips_missing,
-        "optimizer": vars(state.optimizer),
+        "row_correlation": state.encoder.row_correlation,
+        "optimizer": vars(state.optimizer) | {"chains": chains},
         "statistics": state.statistics._asdict(),
         "detached": state.detached,
     }
@@ -83,6 +86,7 @@ def _unflatten(saved: Saved) -> State:
             ColumnStatistics(**saved["columns"]),
             saved["skips_missing"],
             len(saved["indicators"]),
+            saved["row_correlation"],
         ),
         hidden,
         OptimizerState(**saved["optimizer"]),

@@ -23,10 +23,21 @@ from .._model.layer import Layer, Placement
 from .._model.tractable import BINARY, FINITE
 from .._utils.rules import AUTO
 from .._utils.typing import Array
-from ..units import Bernoulli, DReLU, Gaussian, NReLU, Ordinal, ReLU, Softplus, Unit
+from ..units import (
+    Bernoulli,
+    DReLU,
+    Gaussian,
+    NReLU,
+    Ordinal,
+    ReLU,
+    SharpSoftplus,
+    Softplus,
+    Unit,
+)
 from ..units._groups import Group
 from ..units._names import Units, to_name
 from ..units._ordinal import FittedOrdinal
+from ..units._sharp import SHARPNESS
 from . import layers
 from .batches import count_batches
 from .layers import ROUNDING
@@ -172,7 +183,7 @@ def hidden_units(encoder: Encoder, earlier: FittedRBM | None) -> Units:
     if earlier:
         runs = earlier.state.hidden.to_runs()
         return runs[0][0] if len(runs) == 1 else runs
-    return "softplus" if encoder.layer.mask(FittedOrdinal).any() else "relu"
+    return "sharp_softplus" if encoder.layer.mask(FittedOrdinal).any() else "relu"
 
 
 def init(params: RBMParams, encoder: Encoder) -> str:
@@ -182,7 +193,7 @@ def init(params: RBMParams, encoder: Encoder) -> str:
     """
     layer = encoder.layer
     is_table = layer.mask(FittedOrdinal).any() and layer.mask(*FINITE).all()
-    is_smooth = params.hidden.mask(Softplus).all() and params.algorithm == "cd"
+    is_smooth = params.hidden.mask(SharpSoftplus).all() and params.algorithm == "cd"
     return "smooth" if is_table and is_smooth else "uniform"
 
 
@@ -209,8 +220,10 @@ def learning_rate(params: RBMParams, encoder: Encoder, batch_rows: int) -> float
     hidden = params.hidden
     factor = hidden.rate_tolerance
     factor *= 0.3 if params.chains.leaves_data else 1  # Such chains must keep up.
-    # Larger steps would undo the start, and give worse features.
-    factor *= 0.1 if params.init in ("smooth", "identity") else 1
+    # Larger steps would undo these starts, and give worse features. But the more cells
+    # are missing, the more the features depend on a model that can infer them.
+    missing_share = 1 - encoder.column_stats.known_share
+    factor *= {"smooth": 0.012 + missing_share**2, "identity": 0.1}.get(params.init, 1)
     factor *= math.sqrt(min(batch_rows / 100, 1))
     factor *= math.sqrt(min(256 / hidden.size, 1))
     n_hidden, power = min(hidden.size, 256), _column_power(params, encoder)
@@ -231,7 +244,7 @@ def learning_rate(params: RBMParams, encoder: Encoder, batch_rows: int) -> float
 def init_scale(params: RBMParams, encoder: Encoder) -> float:
     """Size the weights so that a round trip through the layers shrinks a row."""
     if params.init in ("smooth", "identity"):  # These are in deviations of the input.
-        return 1.1 if params.init == "smooth" else 1.0
+        return 1.1 / SHARPNESS if params.init == "smooth" else 1.0
     hidden, power = params.hidden, _column_power(params, encoder)
     known_share, gain = typical_row(encoder)
     spread = math.sqrt(known_share * power.sum()) + math.sqrt(hidden.size * power.max())
@@ -333,7 +346,7 @@ def upper_layer_params(
     units = upper_visible_units(below, narrows or is_generative)
     chosen: dict[str, Any] = {"visible_units": units}
     # A layer that starts as a copy of the one below keeps what that one has found.
-    can_copy = params.hidden.mask(ReLU, NReLU, Softplus, Gaussian).all()
+    can_copy = params.hidden.mask(ReLU, NReLU, Softplus, SharpSoftplus, Gaussian).all()
     if can_copy and units == "gaussian" and params.n_components >= below.size:
         chosen["init"] = "identity"
     return {k: x for k, x in chosen.items() if AUTO.accepts(getattr(params, k))}
@@ -351,8 +364,8 @@ def fine_tuning(
     return {
         "n_iter": min(max(math.ceil(1000 / n_batches), 30), 100),
         "alpha": 3 / n_rows * (1 if is_table else min(20 / n_columns, 1)),
-        "learning_rate": 0.003 if is_table else 0.001,
-        "noise": 0.35 if is_table else 1.0,
+        "learning_rate": 0.006 if is_table else 0.001,
+        "noise": 0.5 if is_table else 1.0,
     }
 
 

@@ -15,7 +15,7 @@ from ..units import Categorical
 from ..units._ordinal import FittedOrdinal
 
 _MAX_KEPT_CELLS = 2**26
-_EXACT_DRAWS = 16  # Exact draws are costly, and a fit needs about so many of each cell.
+_EXACT_DRAWS = 32  # Exact draws are costly, and a fit needs about so many of each cell.
 _BURN_IN = 2
 
 

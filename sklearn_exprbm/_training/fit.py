@@ -63,6 +63,8 @@ def fit_rbm(
     dtype, data = float_dtype(data.table.numbers), data.read(schema)
     column_stats, is_chunk = ColumnStatistics.of(data.rows), data.is_chunk
     encoder = fit_encoder(params, schema, column_stats, options, earlier)
+    if encoder.skips_missing and not earlier:
+        encoder = encoder.with_row_offsets(encoder.pair_sums(data.rows))
     if earlier:
         schema.warn_if_outgrown(data.table.numbers)
 
@@ -155,6 +157,12 @@ def fit_encoder(
     layer = auto.visible_layer(pooled, requested, is_table)
     layers.check_range(layer, column_stats, names, requested)
     encoder = Encoder(layer, column_stats, skips, len(schema.indicators))
+    extremes = np.stack([column_stats.minimum, column_stats.maximum])
+    if skips and len(np.unique(extremes[:, column_stats.weights > 0])) == 1:
+        warn(
+            "All the known cells are alike, so the model can learn nothing. If X marks "
+            "clicks or purchases, its zeros are values too: leave missing_values as NaN."
+        )
     is_empty = Writer(schema, encoder).is_empty
     if is_empty.any() and not (options.is_chunk or skips):
         empty = [schema.names[j] for j in np.flatnonzero(is_empty)[:20]]
@@ -213,7 +221,7 @@ def stop_early(
     with suppress(ValueError):  # If training diverges, the fit itself will say so.
         run_epochs(trainer, Task(), stage="early stopping, epoch")
     losses = trainer.history.validation_losses
-    if not trainer.schedule.has_stalled(losses):
+    if not np.isfinite(losses).any():
         return settings
     best = ceil(stretch * (np.nanargmin(losses) + 1))
     return replace(settings, n_iter=min(best, settings.n_iter))

@@ -234,7 +234,9 @@ def _initial_weights(
     scale, shape = settings.init_scale, (encoder.layer.size, hidden.size)
     if settings.init != "sparse":
         weights = (2 * rng.random(shape, np.float32) - 1) * np.float32(scale)
-        weights[encoder.is_constant] = 0
+        # No row would correct the weights of an item that nobody has rated.
+        is_unseen = encoder.skips_missing & (encoder.column_stats.weights == 0)
+        weights[encoder.is_constant | is_unseen] = 0
         return weights
     weights = np.zeros(shape, np.float32)
     columns = np.flatnonzero(encoder.edges[0] < encoder.edges[1])

@@ -175,7 +175,10 @@ class CellMonitor(Monitor):
     def _loss(self, engine: ObservedModel) -> float:
         def errors(shown: csr_array, scored: csr_array) -> Array:
             h = engine.hidden_means(shown)
-            return engine.errors(scored, engine.inputs_at(scored, h))
+            inputs, noise = engine.inputs_at(scored, h), engine.model.visible.dispersion
+            if self._hides:
+                inputs = self._encoder.shrink(inputs, noise, scored.indices)
+            return engine.errors(scored, inputs)
 
         with np.errstate(all="ignore"):  # a diverged model gives NaN, which is reported
             return self._average(errors)

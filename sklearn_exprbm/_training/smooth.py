@@ -20,7 +20,7 @@ _WEAK = 0.3  # Together, the other columns have this share of a strong one's wei
 _CALENDAR = 0.5  # A date's weekday, time and season each have this share of it.
 _LEVEL = 3.0  # A level's weight is this many times its deviation.
 _ROUGHNESS = 0.1  # The ramps of one column differ by this share of their weight.
-_CENTRE = 0.6  # This is the deviation of the points at which the units bend.
+_CENTRE = 0.55  # The points at which units bend spread by this share of their inputs.
 
 
 def smooth_start(
@@ -29,7 +29,7 @@ def smooth_start(
     """Give the weights, the visible and hidden biases, and the hidden means."""
     rng, hidden = generator(seed, Purpose.WEIGHTS), settings.hidden
     weights = settings.init_scale * _draw_weights(schema, encoder, hidden.size, rng)
-    centres = _CENTRE * rng.normal(size=hidden.size)
+    centres = _CENTRE * settings.init_scale * rng.normal(size=hidden.size)
     # The columns of a row spread a unit's input about its centre like this.
     inputs = centres + settings.init_scale * np.array([[-0.85], [0], [0.85]])
     pull = _pull_on_visible(weights, encoder, hidden, inputs)

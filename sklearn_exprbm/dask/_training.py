@@ -99,6 +99,11 @@ def fit_rbm_on_cluster(
         lambda d: ColumnStatistics.of(d.rows), ColumnStatistics.merge
     )
     encoder = fit.fit_encoder(params, schema, column_stats, options, earlier)
+    if encoder.skips_missing and not earlier:
+        pair_sums = encoder.pair_sums
+        encoder = encoder.with_row_offsets(
+            data.reduce(lambda d: pair_sums(d.rows), np.add)
+        )
 
     n_rows, n_workers = column_stats.n_rows, data.shards.n_workers
     settings = auto.resolve_auto(params, schema, encoder, n_rows, earlier)

@@ -21,6 +21,7 @@ from ._custom import from_function
 from ._drelu import DReLU
 from ._groups import Categorical, Multinomial
 from ._ordinal import Ordinal
+from ._sharp import SharpSoftplus
 
 __all__ = [
     "ArcSinh",
@@ -36,6 +37,7 @@ __all__ = [
     "Poisson",
     "ReLU",
     "ReQU",
+    "SharpSoftplus",
     "Sinh",
     "Softplus",
     "SymQU",

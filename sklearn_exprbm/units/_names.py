@@ -8,6 +8,7 @@ from ._builtin import BUILTIN_UNITS
 from ._drelu import DReLU
 from ._groups import Categorical, Group, Multinomial
 from ._ordinal import Ordinal
+from ._sharp import SharpSoftplus
 
 Units: TypeAlias = str | Unit | Sequence[tuple[str | Unit, Any]]
 """What ``hidden_units`` and ``visible_units`` take."""
@@ -15,7 +16,7 @@ Units: TypeAlias = str | Unit | Sequence[tuple[str | Unit, Any]]
 _VISIBLE = BUILTIN_UNITS | {
     unit.name: unit for unit in (Categorical(), Multinomial(), Ordinal())
 }
-_HIDDEN = BUILTIN_UNITS | {"drelu": DReLU()}
+_HIDDEN = BUILTIN_UNITS | {"drelu": DReLU(), "sharp_softplus": SharpSoftplus()}
 _NAMED = _VISIBLE | _HIDDEN
 _OTHER_NAMES = {"sigmoid": "bernoulli", "binary": "bernoulli", "linear": "gaussian"}
 

@@ -144,7 +144,8 @@ class CompiledTrainingEngine(CompiledEngine, TrainingEngine):
         self._kernels.prepare_training(self._training, rule)
         self._kernels.n_draws, self._kernels.n_updates = state.n_draws, state.n_updates
         chains = np.zeros((self.n_rows * rule.persistent, self.n_hidden), np.float32)
-        self._chains = state.resume_chains("hidden", chains)
+        self._chains_name = "restarted" if rule.restart_period else "hidden"
+        self._chains = state.resume_chains(self._chains_name, chains)
         self._moved: dict[str, Array] = {}  # the weights' moments, once it has retired
         self._last_results: tuple[Model, OptimizerState] | None = None
 
@@ -223,7 +224,7 @@ class CompiledTrainingEngine(CompiledEngine, TrainingEngine):
             self._seed,
             unpack(self._training.hidden.offset, (self.n_hidden,)),
             dict(slots),
-            {"hidden": self._chains.copy()},
+            {self._chains_name: self._chains.copy()},
             self._kernels.n_updates,
             self._kernels.n_draws,
         )

@@ -16,6 +16,10 @@ from .levels cimport (
 )
 
 
+cdef enum:
+    STEPS_PER_CELL = 6
+
+
 cdef struct Conditional:
     const RBM* rbm  # Its visible layer is clamped at the known cells.
     int n_variables
@@ -44,13 +48,14 @@ cdef inline void complete_row(
 ) noexcept nogil:
     cdef const Layer* layer = &conditional.rbm.visible
     cdef Stream stream = keyed(layer, Stream(worker.seed, worker.draw, row, 0))
-    cdef int burn_in = conditional.burn_in, n_steps = conditional.n_steps
-    cdef int g, step, n_missing = 0
-    cdef float weight = ONE
+    cdef int g, step, burn_in, n_steps, n_missing = 0
+    cdef float weight
     for g in range(conditional.n_variables):
         n_missing += not is_clamped(layer, row, conditional.variables[g].start)
-    if n_missing == 1:
-        burn_in, n_steps, weight = 0, 1, n_steps
+    # A mean is unsure only because the other missing cells are drawn.
+    burn_in = conditional.burn_in if n_missing > 1 else 0
+    n_steps = min(conditional.n_steps, 1 + STEPS_PER_CELL * max(n_missing - 1, 0))
+    weight = <float>conditional.n_steps / n_steps
     for step in range(-burn_in, n_steps):
         for g in range(conditional.n_variables):
             if not is_clamped(layer, row, conditional.variables[g].start):
