@@ -26,6 +26,9 @@ from ._utils import rules
 from ._utils.callbacks import with_callbacks
 from ._utils.typing import MatrixLike, RandomState
 
+# An imputer shares no rows, so it keeps rare labels and needs no flags.
+_for_tables = partial(TabularRBM, add_indicator=False, min_frequency=1)
+
 
 @parameters
 class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
@@ -74,7 +77,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
     sample_posterior: bool = False
     random_state: RandomState = None
 
-    _inner = ("rbm", partial(TabularRBM, add_indicator=False))
+    _inner = ("rbm", _for_tables)
 
     @with_callbacks
     def fit(
@@ -111,7 +114,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         if self.rbm is not None:
             rbm = clone(self.rbm)
         elif looks_like_table(check_table(copy(self), X, reset=True)):
-            rbm = TabularRBM(add_indicator=False)
+            rbm = _for_tables()
         else:
             rbm = ExpRBM()
         if self.random_state is not None:

@@ -224,7 +224,7 @@ class ExpRBM(GenerativeTransformer):
     validation_fraction: float | None = 0.1
     tol: float = 1e-4
     center: bool = True
-    alpha: float = 0.0
+    alpha: Literal["auto"] | float = 0.0
     l1_ratio: float = 0.0
     gradient_clip: float | None = None
     sparsity_target: float | None = None
@@ -388,7 +388,12 @@ class ExpRBM(GenerativeTransformer):
         return stack.lowest.inference.energies(X, H)
 
     def _params(self) -> RBMParams:
-        tabular = {"add_indicator": False, "default_unit": self._default_unit}
+        tabular: dict[str, Any] = {
+            "add_indicator": False,
+            "min_frequency": 1,
+            "constraints": None,
+        }
+        tabular |= {"default_unit": self._default_unit}
         return RBMParams.checked(tabular | vars(self))
 
     @with_callbacks

@@ -1,9 +1,15 @@
 """An RBM whose defaults suit tables."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
+from typing import Any, Literal
 
 from ._base.estimator import parameters
 from ._rbm import ExpRBM
+from ._training.auto import MIN_FREQUENCY
+from ._training.fit import FitResult
+from ._training.params import RBMParams
+from ._utils.callbacks import Attributes
 from .units import Ordinal
 from .units._names import Units
 
@@ -76,7 +82,16 @@ class TabularRBM(ExpRBM):
     hidden_units: Units = "softplus"
     algorithm: str = "restarted_pcd"
     n_gibbs_steps: int = 2
-    alpha: float = 1e-3
+    alpha: Literal["auto"] | float = "auto"
     add_indicator: bool = True
+    min_frequency: int = MIN_FREQUENCY
+    constraints: Literal["auto"] | Sequence[str] | None = "auto"
 
     _default_unit = Ordinal(n_bins=128, n_ramps=24)
+
+    def _attributes(
+        self, params: RBMParams, header: Any, is_warm: bool, result: FitResult
+    ) -> Attributes:
+        schema = result.state.schema
+        found = {"constraints_": schema.constraints.describe(schema.rule_names)}
+        return super()._attributes(params, header, is_warm, result) | found

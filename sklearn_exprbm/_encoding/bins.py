@@ -48,6 +48,12 @@ class Bins(NamedTuple):
     def width(self) -> int:
         return max(round(self.positions[-1]), 1)
 
+    @property
+    def spread(self) -> float:
+        """The mean distance of the values from their median."""
+        median = self.centres[self.shares.cumsum().searchsorted(0.5)]
+        return float(self.shares @ abs(self.centres - median))
+
     def ramps(self, x: Array) -> Array:
         """Give the ramps of each value's bin."""
         bins = self.edges.searchsorted(x)

@@ -81,6 +81,18 @@ class Distribution(NamedTuple):
         at = (self.lows[1:] / 2 + self.highs[:-1] / 2).searchsorted(x)
         return self._on_grid(x.clip(self.lows[at], self.highs[at]), at)
 
+    def at_least(self, x: Array) -> Array:
+        """Raise numbers to the next that the column could hold."""
+        at = self.highs.searchsorted(x).clip(max=len(self.highs) - 1)
+        next_piece = self._on_grid(self.lows[at], at)
+        rounded = round_to(x, self.step)
+        rounded = round_to(rounded + self.step * (rounded < x), self.step)
+        return np.where(next_piece >= x, next_piece, rounded)
+
+    def at_most(self, x: Array) -> Array:
+        mirrored = self._replace(lows=-self.highs[::-1], highs=-self.lows[::-1])
+        return 0.0 - mirrored.at_least(-x)
+
     def _on_grid(self, x: Array, at: Array) -> Array:
         is_value = self.lows[at] == self.highs[at]
         return np.where(is_value, self.lows[at], round_to(x, self.step))

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -15,8 +15,10 @@ from .._utils.warnings import warn
 from ..units import Bernoulli, Categorical, Ordinal
 from .bins import Bins
 from .codecs import Binned, Category, Codec, Numbers
+from .codecs.binned import name_ramps
 from .codecs.category import UNSEEN
 from .columns import ColumnError, ColumnType
+from .constraints import Constraints, Gap
 from .table import Table, as_dense, float_dtype, read_rows
 
 
@@ -33,6 +35,7 @@ class Schema:
     indicators: Sequence[Sequence[int]]
     is_integer: Array  # A frame's column has held no fraction.
     is_empty: Array  # A frame's column has held no value that the model keeps.
+    constraints: Constraints = field(default_factory=Constraints)
 
     @cached_property
     def codecs(self) -> list[Codec]:
@@ -45,19 +48,33 @@ class Schema:
     @cached_property
     def spans(self) -> list[tuple[Codec, slice]]:
         """Each codec, with its columns among the model's."""
-        stops = np.cumsum([codec.width for codec in self.codecs]).tolist()
-        return list(zip(self.codecs, map(slice, [0, *stops], stops), strict=True))
+        starts = self.sources.searchsorted([c.start for c in self.codecs]).tolist()
+        pairs = zip(self.codecs, starts, strict=True)
+        return [(codec, slice(start, start + codec.width)) for codec, start in pairs]
+
+    @cached_property
+    def gap_spans(self) -> list[tuple[Gap, slice]]:
+        """Each gap, with its columns among the model's. They follow its column's."""
+        gaps = self.constraints.gaps
+        stops = self.sources.searchsorted([gap.column for gap in gaps], "right")
+        pairs = zip(gaps, stops.tolist(), strict=True)
+        return [(gap, slice(stop - gap.bins.width, stop)) for gap, stop in pairs]
 
     @property
     def width(self) -> int:
-        return self.spans[-1][1].stop + len(self.indicators)
+        return len(self.sources) + len(self.indicators)
 
     @cached_property
     def sources(self) -> Array:
         """The column of ``X`` that each of the model's comes from."""
-        return np.concatenate(
-            [np.resize(np.arange(c.start, c.stop), c.width) for c in self.codecs]
-        )
+        own = [np.resize(np.arange(c.start, c.stop), c.width) for c in self.codecs]
+        gaps = [np.full(gap.bins.width, gap.column) for gap in self.constraints.gaps]
+        return np.sort(np.concatenate(own + gaps))
+
+    @property
+    def rule_names(self) -> list[Any]:
+        """The columns as the constraints call them."""
+        return [f"x{j}" if self.library in (None, "numpy") else j for j in self.names]
 
     @property
     def has_labels(self) -> bool:
@@ -71,19 +88,30 @@ class Schema:
             for codec, span in self.spans
             if isinstance(codec, Binned)
             for first, bins in codec.all_bins
-        ]
+        ] + [(gap.bins, span) for gap, span in self.gap_spans]
+
+    @cached_property
+    def column_bins(self) -> dict[int, Bins]:
+        return {x.start: x.bins for x in self.special if isinstance(x, Binned)}
 
     def codec_at(self, column: int) -> Codec:
         return self.codecs[bisect_right(self.codecs, column, key=lambda c: c.stop)]
 
     def visible_names(self, names: Sequence[Any] | None = None) -> list[Any]:
         names = self.names if names is None else names
-        own = [name for codec in self.codecs for name in codec.visible_names(names)]
+        own: list[Any] = [None] * len(self.sources)
+        for codec, span in self.spans:
+            own[span] = codec.visible_names(names)
+        for gap, span in self.gap_spans:
+            own[span] = name_ramps(gap.bins, f"gap below {names[gap.column]}")
         return own + [f"{names[columns[0]]} is missing" for columns in self.indicators]
 
     def place(self, requested: Sequence[Placement]) -> list[Placement]:
         """Place the codecs' units and the user's among the model's columns."""
-        placements = []
+        placements = [
+            Placement(gap.bins.unit, np.arange(span.start, span.stop))
+            for gap, span in self.gap_spans
+        ]
         for codec, span in self.spans:
             start = span.start
             for unit, size in codec.runs:
@@ -101,7 +129,7 @@ class Schema:
                 ]
             if len(left := columns[is_left]):
                 placements.append(Placement(unit, self.sources.searchsorted(left)))
-        flags = np.arange(self.spans[-1][1].stop, self.width)
+        flags = np.arange(len(self.sources), self.width)
         return [*placements, Placement(Bernoulli(), flags)]
 
     def read(self, table: Table, warns: bool = True) -> Matrix:
@@ -174,6 +202,10 @@ class Schema:
                 isinstance(codec, Category) and isinstance(old, Category)
             ):
                 kept[span][: old.width] = first + np.arange(old.width)
+        for (_, span), (_, old_span) in zip(
+            self.gap_spans, earlier.gap_spans, strict=True
+        ):
+            kept[span] = np.arange(old_span.start, old_span.stop)
         kept[len(self.sources) :] = np.arange(len(earlier.sources), earlier.width)
         return kept
 
@@ -258,9 +290,13 @@ class Expanded:
     def __getitem__(self, rows: slice | Array) -> Matrix:
         block, names = self.coded(rows), self.schema.names
         flags = [self._flag(block[:, list(x)]) for x in self.schema.indicators]
-        parts: list[Any] = [
-            c.expand(block[:, c.start : c.stop], names) for c in self.schema.codecs
-        ] + flags
+        gaps = {gap.column: gap for gap in self.schema.constraints.gaps}
+        parts: list[Any] = []
+        for codec in self.schema.codecs:
+            parts.append(codec.expand(block[:, codec.start : codec.stop], names))
+            if codec.start in gaps:
+                parts.append(gaps[codec.start].ramps(as_dense(block)))
+        parts += flags
         if len(parts) == 1:
             return parts[0]
         if all(map(sparse.issparse, parts)):
@@ -272,7 +308,6 @@ class Expanded:
         return is_missing.astype(cells.dtype)
 
 
-def find_missing(X: Matrix, rows: slice | Array) -> Array:
-    """Mark the missing cells of ``X``, in some rows of what `Schema.read` gave."""
-    block = X.coded(rows) if isinstance(X, Expanded) else read_rows(X, rows)
-    return np.isnan(as_dense(block))
+def read_coded(X: Matrix, rows: slice | Array) -> Array:
+    """Give one number for each cell, in some rows of what `Schema.read` gave."""
+    return as_dense(X.coded(rows) if isinstance(X, Expanded) else read_rows(X, rows))

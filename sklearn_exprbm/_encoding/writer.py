@@ -15,7 +15,7 @@ from . import frames
 from .codecs import Category, Dates, Numbers
 from .columns import Column, ColumnError, ColumnType
 from .encoder import Encoder
-from .schema import Schema, find_missing
+from .schema import Schema, read_coded
 from .table import Table, as_dense
 
 
@@ -30,17 +30,19 @@ class Writer:
         """Decode means, with each category's likeliest level."""
         return self._join(c.means(values[:, s], total) for c, s in self.schema.spans)
 
-    def fills(self, means: Array) -> Array:
-        """Decode means into values that the columns could hold."""
+    def fills(self, means: Array, known: Array) -> Array:
+        """Decode means into values that the columns could hold beside ``known`` cells."""
         numbers = self._join(c.fills(means[:, span]) for c, span in self.schema.spans)
         bits = [j for j, x in enumerate(self.schema.types) if x.kind == "boolean"]
         numbers[:, bits] = np.rint(numbers[:, bits])
-        return numbers
+        gaps = [gap.bins.estimate(means[:, x]) for gap, x in self.schema.gap_spans]
+        return self._constrained(numbers, known, gaps)
 
     def samples(
         self,
         values: Array,
         uniform: Uniform,
+        known: Array | float = np.nan,
         is_exact: bool = False,
         complete: bool = True,
     ) -> Array:
@@ -61,7 +63,8 @@ class Writer:
         numbers = self._join(iter(parts))
         if not complete:
             numbers[schema.find_blanks(values)] = np.nan
-        return numbers
+        gaps = [gap.bins.draw(values[:, x], uniform) for gap, x in schema.gap_spans]
+        return self._constrained(numbers, known, gaps)
 
     def write(
         self, numbers: Array, dtype: Any, like: Any = None, as_means: bool = False
@@ -85,7 +88,7 @@ class Writer:
     ) -> Any:
         """Copy a table, which was read as ``X``, and fill the gaps of some rows."""
         is_filled = (
-            find_missing(X, rows)
+            np.isnan(read_coded(X, rows))
             & (table.find_missing(rows) | ~self.is_empty)
             & ~np.isnan(numbers)
         )
@@ -184,6 +187,14 @@ class Writer:
             return self.schema.types[j]
         is_label = isinstance(self.schema.codec_at(j), Category)
         return frames.general_type("text" if is_label else "real", library)
+
+    def _constrained(
+        self, numbers: Array, known: Array | float, gaps: list[Array]
+    ) -> Array:
+        is_free = np.broadcast_to(np.isnan(known), numbers.shape)
+        numbers = np.where(is_free, numbers, known)
+        self.schema.constraints.enforce(numbers, is_free, gaps, self.schema.column_bins)
+        return numbers
 
     def _join(self, parts: Iterator[Array]) -> Array:
         numbers = np.hstack(list(parts))

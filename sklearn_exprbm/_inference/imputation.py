@@ -9,6 +9,7 @@ import numpy as np
 
 from .._encoding.codecs import Category, OneHot
 from .._encoding.incomplete import Incomplete
+from .._encoding.schema import read_coded
 from .._encoding.table import Table, as_dense, block_slices, float_dtype, read_rows
 from .._engine.cpu.memory import allocate_output
 from .._engine.interface import MAX_ROWS
@@ -44,33 +45,34 @@ def _impute(rbm: FittedRBM, table: Table, fills: Fills, first_row: int) -> Any:
     for rows in block_slices(X.shape[0], max(rbm.inference.model.weights.shape)):
         v = as_dense(encoder.encode(read_rows(X, rows), np.float64))
         found.append(rows.start + (some := np.flatnonzero(np.isnan(v).any(axis=1))))
+        v, known = v[some], read_coded(X, rows)[some]
         if fills.seed is not None:
             seed = derive_seed(fills.seed, Purpose.GIVEN, first_row + rows.start)
-            parts.append(_draws(rbm, v[some], seed))
+            parts.append(_draws(rbm, v, known, seed))
         elif fills.quantile is not None:
-            parts.append(_quantiles(rbm, v[some], fills.quantile))
+            parts.append(_quantiles(rbm, v, known, fills.quantile))
         else:
-            parts.append(_estimates(rbm, v[some]))
+            parts.append(_estimates(rbm, v, known))
     numbers = np.vstack(parts)
     if fills.zero_if_empty:
         numbers[:, np.setdiff1d(np.flatnonzero(writer.is_empty), [*table.labels])] = 0
     return writer.fill(table, X, np.concatenate(found), numbers, float_dtype(X))
 
 
-def _estimates(rbm: FittedRBM, v: Array) -> Array:
+def _estimates(rbm: FittedRBM, v: Array, known: Array) -> Array:
     means = rbm.inference.conditional.means(v)
-    return rbm.writer.fills(rbm.state.encoder.decode(means))
+    return rbm.writer.fills(rbm.state.encoder.decode(means), known)
 
 
-def _draws(rbm: FittedRBM, v: Array, seed: int) -> Array:
+def _draws(rbm: FittedRBM, v: Array, known: Array, seed: int) -> Array:
     drawn = replace(rbm.inference.conditional, seed=seed).draw(v)
     uniform = partial(generator(seed, Purpose.ROUNDING).random, len(v))
-    return rbm.writer.samples(rbm.state.encoder.decode(drawn), uniform)
+    return rbm.writer.samples(rbm.state.encoder.decode(drawn), uniform, known)
 
 
-def _quantiles(rbm: FittedRBM, v: Array, quantile: float) -> Array:
+def _quantiles(rbm: FittedRBM, v: Array, known: Array, quantile: float) -> Array:
     """Give quantiles of draws. Labels have no order, and get their best estimate."""
-    out, schema = _estimates(rbm, v), rbm.state.schema
+    out, schema = _estimates(rbm, v, known), rbm.state.schema
     kinds = (schema.codec_at(j) for j in range(out.shape[1]))
     is_ordered = np.array([not isinstance(x, Category | OneHot) for x in kinds])
     group_size = min(MAX_ROWS, max(2**16 // out.shape[1], 1))
@@ -80,7 +82,8 @@ def _quantiles(rbm: FittedRBM, v: Array, quantile: float) -> Array:
         uniform = generator(0, Purpose.ROUNDING).random
         draws = islice(rbm.inference.conditional.draws(v[rows]), _DRAWS_FOR_QUANTILES)
         numbers = [
-            rbm.writer.samples(rbm.state.encoder.decode(x), uniform) for x in draws
+            rbm.writer.samples(rbm.state.encoder.decode(x), uniform, known[rows])
+            for x in draws
         ]
         found = np.quantile(numbers, quantile, axis=0, method="inverted_cdf")
         out[rows, is_ordered] = found[:, is_ordered]

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._encoding.table import Table, as_dense, float_dtype
+from .._encoding.schema import read_coded
+from .._encoding.table import Table, as_dense, block_slices, float_dtype, read_rows
 from .._utils import rules
 from .._utils.randomness import Purpose, derive_seed, generator, to_seed
 from .._utils.typing import Array, Matrix, RandomState
@@ -16,6 +17,8 @@ from .fitted import FittedRBM
 from .passes import Inference, pass_down
 from .sampling.chains import SampleParams
 from .sampling.sampler import EXACT_METHODS
+
+_SAMPLED_CELLS = 2**22  # Each block has its own burn-in, so blocks must not be small.
 
 
 @dataclass(frozen=True)
@@ -85,30 +88,48 @@ class Stack:
 
     def sample(self, params: SampleParams, given: Table | None, seed: int) -> Any:
         """Draw rows, and write them in the form of the training data."""
-        lowest, writer = self.lowest, self.lowest.writer
-        sampler = lowest.sampler(seed)
-        if given is None:
-            v = self._draw(params, seed, params.method == "auto", params.return_means)
-        else:
+        lowest, writer, X = self.lowest, self.lowest.writer, None
+        if given is not None:
             X = writer.schema.read(given, warns=False)
             if unseen := writer.schema.find_unseen(given, X):
                 raise ValueError(f"These categories were not seen in fit: {unseen}.")
-            v = sampler.from_scratch(params.for_rows(given.shape[0]), X)
-            v = sampler.next_means(v, X) if params.return_means else v
-        if params.return_means:
-            numbers = writer.means(sampler.decode(v, lowest.dtype), params.total)
-        else:
-            totals = writer.schema.totals(len(v), params.total)
-            values = sampler.decode(v, lowest.dtype, totals)
-            uniform = partial(generator(seed, Purpose.ROUNDING).random, len(v))
-            is_complete = params.complete or given is not None
-            is_exact = params.method in EXACT_METHODS
-            numbers = writer.samples(values, uniform, is_exact, is_complete)
+            params = params.for_rows(given.shape[0])
+        # The model's columns may far outnumber the table's, so rows come in blocks.
+        n_rows, n_columns = params.n_samples, len(writer.schema.names)
+        cells, parts = max(n_rows * n_columns // 4, _SAMPLED_CELLS), []
+        for rows in block_slices(n_rows, writer.schema.width, cells):
+            some = replace(params, n_samples=len(range(n_rows)[rows]))
+            own = derive_seed(seed, Purpose.DRAWS, rows.start) if rows.start else seed
+            parts.append(self._sample_block(some, X, rows, own))
+        numbers = np.vstack(parts)
+        parts.clear()
         if given is None:
             return writer.write(numbers, lowest.dtype, as_means=params.return_means)
         if not writer.schema.library:
             given = Table(as_dense(given.numbers[:]))
-        return writer.fill(given, X, np.arange(len(v)), numbers, lowest.dtype)
+        return writer.fill(given, X, np.arange(n_rows), numbers, lowest.dtype)
+
+    def _sample_block(
+        self, params: SampleParams, X: Matrix | None, rows: slice, seed: int
+    ) -> Array:
+        """Give one number for each cell of new rows, given some rows of ``X``."""
+        lowest, writer = self.lowest, self.lowest.writer
+        sampler = lowest.sampler(seed)
+        if X is None:
+            v = self._draw(params, seed, params.method == "auto", params.return_means)
+        else:
+            v = sampler.from_scratch(params, given := read_rows(X, rows))
+            v = sampler.next_means(v, given) if params.return_means else v
+        if params.return_means:
+            return writer.means(sampler.decode(v, lowest.dtype), params.total)
+        totals = writer.schema.totals(len(v), params.total)
+        return writer.samples(
+            sampler.decode(v, lowest.dtype, totals),
+            partial(generator(seed, Purpose.ROUNDING).random, len(v)),
+            known=np.nan if X is None else read_coded(X, rows),
+            is_exact=params.method in EXACT_METHODS,
+            complete=params.complete or X is not None,
+        )
 
     def gibbs(self, table: Table, n_steps: int, seed: int, like: Any) -> Any:
         writer, sampler = self.lowest.writer, self.lowest.sampler(seed)

@@ -83,6 +83,8 @@ def _upgrade_format_2(attributes: Saved) -> None:
     """Add the parameters that are new, and put the codecs in their new form."""
     if "visible_noise" in attributes:
         attributes |= {"missing_strategy": "auto", "min_firing_rate": "auto"}
+    if "add_indicator" in attributes:
+        attributes |= {"min_frequency": 3, "constraints": "auto"}
     if "n_features_in_" in attributes:
         attributes["resolved_params_"] = {}
     if "rbm" in attributes and attributes.keys().isdisjoint({"patch_size", "layers"}):
@@ -118,7 +120,9 @@ def _upgrade_format_2(attributes: Saved) -> None:
         codecs.append((name, fields))
     is_empty[[fields["start"] for name, fields in codecs if name == "Category"]] = False
     state |= {"codecs": codecs, "is_integer": is_integer, "is_empty": is_empty}
-    state["row_correlation"] = 0.0
+    state |= {"row_correlation": 0.0, "constraints": {}}
+    if "add_indicator" in attributes:
+        attributes["constraints_"] = []
     if attributes["algorithm"] not in ("pcd", "fpcd", "pt"):
         state["optimizer"] = state["optimizer"] | {"chains": {}}
 

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 
 from .._encoding.bins import Bins
 from .._encoding.clock import Clock, zone_name
+from .._encoding.constraints import Gap, Lookup, Order
 from .._encoding.distribution import Distribution
 
 _TAG = "_type"
@@ -48,6 +49,9 @@ _TYPES: dict[tuple[str, str], tuple[Callable[[Any], list[Any]], Callable[..., An
     ),
     ("sklearn_exprbm", "Bins"): (list, Bins),
     ("sklearn_exprbm", "Distribution"): (list, Distribution),
+    ("sklearn_exprbm", "Order"): (list, Order),
+    ("sklearn_exprbm", "Lookup"): (list, Lookup),
+    ("sklearn_exprbm", "Gap"): (list, Gap),
     ("sklearn_exprbm", "Clock"): (list, Clock),
     ("decimal", "Decimal"): (lambda x: [str(x)], Decimal),
     ("datetime", "date"): (lambda x: [str(x)], datetime.date.fromisoformat),

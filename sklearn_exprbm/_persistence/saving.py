@@ -5,6 +5,7 @@ from typing import Any
 
 from .._encoding import codecs
 from .._encoding.columns import ColumnType
+from .._encoding.constraints import Constraints
 from .._encoding.encoder import Encoder
 from .._encoding.schema import Schema
 from .._encoding.statistics import ColumnStatistics
@@ -55,6 +56,7 @@ def _flatten(state: State) -> Saved:
         "indicators": schema.indicators,
         "is_integer": schema.is_integer,
         "is_empty": schema.is_empty,
+        "constraints": to_plain(vars(schema.constraints)),
         "layers": (state.encoder.layer.to_runs(), state.hidden.to_runs()),
         "columns": vars(state.encoder.column_stats),
         "skips_missing": state.encoder.skips_missing,
@@ -80,6 +82,7 @@ def _unflatten(saved: Saved) -> State:
             saved["indicators"],
             saved["is_integer"],
             saved["is_empty"],
+            Constraints(**from_plain(saved["constraints"])),
         ),
         Encoder(
             visible,

@@ -47,6 +47,7 @@ SPARSE_FAN_IN = (
     15  # The columns of each hidden unit under init="sparse" (Martens 2010).
 )
 RARE_FIRING = 0.03  # A rectified unit that fires less often responds to outliers alone.
+MIN_FREQUENCY = 3  # A value that fewer rows hold could identify one of them.
 _MIN_EPOCHS = 15
 _TABLE_UNIT = Ordinal(n_bins=64, n_ramps=12)
 
@@ -76,6 +77,8 @@ def resolve_auto(
         "sample_fractions": lambda: sample_fractions(encoder),
         "learning_rate": lambda: learning_rate(params, encoder, batch_rows),
         "n_iter": lambda: n_iter(params, encoder, n_rows, n_batches),
+        "alpha": lambda: alpha(params, encoder),
+        "constraints": lambda: schema.constraints.describe(schema.rule_names),
         "min_firing_rate": lambda: min_firing_rate(params, encoder),
         "init_scale": lambda: init_scale(params, encoder),
         "precision": lambda: precision(params, encoder, batch_rows, earlier),
@@ -269,6 +272,17 @@ def n_iter(params: RBMParams, encoder: Encoder, n_rows: int, n_batches: int) -> 
         enough = round(_MIN_EPOCHS * n_rows / layer.size * n_batches)
         n_updates = min(max(enough, 400), n_updates)
     return min(max(math.ceil(n_updates / n_batches), _MIN_EPOCHS), 500)
+
+
+def alpha(params: RBMParams, encoder: Encoder) -> float:
+    """Penalise the weights of a small table so much that no single row is learned.
+
+    A wide table needs more. With ``min_frequency=1`` the user has waived privacy, and
+    the penalty is the lighter one under which missing values are predicted best.
+    """
+    n_rows, n_columns = encoder.statistics.n_rows, encoder.layer.starts_variable.sum()
+    strength = 40 * max(n_columns / 15, 1) ** 0.5 if params.min_frequency > 1 else 10
+    return float(strength / n_rows * min(500 / n_rows, 1) ** 0.6)
 
 
 def n_iter_no_change(settings: Settings, encoder: Encoder, n_rows: int) -> int | None:

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.exceptions import ConvergenceWarning
 
+from .._encoding import discovery
+from .._encoding.constraints import Constraints
 from .._encoding.encoder import Encoder
 from .._encoding.frames import names_of
 from .._encoding.learning import Options, learn_schema, summarize
@@ -60,6 +62,8 @@ def fit_rbm(
     summary = summarize(data.table, data.rows.indices, options)
     learned = learn_schema(options, earlier and earlier.state.schema, summary)
     schema, earlier = adopt_schema(params, learned, options, earlier)
+    if params.constraints or earlier:
+        schema = with_constraints(params, schema, data, is_new=not earlier)
     dtype, data = float_dtype(data.table.numbers), data.read(schema)
     column_stats, is_chunk = ColumnStatistics.of(data.rows), data.is_chunk
     encoder = fit_encoder(params, schema, column_stats, options, earlier)
@@ -108,7 +112,12 @@ def codec_options(
     requested = layers.with_default_unit(
         named, len(names), default, params.default_unit
     )
-    return Options(requested, params.add_indicator, 3, 1, data.is_chunk)
+    # Only ``TabularRBM`` drops rare labels, but every estimator hides rare numbers.
+    for_labels = params.min_frequency
+    for_numbers = for_labels if params.default_unit else auto.MIN_FREQUENCY
+    return Options(
+        requested, params.add_indicator, for_numbers, for_labels, data.is_chunk
+    )
 
 
 def adopt_schema(
@@ -123,6 +132,42 @@ def adopt_schema(
         warn("\n".join(doubts))
     check_size(schema.width, params.n_components)
     return schema, earlier and with_schema(earlier, schema, options.requested)
+
+
+def with_constraints(
+    params: RBMParams, schema: Schema, data: Dataset, is_new: bool
+) -> Schema:
+    """Give a new schema its rules, and keep only those that these rows obey."""
+    found = find_constraints(params, schema, data) if is_new else schema.constraints
+    return adopt_constraints(params, schema, found, obeyed_by(found, schema, data))
+
+
+def find_constraints(params: RBMParams, schema: Schema, data: Dataset) -> Constraints:
+    rows = replace(data.rows, X=schema.read(data.table, warns=False))
+    return discovery.learn(params.constraints or [], schema, rows, params.min_frequency)
+
+
+def obeyed_by(found: Constraints, schema: Schema, data: Dataset) -> Constraints:
+    if not (found.orders or found.lookups):
+        return found
+    rows = replace(data.rows, X=schema.read(data.table, warns=False))
+    return discovery.obeyed(found, schema, rows)
+
+
+def adopt_constraints(
+    params: RBMParams, schema: Schema, found: Constraints, obeyed: Constraints
+) -> Schema:
+    """Refuse a rule of the user's that the model cannot keep."""
+    if params.constraints != "auto":
+        listed = set(params.constraints or ())
+        if listed != set(found.describe(schema.rule_names)):
+            raise layers.cannot_continue("constraints")
+        if broken := sorted(listed - set(obeyed.describe(schema.rule_names))):
+            raise ValueError(
+                f"Some training rows break the constraints {broken}. Correct or drop "
+                "those rows, or leave these constraints out."
+            )
+    return replace(schema, constraints=obeyed)
 
 
 def fit_encoder(
@@ -167,7 +212,8 @@ def fit_encoder(
     if is_empty.any() and not (options.is_chunk or skips):
         empty = [schema.names[j] for j in np.flatnonzero(is_empty)[:20]]
         warn(
-            f"The columns {empty} have no values to learn from, and will stay missing."
+            f"The columns {empty} have no values to learn from, or only labels "
+            "that are too rare for min_frequency. They will stay missing."
         )
     return encoder
 

@@ -1,6 +1,6 @@
 """The parameters of an RBM: as the user gave them, and with "auto" resolved."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
@@ -18,6 +18,10 @@ from .algorithms import ALGORITHMS, Algorithm
 
 Auto = Literal["auto"]
 _CHECKED_ON_USE = rules.Rule("anything", lambda value: True)
+_TEXTS = rules.Rule(
+    "a list of rules such as 'start <= end'",
+    lambda x: isinstance(x, list | tuple) and all(isinstance(rule, str) for rule in x),
+)
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class RBMParams:
     validation_fraction: Annotated[float | None, NONE | rules.FRACTION]
     tol: Annotated[float, NOT_NEGATIVE]
     center: Annotated[bool, BOOLEAN]
-    alpha: Annotated[float, NOT_NEGATIVE]
+    alpha: Annotated[Auto | float, AUTO | NOT_NEGATIVE]
     l1_ratio: Annotated[float, rules.PROPORTION]
     gradient_clip: Annotated[float | None, NONE | POSITIVE]
     sparsity_target: Annotated[float | None, NONE | rules.FINITE]
@@ -59,7 +63,9 @@ class RBMParams:
     precision: Annotated[str, rules.PRECISION]
     verbose: Annotated[int, rules.VERBOSE]
     random_state: Annotated[RandomState, _CHECKED_ON_USE]
-    # These two are set by ``TabularRBM`` alone.
+    # These are set by ``TabularRBM`` alone.
+    min_frequency: Annotated[int, COUNT]
+    constraints: Annotated[Auto | Sequence[str] | None, AUTO | NONE | _TEXTS]
     add_indicator: Annotated[bool, BOOLEAN]
     default_unit: Annotated[Unit | None, _CHECKED_ON_USE]
 
@@ -117,5 +123,6 @@ class Settings(RBMParams):
     sample_fractions: bool
     learning_rate: float
     n_iter: int
+    alpha: float
     min_firing_rate: float
     init_scale: float

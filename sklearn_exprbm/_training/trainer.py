@@ -72,7 +72,15 @@ class RBMTrainer(Trainer):
         if self.settings.alpha * self.settings.l1_ratio and self.schedule.decays:
             model = _without_least_weights(model)
         # After Ctrl-C there is time for a few rows only.
-        return model, optimizer, self._statistics or self._gather(MAX_ROWS, False)
+        statistics = self._statistics or self._gather(MAX_ROWS, False)
+        # A penalised model falls short of the data's statistics by the penalty's
+        # gradient. A sampler that made up for that would bring the single rows back.
+        l2 = self.settings.alpha * (1 - self.settings.l1_ratio)
+        if l2:
+            shortfall = l2 * model.visible.dispersion[:, None] * model.weights
+            products = (statistics.products - shortfall).astype(np.float32)
+            statistics = statistics._replace(products=products)
+        return model, optimizer, statistics
 
     def cures(self) -> list[str]:
         settings = self.settings

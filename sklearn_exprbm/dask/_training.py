@@ -13,6 +13,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from .._encoding.constraints import Constraints
 from .._encoding.learning import MAX_TALLIED_ROWS, Summary, learn_schema, summarize
 from .._encoding.schema import Schema
 from .._encoding.statistics import ColumnStatistics
@@ -93,6 +94,8 @@ def fit_rbm_on_cluster(
         partial(learn_schema, options, earlier and earlier.state.schema),
     )
     schema, earlier = fit.adopt_schema(params, learned, options, earlier)
+    if params.constraints or earlier:
+        schema = _with_constraints(params, schema, data, is_new=not earlier)
     dtype = data.reduce(lambda d: float_dtype(d.table.numbers), np.promote_types)
     data = data.read(schema)
     column_stats = data.reduce(
@@ -135,6 +138,18 @@ def fit_rbm_on_cluster(
             trainer.cancel()
             trainer.finish()
     fit.warn_if_inactive(trainer)
+
+
+def _with_constraints(
+    params: RBMParams, schema: Schema, data: ShardedDataset, is_new: bool
+) -> Schema:
+    """Take the rules of the shard that shows most, and check them on every shard."""
+    found = schema.constraints
+    if is_new:
+        most = partial(max, key=lambda x: len(x.orders) + len(x.lookups))
+        found = data.reduce(partial(fit.find_constraints, params, schema), most)
+    obeyed = data.reduce(partial(fit.obeyed_by, found, schema), Constraints.shared_with)
+    return fit.adopt_constraints(params, schema, found, obeyed)
 
 
 def _apply(function: Callable[[Dataset], Any], reader: Reader, block: Any) -> Any:

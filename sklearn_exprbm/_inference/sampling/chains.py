@@ -1,5 +1,6 @@
 """Running chains a block of steps at a time, so that Ctrl-C and the bar act soon."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal
 
@@ -52,6 +53,7 @@ class Chains:
     hardware: Hardware
     verbose: int
     given: Array | None = None  # a row for each chain, with NaN where it is free
+    resample: Callable[[Array], Array] | None = None  # This is done during the burn-in.
 
     def engine(self, n_chains: int) -> Engine:
         return make_engine(self.model, n_chains, self.hardware, self.seed)
@@ -72,11 +74,21 @@ class Chains:
                     engine.start_chains(start)
                 else:
                     engine.start_given(self.given[group], start)
-                advance(engine, n, burn_in, progress)
+                self._burn_in(engine, n, burn_in, progress)
                 for first in range(0, params.n_samples, params.n_chains):
                     rows = out[first:][group]
                     rows[:] = advance(engine, n, params.thinning, progress)[: len(rows)]
         return out
+
+    def _burn_in(
+        self, engine: ChainEngine, n_chains: int, n_steps: int, progress: Progress
+    ) -> None:
+        if self.resample and (part := n_steps // 5):
+            for _ in range(2):
+                states = advance(engine, n_chains, part, progress)
+                engine.start_chains(self.resample(states))
+                n_steps -= part
+        advance(engine, n_chains, n_steps, progress)
 
 
 def advance(

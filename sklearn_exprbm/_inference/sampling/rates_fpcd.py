@@ -1,6 +1,7 @@
 """Rates-FPCD (Breuleux et al. 2011), and the choice of its fast rate."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ _MAX_PERIOD = 10
 _RELATIVE_RATES = (5, 1.5, 0.5, 0.1)
 _USUAL_MISMATCH = 0.03
 _POWER_STEPS = 8
+_RIDGE = 0.02  # Directions with less than this share of the variance are left alone.
 
 
 class RatesFPCDEngine(ChainEngine):
@@ -76,6 +78,8 @@ def sample_by_rates_fpcd(
     """Give visible states, under the first fast rate that keeps them near the data."""
     whole = replace(params, n_samples=max(params.n_samples, params.n_chains))
     best, least, period = None, np.inf, min(params.thinning, _MAX_PERIOD)
+    if params.fast_rate == "auto":
+        chains = replace(chains, resample=partial(_balance, means=data.visible))
     for fast_rate in _fast_rates(chains.model, params, data, encoder):
         engine = RatesFPCDEngine(chains, data, fast_rate, period, params.n_chains)
         v = chains.run(engine, whole)
@@ -90,6 +94,24 @@ def sample_by_rates_fpcd(
             "or method='gibbs'."
         )
     return best
+
+
+def _balance(v: Array, means: Array) -> Array:
+    """Copy some chains and drop others, so that their means come near the data's.
+
+    A chain never leaves an isolated group of rows, so nothing else can give each group
+    its share. The weights are those of ridge calibration in survey sampling.
+    """
+    n, deviations = len(v), v - v.mean(axis=0, dtype=float)
+    kernel = np.einsum("ij,kj->ik", deviations, deviations)
+    if not 0 < (total := kernel.trace()) < np.inf:
+        return v
+    pull = np.einsum("ij,j->i", deviations, means - v.mean(axis=0))
+    weights = (1 / n + np.linalg.solve(kernel + _RIDGE * total * np.eye(n), pull)).clip(0)
+    # In the order of their weights, the chains of one group lie together.
+    order = np.argsort(weights.round(9), kind="stable")
+    running = weights[order].cumsum() / weights.sum()
+    return v[order[running.searchsorted((np.arange(n) + 0.5) / n)]]
 
 
 def _fast_rates(

@@ -1,0 +1,161 @@
+"""Finding the rules that a table's rows obey, or reading those that the user lists."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from .._utils.randomness import generator
+from .._utils.typing import Array
+from .bins import Bins
+from .codecs import Binned, Category, Dates
+from .codecs.category import UNSEEN
+from .constraints import AT_MOST, DETERMINES, Constraints, Gap, Lookup, Order
+from .distribution import CLOCK_STEPS, DECIMAL_STEPS, Distribution, round_to
+from .schema import Schema, read_coded
+from .table import Rows
+
+# A rule needs so many rows that would break it if its columns were unrelated. The
+# chance that none does is then about exp(-20).
+_EVIDENCE = 20
+_MAX_CELLS = 2**23  # Rules are found on so many cells, and then checked on all.
+Pairs = list[tuple[int, int]]
+
+
+def learn(
+    requested: str | Sequence[str], schema: Schema, rows: Rows, min_frequency: int
+) -> Constraints:
+    """Make the rules that are listed, or for "auto" those that some rows show."""
+    rng = generator(0)
+    x = _read(schema, rows.some(_MAX_CELLS // len(schema.names), rng))
+    if requested == "auto":
+        shuffled = rng.permutation(x)
+        orders = _find_orders(shuffled, schema)
+        lookups = _find_lookups(shuffled, schema, min_frequency)
+    else:
+        orders, lookups = _parse(requested, schema)
+    orders, lookups = _in_order(orders, x.shape[1]), _in_order(lookups, x.shape[1])
+    uppers = dict.fromkeys(second for _, second in orders)
+    gaps = (_make_gap(x, j, orders, schema, min_frequency) for j in uppers)
+    return Constraints(
+        [Order(*pair) for pair in orders],
+        [_make_lookup(x, *pair, min_frequency) for pair in lookups],
+        [gap for gap in gaps if gap],
+    )
+
+
+def obeyed(constraints: Constraints, schema: Schema, rows: Rows) -> Constraints:
+    """Keep the rules that no row breaks."""
+    for block in rows.blocks():
+        constraints = constraints.obeyed_by(_read(schema, block))
+    return constraints
+
+
+def _read(schema: Schema, rows: Rows) -> Array:
+    """Give one number for each cell, and NaN where no rule can use the cell."""
+    x = np.full((len(rows), len(schema.names)), np.nan)
+    coded = read_coded(rows.X, rows.indices)
+    for codec in schema.special:
+        if isinstance(codec, Binned | Category):
+            cells = coded[:, codec.start]
+            is_unseen = (cells == UNSEEN) & isinstance(codec, Category)
+            x[:, codec.start] = np.where(is_unseen, np.nan, cells)
+    return x
+
+
+def _find_orders(x: Array, schema: Schema) -> Pairs:
+    """Find the orders in rows that have been shuffled."""
+    pairs: Pairs = []
+    for i in schema.column_bins:
+        for j in np.flatnonzero(~(x[:, [i]] > x).any(axis=0)).tolist():
+            if i == j or (j, i) in pairs or not _can_order(schema, i, j):
+                continue
+            both = x[~np.isnan(x[:, i] + x[:, j])][:, [i, j]]
+            if (both[:-1, 0] > both[1:, 1]).sum() >= _EVIDENCE:
+                pairs.append((i, j))
+    return pairs
+
+
+def _find_lookups(x: Array, schema: Schema, min_frequency: int) -> Pairs:
+    """Find the columns that determine others, in rows that have been shuffled."""
+    pairs: Pairs = []
+    # Of two columns that determine each other, the labels make the better key.
+    for i in sorted(range(x.shape[1]), key=schema.column_bins.__contains__):
+        order = np.argsort(x[:, i])[: (~np.isnan(x[:, i])).sum()]
+        _, starts, counts = np.unique(x[order, i], True, return_counts=True)
+        if counts[counts >= max(min_frequency, 2)].sum() <= len(order) / 2:
+            continue
+        highs, lows = (f.reduceat(x[order], starts) for f in (np.fmax, np.fmin))
+        for j in np.flatnonzero(~(highs > lows).any(axis=0)).tolist():
+            is_known = ~np.isnan(x[:, i] + x[:, j])
+            is_repeat = np.diff(np.sort(x[is_known, i])) == 0
+            evidence = (is_repeat & (np.diff(x[is_known, j]) != 0)).sum()
+            if i != j and (j, i) not in pairs and evidence >= _EVIDENCE:
+                pairs.append((i, j))
+    return pairs
+
+
+def _can_order(schema: Schema, i: int, j: int) -> bool:
+    first, second = schema.codec_at(i), schema.codec_at(j)
+    return isinstance(first, Binned) and type(first) is type(second)
+
+
+def _parse(texts: Sequence[str], schema: Schema) -> tuple[Pairs, Pairs]:
+    """Give the columns of the listed orders, and those of the listed lookups."""
+    found: dict[str, Pairs] = {AT_MOST: [], DETERMINES: []}
+    columns = {str(name): j for j, name in enumerate(schema.rule_names)}
+    for text in texts:
+        readings = [
+            (word, i, columns[rest])
+            for word, (name, i) in product(found, columns.items())
+            if (rest := text.removeprefix(name + word)) != text and rest in columns
+        ]
+        if len(readings) != 1 or readings[0][1] == readings[0][2]:
+            raise ValueError(
+                f"The constraint {text!r} must be 'a <= b' or 'a determines b', where "
+                f"a and b are two of the columns {list(columns)[:20]}."
+            )
+        word, i, j = readings[0]
+        can_look_up = all(
+            isinstance(schema.codec_at(k), Binned | Category) for k in (i, j)
+        )
+        if not (_can_order(schema, i, j) if word == AT_MOST else can_look_up):
+            raise ValueError(
+                f"The constraint {text!r} does not suit its columns. Both need ordinal "
+                "or categorical units, and '<=' compares two numbers or two dates."
+            )
+        found[word].append((i, j))
+    return found[AT_MOST], found[DETERMINES]
+
+
+def _in_order(pairs: Pairs, n_columns: int) -> Pairs:
+    """Put each rule after those that lead to its first column."""
+    graph = np.zeros((n_columns, n_columns))
+    for pair in pairs:
+        graph[pair] = 1
+    n_above = np.isfinite(csgraph.shortest_path(graph, "D")).sum(axis=0)
+    return sorted(set(pairs), key=lambda pair: (n_above[pair[1]], pair[1], pair[0]))
+
+
+def _make_gap(
+    x: Array, j: int, orders: Pairs, schema: Schema, min_frequency: int
+) -> Gap | None:
+    """Give the gap below a column, if it says more than the column's own unit."""
+    codec: Any = schema.codec_at(j)
+    gap = Gap(j, [first for first, second in orders if second == j], codec.bins)
+    step = min(schema.column_bins[k].distribution.step for k in (j, *gap.lower))
+    sizes = round_to(x[:, j] - gap.floor(x), step)
+    sizes, counts = np.unique(sizes[~np.isnan(sizes)], return_counts=True)
+    steps = CLOCK_STEPS if isinstance(codec, Dates) else DECIMAL_STEPS
+    distribution = Distribution.of(sizes, counts, min_frequency, steps)
+    gap = gap._replace(bins=Bins.learn(distribution, codec.requested))
+    return gap if len(sizes) and gap.is_narrower_than(codec.bins) else None
+
+
+def _make_lookup(x: Array, i: int, j: int, min_frequency: int) -> Lookup:
+    both = x[~np.isnan(x[:, i] + x[:, j])][:, [i, j]]
+    keys, firsts, counts = np.unique(both[:, 0], True, return_counts=True)
+    is_kept = counts >= min_frequency
+    return Lookup(i, j, keys[is_kept], both[firsts[is_kept], 1], counts[is_kept])
