@@ -70,11 +70,8 @@ class Encoder:
         self._is_identity = not self.is_gaussian.any()
         # The range that values are clipped to, in the units of X.
         low, high = (x * self.scale + self.offset for x in (self.low, self.high))
-        self.limits, self.allows_zeros = (
-            (low, high),
-            (low <= 0).all() & (high >= 0).all(),
-        )
-        self._keeps_zeros = self._is_identity and self.allows_zeros
+        self.limits = (low, high)
+        self._keeps_zeros = self._is_identity and (low <= 0).all() and (high >= 0).all()
         # Otherwise the terms of a product in the units of X would cancel.
         self.is_near_zero = (abs(self.offset) * self.gain).max() <= _MAX_OFFSET
 

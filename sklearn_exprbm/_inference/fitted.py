@@ -10,13 +10,13 @@ from numpy.typing import DTypeLike
 from .._encoding.encoder import Encoder
 from .._encoding.incomplete import Marker
 from .._encoding.schema import Schema
+from .._encoding.table import as_dense, float_dtype, has_missing, read_rows
 from .._encoding.writer import Writer
 from .._engine.interface import Hardware, OptimizerState
 from .._model.layer import Layer
 from .._model.rbm import Model, SufficientStatistics
 from .._utils.typing import Array, Matrix
 from ..units._drelu import SHAPE_RANGES
-from .direct import DirectPass
 from .passes import Inference, suits_engine
 from .sampling.sampler import Sampler
 
@@ -122,15 +122,19 @@ class FittedRBM:
         return Inference(model, encoder, self.hardware)
 
     def transform(self, X: Matrix) -> Array:
-        """Give the hidden means, and make no model if the public weights will do."""
-        state, (components, bias, *_) = self.state, self.parameters
-        is_direct = state.encoder.is_near_zero and not state.encoder.skips_missing
+        """Give the hidden means."""
+        encoder, (components, bias, *_) = self.state.encoder, self.parameters
+        is_direct = encoder.is_near_zero and not encoder.skips_missing
         if suits_engine(X, self.hardware) or not is_direct:
             return self.inference.transform(X)
-        n_threads = self.hardware.n_threads
-        hidden = self.parameters.with_shapes(state.hidden)
-        direct = DirectPass(components.T, bias, hidden, state.encoder, n_threads)
-        return direct.transform(X, lambda block: self.inference.transform(block))
+        if has_missing(x := as_dense(read_rows(X, slice(None)))):
+            return self.inference.transform(x)
+        # For a few rows, making the model would cost far more than the product.
+        dtype, (low, high) = float_dtype(X), encoder.limits
+        x = np.minimum(np.maximum(x, low, order="C"), high)
+        inputs = x.astype(np.result_type(dtype, components)) @ components.T + bias
+        hidden = self.parameters.with_shapes(self.state.hidden)
+        return hidden.activation(hidden.limit(inputs)).astype(dtype, copy=False)
 
     @property
     def writer(self) -> Writer:

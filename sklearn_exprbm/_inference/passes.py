@@ -84,9 +84,15 @@ class Inference:
             for rows in cell_blocks(X, *out.shape):
                 out[rows] = self.up_from_cells(self.encoder.read_cells(X, rows, dtype))
             return out
-        products = self._products(X)
+        # The weights were trained in float32, so the engine's precision loses nothing.
+        is_fast = suits_engine(X, self.hardware)
+        products = self._load(self.model, len(out), is_fast)
         for rows in block_slices(X.shape[0], self._width):
-            self._up(products, self._encode(X, rows, dtype), out[rows])
+            v = self._encode(X, rows, np.float32 if is_fast else dtype)
+            if v.dtype == dtype:
+                self._up(products, v, out[rows])
+            else:
+                out[rows] = self._up(products, v)
         return out
 
     def up_from_cells(self, cells: csr_array) -> Array:
@@ -157,13 +163,14 @@ class Inference:
             return self._by_blocks(energies, X.shape[:1]) + self.encoder.log_scale
 
     def _products(self, X: Matrix) -> Products:
-        def load(model: Model) -> Products:
-            is_fast = suits_engine(X, self.hardware)
-            return make_engine(model, X.shape[0], self.hardware) if is_fast else model
-
+        is_fast = scores_in_engine(X, self.hardware)
+        up = self._load(self.model, X.shape[0], is_fast)
         if self.generative is None:
-            return load(self.model)
-        return Untied(load(self.model), load(self.generative))
+            return up
+        return Untied(up, self._load(self.generative, X.shape[0], is_fast))
+
+    def _load(self, model: Model, n_rows: int, is_fast: bool) -> Products:
+        return make_engine(model, n_rows, self.hardware) if is_fast else model
 
     def _up(self, products: Products, v: Matrix, out: Array | None = None) -> Array:
         if self.encoder.skips_missing:
@@ -196,9 +203,13 @@ class Inference:
 
 
 def suits_engine(X: Matrix, hardware: Hardware) -> bool:
-    if hardware.is_gpu:
-        return True
-    return X.shape[0] >= _MIN_ENGINE_ROWS and float_dtype(X) == np.float32
+    return hardware.is_gpu or X.shape[0] >= _MIN_ENGINE_ROWS
+
+
+def scores_in_engine(X: Matrix, hardware: Hardware) -> bool:
+    """Keep float64 for errors and likelihoods, whose terms nearly cancel."""
+    is_single = hardware.is_gpu or float_dtype(X) == np.float32
+    return is_single and suits_engine(X, hardware)
 
 
 def pass_up(stack: Sequence[Inference], rows: Matrix) -> Array:

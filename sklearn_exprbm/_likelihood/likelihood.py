@@ -11,7 +11,7 @@ from .._engine.cpu.tempering import Ladder, TemperingEngine
 from .._engine.interface import MAX_ROWS
 from .._inference.conditional import refuse_missing
 from .._inference.fitted import FittedRBM
-from .._inference.passes import suits_engine
+from .._inference.passes import scores_in_engine
 from .._model.rbm import Model
 from .._model.tractable import (
     BINARY,
@@ -122,7 +122,7 @@ class Likelihood:
     def _log_conditionals(self, X: Matrix) -> Iterator[tuple[slice, Array]]:
         model, engine = self._model, None
         step = min(max(_CACHED_CELLS // model.hidden.size, 1), MAX_ROWS)
-        if model.visible.mask(*BINARY).all() and suits_engine(
+        if model.visible.mask(*BINARY).all() and scores_in_engine(
             X, self._inference.hardware
         ):
             ladder = Ladder(self._base, flips=True)

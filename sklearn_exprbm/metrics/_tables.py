@@ -13,6 +13,7 @@ from .._utils.typing import Array, MatrixLike, RandomState
 from ._comparison import as_numbers
 
 _FOLDS, _MAX_LEVELS = 3, 255
+_LEAST_BROKEN = 10  # Fewer samples could break an order by chance.
 
 
 def detection_score(
@@ -23,6 +24,9 @@ def detection_score(
     It is the area under the ROC curve of histogram boosting, in three folds. The
     larger table is cut down to the size of the smaller. More rows show more flaws, so
     compare scores only at one size.
+
+    If one number or date is never above another in the real rows, but is in the
+    samples, the trees also see the difference of the two.
 
     Parameters
     ----------
@@ -58,9 +62,10 @@ def detection_score(
             X[:, is_label]
         )
     X[:, np.isnan(X).all(axis=0)] = 0
+    X = np.hstack([X, _differences(X, is_label)])
     y, seed = np.arange(len(X)) >= len(X) / 2, int(rng.integers(2**31))
     trees = HistGradientBoostingClassifier(
-        categorical_features=is_label,
+        categorical_features=np.flatnonzero(is_label) if is_label.any() else None,
         min_samples_leaf=min(20, len(X) // 10),
         random_state=seed,
     )
@@ -118,6 +123,20 @@ def copying_score(
     X = np.nan_to_num(np.where(is_label, X, ranks), nan=-1).astype(np.float32)
     to_train, to_new = (_nearest(X[2 * n :], real) for real in (X[:n], X[n : 2 * n]))
     return float(np.mean(0.5 + np.sign(to_new - to_train) / 2))
+
+
+def _differences(X: Array, is_label: Array) -> Array:
+    """Give the gaps between columns that the real rows keep in order, and samples don't.
+
+    Trees split on one column at a time, so they would hardly notice a broken order.
+    """
+    numbers, n_real, gaps = X[:, ~is_label], len(X) // 2, [X[:, :0]]
+    for lower in numbers.T:
+        is_broken = lower[:, None] > numbers
+        in_real, in_samples = is_broken[:n_real], is_broken[n_real:]
+        is_lost = ~in_real.any(axis=0) & (in_samples.sum(axis=0) >= _LEAST_BROKEN)
+        gaps.append(numbers[:, is_lost] - lower[:, None])
+    return np.hstack(gaps)
 
 
 def _equal_parts(

@@ -38,25 +38,6 @@ static inline float fast_exp(float x) {
     return series * float_of((bits_of(shifted) + 127) << 23);
 }
 
-/* The same in float64, to its last digit or two. */
-static inline double double_exp(double x) {
-    const double rounder = 6755399441055744.0, limit = 708;
-    int64_t size, most;
-    uint64_t bits;
-    double power = fabs(x), series = 1;
-    memcpy(&size, &power, 8), memcpy(&most, &limit, 8);
-    size = size < most ? size : most;
-    memcpy(&power, &size, 8);
-    x = copysign(power, x);
-    double shifted = x * 1.4426950408889634 + rounder, n = shifted - rounder;
-    double r = x - n * 0.693145751953125 - n * 1.4286068203094173e-6;
-    for (int k = 13; k; k--) series = 1 + series * (r * (1.0 / k));
-    memcpy(&bits, &shifted, 8);
-    bits = (bits + 1023) << 52;
-    memcpy(&power, &bits, 8);
-    return series * power;
-}
-
 /* log(1 + x) = 2 atanh(x / (2 + x)), for x in [-1/2, 1]. */
 static inline float small_log1p(float x) {
     float s = x / (2 + x), q = s * s;

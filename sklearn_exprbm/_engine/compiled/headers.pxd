@@ -12,7 +12,6 @@ cdef extern from "elementary.h" nogil:
     float at_most(float x, float high)
     float clip(float x, float low, float high)
     float fast_exp(float x)
-    double double_exp(double x)
     float fast_log(float x)
     float small_log1p(float x)
     float dilog_tail(float x)
@@ -47,10 +46,6 @@ cdef extern from "vector.h" nogil:
     void sparse_row(const Factor* left, int i, const float* panel, bint add, float* out)
     void dense_rows(
         const Factor* left, int i, int n, const float* panel, bint add, float* out
-    )
-    int64_t add_sparse_doubles(
-        const double* values, const int64_t* indices, int64_t first, int64_t stop,
-        int64_t limit, const double* panel, double* out,
     )
     float sum_row(const float* a)
     float dot_row(const float* a, const float* b)

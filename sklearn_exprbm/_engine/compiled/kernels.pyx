@@ -4,7 +4,7 @@ The arrays are laid out by ``_engine.cpu.layout``, and nothing is allocated here
 """
 
 from cython cimport floating
-from cython.parallel cimport parallel, prange
+from cython.parallel cimport parallel
 from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
 
 from .binding cimport (
@@ -18,8 +18,7 @@ from .headers cimport (
     omp_get_thread_num, release_amx, restore_denormals, runs_amx, runs_avx2,
     runs_avx512, runs_vnni,
 )
-from .linalg.columns cimport compress_rows, describe_columns, scale_columns
-from .linalg.doubles cimport CHUNK_ROWS, SparseProduct, multiply_chunk
+from .linalg.columns cimport describe_columns, scale_columns
 from .linalg.products cimport uses_blas
 from .sampling.annealing cimport anneal
 from .sampling.conditional cimport Conditional, complete_rows
@@ -86,38 +85,6 @@ def scale(
 ):
     with nogil:
         scale_columns(block, offset, gain, out)
-
-
-def compress(
-    const floating[:, ::1] block,
-    double[::1] values,
-    int64_t[::1] indices,
-    int64_t[::1] indptr,
-):
-    cdef bint has_room
-    with nogil:
-        has_room = compress_rows(block, values, indices, indptr)
-    return has_room
-
-
-def multiply_doubles(
-    const double[::1] values,
-    const int64_t[::1] indices,
-    const int64_t[::1] indptr,
-    const double[:, :, ::1] weights,
-    const double[::1] bias,
-    Py_ssize_t slab_rows,
-    int kind,
-    int n_threads,
-    double[:, ::1] out,
-):
-    cdef Py_ssize_t chunk, n_chunks = (out.shape[0] + CHUNK_ROWS - 1) // CHUNK_ROWS
-    cdef SparseProduct call = SparseProduct(
-        &values[0], &indices[0], &indptr[0], &weights[0, 0, 0], &bias[0], out.shape[0],
-        weights.shape[1], slab_rows, out.shape[1], kind, &out[0, 0],
-    )
-    for chunk in prange(n_chunks, nogil=True, num_threads=n_threads):
-        multiply_chunk(&call, chunk)
 
 
 cdef struct Call:
@@ -260,12 +227,14 @@ cdef class Kernels:
     cdef object owners, replicas_owner  # The structs point into their memory.
     cdef uint64_t seed
     cdef public uint64_t n_draws, n_updates
+    cdef public int n_threads  # It may be lowered between calls.
 
     def __init__(self, arrays, uint64_t seed):
         self.owners = [arrays]
         self.rbm = as_rbm(arrays)
         self.chain = Chain(1, False, False, &self.rbm, NULL, 0, 0)
         self.scratch = arrays.scratch
+        self.n_threads = self.scratch.shape[0]
         self.seed = seed
         self.fill_copies()
 
@@ -422,7 +391,7 @@ cdef class Kernels:
 
     cdef void run(self, Work work, const Call* call) noexcept:
         cdef uint64_t n_draws = self.n_draws
-        with nogil, parallel(num_threads=self.scratch.shape[0]):
+        with nogil, parallel(num_threads=self.n_threads):
             self.run_thread(work, call, n_draws)
 
     cdef void run_thread(

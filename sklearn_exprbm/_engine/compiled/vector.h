@@ -25,7 +25,6 @@ typedef const uint32_t *__restrict in_words;
 
 #ifdef __GNUC__
 typedef float vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-typedef double wide_vec __attribute__((vector_size(4 * LANES), aligned(8), may_alias));
 #define UNROLLED _Pragma("GCC unroll 16")
 #define SPECIALISED static inline __attribute__((always_inline))
 #define lowest_bit __builtin_ctzll
@@ -34,7 +33,6 @@ typedef double wide_vec __attribute__((vector_size(4 * LANES), aligned(8), may_a
 #undef LANES
 #define LANES 1
 typedef float vec;
-typedef double wide_vec;
 #define UNROLLED
 #define SPECIALISED static inline
 static inline int count_bits(uint64_t b) { int n = 0; for (; b; b &= b - 1) n++; return n; }
@@ -105,27 +103,6 @@ SPECIALISED void dense_rows(
             UNROLLED for (int s = 0; s < STRIP; s++)
                 ((vec *)(out + r * PANEL + j))[s] = sums[r][s];
     }
-}
-
-/* Add to `out` the rows of a float64 panel that a CSR row names, from position `first`
-   while they are below `limit`. Give the position that is reached. */
-SPECIALISED int64_t add_sparse_doubles(
-    const double *values, const int64_t *indices, int64_t first, int64_t stop,
-    int64_t limit, const double *panel, out_doubles out
-) {
-    enum { STRIP = 8, WIDTH = STRIP * sizeof(wide_vec) / sizeof(double) };
-    int64_t k = first;
-    if (first == stop || indices[first] >= limit) return first;
-    for (int j = 0; j < PANEL; j += WIDTH) {
-        wide_vec sums[STRIP];
-        UNROLLED for (int s = 0; s < STRIP; s++) sums[s] = ((wide_vec *)(out + j))[s];
-        for (k = first; k < stop && indices[k] < limit; k++) {
-            const wide_vec *row = (const wide_vec *)(panel + indices[k] * PANEL + j);
-            UNROLLED for (int s = 0; s < STRIP; s++) sums[s] += values[k] * row[s];
-        }
-        UNROLLED for (int s = 0; s < STRIP; s++) ((wide_vec *)(out + j))[s] = sums[s];
-    }
-    return k;
 }
 
 /* These sums, over a vector or a row of PANEL values, have a fixed order. */

@@ -21,7 +21,8 @@ from ..interface import (
 )
 from .layout import ConditionalArrays, RBMArrays, TrainingArrays, as_block
 from .panels import pack, unpack, zeros
-from .runtime import blas_limit, count_threads, kernels
+from .runtime import kernels
+from .team import Team
 
 if TYPE_CHECKING:
     from ..compiled.kernels import Kernels
@@ -44,8 +45,8 @@ class CompiledEngine(Engine):
         self._model, (self.n_visible, self.n_hidden) = model, model.weights.shape
         self.n_rows = min(n_rows, self.max_rows)
         work = model.weights.size * self.n_rows * row_cost
-        n_threads, self.precision = count_threads(n_threads, work), precision
-        self._arrays = RBMArrays(model, self.n_rows, n_threads, precision)
+        self._team, self.precision = Team(n_threads, work), precision
+        self._arrays = RBMArrays(model, self.n_rows, self._team.size, precision)
         self._kernels: Kernels = kernels().Kernels(self._arrays, seed)
 
     def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
@@ -86,8 +87,7 @@ class CompiledEngine(Engine):
         self._kernels.load(as_block(rows), visible)
 
     def _run(self, job: Callable[..., None], *arguments: object) -> None:
-        with blas_limit():
-            job(*arguments)
+        self._team.run(self._kernels, job, *arguments)
 
 
 class ConditionalEngine(CompiledEngine):
@@ -153,8 +153,7 @@ class CompiledTrainingEngine(CompiledEngine, TrainingEngine):
         chains = self._chains[: self.n_rows]
         if self._rule.persistent:
             self._load(chains, visible=False)
-        with blas_limit():
-            self._kernels.train(as_block(v), *batches)
+        self._run(self._kernels.train, as_block(v), *batches)
         if self._rule.persistent:
             chains[:] = self._arrays.hidden.states[:, : self.n_hidden]
 

@@ -61,7 +61,7 @@ class ObservedTrainingEngine(CompiledTrainingEngine):
         cells = CellArrays(
             as_block(v), gains, data, fantasies, rows, earlier, *by_column
         )
-        self._kernels.train(cells.block, *batches, cells)
+        self._run(self._kernels.train, cells.block, *batches, cells)
 
     def products(self) -> ObservedModel:
         if self._last_results:

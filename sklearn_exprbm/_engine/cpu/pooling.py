@@ -9,7 +9,8 @@ from ..._utils.typing import Array
 from ..interface import padded_size
 from .layout import RBMArrays
 from .panels import pack, zeros
-from .runtime import blas_limit, count_threads, kernels
+from .runtime import kernels
+from .team import Team
 
 
 class PoolingArrays:
@@ -36,7 +37,8 @@ class PoolingEngine:
     """Runs `pool_images` in ``sampling/pooling.pxd``."""
 
     def __init__(self, model: Model, n_threads: int | None, work: int) -> None:
-        n_threads = count_threads(n_threads, work)
+        self._team = Team(n_threads, work)
+        n_threads = self._team.size
         # Each thread has a tile of the visible states, which hold twice the rows.
         n_rows = n_threads * kernels().WINDOWS_IN_TILE // 2
         self._kernels = kernels().Kernels(RBMArrays(model, n_rows, n_threads), 0)
@@ -46,5 +48,5 @@ class PoolingEngine:
 
     def pool(self, pooling: PoolingArrays, images: Array, out: Array) -> None:
         """Write the maps of contiguous ``float32`` images."""
-        with blas_limit():
-            self._kernels.pool(pooling, self._totals, images, out)
+        arguments = (pooling, self._totals, images, out)
+        self._team.run(self._kernels, self._kernels.pool, *arguments)

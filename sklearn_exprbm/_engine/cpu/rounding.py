@@ -30,7 +30,7 @@ def fastest_precision(
     is_large = n_weights >= MIN_WEIGHTS.get(isa, np.inf) and n_rows >= _MIN_ROWS
     if not (is_large and _hides_rounding(visible, largest, least_variance)):
         return "float32"
-    return "bfloat16" if isa == "amx" and kernels().request_amx() else "int16"
+    return "int16"
 
 
 def sampling_precision(model: Model, n_rows: int) -> str:

@@ -1,7 +1,6 @@
 # Passes over a block of the user's columns, which NumPy would make in several.
 
 from cython cimport floating
-from libc.stdint cimport int64_t
 
 from ..headers cimport out_doubles
 
@@ -54,27 +53,3 @@ cdef inline void scale_columns(
     for i in range(block.shape[0]):
         for j in range(block.shape[1]):
             out[i, j] = <float>((block[i, j] - offset[j]) * gain[j])
-
-
-cdef inline bint compress_rows(
-    const floating[:, ::1] block,
-    double[::1] values,
-    int64_t[::1] indices,
-    int64_t[::1] indptr,
-) noexcept nogil:
-    """Write the block as CSR, or give up once there may be no room for a row."""
-    cdef Py_ssize_t i, j, k, n = 0, width = block.shape[1]
-    cdef const floating* row
-    cdef int64_t* columns = &indices[0]
-    indptr[0] = 0
-    for i in range(block.shape[0]):
-        if n + width > values.shape[0]:
-            return False
-        row = &block[i, 0]
-        for j in range(width):
-            columns[n] = j
-            n += row[j] != 0
-        indptr[i + 1] = n
-        for k in range(indptr[i], n):
-            values[k] = row[columns[k]]
-    return True
