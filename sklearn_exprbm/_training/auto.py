@@ -281,8 +281,8 @@ def alpha(params: RBMParams, encoder: Encoder) -> float:
     the penalty is the lighter one under which missing values are predicted best.
     """
     n_rows, n_columns = encoder.statistics.n_rows, encoder.layer.starts_variable.sum()
-    strength = 40 * max(n_columns / 15, 1) ** 0.5 if params.min_frequency > 1 else 10
-    return float(strength / n_rows * min(500 / n_rows, 1) ** 0.6)
+    strength = 60 * max(n_columns / 15, 1) ** 0.5 if params.min_frequency > 1 else 10
+    return float(strength / n_rows * min(500 / n_rows, 1) ** 0.75)
 
 
 def n_iter_no_change(settings: Settings, encoder: Encoder, n_rows: int) -> int | None:

@@ -184,14 +184,17 @@ class CellMonitor(Monitor):
             return self._average(errors)
 
     def _average(self, errors: Callable[[csr_array, csr_array], Array]) -> float:
-        total, every = 0.0, self._rows
+        total, total_weight, every = 0.0, 0.0, self._rows
         for some in cell_blocks(every.X, len(every), self._model.hidden.size):
             rows = every[some]
             cells = self._encoder.read_cells(rows.X, rows.indices, np.float32)
             splits = _hide_in_turn(rows, cells) if self._hides else [(cells, cells)]
             means = np.mean([errors(*split) for split in splits], axis=0)
-            total += float(means @ rows.weights)
-        return float(total / self._total_weight)
+            # Each hidden cell counts alike, or users with few ratings would decide.
+            weights = rows.weights * (np.diff(cells.indptr) if self._hides else 1)
+            total += float(means @ weights)
+            total_weight += weights.sum()
+        return float(total / (total_weight or 1))
 
     def _hidden_means(self, engine: ObservedModel) -> Array:
         X, rows = self._rows.X, self._rows.indices[:MONITORED_ROWS]
