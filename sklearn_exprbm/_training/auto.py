@@ -176,9 +176,10 @@ def skips_missing(column_stats: ColumnStatistics) -> bool:
     """Skip the missing cells if they are most of the matrix.
 
     Drawing them would cost complete rows, and would mostly train on the model's noise.
-    The two strategies impute equally well when about 62% of the cells are missing.
+    With fewer cells missing, drawing is about as good on noisy ratings, and is much
+    better on columns that are closely related.
     """
-    return 0 < column_stats.known_share < 0.38
+    return 0 < column_stats.known_share < 0.2
 
 
 def hidden_units(encoder: Encoder, earlier: FittedRBM | None) -> Units:
