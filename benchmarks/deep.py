@@ -9,16 +9,12 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from data import load, run_parts
-from sklearn.datasets import load_diabetes, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import RepeatedKFold, cross_val_score
-from sklearn.neural_network import MLPClassifier, MLPRegressor
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.neural_network import MLPClassifier
 from timing import run, speeds
 
-from sklearn_exprbm import DBN, DBNClassifier, DBNRegressor, ExpRBM, metrics
+from sklearn_exprbm import DBN, DBNClassifier, ExpRBM, metrics
 
 # Chosen on the last 10,000 training images.
 LAYERS = (500, 500)
@@ -71,32 +67,6 @@ def speed(folder: Path | None) -> None:
     print("times as fast as MLPClassifier:", speeds(seconds)["DBNClassifier"].round(2))
 
 
-def tables(folder: Path | None) -> None:
-    folds = RepeatedKFold(n_splits=5, n_repeats=2, random_state=0)
-    for name, (X, y), peer, ours in [
-        (
-            "diabetes, R2",
-            load_diabetes(return_X_y=True, scaled=False),
-            MLPRegressor,
-            DBNRegressor,
-        ),
-        ("wine, accuracy", load_wine(return_X_y=True), MLPClassifier, DBNClassifier),
-    ]:
-        contestants = {
-            "scaler and MLP": make_pipeline(StandardScaler(), peer(random_state=0)),
-            "the same to convergence": make_pipeline(
-                StandardScaler(), peer(max_iter=2000, random_state=0)
-            ),
-            "pre-trained": ours(random_state=0),
-            "random start": ours(pretrain=False, random_state=0),
-        }
-        for title, model in contestants.items():
-            print(
-                f"{name}, {title}: {cross_val_score(model, X, y, cv=folds).mean():.3f}",
-                flush=True,
-            )
-
-
 def bound(folder: Path | None) -> None:
     """Print the bounds, and draw deep_samples.png from before and after up-down."""
     rng = np.random.default_rng(0)
@@ -131,5 +101,5 @@ def bound(folder: Path | None) -> None:
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Stochastic Optimizer", ConvergenceWarning)
-    parts = (mnist_defaults, mnist, speed, tables, bound)
+    parts = (mnist_defaults, mnist, speed, bound)
     run_parts(__doc__, {part.__name__.replace("_", "-"): part for part in parts})

@@ -90,10 +90,8 @@ def estimates(kind: str, folder: Path | None, share: float = 0.3) -> None:
     print(table.groupby(level=0).mean().round(3).to_string(), flush=True)
 
 
-def slopes(frame: pd.DataFrame, names: list[str]) -> np.ndarray:
-    """Regress each of some columns on the next."""
-    pairs = zip(names, names[1:], strict=False)
-    return np.array([frame[x].cov(frame[y]) / frame[x].var() for x, y in pairs])
+def slope(frame: pd.DataFrame, x: str, y: str) -> float:
+    return frame[x].cov(frame[y]) / frame[x].var()
 
 
 def draws(folder: Path | None) -> None:
@@ -113,7 +111,7 @@ def draws(folder: Path | None) -> None:
             table = truth.mask(hidden)
             imputer = RBMImputer(sample_posterior=True, random_state=0)
             drawn = imputer.fit_transform(table)
-            ratios = [slopes(drawn, [*x])[0] / slopes(truth, [*x])[0] for x in pairs]
+            ratios = [slope(drawn, *x) / slope(truth, *x) for x in pairs]
             low, high = (
                 imputer.rbm_.impute(table[:500], quantile=q)[numbers]
                 for q in (0.05, 0.95)
@@ -172,12 +170,14 @@ def shares(folder: Path | None) -> None:
     """Give the RMSE as more and more cells are hidden."""
     figures = {}
     for name, truth in frames(folder).items():
-        for share in (0.3, 0.5, 0.7, 0.8, 0.9):
+        for share in (0.3, 0.5, 0.7, 0.9):
             hidden = hide(truth, "MCAR", share)
-            figures[name, share] = judge(truth, hidden, by_rbm(truth.mask(hidden)))[
-                "RMSE"
-            ]
-    print(pd.Series(figures).unstack().round(3).to_string(), flush=True)
+            for title in ("RBMImputer", "means"):
+                filled = CONTESTANTS[title](truth.mask(hidden))
+                figures[name, title, share] = judge(truth, hidden, filled)["RMSE"]
+    table = pd.Series(figures).unstack([1, 2])
+    table.loc["mean"] = table.mean()
+    print(table.round(3).to_string(), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The work on which speed is compared. The first contestant is the reference."""
 
+import subprocess
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -10,6 +12,7 @@ import numpy as np
 import pandas as pd
 from data import UNITS, load, local_file
 from peers import RATE, Work, with_jax, with_numpy, with_torch
+from peers.tables import by_miceforest
 from sklearn.base import clone
 from sklearn.decomposition import PCA
 from sklearn.model_selection import GridSearchCV
@@ -142,8 +145,10 @@ def trained_pair(X: np.ndarray) -> tuple[BernoulliRBM, ExpRBM]:
     return theirs, ours
 
 
-def transform(folder: Path | None, dtype: str) -> Race:
+def transform(folder: Path | None, dtype: str, density: float | None = None) -> Race:
     X = binary_mnist(folder, 20_000).astype(dtype)
+    if density:
+        X = (np.random.default_rng(0).random(X.shape) < density).astype(dtype)
     theirs, ours = trained_pair(X)
     return {
         "BernoulliRBM": partial(theirs.transform, X),
@@ -183,6 +188,54 @@ def tabular(folder: Path | None) -> Race:
         precision: partial(TabularRBM(n_iter=5, precision=precision).fit, X)
         for precision in ("float32", "auto")
     }
+
+
+def with_gaps(X: pd.DataFrame, share: float) -> pd.DataFrame:
+    return X.mask(np.random.default_rng(0).random(X.shape) < share)
+
+
+def table_fit(folder: Path | None) -> Race:
+    """The floor has the products of 20 epochs, at two Gibbs steps for each update."""
+    X = adult(folder)
+    rbm = TabularRBM(n_iter=20, n_threads=1, random_state=0).fit(X)
+    sizes = (len(X) * 20 * 7 // 5, *rbm.components_.shape[::-1])
+    return {
+        "product floor": with_numpy.floor(*sizes, 100),
+        "fit": partial(clone(rbm).fit, X),
+        "impute": partial(rbm.impute, with_gaps(X, 0.1)),
+    }
+
+
+def table_transform(folder: Path | None) -> Race:
+    X = adult(folder)
+    rbm = TabularRBM(n_iter=5, n_threads=1, random_state=0).fit(X)
+    return {
+        "complete": partial(rbm.transform, X),
+        "a tenth missing": partial(rbm.transform, with_gaps(X, 0.1)),
+    }
+
+
+def table_impute(folder: Path | None) -> Race:
+    X = with_gaps(adult(folder), 0.2)
+    rbm = TabularRBM(n_threads=1, random_state=0)
+    return {
+        "miceforest": partial(by_miceforest, X),
+        "TabularRBM": lambda: rbm.fit(X).impute(X),
+    }
+
+
+def busy(folder: Path | None) -> Race:
+    """Train while another process keeps one core busy."""
+    X = binary_mnist(folder, 60_000)
+
+    def fit(n_threads: int | None) -> None:
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as other:
+            try:
+                ExpRBM(n_iter=3, n_threads=n_threads, random_state=0).fit(X)
+            finally:
+                other.kill()
+
+    return {f"n_threads={n}": partial(fit, n) for n in (1, None, 2)}
 
 
 def patches(folder: Path | None) -> Race:
@@ -250,6 +303,12 @@ RACES: dict[str, Callable[[Path | None], Race]] = {
     "builds": builds,
     "transform": partial(transform, dtype="float32"),
     "transform-float64": partial(transform, dtype="float64"),
+    "transform-third-on": partial(transform, dtype="float64", density=1 / 3),
+    "transform-most-on": partial(transform, dtype="float64", density=0.7),
+    "table-fit": table_fit,
+    "table-transform": table_transform,
+    "table-impute": table_impute,
+    "busy": busy,
     "one-row": one_row,
     "given": partial(given, kind=ExpRBM),
     "given-tabular": partial(given, kind=TabularRBM),

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from data import local_file, run_parts
 from memory import megabytes
 from scipy.sparse import csr_array
@@ -21,11 +22,6 @@ from sklearn.model_selection import ParameterGrid
 from sklearn_exprbm import ExpRBM
 
 Fill = Callable[..., np.ndarray]
-RBM_GRID = {
-    "n_components": [32, 256],
-    "hidden_units": ["gaussian", "softplus", "drelu"],
-    "solver": ["adam", "sgd"],
-}
 N_USERS, N_RATINGS = 100_000, 100
 
 
@@ -74,7 +70,7 @@ def jester(share: float, folder: Path | None) -> None:
         "IterativeImputer": IterativeImputer().fit_transform,
         "probabilistic PCA": partial(tuned, by_ppca, ppca_grid),
         "defaults": by_rbm,
-        "tuned": partial(tuned, by_rbm, RBM_GRID),
+        "offsets": by_offsets,
     }
     warnings.simplefilter("ignore", ConvergenceWarning)
     for name, fill in contestants.items():
@@ -82,6 +78,26 @@ def jester(share: float, folder: Path | None) -> None:
         rmse = error(fill, X, share, seed=0)
         seconds = time.perf_counter() - start
         print(f"{name:17} RMSE {rmse:.3f} in {seconds:.1f} s", flush=True)
+
+
+def by_offsets(X: np.ndarray) -> np.ndarray:
+    """Fit a shrunken offset for each user and each item, by turns."""
+    is_known, mean, users = X == X, np.nanmean(X), np.zeros((len(X), 1))
+    for _ in range(10):
+        items = np.nansum(X - mean - users, axis=0) / (is_known.sum(axis=0) + 5)
+        sums = np.nansum(X - mean - items, axis=1, keepdims=True)
+        users = sums / (is_known.sum(axis=1, keepdims=True) + 10)
+    return mean + users + items
+
+
+def movielens(folder: Path | None) -> None:
+    """Hide a fifth of the ratings, in three ways."""
+    ratings = pd.read_csv(local_file("movielens_small.csv", folder))
+    user, item, stars = ratings.columns[:3]
+    X = ratings.pivot(index=user, columns=item, values=stars).to_numpy()
+    for name, fill in {"offsets": by_offsets, "defaults": by_rbm}.items():
+        errors = [error(fill, X, 0.2, seed) for seed in range(3)]
+        print(f"{name:17} RMSE {np.mean(errors):.3f}", np.round(errors, 3), flush=True)
 
 
 def generate(n_items: int) -> csr_array:
@@ -113,4 +129,4 @@ def scale(folder: Path | None) -> None:
 
 if __name__ == "__main__":
     hidden = {"tenth-hidden": partial(jester, 0.1), "tenth-kept": partial(jester, 0.9)}
-    run_parts(__doc__, {**hidden, "scale": scale})
+    run_parts(__doc__, {**hidden, "movielens": movielens, "scale": scale})

@@ -1,5 +1,6 @@
 """Prediction tasks, on which features are judged by a linear model."""
 
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 from data import load, local_file
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import RidgeClassifierCV, RidgeCV
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -41,11 +42,14 @@ class Task:
         return get_scorer(self.measure)(model, self.X_test, self.y_test)
 
     def linear(self, *features: Any) -> float:
-        if self.measure == "r2":
-            model = RidgeCV(np.logspace(-1, 3, 5))
-        else:
-            model = LogisticRegression(C=0.1, max_iter=500)
-        return self.score(*features, StandardScaler(), model)
+        ridge = RidgeCV if self.measure == "r2" else RidgeClassifierCV
+        return self.score(*features, StandardScaler(), ridge(np.logspace(-1, 4, 11)))
+
+    def with_labels(self, n_rows: int) -> "Task":
+        """Keep the first training rows alone."""
+        few = copy(self)
+        few.X, few.y = self.X[:n_rows], self.y[:n_rows]
+        return few
 
 
 def read_table(name: str, folder: Path | None, n_rows: int) -> pd.DataFrame:
@@ -82,12 +86,3 @@ def one_hot(*numbers: Any) -> list[Any]:
         remainder=OneHotEncoder(handle_unknown="ignore", sparse_output=False),
     )
     return [FunctionTransformer(without_dates), columns]
-
-
-def random_relu(seed: int = 0) -> FunctionTransformer:
-    def features(X: np.ndarray) -> np.ndarray:
-        rng = np.random.default_rng(seed)
-        weights = rng.normal(size=(X.shape[1], 256)) / np.sqrt(X.shape[1])
-        return np.maximum(X @ weights + rng.normal(size=256), 0)
-
-    return FunctionTransformer(features)

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from scipy import stats
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -48,27 +47,6 @@ def sample_by_copula(frame: pd.DataFrame, n_rows: int) -> pd.DataFrame:
     drawn = rng.multivariate_normal(np.zeros(X.shape[1]), np.corrcoef(scores.T), n_rows)
     ranks = (stats.norm.cdf(drawn) * len(X)).astype(int).clip(max=len(X) - 1)
     return _rows_at(frame, np.take_along_axis(order, ranks, axis=0))
-
-
-def fill_by_forests(train: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    """Predict each column by 30 trees, with the other missing cells at their median."""
-    both, filled = pd.concat([train, rows]), rows.copy()
-    X = np.where(both.isna(), np.nan, coded(both))
-    X = np.where(np.isnan(X), np.nanmedian(X[: len(train)], axis=0), X)
-    for j, name in enumerate(train):
-        is_known, is_missing = train[name].notna(), rows[name].isna()
-        if not is_missing.any() or train[name].dtype.kind == "M":
-            continue
-        label, (ours, theirs) = (
-            is_label(train[name]),
-            np.split(np.delete(X, j, 1), [len(train)]),
-        )
-        kind = RandomForestClassifier if label else RandomForestRegressor
-        forest = kind(30, max_features=1 / 3, random_state=0)
-        forest.fit(ours[is_known], train[name][is_known])
-        filled[name] = rows[name].astype(object if label else float)
-        filled.loc[is_missing, name] = forest.predict(theirs[is_missing])
-    return filled
 
 
 def by_usual_values(table: pd.DataFrame) -> pd.DataFrame:
