@@ -195,7 +195,7 @@ def with_gaps(X: pd.DataFrame, share: float) -> pd.DataFrame:
 
 
 def table_fit(folder: Path | None) -> Race:
-    """The floor has the products of 20 epochs, at two Gibbs steps for each update."""
+    """Compare with the products of 20 epochs, at two Gibbs steps for each update."""
     X = adult(folder)
     rbm = TabularRBM(n_iter=20, n_threads=1, random_state=0).fit(X)
     sizes = (len(X) * 20 * 7 // 5, *rbm.components_.shape[::-1])
