@@ -47,7 +47,7 @@ def run_parts(description: str | None, parts: dict[str, Callable[..., None]]) ->
 
 
 def load(name: str, folder: Path | None) -> Split:
-    """Load a data set. Images come as flat rows of values from 0 to 255."""
+    """Load a data set. Images come as flat rows from 0 to 255, channels last."""
     if name in ("digits", "iris", "wine"):
         X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
         return Split(*train_test_split(X, y, random_state=0))
@@ -84,6 +84,8 @@ def _fetch_images(name: str) -> Split:
         openml_name, version=version, return_X_y=True, as_frame=False
     )
     X = np.rint((X + 1) * 127.5 if name == "usps" else X).astype(np.uint8)
+    if name == "cifar10_small":  # OpenML has a plane for each colour.
+        X = X.reshape(len(X), 3, -1).transpose(0, 2, 1).reshape(len(X), -1)
     return Split(X[train], X[test], y[train], y[test])
 
 
