@@ -146,6 +146,8 @@ class Column:
                 if is_empty
                 else native.to_numpy(float, na_value=np.nan)
             )
+        if self.cells.implementation.is_pyarrow():  # It would refuse to round.
+            return native.cast("float64", safe=False).to_numpy()
         return self.cells.cast(nw.Float64).to_numpy()
 
     @cached_property
@@ -225,9 +227,8 @@ def _describe_arrow(cells: Any, kind: str, arguments: Any) -> ColumnType:
     if pa.types.is_dictionary(storage):
         for chunk in cells.chunks:
             categories |= dict.fromkeys(chunk.dictionary.drop_null().to_pylist())
-    kind = (
-        "real" if pa.types.is_null(storage) or pa.types.is_floating(storage) else kind
-    )
+    is_real = pa.types.is_null(storage) or pa.types.is_floating(storage)
+    kind = "real" if is_real else "time" if pa.types.is_date(storage) else kind
     schema = pa.schema({"": storage}).serialize().to_pybytes()
     name = f"{storage}[pyarrow]"
     return ColumnType(kind, name, tuple(categories), False, schema, tuple(arguments))

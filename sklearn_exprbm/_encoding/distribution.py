@@ -142,7 +142,8 @@ def _nearest(values: Array, x: Array) -> Array:
 
 def _find_step(values: Array, steps: tuple[float, ...]) -> float:
     """Find the coarsest grid on which nearly all values lie, but for rounding."""
-    is_single = (values.astype(np.float32) == values).all()
+    with np.errstate(over="ignore"):
+        is_single = (values.astype(np.float32) == values).all()
     tolerance = abs(values) * (1e-7 if is_single else 1e-14)
     for step in steps:
         is_near = abs(round_to(values, step) - values) <= np.minimum(

@@ -55,7 +55,7 @@ def with_columns(X: Any, columns: Mapping[int, Any]) -> Any:
 def make_table(
     library: str, names: Sequence[Any], columns: Sequence[Any], like: Any = None
 ) -> Any:
-    """Put new columns together, with the index of ``like`` if it has one."""
+    """Put new columns together, with the axes of ``like`` if it has any."""
     if library == "numpy":
         return np.column_stack(columns)
     if library != "pandas":
@@ -64,7 +64,10 @@ def make_table(
     pd, natives = import_module("pandas"), (x.to_native() for x in columns)
     frame = pd.DataFrame({j: x.reset_index(drop=True) for j, x in enumerate(natives)})
     frame = frame.set_axis(pd.Index(names), axis=1)
-    return frame.set_axis(like.index) if library_of(like) == "pandas" else frame
+    if library_of(like) != "pandas":
+        return frame
+    labels = like.columns if list(like.columns) == list(names) else frame.columns
+    return frame.set_axis(like.index).set_axis(labels, axis=1)
 
 
 def make_column(cells: Array, dtype: ColumnType, library: str) -> Any:
