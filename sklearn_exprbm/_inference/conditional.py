@@ -104,9 +104,9 @@ class Conditional:
     ) -> tuple[Array, Array]:
         first_flag = v.shape[1] - self.encoder.n_flags
         given = np.clip(v, *self._limits, dtype=np.float32)
-        # No data says how a value depends on its being missing, so the flags that mark
-        # missing cells are held at their means.
-        given[:, first_flag:] = self.encoder.mean[first_flag:]
+        # No data says how a value depends on its being missing, so a flag that marks a
+        # missing cell is held at its mean. That a cell is known is evidence, and stays.
+        given[:, first_flag:] *= self.encoder.mean[first_flag:]
         self._engine.start_given(given, start.astype(np.float32))
         return self._engine.run(keys, first_step, *steps)
 

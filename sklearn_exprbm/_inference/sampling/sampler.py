@@ -38,6 +38,9 @@ class Sampler:
             if given is None
             else np.array(as_dense(self._encode(given, slice(None))))
         )
+        if v is not None:  # A cell that is not given may or may not be missing.
+            flags = v[:, v.shape[1] - self.encoder.n_flags :]
+            flags[flags == 1] = np.nan
         if params.method in ("auto", "rates_fpcd") and v is not None:
             # The data's statistics would be wrong for a conditional.
             conditional = replace(self._fitted.conditional, seed=self._chains.seed)
@@ -50,7 +53,6 @@ class Sampler:
                 self._within_data_range(), params, self._data, self.encoder
             )
         if v is not None:
-            v[:, v.shape[1] - self.encoder.n_flags :] = np.nan
             v = self._clip(v)
         # These chains are independent, so those that give no row need not run.
         n_chains = params.n_chains if v is None or len(v) == 1 else len(v)
