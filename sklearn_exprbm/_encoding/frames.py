@@ -100,7 +100,8 @@ def make_column(cells: Array, dtype: ColumnType, library: str) -> Any:
         native = module.Series(cells, dtype=cells.dtype)
         has_blanks = dtype.name != "object" and native.isna().any()
         is_plain = re.fullmatch(r"u?int\d+|bool", dtype.name)  # These hold no NaN.
-        native = native.astype(float if has_blanks and is_plain else dtype.name)
+        wider = object if native.isna().all() else float
+        native = native.astype(wider if has_blanks and is_plain else dtype.name)
     return nw.from_native(native, series_only=True)
 
 
@@ -112,8 +113,11 @@ def fill_column(
     The dtype changes only if it cannot hold the new cells.
     """
     old, dtype = column.cells, column.type
+    if fitted.kind in ("integer", "boolean") and not column.is_numeric:
+        typed = convert(cells, fitted)  # Among text, 3 must not be spelt "3.0".
+        cells = cells if typed is None else typed
     suited = convert(cells, dtype, column.values if cells.dtype == object else ())
-    if len(rows) == len(old) and (suited is None or "null" in dtype.name.lower()):
+    if len(rows) == len(old) and (suited is None or _is_guess(dtype, fitted, library)):
         # An empty column's dtype says nothing, so it takes the one that it had in fit.
         return new_column(cells, fitted, library)
     if library == "numpy":
@@ -121,6 +125,10 @@ def fill_column(
         out[rows] = cells if suited is None else suited
         return make_column(out, dtype, library)
     if suited is None:
+        whole, real = column.objects(), general_type("real", library)
+        whole[rows] = cells
+        if column.is_numeric and (floats := convert(whole, real)) is not None:
+            return make_column(floats, real, library)
         dtype = general_type("text", library)
         suited = cells if dtype.name == "object" else cells.astype(str).astype(object)
         old = _cast(old, make_column(suited, dtype, library))
@@ -133,6 +141,15 @@ def fill_column(
     positions[rows] = len(old) + np.arange(len(rows))
     both = nw.concat([part.alias("cells").to_frame() for part in (old, new)])
     return take(both["cells"], positions)
+
+
+def _is_guess(dtype: ColumnType, fitted: ColumnType, library: str) -> bool:
+    """Recognise a dtype that a library gives a column only because it is empty."""
+    if library == "numpy" or dtype.categories:
+        return False
+    if dtype.kind == "text":  # polars reads an empty column of a file as text.
+        return fitted.kind not in ("text", "category")
+    return dtype.kind == "category" or bool(re.match("(?i)null|object", dtype.name))
 
 
 def take(cells: Any, positions: Array) -> Any:
@@ -196,8 +213,10 @@ def _suit(cell: Any, dtype: ColumnType, levels: Sequence[Any]) -> Any:
     if isinstance(number := meaning(cell), str):
         raise ValueError(f"{cell!r} is no number.")
     if kind == "decimal":
-        is_own = isinstance(cell, Decimal)
-        return cell if is_own else round(number, dtype.arguments[1] or 0)
+        n_digits, scale = dtype.arguments[0], dtype.arguments[1] or 0
+        if n_digits and abs(number) >= 10 ** (n_digits - scale):
+            raise ValueError(f"{cell!r} does not fit.")
+        return cell if isinstance(cell, Decimal) else round(number, scale)
     if kind == "real" and (
         isinstance(cell, float) or float(number) == number or number % 1
     ):
@@ -206,8 +225,8 @@ def _suit(cell: Any, dtype: ColumnType, levels: Sequence[Any]) -> Any:
     if bits := re.match(r"(u?)int(\d+)", dtype.name.lower()):
         high = 2 ** (int(bits[2]) - (not bits[1])) - 1
         low = 0 if bits[1] else -high - 1
-    if isinstance(cell, float) and float(high) == cell:  # A float rounds it upwards.
-        number = Decimal(high)
+    if isinstance(cell, float):  # A float rounds the highest integer upwards.
+        number = Decimal(high if float(high) == cell else cell)
     if kind == "real" or number != int(number) or not low <= int(number) <= high:
         raise ValueError(f"{cell!r} does not fit.")
     return bool(number) if kind == "boolean" else int(number)
