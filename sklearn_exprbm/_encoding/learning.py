@@ -143,7 +143,8 @@ def learn_schema(
         about = (summary.names, summary.library, types)
         return Schema(*about, special, [*alike.values()], is_integer, is_empty), doubts
     if earlier.library == summary.library:
-        for j in np.flatnonzero(earlier.is_empty & ~is_empty):
+        has_first_fraction = earlier.is_integer & ~is_integer & bool(summary.library)
+        for j in np.flatnonzero((earlier.is_empty & ~is_empty) | has_first_fraction):
             types[j] = summary.types[j]
     is_integer, is_empty = is_integer & earlier.is_integer, is_empty & earlier.is_empty
     changes: Any = {"special": special, "is_integer": is_integer, "is_empty": is_empty}
