@@ -101,7 +101,8 @@ class Bins(NamedTuple):
 def find_centres(distribution: Distribution, shares: Array) -> Array:
     """Give each bin's median, with outliers pulled in."""
     smooth = distribution._replace(step=0.0)
-    low, high = smooth.quantiles(np.array([0.01, 0.99]))
+    # Python's floats overflow without a warning, and an infinite reach is right then.
+    low, high = smooth.quantiles(np.array([0.01, 0.99])).tolist()
     reach = _OUTLIER * (high - low) or np.inf
     return smooth.quantiles(shares.cumsum() - shares / 2).clip(
         low - reach, high + reach

@@ -102,9 +102,11 @@ def round_to(x: Array, step: float) -> Array:
     x = x.astype(np.float64)
     if not step:
         return x
-    if step >= 0.5:
+    if step >= 1:
         return np.rint(x / step) * step
     is_small = abs(x) < 2**52  # A larger float is an integer, and might overflow.
+    if step == 0.5:
+        return np.where(is_small, np.rint(x * is_small * 2) / 2, x)
     return np.where(is_small, np.round(x * is_small, round(-np.log10(step))), x)
 
 
