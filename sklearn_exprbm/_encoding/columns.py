@@ -157,7 +157,8 @@ class Column:
         try:
             codes = np.array([index.setdefault(x, len(index)) for x in cells], np.intp)
         except TypeError as error:
-            raise ColumnError(self.name, f"holds no single values ({error})") from error
+            problem = f"holds no single values ({error}). Split it up, or drop it"
+            raise ColumnError(self.name, problem) from error
         is_kept = [not is_missing(x) for x in index]
         # An array of text has no other way to leave a cell empty.
         markers = [""] * (is_array and not self._has_numeric_dtype) + [self.marker] * (

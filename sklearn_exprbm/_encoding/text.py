@@ -28,6 +28,9 @@ def check_categories(tally: Counter[Any], name: Any) -> list[str]:
     are_amounts, are_dates = (len(x) > 0.8 * len(texts) for x in (amounts, dates))
     unreadable = [x for x in levels if isinstance(meaning(x), str)] or levels
     is_many, example = len(levels) > FEW_LEVELS, unreadable[0]
+    if are_amounts and is_many and not isinstance(meaning(example), str):
+        problem = f"holds numbers as text, such as {example!r}"
+        raise ColumnError(name, f"{problem}. Convert the cells, {_OVERRIDE}")
     if are_amounts and (is_many or any("," in x for x in amounts)):
         raise unreadable_text(name, "numbers", example)
     if are_dates and is_many:
