@@ -18,6 +18,7 @@ from ._base.estimator import (
 from ._base.generative import check_rows
 from ._base.validation import check_table
 from ._encoding.frames import library_of
+from ._encoding.table import Table
 from ._inference.imputation import Fills, impute
 from ._rbm import RBM, ExpRBM
 from ._tabular import TabularRBM
@@ -137,11 +138,14 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         Returns
         -------
         X_filled : {ndarray, sparse matrix, DataFrame} of shape (n_samples, n_features)
-            Of the same kind as ``X``, with its other cells as they were.
+            Of the same kind as ``X``, with its other cells as they were. After a fit on
+            an array, a frame of numbers gives an array.
         """
         check_is_fitted(self)
         stack = self.rbm_._stack()
         table, fills = check_rows(self, stack, X), Fills(zero_if_empty=True)
+        if not (stack.lowest.state.schema.library or table.labels or table.errors):
+            table = Table(table.numbers)  # The frame's labels are not our names.
         if self.sample_posterior:
             with self.rbm_._seed_for_call(stack, None) as seed:
                 filled = impute(stack.lowest, table, fills._replace(seed=seed))

@@ -85,10 +85,9 @@ class GenerativeTransformer(
         Returns
         -------
         X_filled : {ndarray, sparse matrix, DataFrame} of shape (n_samples, n_features)
-            A frame if ``X`` and the training data are, and sparse if ``X`` is, with its
-            other cells as they were. A category or a boolean gets its likeliest value,
-            and an integer dtype the nearest. A column that was empty in ``fit``
-            stays missing.
+            A copy of ``X``, with its other cells as they were. A category or a boolean
+            gets its likeliest value, and an integer dtype the nearest. A column that
+            was empty in ``fit`` stays missing.
         """
         rules.check("quantile", quantile, rules.NONE | rules.FRACTION)
         stack, table = self._read(X)
