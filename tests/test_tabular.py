@@ -91,11 +91,18 @@ def test_cells_that_do_not_apply_stay_missing_unless_asked_for(rbm, houses, rows
     assert (rows["pool"].notna() == rows["has_pool"]).mean() > 0.95
     assert rows["pool"].isna().equals(rows["depth"].isna())
     assert rbm.sample(50, complete=True).notna().all(axis=None)
-    assert rbm.sample(50, given={"pool": "good"})["has_pool"].mean() > 0.9
-    assert rbm.sample(50, given={"has_pool": False})["pool"].isna().mean() > 0.9
+    assert rbm.sample(50, given={"has_pool": False}).notna().all(axis=None)
     assert (
         quick(houses, add_indicator=False).sample(9, burn_in=5).notna().all(axis=None)
     )
+
+
+def test_that_a_cell_is_known_says_something_of_its_row(rbm, houses):
+    drawn = rbm.sample(200, given={"pool": "good"})
+    assert drawn.dtypes.equals(houses.dtypes)
+    assert drawn["has_pool"].mean() > 0.9
+    owners = houses[houses["has_pool"]].assign(has_pool=np.nan)
+    assert rbm.impute(owners)["has_pool"].mean() > 0.98
 
 
 def test_impute_gives_values_that_the_columns_could_hold(rbm, houses):
@@ -152,7 +159,7 @@ def test_dates_may_arrive_as_text_after_a_fit_on_a_dtype():
     X = pd.DataFrame({"t": MOMENTS})
     rbm = quick(X)
     assert_array_equal(rbm.transform(X.astype(str)), rbm.transform(X))
-    with pytest.raises(ValueError, match="'t' must hold times such as '2021-03-01"):
+    with pytest.raises(ValueError, match=r"'t' must hold times .*'soon' cannot"):
         rbm.transform(X.assign(t="soon"))
 
 
@@ -162,12 +169,14 @@ def test_one_error_names_ids_and_doubtful_dates():
         {"id": [f"row {i}" for i in range(60)], "day": [f"{x:%d/%m/%Y}" for x in days]}
     )
     with pytest.raises(
-        ValueError, match=r"'id' holds 60.*\n.*'day' holds dates that may"
+        ValueError, match=r"'id' holds a different.*\n.*'day' holds .* in two ways"
     ):
         quick(X)
 
 
 def test_a_monotonic_change_of_scale_leaves_the_model_as_it_was(iris):
+    # Rounding would decide for a rare value that lay just between two others.
+    iris = iris + np.random.default_rng(0).normal(0, 0.01, iris.shape)
     assert_allclose(
         quick(1e9 * iris - 7).transform(1e9 * iris - 7),
         quick(iris).transform(iris),
@@ -223,16 +232,16 @@ def test_a_given_date_keeps_its_spelling():
 def test_the_date_that_is_unlike_the_rest_is_named(odd, row):
     days = [f"2020-01-{d:02}" for d in range(1, 31)]
     days[row] = odd
-    with pytest.raises(ValueError, match=rf"unlike the rest, such as \['{odd}'\]"):
+    with pytest.raises(ValueError, match=f"'day' .* '{odd}' could not be read"):
         small().fit(pd.DataFrame({"day": days}))
 
 
 def test_a_chunk_beyond_the_first_one_gets_a_warning():
-    days = pd.date_range("2020-01-01", periods=80)
-    X = pd.DataFrame({"day": days, "late": range(80), "x": np.arange(80) % 7})
-    rbm = small().partial_fit(X[:40].assign(late=np.nan))
+    days = pd.date_range("2020-01-01", periods=120)
+    X = pd.DataFrame({"day": days, "late": range(120), "x": np.arange(120) % 7})
+    rbm = small().partial_fit(X[:60])
     with pytest.warns(UserWarning, match=r"\['day', 'late'\] lie beyond"):
-        rbm.partial_fit(X[40:])
+        rbm.partial_fit(X[60:])
 
 
 @pytest.mark.parametrize("seed", range(2))

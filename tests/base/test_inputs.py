@@ -139,9 +139,11 @@ def test_degenerate_data_gives_finite_results(make, X):
 
 
 @pytest.mark.parametrize("n_components", [1, 2])
-def test_tiny_layers_learn(iris, n_components):
-    model = ExpRBM(n_components, random_state=0).fit(iris)
-    assert model.score(iris) > -1.2  # the column means give -2
+@pytest.mark.parametrize(("unit", "bound"), [("auto", 0.8), ("gaussian", 0.6)])
+def test_tiny_layers_learn(iris, unit, bound, n_components):
+    model = ExpRBM(n_components, visible_units=unit, random_state=0).fit(iris)
+    errors = model.inverse_transform(model.transform(iris)) - iris
+    assert (errors**2 / iris.var(axis=0)).mean() < bound  # The column means give 1.
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(1e-8, 0), (1e8, 0), (1, 1e9)])
@@ -199,12 +201,12 @@ def test_a_row_does_not_depend_on_its_neighbours(digits, make, dtype):
 def test_kinds_of_random_state(iris, make, seed):
     before = pickle.dumps(np.random.get_state())  # noqa: NPY002
     first, again, other, fresh = (
-        make().set_params(random_state=state).fit(iris).sample(burn_in=1)
+        make().set_params(random_state=state).fit(iris).sample(20, burn_in=1)
         for state in (seed(1), seed(1), seed(2), None)
     )
     assert_array_equal(first, again)
-    assert (first != other).all()
-    assert (first != fresh).all()
+    assert (first != other).mean() > 0.8
+    assert (first != fresh).mean() > 0.8
     assert pickle.dumps(np.random.get_state()) == before  # noqa: NPY002
 
 
@@ -249,18 +251,20 @@ def test_values_outside_a_chosen_units_range(iris, unit, factor):
     [
         (pd.date_range("2020-01-01", periods=3), "dates"),
         (pd.date_range("2020-01-01", periods=3, tz="UTC"), "dates"),
-        (["1,5", "2,5", "3,1"], "numbers written as text"),
+        (["1,5", "2,5", "3,1"], "numbers as text"),
         ([1e200, -1e200, 0], "overflows"),
     ],
 )
 def test_a_bad_column_is_named(make, column, cause):
+    model = make()  # Ordinal units would take the dates and the huge numbers.
+    getattr(model, "rbm", model).set_params(visible_noise=1.0)
     with pytest.raises(ValueError, match=f"'bad' .*{cause}"):
-        make().fit(pd.DataFrame({"good": [1, 2, 3], "bad": column}))
+        model.fit(pd.DataFrame({"good": [1, 2, 3], "bad": column}))
 
 
 def test_weights_that_overflow_in_the_units_of_x_are_refused(iris):
     with pytest.raises(ValueError, match="overflow float32"):
-        rbm().fit((iris * 1e-42).astype(np.float32))
+        rbm(visible_units="gaussian").fit((iris * 1e-42).astype(np.float32))
 
 
 def test_a_model_too_large_is_refused():

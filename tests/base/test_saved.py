@@ -4,6 +4,7 @@ import pickle
 from io import BytesIO
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from saved_models import FOLDER, as_rows, make_models, outputs
@@ -37,10 +38,15 @@ def test_an_old_model_opens_whole(path):
     # The engine pools in float32, and each build rounds in its own way.
     tolerance = 1e-5 if path.stem == "patches" else 1e-7
     now = outputs(model, saved["columns"])
+    # Before format 3, a table's missing cells were inferred by another method.
+    is_same = np.ones(len(X), bool)
+    if isinstance(X, pd.DataFrame) and path.parent.name in ("format-1", "format-2"):
+        is_same = X.notna().all(axis=1).to_numpy()
     for name, expected in saved["outputs"].items():
-        assert_allclose(
-            now[name], expected, rtol=tolerance, atol=tolerance, err_msg=name
-        )
+        for rows, bound in [(is_same, tolerance), (~is_same, 0.05)]:
+            assert_allclose(
+                now[name][rows], expected[rows], rtol=bound, atol=bound, err_msg=name
+            )
     assert repr(clone(model)) == repr(model)
     if hasattr(model, "sample"):
         assert saved["scorer"](model, X) == pytest.approx(now["score_samples"].mean())

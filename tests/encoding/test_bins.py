@@ -1,5 +1,7 @@
 """Any column of numbers, cut into bins."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,16 +10,23 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from sklearn_exprbm._encoding.bins import Bins
+from sklearn_exprbm._encoding.distribution import Distribution
 from sklearn_exprbm.units import Ordinal
 
 values = st.floats(-1e300, 1e300) | st.integers(-5, 5)
 columns = st.lists(st.tuples(values, st.integers(1, 50)), min_size=1, max_size=40)
 
 
-@given(columns, st.integers(2, 20), st.integers(1, 9))
-def test_bins_are_ordered_and_give_back_their_own_values(column, n_bins, n_ramps):
+def distribution_of(x, min_frequency):
+    return Distribution.of(x, np.ones(len(x)), min_frequency)
+
+
+@given(columns, st.integers(1, 5), st.integers(2, 20), st.integers(1, 9))
+def test_bins_are_ordered_and_give_back_their_own_values(
+    column, least, n_bins, n_ramps
+):
     x = np.repeat(*np.transpose(column)[:1], [n for _, n in column]).astype(float)
-    bins = Bins.learn(Histogram.of(x), Ordinal(n_bins, n_ramps))
+    bins = Bins.learn(distribution_of(x, least), Ordinal(n_bins, n_ramps))
     assert len(bins.positions) <= n_bins
     assert bins.width <= n_ramps
     assert (np.diff(bins.positions) > 0).all()
@@ -26,19 +35,18 @@ def test_bins_are_ordered_and_give_back_their_own_values(column, n_bins, n_ramps
     assert_allclose(
         bins.unit.activation(np.zeros(bins.width)), ramps.mean(axis=0), atol=1e-4
     )
-    drawn = bins.draw(ramps, np.random.default_rng(0))
+    drawn = bins.draw(ramps, partial(np.random.default_rng(0).random, len(x)))
     assert x.min() <= drawn.min() <= drawn.max() <= x.max()
-    if not bins.spreads.any():
+    if (bins.distribution.lows == bins.distribution.highs).all():
         assert_array_equal(bins.ramps(drawn), bins.ramps(x))
 
 
-def test_draws_have_the_distribution_of_a_long_column_read_in_parts():
+def test_draws_have_the_distribution_of_a_long_column():
     rng = np.random.default_rng(0)
     x = (rng.lognormal(5, 2, 30_000).round(2) + 10) * (rng.random(30_000) < 0.5)
     x = x.round(2).clip(max=5000)
-    first, second, third = map(Histogram.of, np.split(x, 3))
-    bins = Bins.learn(first + second + third, Ordinal())
-    drawn = bins.draw(bins.ramps(x), rng)
+    bins = Bins.learn(distribution_of(x, 3), Ordinal())
+    drawn = bins.draw(bins.ramps(x), partial(rng.random, len(x)))
     assert stats.ks_2samp(x, drawn).statistic < 0.005
     assert_array_equal(drawn, drawn.round(2))
     assert_array_equal(drawn == 0, x == 0)

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from sklearn_exprbm import DBN, DBNRegressor, ExpRBM, RBMImputer
-from sklearn_exprbm._encoding import frames
+from sklearn_exprbm._encoding import columns
 
 DAYS = pd.date_range("2021-01-01", periods=30, freq="9D")
 TABLE = pd.DataFrame(
@@ -34,26 +34,30 @@ def with_text(library, levels):
     )
 
 
+def n_levels(rbm):
+    return sum(name.startswith("c=") for name in rbm.visible_names_)
+
+
 @both
 @pytest.mark.parametrize(
     "form",
-    ["%d %b %Y", "%B %d, %Y", "%d.%m.%y", "%m/%d/%Y %I:%M %p", "%Y-%m-%dT%H:%M:%SZ"],
+    ["%d %b %Y", "%B %d, %Y", "%d.%m.%Y", "%m/%d/%Y %I:%M %p", "%Y-%m-%dT%H:%M:%SZ"],
 )
-def test_dates_in_any_spelling_are_refused(library, form):
-    with pytest.raises(ValueError, match="'c' holds dates written as text"):
-        quick(with_text(library, list(DAYS.strftime(form))))
+def test_dates_are_read_and_written_in_their_spelling(library, form):
+    text, days = (with_text(library, list(DAYS.strftime(x))) for x in (form, "%F"))
+    one, other = (quick(X).sample(20, burn_in=5)["c"] for X in (text, days))
+    assert one.to_list() == list(pd.to_datetime(other.to_list()).strftime(form))
 
 
 @both
 @pytest.mark.parametrize(
     ("levels", "message"),
     [
-        (["1", "2", "3", "?"], r"_values=\['\?'\]"),
-        (["1.5", "2", "nan", "-"], r"_values=\['-', 'nan'\]"),
-        (["male", "female", "NA", " "], r"_values=\[' ', 'NA'\]"),
-        (["<0.1", "0.2", "0.5"], "numbers such as '0.2' as text"),
-        ([f"{i} kg" for i in range(12)], "numbers such as '0 kg' as text"),
-        (["05 Mar 2021", "06 Mar 2021"], "dates or times such as '05 Mar 2021'"),
+        (["1", "2", "3", "?"], r"numbers as text, and '\?'"),
+        (["1.5", "2", "nan", "-"], "numbers as text, and 'nan'"),
+        (["male", "female", "NA", " "], "'NA', which may mark a missing value"),
+        (["<0.1", "0.2", "0.5"], "numbers as text, and '<0.1'"),
+        (["05 Mar 2021", "06 Mar 2021"], "dates or times as text, such as '05 Mar"),
         (["Mar 2021", "Apr 2021"], "dates or times"),
         (["5. März 2021", "6. März 2021"], "dates or times"),
         (["09:30", "10:15"], "dates or times"),
@@ -63,7 +67,7 @@ def test_dates_in_any_spelling_are_refused(library, form):
 )
 def test_doubtful_levels_get_a_warning(library, levels, message):
     with pytest.warns(UserWarning, match=f"Column 'c' .*{message}"):
-        assert len(quick(with_text(library, levels)).visible_names_) == 1 + len(levels)
+        assert n_levels(quick(with_text(library, levels))) == len(levels)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +84,7 @@ def test_doubtful_levels_get_a_warning(library, levels, message):
     ids=str,
 )
 def test_real_categories_pass_without_a_word(levels):
-    assert len(quick(with_text(pd, levels)).visible_names_) == 1 + len(levels)
+    assert n_levels(quick(with_text(pd, levels))) == len(levels)
 
 
 @pytest.mark.parametrize(("usual", "odd"), [("a", " a\t"), ("é", "e\u0301"), ("1", 1)])
@@ -99,24 +103,25 @@ def test_spaces_and_unicode_forms_are_one_level(usual, odd):
 @pytest.mark.parametrize(
     "model", [ExpRBM(), DBN(), RBMImputer(), DBNRegressor()], ids=repr
 )
-def test_one_error_names_every_bad_column_with_its_cure(library, model):
-    columns = {
-        "day": (list(DAYS.date) * 2, "Turn them into numbers"),
-        "id": ([f"row {i}" for i in range(60)], "Drop it"),
-        "when": (list(DAYS.strftime("%d %b %Y")) * 2, "Turn them into numbers"),
-        "price": (["1,5", "2,25"] * 30, "decimal"),
-        "age": (
-            [*map(str, range(29)), "?"] * 2,
-            f"{'na' if library is pd else 'null'}_values=['?']",
-        ),
+def test_one_error_names_every_bad_column_and_quotes_a_cell(library, model):
+    amounts = [f"{i}.50" for i in range(30)]
+    bad = {
+        "id": ([f"row {i}" for i in range(60)], "such as 'row 0'. Drop it"),
+        "when": ([*DAYS[1:].strftime("%d %b %Y"), "soon"] * 2, "'soon' could not"),
+        "price": (["1,5", "2,25"] * 30, "'1,5' could not"),
+        "fee": ([f"${x}" for x in amounts] * 2, "'$0.50' could not"),
+        "paid": ([*amounts[1:], "1.200.300"] * 2, "'1.200.300' could not"),
+        "age": ([*map(str, range(29)), "?"] * 2, "'?' could not"),
+        "mass": ([f"{i} kg" for i in range(12)] * 5, "'0 kg' could not"),
+        "sum": (amounts * 2, "numbers as text, such as '0.50'. Convert"),
         "ratio": ([np.inf, 1.0] * 30, "Replace it"),
         "tags": ([["a"], ["b"]] * 30, "rop it"),
     }
-    X = library.DataFrame({"good": range(60)} | {k: x for k, (x, _) in columns.items()})
+    X = library.DataFrame({"good": range(60)} | {k: x for k, (x, _) in bad.items()})
     with pytest.raises(ValueError, match="Column") as caught:
         model.fit(X, np.arange(60))
     lines = str(caught.value).splitlines()
-    for line, (name, (_, cure)) in zip(lines, columns.items(), strict=True):
+    for line, (name, (_, cure)) in zip(lines, bad.items(), strict=True):
         assert line.startswith(f"Column {name!r}")
         assert cure in line
 
@@ -135,14 +140,14 @@ def test_after_fit_too_every_bad_column_is_named():
 
 @both
 @pytest.mark.parametrize("mark", ";\t|")
-@pytest.mark.parametrize(
-    "names", [list(TABLE), ["ok", "kind"]], ids=["all", "few rows"]
-)
-def test_a_wrong_separator_is_named(library, mark, names):
-    text = TABLE[names].to_csv(index=False, sep=mark)
-    with pytest.raises(ValueError, match="wrong separator") as caught:
-        quick(library.read_csv(io.StringIO(text)))
-    assert repr(mark) in str(caught.value)
+def test_a_wrong_separator_is_named(library, mark):
+    def read(X):
+        return library.read_csv(io.StringIO(X.to_csv(index=False, sep=mark)))
+
+    with pytest.raises(ValueError, match=r"column 'size.+kind'. Was its separator"):
+        quick(read(TABLE))
+    with pytest.warns(UserWarning, match=r"column 'ok.+kind'. Was its separator"):
+        quick(read(TABLE[["ok", "kind"]]))
 
 
 def test_a_title_above_the_header_is_named():
@@ -154,9 +159,10 @@ def test_a_title_above_the_header_is_named():
             quick(pd.read_csv(io.StringIO(title + text)))
 
 
-def test_a_separator_at_the_end_of_each_row_is_named():
-    text = "kind,size\n" + "a,1,\nb,2,\n" * 9
-    with pytest.warns(UserWarning, match="index_col=False"):
+@pytest.mark.parametrize("rows", ["a,1,\nb,2,\n", "5,1,\n6,2,\n"])
+def test_a_separator_at_the_end_of_each_row_is_noticed(rows):
+    text = "kind,size\n" + rows * 9  # pandas moves every column to the left.
+    with pytest.warns(UserWarning, match=r"\['size'\] have no values"):
         quick(pd.read_csv(io.StringIO(text)))
 
 
@@ -190,12 +196,10 @@ def test_arrow_backed_columns():
         pa.array([1, 5, None] * 9, pa.uint8()),
         pa.array([1.5, 5, None] * 9, pa.float32()),
         pa.array([True, False, None] * 9),
+        pa.array([Decimal("1.50"), Decimal("2.25"), None] * 9),
     ):
         table = pa.table({"x": np.arange(27.0), "c": cells})
         check_dtypes_come_back(table.to_pandas(types_mapper=pd.ArrowDtype))
-    table = pa.table({"c": pa.nulls(2), "d": [Decimal("1.50"), None]})
-    X = table.to_pandas(types_mapper=pd.ArrowDtype)
-    assert quick(X).impute(X).to_numpy().tolist() == [[0, Decimal("1.50")]] * 2
 
 
 @pytest.mark.parametrize(
@@ -210,10 +214,9 @@ def test_newer_polars_dtypes(dtype):
 
 def test_other_tables_work_or_are_refused_by_name():
     pa = pytest.importorskip("pyarrow")
-    numbers = TABLE[["size", "n"]]
-    assert_array_equal(quick(pa.table(numbers)).components_, quick(numbers).components_)
-    with pytest.raises(ValueError, match=r"pyarrow Table.*\['kind'\].*to_pandas"):
-        quick(pa.table(TABLE))
+    table = pa.table(TABLE)
+    assert_array_equal(quick(table).components_, quick(TABLE).components_)
+    assert quick(table).sample(2, burn_in=5).schema.equals(table.schema)
     with pytest.raises(ValueError, match=r"LazyFrame.*collect"):
         quick(pl.LazyFrame({"x": [1, 2]}))
 
@@ -229,11 +232,11 @@ def test_integer_names_are_not_taken_by_position(iris):
 
 
 def test_impute_looks_at_each_column_a_fixed_number_of_times(monkeypatch):
-    calls, describe = [], frames.Pandas.describe
+    calls, describe = [], columns._describe
     X = pd.DataFrame(np.where(np.eye(50), np.nan, np.arange(50.0)[:, None]))
     rbm = quick(X)
     monkeypatch.setattr(
-        frames.Pandas, "describe", lambda *x: calls.append(1) or describe(*x)
+        columns, "_describe", lambda *x: calls.append(1) or describe(*x)
     )
     rbm.impute(X)
-    assert len(calls) <= 2 * 50
+    assert 0 < len(calls) <= 2 * 50

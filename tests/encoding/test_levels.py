@@ -124,9 +124,9 @@ def rooms():
     ("batch", "expected"),
     [
         (pd.DataFrame({"x": [3, 0], "c": [2, None]}), [2.0, 1.0]),
-        (pd.DataFrame({"x": [3, 9], "c": [2, None]}), ["2", "4+"]),
+        (pd.DataFrame({"x": [3, 9], "c": [2, None]}), [2.0, "4+"]),
         (pl.DataFrame({"x": [3, 0], "c": [2, None]}), [2, 1]),
-        (pl.DataFrame({"x": [3, 9], "c": [2.0, None]}), ["2", "4+"]),
+        (pl.DataFrame({"x": [3, 9], "c": [2.0, None]}), ["2.0", "4+"]),
         (pd.DataFrame({"x": [0, 0], "c": [" 1.0", None]}), [" 1.0", " 1.0"]),
     ],
 )
@@ -202,29 +202,98 @@ def test_declared_levels_are_kept_in_their_order(make):
     assert list(rbm.sample(burn_in=5)["c"].dtype.categories) == order
     with pytest.raises(ValueError, match="not seen in fit: 'XL'"):
         rbm.sample(given={"c": "XL"})
-    with pytest.warns(UserWarning, match="'XL' in column 'c'"):
-        rbm.partial_fit(make(["XL"], order))
+    assert "c=XL" in rbm.partial_fit(make(["XL"] * 9, order)).visible_names_
+
+
+def fitted_with_an_empty_column(X):
+    with pytest.warns(UserWarning, match=r"\['c'\] have no values"):
+        return quick(X)
 
 
 @pytest.mark.parametrize(
     "X",
     [
+        frame_of([None] * 20, float),
+        frame_of([None] * 20, "M8[us]"),
         frame_of([None] * 20, "string"),
         frame_of([None] * 20, pd.CategoricalDtype(["u", "v"])),
         pl.DataFrame({"x": range(20), "c": pl.Series([None] * 20, dtype=pl.String)}),
     ],
 )
-def test_no_label_is_invented_for_an_empty_column(X):
-    rbm = quick(X)
+def test_no_value_is_invented_for_an_empty_column(X):
+    rbm = fitted_with_an_empty_column(X)
     for out in (rbm.impute(X), rbm.gibbs(X), rbm.inverse_transform(rbm.transform(X))):
         assert cells_of(out) == [None] * 20
         assert out["c"].dtype == X["c"].dtype
 
 
-def test_text_in_a_column_that_was_empty_is_left_alone():
-    rbm = quick(frame_of([None] * 20, float))
+def test_a_column_that_was_empty_is_left_alone():
+    rbm = fitted_with_an_empty_column(frame_of([None] * 20, float))
     with pytest.warns(UserWarning, match="'note' in column 'c'"):
         assert cells_of(rbm.impute(frame_of(["note", None]))) == ["note", None]
+    assert cells_of(rbm.impute(frame_of([70, None], float))) == [70, None]
+
+
+def test_text_that_only_rows_without_weight_hold_is_left_out():
+    X = frame_of([None] * 20 + ["a", "b"] * 5)
+    with pytest.warns(UserWarning, match=r"\['c'\] have no values|'a', 'b' in column"):
+        rbm = ExpRBM(3, n_iter=2).fit(X, sample_weight=X["c"].isna())
+    assert cells_of(rbm.sample(2, burn_in=5)) == [None, None]
+
+
+def test_a_level_that_fit_did_not_see_is_left_alone(rooms):
+    with pytest.warns(UserWarning, match="'attic' in column 'c'"):
+        assert cells_of(rooms.impute(frame_of(["attic", None]))) == ["attic", "4+"]
+
+
+def test_a_stream_learns_the_levels_of_later_chunks():
+    rbm = ExpRBM(3, random_state=0).partial_fit(frame_of(["a", "b"] * 30))
+    later = frame_of(["new"] * 60)
+    assert cells_of(rbm.partial_fit(later).impute(later)) == ["new"] * 60
+    assert list(rbm.visible_names_[-3:]) == ["c=a", "c=b", "c=new"]
+
+
+@pytest.mark.parametrize("marker", [-1, "-1"])
+def test_a_marker_is_missing_as_text_and_as_a_number(marker):
+    rbm = quick(frame_of(["a", "a", "-1"] * 9), missing_values=marker)
+    for cell in (-1, "-1", -1.0):
+        assert cells_of(rbm.impute(frame_of([cell], None))) == ["a"]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [10**18 + 1, 10**18 + 2, 10**18 + 3],
+        [-(2**63), 0, 2**63 - 1],
+        [Decimal("0.10"), Decimal("19.99"), Decimal("250.00")],
+    ],
+    ids=str,
+)
+def test_values_that_no_float_holds_are_drawn_exactly(values):
+    X = frame_of(values * 20, None)
+    drawn = quick(X).sample(100, burn_in=5)
+    assert drawn.dtypes.equals(X.dtypes)
+    assert set(map(repr, cells_of(drawn))) == set(map(repr, values))
+
+
+@pytest.mark.parametrize(
+    "batch",
+    [
+        frame_of([1, None], "Int8"),
+        pl.DataFrame({"x": [0, 1], "c": pl.Series([1, None], dtype=pl.Int8)}),
+        pl.DataFrame({"x": [0, 1], "c": [1, None]}).cast({"c": pl.Decimal(3, 1)}),
+    ],
+)
+def test_a_dtype_too_narrow_for_a_fill_becomes_a_float(batch):
+    filled = quick(frame_of([999, 1000, 1000, 1000] * 9, int)).impute(batch)
+    assert list(map(repr, cells_of(filled))) == ["1.0", "1000.0"]
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("cells", [[1.5, 2.5], ["a", "b"]], ids=str)
+def test_a_column_that_one_file_leaves_empty_gets_its_dtype_back(library, cells):
+    X, batch = (through_csv(library)(frame_of(x)) for x in (cells * 9, [None] * 2))
+    assert quick(X).impute(batch)["c"].dtype == X["c"].dtype
 
 
 @pytest.mark.parametrize(
@@ -261,7 +330,7 @@ def test_a_column_that_was_empty_text_may_prove_to_hold_numbers():
 
 def test_a_fill_is_not_rounded_to_suit_a_column_of_floats():
     rbm = quick(frame_of([str(BIG + 1)] * 30 + ["1", "x"], "category"))
-    assert cells_of(rbm.impute(frame_of([1, None], float))) == ["1", str(BIG + 1)]
+    assert cells_of(rbm.impute(frame_of([1, None], float))) == [1, str(BIG + 1)]
 
 
 def test_an_arrow_dictionary_keeps_its_order():
@@ -269,5 +338,5 @@ def test_an_arrow_dictionary_keeps_its_order():
     order = ["lo", "hi", "max"]
     cells = pa.DictionaryArray.from_arrays([1, 0] * 9, order, ordered=True)
     rbm = quick(frame_of(cells, pd.ArrowDtype(cells.type)))
-    assert list(rbm.visible_names_) == ["x", "c=lo", "c=hi"]
+    assert list(rbm.visible_names_[-2:]) == ["c=lo", "c=hi"]
     assert pa.array(rbm.sample(burn_in=5)["c"]).dictionary.to_pylist() == order

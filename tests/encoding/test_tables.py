@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from scipy.special import kl_div, softmax
 
-from sklearn_exprbm import DBN, ExpRBM, metrics
+from sklearn_exprbm import DBN, ExpRBM, RBMImputer, metrics
+from sklearn_exprbm.units import Ordinal
 
 QUICK = {"n_iter": 10, "random_state": 0}
 
@@ -31,20 +32,19 @@ def make_columns(n=300):
         "maybe": with_missing(kind == 1),
         "grade": with_missing(np.array(["low", "mid", "top"])[kind]),
         "gain": ((rng.random(n) < 0.1) * rng.lognormal(8, 0.7, n).round()).tolist(),
-        "empty": [None] * n,
     }
 
 
 def as_pandas(columns):
     grades = pd.CategoricalDtype(["top", "mid", "low", "unused"], ordered=True)
-    types = {"rooms": "Int64", "grade": grades, "count": "uint8", "empty": float}
+    types = {"rooms": "Int64", "grade": grades, "count": "uint8"}
     frame = pd.DataFrame(columns).astype(types)
     return frame.set_axis(np.arange(len(frame))[::-1] // 2)  # with repeats
 
 
 def as_polars(columns):
     grades = pl.Enum(["top", "mid", "low", "unused"])
-    types = {"grade": grades, "count": pl.UInt8, "empty": pl.Float64}
+    types = {"grade": grades, "count": pl.UInt8}
     return pl.DataFrame(columns, schema_overrides=types)
 
 
@@ -57,7 +57,12 @@ def frame(request):
     return request.param(make_columns())
 
 
-@pytest.fixture(scope="module", params=[ExpRBM(16), DBN([16, 8])], ids=["rbm", "dbn"])
+RBM = ExpRBM(16, n_iter=800)
+
+
+@pytest.fixture(
+    scope="module", params=[RBM, DBN([16, 16], rbm=RBM)], ids=["rbm", "dbn"]
+)
 def model(request, frame):
     return pickle.loads(
         pickle.dumps(request.param.set_params(random_state=0).fit(frame))
@@ -66,19 +71,16 @@ def model(request, frame):
 
 def test_units_and_names(frame):
     rbm = ExpRBM(4, **QUICK).fit(frame)
-    assert rbm.visible_units_ == [
-        ("gaussian", [0, 2, 3, 7, 8]),
-        ("categorical", [1, 6]),
-        ("bernoulli", [4, 5]),
+    (numbers, columns), categories = rbm.visible_units_
+    assert isinstance(numbers, Ordinal)
+    assert columns == [0, 2, 3, 4, 5, 7]
+    assert categories == ("categorical", [1, 6])
+    names = [name for name in rbm.visible_names_ if name.startswith(("col", "rooms"))]
+    assert names == [
+        *("colour=blue", "colour=green", "colour=red"),
+        *("rooms>0", "rooms>1", "rooms>2", "rooms>3"),
     ]
-    assert list(rbm.visible_names_[:5]) == [
-        "size",
-        "colour=blue",
-        "colour=green",
-        "colour=red",
-        "count",
-    ]
-    assert rbm.components_.shape == (4, 13)
+    assert rbm.components_.shape == (4, len(rbm.visible_names_))
     again = ExpRBM(4, visible_units=rbm.visible_units_, **QUICK).fit(frame)
     assert_array_equal(again.components_, rbm.components_)
 
@@ -138,7 +140,7 @@ def test_reconstructions_have_float_means_and_modal_categories(model, frame):
         np.isnan(errors).T,
         [[x is None for x in cells(frame, c)] for c in frame.columns],
     )
-    assert_allclose(-model.score_samples(frame), np.nanmean(errors, axis=1) * 9)
+    assert_allclose(-model.score_samples(frame), np.nanmean(errors, axis=1) * 8)
 
 
 def test_given_cells(model, frame):
@@ -168,24 +170,17 @@ def test_an_unseen_category_is_missing_with_one_warning():
 
 
 def test_declared_categories_may_come_in_later_chunks():
-    frame = as_pandas(make_columns())[["size", "grade"]]
-    rbm = ExpRBM(4, random_state=0).partial_fit(frame[frame["grade"] == "low"])
+    frame = as_pandas(make_columns())[["grade"]]
+    rbm = ExpRBM(4, random_state=0).partial_fit(frame[frame["grade"] != "top"])
     assert "grade=top" in rbm.partial_fit(frame).visible_names_
 
 
-@pytest.mark.parametrize("library", [pd, pl])
-@pytest.mark.parametrize(
-    ("values", "message"),
-    [
-        ([f"name {i}" for i in range(50)], "50 different texts"),
-        ([f"{i % 12},5" for i in range(50)], "numbers written as text"),
-        ([f"2020-01-{i % 12 + 10}" for i in range(50)], "dates written as text"),
-        ([pd.Timestamp(2020, 1, 1).date()] * 50, "dates or times"),
-    ],
-)
-def test_columns_that_are_no_categories_are_refused(library, values, message):
-    with pytest.raises(ValueError, match=f"'bad' holds {message}"):
-        ExpRBM().fit(library.DataFrame({"good": range(50), "bad": values}))
+def test_many_levels_are_not_taken_for_ids_in_a_small_fold():
+    X = pd.DataFrame({"x": range(900), "c": [f"town {i % 90}" for i in range(900)]})
+    with pytest.warns(UserWarning, match="'c' holds a different text in nearly"):
+        fold = ExpRBM(4, **QUICK).fit(X[:16])
+    assert np.isfinite(fold.transform(X[:16])).all()
+    assert "c=town 89" in ExpRBM(4, n_iter=1).fit(X).visible_names_
 
 
 @pytest.mark.parametrize(
@@ -202,8 +197,7 @@ def test_columns_that_are_no_categories_are_refused(library, values, message):
 def test_ways_to_name_columns(iris, columns):
     frame = pd.DataFrame(iris, columns=list("abcd"))
     rbm = ExpRBM(2, visible_units=[("poisson", columns), ("relu", "d")], n_iter=1)
-    assert rbm.fit(frame).visible_units_ == [
-        ("gaussian", [0]),
+    assert rbm.fit(frame).visible_units_[1:] == [
         ("poisson", [1, 2]),
         ("relu", [3]),
     ]
@@ -231,9 +225,10 @@ def test_bad_visible_layers(frame, visible, message):
 @pytest.mark.parametrize("store", [np.asarray, csr_array])
 def test_labels_in_an_array_equal_one_hot_columns(iris, store):
     labels = np.arange(150) // 50
-    coded = ExpRBM(8, visible_units=[("categorical", 4)], **QUICK)
+    plain = ("gaussian", slice(4))
+    coded = ExpRBM(8, visible_units=[plain, ("categorical", 4)], **QUICK)
     coded.fit(store(np.c_[iris, 10 * labels]))
-    one_hot = ExpRBM(8, visible_units=[("categorical", slice(4, 7))], **QUICK)
+    one_hot = ExpRBM(8, visible_units=[plain, ("categorical", slice(4, 7))], **QUICK)
     one_hot.fit(np.c_[iris, np.eye(3)[labels]])
     assert_array_equal(coded.components_, one_hot.components_)
     rows, levels = (rbm.sample(100, burn_in=20)[:, 4:] for rbm in (coded, one_hot))
@@ -311,7 +306,7 @@ def test_negative_counts_are_refused(documents):
 
 def test_proportions_in_a_table_are_measurements():
     frame = pd.DataFrame({"share": np.linspace(0.3, 0.9, 30), "kind": list("abc") * 10})
-    assert ExpRBM(2, **QUICK).fit(frame).visible_units_[0] == ("gaussian", [0])
+    assert isinstance(ExpRBM(2, **QUICK).fit(frame).visible_units_[0][0], Ordinal)
 
 
 def test_later_chunks_widen_what_the_first_one_showed():
@@ -320,8 +315,8 @@ def test_later_chunks_widen_what_the_first_one_showed():
     )
     later = pd.DataFrame({"a": range(1000, 1030), "b": np.arange(30) / 7, "c": "text"})
     rbm = ExpRBM(2, random_state=0).partial_fit(first)
-    with pytest.warns(UserWarning, match="'text' in column 'c'"):
-        rows = rbm.partial_fit(later).sample(100, burn_in=50)
+    rows = rbm.partial_fit(later).sample(100, burn_in=50)
+    assert set(rows["c"]) == {"text"}
     assert rows["a"].max() > 127
     assert (rows["b"] % 1).any()
 
@@ -372,3 +367,56 @@ def test_other_ways_to_mark_missing_values(iris):
 def test_hidden_cells_among_few_counts_can_be_missed(documents):
     rbm = ExpRBM(2, visible_units="multinomial", **QUICK).fit(documents[:, :6] + 1)
     assert metrics.imputation_error(rbm, documents[:, :6] + 1).mean() > 0.1
+
+
+LETTERS = np.random.default_rng(0).choice(list("ACGT"), (60, 4))
+
+
+def with_gaps(X, gap):
+    X = X.astype(object)
+    X[np.eye(*X.shape, dtype=bool)] = gap
+    return X
+
+
+@pytest.mark.parametrize(
+    "gaps",
+    [
+        *(with_gaps(LETTERS, gap) for gap in (None, np.nan, pd.NA)),
+        with_gaps(LETTERS, None).tolist(),
+        np.ma.array(LETTERS, mask=np.eye(60, 4)),
+        with_gaps(LETTERS, "X").astype(str),
+    ],
+    ids=["None", "NaN", "NA", "list", "mask", "marker"],
+)
+def test_every_way_to_leave_out_a_letter(gaps):
+    blanks = with_gaps(LETTERS, "").astype(str)
+    expected = ExpRBM(4, **QUICK).fit(blanks).impute(blanks)
+    rbm = ExpRBM(4, missing_values="X", **QUICK).fit(gaps)
+    assert_array_equal(rbm.impute(gaps), expected)
+    assert set(rbm.impute(np.full((1, 4), None))[0]) <= set("ACGT")
+
+
+def test_an_array_of_objects_is_read_as_a_frame_is(iris):
+    X = pd.DataFrame({"x": iris[:, 0], "kind": np.repeat(["red", "green"], 75)})
+    cells = with_gaps(X.to_numpy(), pd.NA)
+    frame = X.mask(np.eye(150, 2, dtype=bool))
+    one, other = (ExpRBM(4, **QUICK).fit(x).impute(x) for x in (cells, frame))
+    assert one.tolist() == other.to_numpy().tolist()
+
+
+def test_a_row_as_a_series_is_told_how_to_stay_a_frame():
+    frame = as_pandas(make_columns())
+    with pytest.raises(ValueError, match=r"X.iloc\[\[i\]\]"):
+        ExpRBM(4, **QUICK).fit(frame).transform(frame.iloc[0])
+
+
+@pytest.mark.parametrize("output", ["pandas", "polars"])
+def test_an_imputer_keeps_the_kinds_of_columns_in_any_output(frame, output):
+    pytest.importorskip("pyarrow")  # Frames go from one library to the other by it.
+    imputer = RBMImputer(ExpRBM(4, **QUICK))
+    expected = imputer.fit_transform(frame)
+    filled = imputer.set_output(transform=output).transform(frame)
+    assert type(filled).__module__.startswith(output)
+    assert filled["size"].to_numpy().dtype == np.float64
+    for name in frame.columns:
+        assert cells(filled, name) == cells(expected, name)

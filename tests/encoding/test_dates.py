@@ -1,0 +1,94 @@
+"""A time is the same moment in any type, zone or spelling."""
+
+import datetime
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from sklearn_exprbm import TabularRBM
+
+DAYS = pd.Series(pd.date_range("2021-01-01", periods=90, freq="3D"))
+SHORT = {"burn_in": 5, "random_state": 0}
+
+
+def frame_of(times):
+    return pd.DataFrame({"x": np.arange(len(times)), "t": times})
+
+
+def quick(times):
+    return TabularRBM(4, n_iter=2, random_state=0).fit(frame_of(times))
+
+
+@pytest.mark.parametrize(
+    "fitted",
+    [DAYS.dt.strftime("%d/%m/%Y"), DAYS.dt.date, DAYS.dt.tz_localize("Asia/Tokyo")],
+    ids=["text", "dates", "zone"],
+)
+def test_fills_are_the_same_days_in_the_form_of_the_frame_in_hand(fitted):
+    rbm, is_known = quick(fitted), DAYS.index % 2 == 0
+    own = rbm.impute(frame_of(fitted.where(is_known)))["t"]
+    expected = pd.to_datetime(own, dayfirst=True).dt.tz_localize(None)
+    times = DAYS.where(is_known)
+    assert rbm.impute(frame_of(times))["t"].to_list() == expected.to_list()
+    dates = [x.date() if x is not pd.NaT else None for x in times]
+    for X in (frame_of(dates), pl.DataFrame({"x": range(90), "t": dates})):
+        assert rbm.impute(X)["t"].to_list() == expected.dt.date.to_list()
+
+
+@pytest.mark.parametrize(
+    ("usual", "mark"),
+    [
+        (DAYS.dt.as_unit("us"), pd.Timestamp(datetime.datetime.max)),
+        (DAYS.dt.as_unit("ns"), pd.Timestamp.min),
+        (DAYS.dt.strftime("%F"), "0001-01-01"),
+    ],
+    ids=["max", "min", "text"],
+)
+def test_a_placeholder_is_drawn_as_it_is(usual, mark):
+    times = usual.mask(DAYS.index % 2 == 0, mark)
+    drawn = quick(times).sample(50, **SHORT)["t"]
+    assert drawn.dtype == times.dtype
+    assert 10 < (drawn == mark).sum() < 40
+    assert drawn[drawn != mark].between(usual.min(), usual.max()).all()
+
+
+@pytest.mark.parametrize("zone", [None, "dateutil/Europe/Berlin", "Etc/GMT-9"])
+def test_draws_keep_to_the_range_and_the_zone(zone):
+    times = pd.date_range("2021-10-30 21:00", periods=90, freq="20min", tz=zone)
+    drawn = quick(times).sample(200, **SHORT)["t"]
+    assert drawn.between(times[0], times[-1]).all()
+    assert (drawn.dt.tz is None) == (zone is None)
+
+
+@pytest.mark.parametrize("fitted", ["%FT%TZ", "%F %T.123456+00:00", None])
+@pytest.mark.parametrize(
+    "given",
+    [np.datetime64("2021-06-01T03:00"), pd.Timestamp("2021-06-01 12:00+09:00")],
+    ids=["numpy", "another zone"],
+)
+def test_a_given_time_is_that_moment(fitted, given):
+    rbm = quick(DAYS.dt.strftime(fitted) if fitted else DAYS.dt.tz_localize("UTC"))
+    drawn = rbm.sample(given={"t": given}, **SHORT)["t"][0]
+    assert pd.Timestamp(drawn) == pd.Timestamp("2021-06-01 03:00Z")
+
+
+def test_text_with_nanoseconds_is_read():
+    times = DAYS + pd.Timedelta(123_456_789, "ns")
+    one, other = (quick(x).components_ for x in (times.astype(str), times))
+    np.testing.assert_array_equal(one, other)
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%y", "%y-%m-%d", "01/%m/%Y"])
+def test_dates_that_can_be_read_in_two_ways_are_refused(form):
+    days = pd.Series(pd.date_range("2001-01-01", periods=90, freq="40D"))
+    with pytest.raises(ValueError, match=r"'t' holds dates .* read in two ways"):
+        quick(days.dt.strftime(form))
+
+
+def test_dates_held_as_integers_get_a_warning():
+    with pytest.warns(
+        UserWarning, match=r"'t' holds .*20210101, which look like dates"
+    ):
+        quick(DAYS.dt.strftime("%Y%m%d").astype(int))
