@@ -56,7 +56,12 @@ def test_units_and_names(rbm):
     ]
     assert {"code>20", "sold=Mon", "pool is missing"} <= set(rbm.visible_names_)
     assert "depth is missing" not in rbm.visible_names_  # it shares the pool's flag
-    assert TabularRBM().get_params().keys() == {*ExpRBM().get_params(), "add_indicator"}
+    assert TabularRBM().get_params().keys() == {
+        *ExpRBM().get_params(),
+        "add_indicator",
+        "min_frequency",
+        "constraints",
+    }
 
 
 def test_samples_have_each_columns_shape(houses, rows):
@@ -97,7 +102,8 @@ def test_cells_that_do_not_apply_stay_missing_unless_asked_for(rbm, houses, rows
     )
 
 
-def test_that_a_cell_is_known_says_something_of_its_row(rbm, houses):
+def test_that_a_cell_is_known_says_something_of_its_row(houses):
+    rbm = TabularRBM(64, n_iter=100, alpha=0.001, random_state=0).fit(houses)
     drawn = rbm.sample(200, given={"pool": "good"})
     assert drawn.dtypes.equals(houses.dtypes)
     assert drawn["has_pool"].mean() > 0.9

@@ -43,7 +43,7 @@ class Lookup(NamedTuple):
         return np.where(is_found, np.append(self.values, np.nan)[at], np.nan)
 
     def broken_by(self, x: Array) -> Array:
-        return abs(self.find(x[:, self.first]) - x[:, self.second]) > 0
+        return _differ(self.find(x[:, self.first]), x[:, self.second])
 
 
 class Gap(NamedTuple):
@@ -60,8 +60,12 @@ class Gap(NamedTuple):
     def floor(self, x: Array) -> Array:
         return np.fmax.reduce(x[:, self.lower], axis=1)
 
+    def sizes(self, x: Array) -> Array:
+        with np.errstate(over="ignore"):  # An infinite gap is in the last bin.
+            return x[:, self.column] - self.floor(x)
+
     def ramps(self, x: Array) -> Array:
-        return self.bins.ramps(x[:, self.column] - self.floor(x)).astype(x.dtype)
+        return self.bins.ramps(self.sizes(x)).astype(x.dtype)
 
     def is_narrower_than(self, bins: Bins) -> bool:
         return self.bins.spread < _NARROWER * bins.spread
@@ -131,23 +135,31 @@ class Constraints:
                 _look_up(x, is_free, rule, True)
 
 
+def _differ(x: Array, y: Array) -> Array:
+    """Mark where two numbers are both known, and are not equal."""
+    return (x < y) | (x > y)
+
+
+@np.errstate(over="ignore")  # An infinite sum is out of range.
 def _place_by_gap(
     x: Array, is_free: Array, gap: Gap, sizes: Array, bins: dict[int, Bins]
 ) -> None:
     """Work out one end of a gap from the other, where the result is in its range."""
     upper, lower = gap.column, gap.lower[0]
-    moves = [(upper, gap.floor(x) + sizes, is_free[:, upper])]
-    if len(gap.lower) == 1 and gap.is_narrower_than(bins[lower]):
-        is_open = is_free[:, lower] & ~is_free[:, upper]
-        moves.append((lower, x[:, upper] - sizes, is_open))
     is_broken = gap.floor(x) > x[:, upper]
-    for j, values, rows in moves:
+
+    def place(j: int, values: Array, rows: Array) -> Array:
         lows, highs, counts, _ = distribution = bins[j].distribution
         # A sum would seldom hit a spike, such as the day on which a study ended.
         spikes = lows[(lows == highs) & (counts > _SPIKE * counts.sum())]
-        rows = rows & (is_broken | ~np.isin(x[:, j], spikes))
+        rows = rows & is_free[:, j] & (is_broken | ~np.isin(x[:, j], spikes))
         rows &= (lows[0] <= values) & (values <= highs[-1])
         x[rows, j] = distribution.nearest(values[rows])
+        return rows
+
+    is_placed = place(upper, gap.floor(x) + sizes, np.ones(len(x), bool))
+    if len(gap.lower) == 1 and gap.is_narrower_than(bins[lower]):
+        place(lower, x[:, upper] - sizes, ~is_placed)
 
 
 def _look_up(x: Array, is_free: Array, rule: Lookup, rows: Array | bool) -> None:
@@ -163,7 +175,7 @@ def _match_key(x: Array, is_free: Array, rules: Sequence[Lookup]) -> None:
     table = np.transpose([rule.find(keys) for rule in rules])
     fixed = np.where(is_free[:, seconds], np.nan, x[:, seconds])
     found = np.transpose([rule.find(x[:, first]) for rule in rules])
-    for i in np.flatnonzero(is_free[:, first] & (abs(found - fixed) > 0).any(axis=1)):
+    for i in np.flatnonzero(is_free[:, first] & _differ(found, fixed).any(axis=1)):
         fits = ((table == fixed[i]) | np.isnan(fixed[i])).all(axis=1)
         if fits.any():
             x[i, first] = keys[fits.argmax()]

@@ -72,7 +72,7 @@ def _find_orders(x: Array, schema: Schema) -> Pairs:
         for j in np.flatnonzero(~(x[:, [i]] > x).any(axis=0)).tolist():
             if i == j or (j, i) in pairs or not _can_order(schema, i, j):
                 continue
-            both = x[~np.isnan(x[:, i] + x[:, j])][:, [i, j]]
+            both = _known_pairs(x, i, j)
             if (both[:-1, 0] > both[1:, 1]).sum() >= _EVIDENCE:
                 pairs.append((i, j))
     return pairs
@@ -89,12 +89,18 @@ def _find_lookups(x: Array, schema: Schema, min_frequency: int) -> Pairs:
             continue
         highs, lows = (f.reduceat(x[order], starts) for f in (np.fmax, np.fmin))
         for j in np.flatnonzero(~(highs > lows).any(axis=0)).tolist():
-            is_known = ~np.isnan(x[:, i] + x[:, j])
-            is_repeat = np.diff(np.sort(x[is_known, i])) == 0
-            evidence = (is_repeat & (np.diff(x[is_known, j]) != 0)).sum()
+            # The sorted keys are now unrelated to the values beside them.
+            keys, values = _known_pairs(x, i, j).T
+            keys = np.sort(keys)
+            evidence = ((keys[1:] == keys[:-1]) & (values[1:] != values[:-1])).sum()
             if i != j and (j, i) not in pairs and evidence >= _EVIDENCE:
                 pairs.append((i, j))
     return pairs
+
+
+def _known_pairs(x: Array, i: int, j: int) -> Array:
+    both = x[:, [i, j]]
+    return both[~np.isnan(both).any(axis=1)]
 
 
 def _can_order(schema: Schema, i: int, j: int) -> bool:
@@ -146,8 +152,10 @@ def _make_gap(
     codec: Any = schema.codec_at(j)
     gap = Gap(j, [first for first, second in orders if second == j], codec.bins)
     step = min(schema.column_bins[k].distribution.step for k in (j, *gap.lower))
-    sizes = round_to(x[:, j] - gap.floor(x), step)
-    sizes, counts = np.unique(sizes[~np.isnan(sizes)], return_counts=True)
+    sizes = gap.sizes(x)
+    sizes, counts = np.unique(
+        round_to(sizes[np.isfinite(sizes)], step), return_counts=True
+    )
     steps = CLOCK_STEPS if isinstance(codec, Dates) else DECIMAL_STEPS
     distribution = Distribution.of(sizes, counts, min_frequency, steps)
     gap = gap._replace(bins=Bins.learn(distribution, codec.requested))
@@ -155,7 +163,7 @@ def _make_gap(
 
 
 def _make_lookup(x: Array, i: int, j: int, min_frequency: int) -> Lookup:
-    both = x[~np.isnan(x[:, i] + x[:, j])][:, [i, j]]
+    both = _known_pairs(x, i, j)
     keys, firsts, counts = np.unique(both[:, 0], True, return_counts=True)
     is_kept = counts >= min_frequency
     return Lookup(i, j, keys[is_kept], both[firsts[is_kept], 1], counts[is_kept])

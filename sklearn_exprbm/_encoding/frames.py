@@ -49,7 +49,10 @@ def with_columns(X: Any, columns: Mapping[int, Any]) -> Any:
     frame = _open(X)
     new = [series.alias(frame.columns[j]) for j, series in columns.items()]
     out = frame.with_columns(new).to_native()
-    return out.set_axis(X.columns, axis=1).copy() if library_of(X) == "pandas" else out
+    if library_of(X) == "pandas":
+        out = out.set_axis(X.columns, axis=1).copy()
+        out.attrs = X.attrs
+    return out
 
 
 def make_table(

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -148,22 +148,36 @@ class Schema:
                 errors[j] = error
         raise_errors(errors)
         rows: Any = Expanded(self, table.numbers, cells)
-        if warns and (unseen := self.find_unseen(table, rows, only_new=True)):
+        new = [j for j in cells if not getattr(self.codec_at(j), "is_partial", False)]
+        if warns and (unseen := self._quote_unseen(table, rows, new)):
             warn(f"The model treats values that fit did not see as missing: {unseen}.")
         return rows if cells or self.special or self.indicators else table.numbers
 
-    def find_unseen(self, table: Table, rows: Matrix, only_new: bool = False) -> str:
-        """Quote the known cells of a table that are no level of their columns."""
+    def read_given(self, table: Table) -> Matrix:
+        """Read rows to condition on, and refuse a level that no training row had."""
+        rows = self.read(table, warns=False)
+        whole = [x.start for x in self.special if not getattr(x, "hides_levels", True)]
+        if unseen := self._quote_unseen(table, rows, whole):
+            raise ValueError(f"These categories were not seen in fit: {unseen}.")
+        if unseen := self._quote_unseen(table, rows, range(len(self.names))):
+            warn(
+                "These given values are copied, but do not affect the other columns, "
+                f"because too few training rows held them: {unseen}."
+            )
+        return rows
+
+    def _quote_unseen(self, table: Table, rows: Matrix, columns: Sequence[int]) -> str:
+        """Quote the known cells of some columns that the model has no level for."""
         found = []
-        for j, numbers in rows.cells.items() if isinstance(rows, Expanded) else ():
-            codec = self.codec_at(j)
-            is_unseen = np.full(len(numbers), self.is_empty[j])
-            if isinstance(codec, Category):
-                is_unseen = (numbers == UNSEEN) & (not (only_new and codec.is_partial))
-            if is_unseen.any() and len(
-                codes := np.setdiff1d(table.column(j).codes[is_unseen], -1)
-            ):
-                values = ", ".join(repr(table.column(j).values[i]) for i in codes[:5])
+        for j in sorted(getattr(rows, "cells", {}).keys() & set(columns)):
+            is_unseen = np.full(table.shape[0], self.is_empty[j])
+            if isinstance(self.codec_at(j), Category):
+                is_unseen = cast(Expanded, rows).cells[j] == UNSEEN
+            if not is_unseen.any():
+                continue
+            column = table.column(j)
+            if len(codes := np.setdiff1d(column.codes[is_unseen], -1)):
+                values = ", ".join(repr(column.values[i]) for i in codes[:5])
                 more = f" and {len(codes) - 5} more" if len(codes) > 5 else ""
                 found.append(f"{values}{more} in column {self.names[j]!r}")
         return ", ".join(found)

@@ -90,9 +90,7 @@ class Stack:
         """Draw rows, and write them in the form of the training data."""
         lowest, writer, X = self.lowest, self.lowest.writer, None
         if given is not None:
-            X = writer.schema.read(given, warns=False)
-            if unseen := writer.schema.find_unseen(given, X):
-                raise ValueError(f"These categories were not seen in fit: {unseen}.")
+            X = writer.schema.read_given(given)
             params = params.for_rows(given.shape[0])
         # The model's columns may far outnumber the table's, so rows come in blocks.
         n_rows, n_columns = params.n_samples, len(writer.schema.names)

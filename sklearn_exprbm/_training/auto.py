@@ -276,14 +276,15 @@ def n_iter(params: RBMParams, encoder: Encoder, n_rows: int, n_batches: int) -> 
 
 
 def alpha(params: RBMParams, encoder: Encoder) -> float:
-    """Penalise the weights of a small table so much that no single row is learned.
+    """Penalise the weights of a small table, as a prior that is worth some rows would.
 
-    A wide table needs more. With ``min_frequency=1`` the user has waived privacy, and
-    the penalty is the lighter one under which missing values are predicted best.
+    Ten rows' worth predicts missing values best. Far more is needed to keep the model
+    from learning single rows, and more still for a wide table. That weakens the
+    relations between the columns, so it is not done if ``min_frequency`` is 1.
     """
     n_rows, n_columns = encoder.statistics.n_rows, encoder.layer.starts_variable.sum()
-    strength = 60 * max(n_columns / 15, 1) ** 0.5 if params.min_frequency > 1 else 10
-    return float(strength / n_rows * min(500 / n_rows, 1) ** 0.75)
+    prior_rows = 12 * math.sqrt(n_columns) if params.min_frequency > 1 else 10
+    return max(prior_rows * min(500 / n_rows, 1) ** 1.25 / n_rows, 0.001)
 
 
 def n_iter_no_change(settings: Settings, encoder: Encoder, n_rows: int) -> int | None:

@@ -42,10 +42,10 @@ class Dataset:
         weights = np.where(self.is_blank, 0, self.weights)
         return Rows.weighted(self.table.numbers, weights)
 
-    def read(self, schema: Schema) -> Self:
-        """Give the rows in a model's columns."""
-        validation = self.validation and self.validation.read(schema)
-        table = Table(schema.read(self.table))
+    def read(self, schema: Schema, warns: bool = False) -> Self:
+        """Give the rows in a model's columns. Only validation rows can be unseen."""
+        validation = self.validation and self.validation.read(schema, warns=True)
+        table = Table(schema.read(self.table, warns))
         return replace(self, table=table, validation=validation)
 
     def above(self, schema: Schema, layer: Inference, seed: int | None) -> Self:

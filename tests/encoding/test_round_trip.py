@@ -211,5 +211,5 @@ def check_round_trip(library, kinds, model, data):
 @given(data=st.data())
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_known_and_given_cells_dtypes_and_labels_come_back(library, data):
-    model = data.draw(st.sampled_from([TabularRBM, ExpRBM]))
+    model = data.draw(st.sampled_from([partial(TabularRBM, min_frequency=1), ExpRBM]))
     check_round_trip(library, LIBRARIES[library][0](), model, data)

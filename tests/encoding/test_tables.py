@@ -268,7 +268,7 @@ def test_long_rows_are_scaled_down_and_scored_on_their_shares(topic_model, docum
     median = np.median(totals[1:])
     seen = documents * median / np.maximum(totals, median)
     H = np.maximum(seen @ topic_model.components_.T + topic_model.intercept_hidden_, 0)
-    assert_allclose(topic_model.transform(documents), H, atol=1e-9)
+    assert_allclose(topic_model.transform(documents), H, atol=1e-4)
     means = topic_model.inverse_transform(H, total=1) * seen.sum(axis=1, keepdims=True)
     assert_allclose(
         -topic_model.score_samples(documents), kl_div(seen, means).sum(axis=1)

@@ -26,6 +26,7 @@ class Category(Codec):
     # Levels were left out, because they were too rare or only declared by the dtype.
     # An unseen value may then be one of those, so it gets no warning.
     is_partial: bool = False
+    hides_levels: bool = False  # Some training rows held a level that was left out.
 
     reads_numbers = True
 
@@ -38,14 +39,20 @@ class Category(Codec):
             _as_integer(x) for x in sorted(tally, key=_numbers_first)
         ]
         levels = [x for x in everything if tally[x] >= min_frequency]
-        return cls(j, j + 1, levels, len(levels) < len(everything)) if levels else None
+        is_partial = len(levels) < len(everything)
+        hides_levels = any(0 < count < min_frequency for count in tally.values())
+        return cls(j, j + 1, levels, is_partial, hides_levels) if levels else None
 
     def extended(self, later: Self) -> Self:
         """Add the levels of later rows."""
         index = LevelIndex(self.levels)
         new = [level for level in later.levels if not index.find(level)]
-        is_partial = self.is_partial or later.is_partial
-        return replace(self, levels=self.levels + new, is_partial=is_partial)
+        return replace(
+            self,
+            levels=self.levels + new,
+            is_partial=self.is_partial or later.is_partial,
+            hides_levels=self.hides_levels or later.hides_levels,
+        )
 
     @property
     def runs(self) -> list[tuple[Unit, int]]:

@@ -1,0 +1,146 @@
+"""Rules between columns: finding them, and keeping them in samples and imputed cells."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.base import clone
+
+from sklearn_exprbm import TabularRBM, metrics
+
+BRIEF = {"burn_in": 30, "thinning": 1}
+RULES = ["admitted <= discharged", "dose <= limit", "ward determines floor"]
+
+
+def stays(n_rows, seed=0):
+    rng = np.random.default_rng(seed)
+    admitted = np.datetime64("2022-01-01") + rng.integers(700, size=n_rows)
+    ward, limit = rng.integers(12, size=n_rows), rng.uniform(1, 90, n_rows).round(1)
+    return pd.DataFrame(
+        {
+            "admitted": admitted,
+            "discharged": admitted + rng.integers(5, size=n_rows),
+            "ward": np.array(list("abcdefghijkl"))[ward],
+            "floor": 1.5 * (ward % 4),
+            "dose": (limit * rng.random(n_rows)).astype(int),
+            "limit": limit,
+        }
+    )
+
+
+def count_broken(rows):
+    floors = rows["ward"].map(lambda ward: 1.5 * ((ord(ward) - ord("a")) % 4))
+    is_broken = (rows["admitted"] > rows["discharged"]) | (rows["dose"] > rows["limit"])
+    return (is_broken | (floors != rows["floor"])).sum()
+
+
+def quick(**params):
+    return TabularRBM(**{"n_components": 8, "n_iter": 2, "random_state": 0} | params)
+
+
+@pytest.fixture(scope="module")
+def rbm():
+    return quick(n_components=32, n_iter=40).fit(stays(1000))
+
+
+def test_the_true_rules_are_found_and_no_others(rbm):
+    assert rbm.constraints_ == rbm.resolved_params_["constraints"] == RULES
+
+
+def test_samples_obey_them_and_keep_the_columns(rbm):
+    real, rows = stays(4000, seed=1), rbm.sample(4000, random_state=0)
+    assert count_broken(rows) == 0
+    assert rows.dtypes.equals(real.dtypes)
+    lengths = (rows["discharged"] - rows["admitted"]).dt.days
+    assert lengths.between(0, 4).mean() > 0.99
+    assert lengths.mean() == pytest.approx(2, abs=0.2)
+    for name in ("dose", "limit", "floor"):
+        assert abs(rows[name].mean() - real[name].mean()) < 0.15 * real[name].std()
+
+
+def test_without_constraints_they_are_broken_and_detection_notices():
+    real = stays(1000)[["admitted", "discharged"]]
+    rbm = quick(constraints=None).fit(real)
+    rows = rbm.sample(1000, **BRIEF)
+    assert rbm.constraints_ == []
+    assert (rows["admitted"] > rows["discharged"]).mean() > 0.1
+    swapped = real.copy()
+    swapped.iloc[:400] = real.iloc[:400, ::-1].to_numpy()
+    assert metrics.detection_score(stays(1000, 1).iloc[:, :2], swapped) > 0.6
+
+
+@settings(max_examples=10)
+@given(share=st.floats(0.1, 0.9), seed=st.integers(0, 99))
+def test_filled_cells_obey_them_whatever_is_missing(rbm, share, seed):
+    real = stays(60, seed)
+    is_hidden = np.random.default_rng(seed).random(real.shape) < share
+    gaps = real.mask(is_hidden)
+    for rows in (rbm.impute(gaps), rbm.sample(given=gaps, burn_in=2)):
+        assert count_broken(rows) == 0
+        assert (rows == real)[~is_hidden.any(axis=1)].all(axis=None)
+
+
+def test_a_short_gap_is_filled_from_either_end(rbm):
+    real = stays(200, seed=2)
+    for name in ("admitted", "discharged"):
+        filled = rbm.impute(real.assign(**{name: real[name].shift(200)}))
+        assert (filled[name] - real[name]).abs().dt.days.mean() < 2
+
+
+def test_known_cells_that_break_a_rule_stay(rbm):
+    rows = stays(5).assign(dose=500, floor=4.5, ward="a", admitted=pd.NaT)
+    assert rbm.impute(rows).iloc[:, 1:].equals(rows.iloc[:, 1:])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_small_table_invents_none(seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[
+        rng.normal(size=(25, 15)) + np.arange(15) / 2, rng.integers(3, size=(25, 9))
+    ]
+    assert quick().fit(X).constraints_ == []
+
+
+def test_the_list_can_be_given_back_edited_and_saved():
+    X = stays(300)
+    found = quick().fit(X)
+    again = clone(found).set_params(constraints=found.constraints_).fit(X)
+    np.testing.assert_array_equal(again.components_, found.components_)
+    edited = pickle.loads(pickle.dumps(quick(constraints=RULES[1:]).fit(X)))
+    assert edited.constraints_ == RULES[1:]
+    rows = edited.sample(300, **BRIEF)
+    assert (rows["admitted"] > rows["discharged"]).any()
+    assert count_broken(rows.assign(discharged=rows["admitted"])) == 0
+
+
+def test_a_listed_rule_needs_no_evidence():
+    X = stays(15)[["dose", "limit"]].to_numpy()
+    rows = quick(constraints=["x0 <= x1"]).fit(X).sample(200, **BRIEF)
+    assert (rows[:, 0] <= rows[:, 1]).all()
+
+
+@pytest.mark.parametrize(
+    ("constraints", "message"),
+    [
+        ("dose <= limit", "must be 'auto' or None or a list"),
+        (["dose < limit"], "must be 'a <= b' or 'a determines b'"),
+        (["dose <= cap"], "two of the columns"),
+        (["dose <= admitted"], "two numbers or two dates"),
+        (["limit <= dose"], r"rows break the constraints \['limit <= dose'\]"),
+        (["floor determines ward"], "rows break the constraints"),
+    ],
+)
+def test_bad_rules_are_refused(constraints, message):
+    with pytest.raises(ValueError, match=message):
+        quick(constraints=constraints).fit(stays(100))
+
+
+def test_a_later_chunk_drops_the_rule_that_it_breaks():
+    rbm = quick().partial_fit(stays(300))
+    assert rbm.constraints_ == RULES
+    rbm.partial_fit(stays(300, seed=1).assign(dose=30))
+    assert rbm.constraints_ == [RULES[0], RULES[2]]
+    assert count_broken(rbm.sample(100, **BRIEF).assign(dose=0)) == 0

@@ -1,0 +1,97 @@
+"""What samples and saved models give away of the training rows."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sklearn_exprbm import ExpRBM, TabularRBM, metrics
+
+
+def staff(n_rows=400):
+    rng = np.random.default_rng(0)
+    own = rng.uniform(7e4, 2e5, 60).round(2)
+    return pd.DataFrame(
+        {
+            "pay": np.r_[own, rng.choice([3e4, 4e4, 5e4], n_rows - 60)],
+            "team": ["founder", "pilot", "pilot", *rng.choice(["a", "b"], n_rows - 3)],
+            "born": np.datetime64("1960-01-01") + rng.permutation(9000)[:n_rows],
+        }
+    )
+
+
+def quick(kind=TabularRBM, **params):
+    return kind(8, n_iter=3, random_state=0, **params)
+
+
+def test_a_small_table_is_not_memorised():
+    answers = np.random.default_rng(0).choice(list("uvwxyz"), (1100, 12))
+    train, held_out = pd.DataFrame(answers[:100]), pd.DataFrame(answers[100:])
+    scores = [
+        metrics.copying_score(train, held_out, rbm.fit(train).sample(1000, burn_in=200))
+        for rbm in (
+            TabularRBM(64, random_state=0),
+            TabularRBM(64, alpha=0.001, random_state=0),
+        )
+    ]
+    assert scores[0] < 0.56 < 0.8 < scores[1]
+
+
+def test_rare_values_are_neither_sampled_nor_saved():
+    X = staff()
+    rbm = quick().fit(X)
+    rows, saved = rbm.sample(3000, burn_in=20), pickle.dumps(rbm)
+    assert set(rows["team"]) == {"a", "b"}
+    assert b"founder" not in saved
+    assert b"pilot" not in saved
+    assert rows["pay"].isin(X["pay"][:60]).sum() == 0
+    assert not any(np.float64(x).tobytes() in saved for x in X["pay"][:60])
+    assert rows["pay"].max() < X["pay"].max()
+    assert rows["born"].min() > X["born"].min()
+    assert (rows["pay"] > 6e4).mean() == pytest.approx(0.15, abs=0.03)
+
+
+def test_a_min_frequency_of_one_keeps_rare_labels():
+    assert "team=founder" in quick(min_frequency=1).fit(staff()).visible_names_
+
+
+def test_a_rare_label_that_is_given_is_copied_with_a_warning():
+    rbm = quick().fit(staff())
+    with pytest.warns(UserWarning, match="too few training rows held them: 'pilot'"):
+        assert list(rbm.sample(2, given={"team": "pilot"})["team"]) == ["pilot"] * 2
+
+
+@pytest.mark.parametrize("kind", [ExpRBM, TabularRBM])
+def test_rows_of_zero_weight_leave_nothing_behind(kind):
+    X = staff()
+    X.loc[:9, ["pay", "team"]] = 123456.5, "secret"
+    saved = pickle.dumps(quick(kind).fit(X, sample_weight=X.index >= 10))
+    assert b"secret" not in saved
+    assert np.float64(123456.5).tobytes() not in saved
+
+
+def test_chains_that_restart_at_training_rows_are_not_saved():
+    rbm = quick().fit(staff())
+    assert any(x.size for x in rbm._state.optimizer.chains.values())
+    assert not pickle.loads(pickle.dumps(rbm))._state.optimizer.chains
+
+
+def test_isolated_groups_keep_their_shares():
+    group = np.repeat([0, 1, 2], [150, 100, 50])
+    X = pd.DataFrame(dict.fromkeys(range(15), pd.Categorical(group)))
+    rbm = TabularRBM(64, n_iter=100, constraints=None, random_state=0).fit(X)
+    shares = np.bincount(rbm.sample(1000)[0]) / 1000
+    np.testing.assert_allclose(shares, [1 / 2, 1 / 3, 1 / 6], atol=0.05)
+
+
+def test_the_memory_of_sampling_grows_with_the_output_alone():
+    rbm, peaks = quick().fit(np.random.default_rng(0).normal(size=(900, 10))), []
+    for n_rows in (20_000, 60_000):
+        tracemalloc.start()
+        rows = rbm.sample(n_rows, burn_in=1, thinning=1, n_chains=250)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert len(np.unique(rows, axis=0)) == n_rows
+    assert peaks[1] - peaks[0] < 4 * 40_000 * rows[0].nbytes
