@@ -11,6 +11,7 @@ DECIMAL_STEPS = (1000, 100, 10, 1, 0.5, *(10.0**-d for d in range(1, 10)))
 CLOCK_STEPS = (86400, 3600, 900, 300, 60, 1, 1e-3, 1e-6)  # These are seconds.
 _MAX_VALUES, _MAX_INTERVALS = 1024, 512
 _ON_GRID = 0.95  # A few odd cells do not change a column's grid.
+_SINGLE_NOISE, _DOUBLE_NOISE = 5e-7, 1e-13  # These are shares of a value's size.
 
 
 class Distribution(NamedTuple):
@@ -36,6 +37,8 @@ class Distribution(NamedTuple):
         """Summarise values, of which so many rows hold each."""
         values, at = np.unique(values, return_inverse=True)
         counts = np.bincount(at, counts, len(values)).astype(float)
+        if len(values) > 1 and not real_span(values[0], values[-1]):
+            values, counts = values[[counts.argmax()]], counts.sum(keepdims=True)
         is_kept = counts >= max(min_frequency, 2)
         is_kept[np.argsort(-counts, kind="stable")[_MAX_VALUES:]] = False
         # Rare values that lie side by side form a run. A short run would show them, so
@@ -96,6 +99,18 @@ class Distribution(NamedTuple):
     def _on_grid(self, x: Array, at: Array) -> Array:
         is_value = self.lows[at] == self.highs[at]
         return np.where(is_value, self.lows[at], round_to(x, self.step))
+
+
+def real_span(low: Array, high: Array) -> Array:
+    """Give the width of a range, or zero if it could be rounding errors alone.
+
+    Whole numbers are exact, so a width of one is real however large they are.
+    """
+    with np.errstate(over="ignore"):
+        span = high - low
+        is_single = (low.astype(np.float32) == low) & (high.astype(np.float32) == high)
+    noise = abs(high) * np.where(is_single, _SINGLE_NOISE, _DOUBLE_NOISE)
+    return np.where((span <= noise) & (span < 1), 0, span)
 
 
 def round_to(x: Array, step: float) -> Array:

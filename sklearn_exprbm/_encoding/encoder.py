@@ -51,7 +51,7 @@ class Encoder:
             column_stats.pooled() if skips_missing else column_stats
         )
         self.is_gaussian = layer.mask(Gaussian)
-        span = statistics.maximum - statistics.minimum
+        span = statistics.span
         spread = np.maximum(np.sqrt(statistics.variance), span / _MAX_SCALES_IN_RANGE)
         centre = np.clip(statistics.mean, statistics.minimum, statistics.maximum)
         self.offset = np.where(self.is_gaussian, centre, 0)

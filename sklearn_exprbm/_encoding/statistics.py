@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, issparse
 from .._engine.cpu.panels import as_floats
 from .._engine.cpu.runtime import kernels
 from .._utils.typing import Array
+from .distribution import real_span
 from .incomplete import cell_blocks, read_cells, stores_cells
 from .table import Rows, as_dense
 
@@ -55,6 +56,11 @@ class ColumnStatistics:
     def mean_weight(self) -> float:
         return self.total_weight / self.n_rows
 
+    @property
+    def span(self) -> Array:
+        """The width of each column's range, which is zero for a constant column."""
+        return real_span(self.minimum, self.maximum)
+
     def pooled(self) -> Self:
         """Add a few rows that are like all the cells, if most columns share one scale.
 
@@ -62,7 +68,7 @@ class ColumnStatistics:
         """
         if not (is_seen := self.weights > 0).any():
             return self
-        shares, spans = self.weights / self.weights.sum(), self.maximum - self.minimum
+        shares, spans = self.weights / self.weights.sum(), self.span
         low, high = self.minimum[is_seen].min(), self.maximum[is_seen].max()
         mean = (shares * self.mean).sum()
         is_alike = (self.minimum <= mean) & (mean <= self.maximum)
