@@ -70,9 +70,9 @@ class GenerativeTransformer(
     def impute(self, X: MatrixLike, *, quantile: float | None = None) -> Any:
         """Fill each missing cell with its best estimate, given the rest of its row.
 
-        That is the value nearest to its mean, or the median if the mean falls on a
-        rare code or far from any value. A row's result depends on that row alone. A
-        ``DBN`` uses its lowest layer.
+        That is the value nearest to its mean, or the median if the mean is far from
+        any value. A rare code gives way to the likeliest one. A row's result depends on
+        that row alone. A ``DBN`` uses its lowest layer.
 
         Parameters
         ----------

@@ -73,23 +73,24 @@ class Bins(NamedTuple):
         return means.clip(self.distribution.lows[0], self.distribution.highs[-1])
 
     def estimate(self, ramps: Array) -> Array:
-        """Give the value nearest to the mean, or the median where that would mislead.
+        """Give the value nearest to the mean, unless that would mislead.
 
-        It would if it were a rare code, or if the mean lay between the ordinary values
-        and a mark such as 9999.
+        A mean between the ordinary values and a mark such as 9999 gives way to the
+        median. A rare code gives way to the likeliest, as it can be the median too.
         """
         (lows, highs, *_), means = self.distribution, self.means(ramps)
         after = lows.searchsorted(means).clip(max=len(lows) - 1)
         gaps = (lows[after] - highs[after - 1]) * (means > highs[after - 1])
         is_misleading = gaps > highs[-1] / 2 - lows[0] / 2
-        values = self.distribution.nearest(means)
-        # The mean of a ramp is about the chance that the value lies beyond it.
-        if (lows == highs).all() and len(lows) == self.width + 1:
-            chances = -np.diff(ramps, axis=1, prepend=1, append=0)
-            own = chances[np.arange(len(values)), self.edges.searchsorted(values)]
-            is_misleading |= own < _RARE_CODE * chances.max(axis=1)
         medians = np.interp((ramps > 0.5).sum(axis=1), self.positions, self.centres)
-        return np.where(is_misleading, self.distribution.nearest(medians), values)
+        values = self.distribution.nearest(np.where(is_misleading, medians, means))
+        if not ((lows == highs).all() and len(lows) == self.width + 1):
+            return values
+        # The mean of a ramp is about the chance that the value lies beyond it.
+        chances = -np.diff(ramps, axis=1, prepend=1, append=0)
+        own = chances[np.arange(len(values)), self.edges.searchsorted(values)]
+        is_rare = own < _RARE_CODE * chances.max(axis=1)
+        return np.where(is_rare, lows[chances.argmax(axis=1)], values)
 
     def draw(self, ramps: Array, uniform: Uniform) -> Array:
         """Draw a value within each row's bin, as often as the training rows had it."""
