@@ -116,7 +116,9 @@ class GreedyStacking:
         if i == 0:
             rbm._fit(rbm._params(), data, fit)
             return
-        below, n_columns = rbms[i - 1], rbms[0]._fitted().state.schema.width
+        below, schema = rbms[i - 1], rbms[0]._fitted().state.schema
+        # A number is one column, however many ramps its ordinal unit has.
+        n_columns = schema.width - sum(bins.width - 1 for bins, _ in schema.bins)
         is_generative = self.tied_init or self.samples_below or self.will_fine_tune
         chosen = auto.upper_layer_params(
             rbm._params(), below._fitted().state.hidden, n_columns, is_generative
