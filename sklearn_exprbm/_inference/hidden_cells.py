@@ -14,11 +14,8 @@ _MARGIN = 1e-6  # keeps the error of a confident wrong guess finite
 def hidden_cell_errors(
     conditional: Conditional, X: Matrix, fraction: float, rng: np.random.Generator
 ) -> Array:
-    encoder, layer, out = (
-        conditional.encoder,
-        conditional.encoder.layer,
-        np.empty(X.shape[0]),
-    )
+    model, encoder = conditional.model, conditional.encoder
+    layer, out = encoder.layer, np.empty(X.shape[0])
     firsts = np.flatnonzero(layer.starts_variable)
     for rows in block_slices(*X.shape):
         v = as_dense(encoder.encode(read_rows(X, rows), np.float64))
@@ -36,8 +33,9 @@ def hidden_cell_errors(
         cells = layer.divergence(layer.finite_inverse(means, _MARGIN), np.nan_to_num(v))
         # Counts are scored on how the hidden ones are shared among their columns.
         for group in layer.counts:
+            expected = layer.activation(model.visible_inputs(model.hidden_means(means)))
             truth = np.where(is_hidden[:, group], v[:, group], 0)
-            guess = is_hidden[:, group] * np.maximum(means[:, group], _MARGIN)
+            guess = is_hidden[:, group] * np.maximum(expected[:, group], _MARGIN)
             cells[:, group] = kl_div(truth, _scaled_like(guess, truth))
         errors = np.where(is_hidden, cells, 0).sum(axis=1)
         n_hidden = np.maximum(is_hidden[:, firsts].sum(axis=1), 1)
