@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._encoding.encoder import Encoder
+from .._encoding.incomplete import Incomplete
 from .._encoding.schema import Schema
 from .._encoding.statistics import ColumnStatistics
 from .._encoding.table import Table, block_slices
@@ -95,7 +96,8 @@ def looks_like_table(table: Table) -> bool:
     matrix of one kind is wide, and Gaussian or Bernoulli units are much faster on it.
     """
     X = table.numbers
-    if table.labels or not isinstance(X, np.ndarray) or X.shape[1] >= 50:
+    cells = X.X if isinstance(X, Incomplete) else X
+    if table.labels or not isinstance(cells, np.ndarray) or X.shape[1] >= 50:
         return bool(table.labels)
     blocks = (X[rows] for rows in block_slices(*X.shape))
     return any(((x != 0) & (x != 1) & (x == x)).any() for x in blocks)
