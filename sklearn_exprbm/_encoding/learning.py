@@ -114,7 +114,7 @@ def learn_schema(
     units = {j: unit for unit, some in options.requested for j in some.tolist()}
     errors, doubts = dict(summary.errors), list(summary.doubts)
     types = list(earlier.types if earlier else summary.types)
-    for j in sorted(summary.tallies):
+    for j in sorted(summary.tallies.keys() - errors.keys()):
         was_empty = earlier is None or earlier.is_empty[j]
         if (j in old and old[j].is_group) or not (j in old or was_empty):
             continue
