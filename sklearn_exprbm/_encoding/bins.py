@@ -8,7 +8,7 @@ import numpy as np
 from .._utils.typing import Array, Uniform
 from ..units import Ordinal
 from ..units._ordinal import FittedOrdinal
-from .distribution import Distribution
+from .distribution import Distribution, real_span
 
 _FEW_CELLS = 10  # So few cells can all lie beyond a range by chance.
 _LARGE_SPIKE = 0.15  # A value with this share of the rows gets ramps of its own.
@@ -63,7 +63,7 @@ class Bins(NamedTuple):
     def is_outgrown(self, x: Array) -> bool:
         """Tell whether values mostly lie well beyond the range of the bins."""
         known, (lows, highs, *_) = x[~np.isnan(x)], self.distribution
-        is_beyond = (known < lows[0]) | (known > highs[-1])
+        is_beyond = real_span(known, lows[0]) + real_span(highs[-1], known) > 0
         return len(known) >= _FEW_CELLS and bool(is_beyond.mean() > 0.5)
 
     def means(self, ramps: Array) -> Array:
