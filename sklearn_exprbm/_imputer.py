@@ -124,6 +124,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         given = {name: x for name, x in validation.items() if x is not None}
         fit = partial(rbm.fit, X, y, sample_weight=sample_weight, **given)
         fit_inner_rbm(self, rbm, fit, arguments)
+        if self.rbm is None and not isinstance(rbm, TabularRBM):
+            # The nested names alone would turn None into a TabularRBM.
+            self.resolved_params_ = {"rbm": ExpRBM()} | self.resolved_params_
         return self
 
     def transform(self, X: MatrixLike) -> Any:
