@@ -11,7 +11,7 @@ from torch import Tensor
 from ..._model.layer import Layer
 from ..._model.rbm import Model
 from ..._model.tractable import BINARY
-from ...units import DReLU, Gaussian, Ordinal, Unit
+from ...units import DReLU, Gaussian, Ordinal, SharpSoftplus, Unit
 from ...units._builtin import is_builtin
 from ...units._groups import Group
 from .lifting import Draw, Lifted
@@ -42,7 +42,8 @@ class Units:
                     f"{unit.name!r} units cannot run on a GPU. Set device='cpu', which "
                     "a fitted model allows too."
                 )
-            if not isinstance(unit, Group) and not is_builtin(unit):
+            is_known = is_builtin(unit) or type(unit) is SharpSoftplus
+            if not isinstance(unit, Group) and not is_known:
                 raise ValueError(
                     f"{unit!r} is not a built-in unit, so it cannot run on a GPU. Set "
                     "device='cpu', which a fitted model allows too."
