@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracle import UNITS, binary_rows
+from oracle import HIDDEN_UNITS, binary_rows
 from scipy import stats
 from scipy.special import softmax
 from sklearn.base import clone
@@ -30,7 +30,7 @@ def test_is_a_greedy_stack(bits):
     )
 
 
-@pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.parametrize("unit", HIDDEN_UNITS)
 def test_every_unit_stacks(digits, unit):
     template = ExpRBM(hidden_units=unit, n_iter=40)
     dbn = DBN([16, 16], rbm=template, random_state=0).fit(digits)
@@ -45,11 +45,12 @@ def test_every_unit_stacks(digits, unit):
 @pytest.mark.parametrize("asked", [{"upper_input": "samples"}, {"n_fine_tune_iter": 1}])
 def test_a_generative_stack_shares_its_units(iris, asked):
     dbn = DBN([8, 3], rbm=ExpRBM(n_iter=100), **asked).fit(iris)
-    assert dbn.rbms_[1].visible_units_ == "relu"
+    assert dbn.rbms_[1].visible_units_ == "sharp_softplus"
 
 
 @pytest.mark.parametrize(
-    ("sizes", "unit"), [([4, 3], "relu"), ([4, 4], "gaussian"), ([5, 3], "gaussian")]
+    ("sizes", "unit"),
+    [([4, 3], "sharp_softplus"), ([4, 4], "gaussian"), ([5, 3], "gaussian")],
 )
 def test_a_net_that_only_narrows_shares_its_units(iris, sizes, unit):
     dbn = DBN(sizes, rbm=ExpRBM(n_iter=20)).fit(iris)
@@ -59,7 +60,7 @@ def test_a_net_that_only_narrows_shares_its_units(iris, sizes, unit):
 def test_later_calls_keep_the_upper_units(iris):
     dbn = DBN([8, 3], rbm=ExpRBM(n_iter=5), upper_input="samples").fit(iris)
     dbn.set_params(upper_input="means").partial_fit(iris)
-    assert dbn.rbms_[1].visible_units_ == "relu"
+    assert dbn.rbms_[1].visible_units_ == "sharp_softplus"
 
 
 @pytest.mark.parametrize(
@@ -107,7 +108,7 @@ def test_nested_names_reach_sizes_and_an_absent_template(iris):
     grid = {"layers__1__hidden_units": ["tanh"], "rbm__n_iter": [2], "layers__0": [5]}
     best = GridSearchCV(dbn, grid, cv=2).fit(iris).best_estimator_
     settings = [(m.n_components, m.hidden_units, m.n_iter_) for m in best.rbms_]
-    assert settings == [(5, "relu", 2), (3, "tanh", 2)]
+    assert settings == [(5, "auto", 2), (3, "tanh", 2)]
     assert best.get_params()["layers__1__hidden_units"] == "tanh"
     assert (dbn.layers, dbn.rbm) == ((4, 3), None)
 

@@ -39,7 +39,8 @@ def test_the_rbm_is_the_one_that_all_the_windows_give(photos):
         for i in range(8)
         for j in range(8)
     ]
-    rbm = clone(patches.rbm).set_params(random_state=0).fit(np.array(windows))
+    rbm = clone(patches.rbm).set_params(visible_units="gaussian", random_state=0)
+    rbm.fit(np.array(windows))
     assert_array_equal(patches.rbm_.components_, rbm.components_)
     assert patches.score(photos) == pytest.approx(rbm.score(np.array(windows)))
 
@@ -193,6 +194,8 @@ def test_fit_names_the_cure(photos):
         small(patch_size=6).fit(photos.reshape(20, -1, 3))
     with pytest.raises(ValueError, match=r"two axes.*pass an image_shape"):
         small(stride=(2, 2)).fit(photos.reshape(20, -1))
+    with pytest.raises(ValueError, match="moveaxis"):
+        small(patch_size=6).fit(np.ones((5, 3, 200)))
     with pytest.raises(ValueError, match="use a PatchRBM"):
         ExpRBM().fit(photos)
     with pytest.raises(ValueError, match="flatten=False"):
@@ -243,7 +246,9 @@ def test_two_layers_find_a_shape_wherever_it_is():
         start = rng.integers(5, 65)
         signal[start : start + 8] += np.linspace(0, 2, 8)[:: 1 if label else -1]
     features = [
-        small(16, patch_size=6, pool_size=2, flatten=False),
+        small(
+            16, patch_size=6, pool_size=2, pooling="mean", dilations=[1], flatten=False
+        ),
         small(32, pool_size=100, pooling="max"),
     ]
     raw, learned = (

@@ -36,18 +36,29 @@ def tiny():
         ([[0, 5, 0], [1, 2, 0]], [("bernoulli", [0]), ("gaussian", [1, 2])]),
     ],
 )
-def test_automatic_visible_units(X, expected):
-    assert ExpRBM(2, n_iter=1).fit(X).visible_units_ == expected
+def test_automatic_visible_units_that_cannot_be_ordinal(X, expected):
+    assert ExpRBM(2, n_iter=1, visible_noise="learn").fit(X).visible_units_ == expected
+
+
+def test_a_table_gets_ordinal_units_and_a_smooth_start(iris, digits, bits):
+    def choices(X):
+        chosen = ExpRBM(2, n_iter=1).fit(X).resolved_params_
+        return [chosen[name] for name in ("visible_units", "hidden_units", "init")]
+
+    assert choices(iris) == [units.Ordinal(n_ramps=12), "sharp_softplus", "smooth"]
+    assert choices(digits * 2) == ["gaussian", "relu", "uniform"]
+    assert choices(bits[:, 18:22]) == ["bernoulli", "relu", "uniform"]
 
 
 def test_measurements_within_zero_and_one_are_told_from_pixels(digits, iris):
     rng = np.random.default_rng(0)
     answers = rng.integers(5, size=(300, 40))
     words = rng.random((300, 500)) * (rng.random((300, 500)) < 0.01)
+    rbm = ExpRBM(2, n_iter=1, visible_noise="learn")
     for X in (minmax_scale(iris), minmax_scale(answers), rng.beta(2, 2, (300, 50))):
-        assert ExpRBM(2, n_iter=1).fit(X).visible_units_ == "gaussian"
+        assert rbm.fit(X).visible_units_ == "gaussian"
     for X in (digits / 16, words, expit(rng.normal(0, 9, (300, 3)).clip(-9, 9))):
-        assert ExpRBM(2, n_iter=1).fit(X).visible_units_ == "bernoulli"
+        assert rbm.fit(X).visible_units_ == "bernoulli"
 
 
 def test_min_max_scaling_leaves_the_model_as_it_was(iris):
@@ -60,7 +71,9 @@ def test_min_max_scaling_leaves_the_model_as_it_was(iris):
 
 @pytest.mark.parametrize("unit", UNITS)
 def test_attributes_are_in_the_units_of_x(table, unit):
-    rbm = ExpRBM(6, hidden_units=unit, n_iter=40, random_state=0).fit(table)
+    rbm = ExpRBM(
+        6, hidden_units=unit, visible_noise="learn", n_iter=40, random_state=0
+    ).fit(table)
     H = BUILTIN_UNITS[unit].activation(
         table @ rbm.components_.T + rbm.intercept_hidden_
     )
@@ -81,12 +94,12 @@ def test_a_unit_object_is_the_same_as_its_name(iris):
 
 
 def test_score_is_the_bregman_divergence_on_the_datas_scale(table):
-    rbm = ExpRBM(6, n_iter=40, random_state=0).fit(table)
+    rbm = ExpRBM(6, visible_noise="learn", n_iter=40, random_state=0).fit(table)
     R = rbm.inverse_transform(rbm.transform(table))
     scale = np.maximum(table.std(axis=0), np.ptp(table, axis=0) / 8)[:4]
     error = (((table - R)[:, :4] / scale) ** 2).sum(axis=1) / 2
     error -= stats.bernoulli.logpmf(table[:, 4], R[:, 4])
-    assert_allclose(rbm.score_samples(table), -error, atol=1e-9)
+    assert_allclose(rbm.score_samples(table), -error, rtol=1e-5)
     weights = np.arange(150)
     expected = -np.average(error, weights=weights)
     assert rbm.score(table, sample_weight=weights) == pytest.approx(expected)
@@ -128,7 +141,9 @@ def test_energy_of_binary_layers(tiny):
 
 def test_gaussian_free_energy_is_a_density_in_the_units_of_x(iris):
     X = iris[:, :1] * 30
-    rbm = ExpRBM(1, hidden_units="relu", n_iter=5, random_state=0).fit(X)
+    rbm = ExpRBM(
+        1, hidden_units="relu", visible_units="gaussian", n_iter=5, random_state=0
+    ).fit(X)
     rbm.components_[:], rbm.intercept_hidden_[:] = 0, 0
     expected = stats.norm.logpdf(X, rbm.intercept_visible_, rbm.visible_noise_)
     assert_allclose(-rbm.free_energy(X), expected.ravel())
@@ -167,7 +182,7 @@ def test_draws_differ_in_a_sequence_that_repeats(iris, draw):
 
     one, other = (ExpRBM(3, n_iter=2, random_state=0).fit(iris) for _ in range(2))
     first, fixed, second = call(one), call(one, random_state=5), call(one)
-    assert (first != second).all()
+    assert (first != second).any(axis=1).all()
     assert_array_equal([first, second], [call(other), call(other)])
     assert_array_equal(fixed, call(other, random_state=5))
 

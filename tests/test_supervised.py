@@ -103,6 +103,8 @@ def test_labels_come_back_as_they_were(iris, dtype):
 
 def test_a_rare_class_is_never_held_out_whole(iris):
     options = {
+        # An ordinal unit would put the one rare row in a bin with others.
+        "dbn": DBN([32, 16], rbm=ExpRBM(visible_units="gaussian", n_iter=50)),
         "early_stopping": True,
         "validation_fraction": 0.9,
         "class_weight": "balanced",

@@ -240,7 +240,7 @@ def test_no_rows_reach_the_client(client, monkeypatch):
 
     monkeypatch.setattr(Client, "gather", measure)
     fit(ExpRBM(2, n_iter=1, batch_size=1000), rows)
-    assert 0 < sum(received) < 50_000
+    assert 0 < sum(received) < 100_000  # The four distributions take 50,000 bytes.
 
 
 def test_transform_is_lazy_and_needs_no_cluster(serial):
@@ -328,7 +328,7 @@ def test_bad_weights(client, weights, message):
 
 def test_what_workers_find_in_the_columns_reaches_the_caller(client):
     frame = pd.DataFrame({"x": X[:200, 20], "grade": ["1", "2", "3", "?"] * 50})
-    with pytest.warns(UserWarning, match="Column 'grade' holds numbers and"):
+    with pytest.warns(UserWarning, match="Column 'grade' holds numbers as text"):
         fit(clone(QUICK), dd.from_pandas(frame, npartitions=4))
     frame = frame.assign(id=[f"row {i}" for i in range(200)], y=[np.inf] + [1] * 199)
     with pytest.raises(ValueError, match=r"'id' holds.*\n.*'y' contains infinity"):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from oracle import (
+    HIDDEN_UNITS,
     SEED,
     UNITS,
     Draws,
@@ -73,7 +74,7 @@ def test_rows_and_columns_are_uncorrelated(on, unit, x):
         assert np.abs(np.triu(correlations, 1)).max() < 5.5 / 16
 
 
-@pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.parametrize("unit", HIDDEN_UNITS)
 def test_gibbs_step_equals_numpy(same_numbers, unit):
     model = random_model([unit] * 67 + ["gaussian"] * 3, [unit] * 66, scale=0.03)
     v = np.random.default_rng(0).random((41, 70))

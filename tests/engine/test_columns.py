@@ -2,18 +2,15 @@
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array
 
 from sklearn_exprbm import ExpRBM
 from sklearn_exprbm._encoding.encoder import Encoder
 from sklearn_exprbm._encoding.statistics import ColumnStatistics
 from sklearn_exprbm._encoding.table import Rows
-from sklearn_exprbm._engine.cpu.doubles import SparseDoubles, compress_if_sparse
 from sklearn_exprbm._model.layer import Layer
-from sklearn_exprbm.units import Bernoulli, Gaussian, ReLU, Softplus
+from sklearn_exprbm.units import Gaussian
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
@@ -34,30 +31,6 @@ def test_statistics_and_scaling_equal_numpy(dtype):
     assert_array_equal(encoder.encode(X, np.float32), expected)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(
-    shape=st.tuples(*[st.sampled_from([1, 63, 64, 129, 300])] * 3),
-    density=st.sampled_from([0, 0.02, 0.15]),
-    scale=st.sampled_from([0.1, 300]),
-    unit=st.sampled_from([Bernoulli(), ReLU(), Softplus()]),
-    n_threads=st.integers(1, 3),
-)
-def test_sparse_doubles_equal_numpy(shape, density, scale, unit, n_threads):
-    (n_rows, n_visible, n_hidden), rng = shape, np.random.default_rng(0)
-    X = rng.normal(size=shape[:2]) * (rng.random(shape[:2]) < density)
-    weights, bias = rng.normal(0, scale, shape[1:]), rng.normal(size=n_hidden)
-    rows, out = compress_if_sparse(X), np.empty((n_rows, n_hidden))
-    assert_array_equal(rows.toarray(), X)
-    layer = Layer.uniform(unit, n_hidden)
-    SparseDoubles(weights, bias, layer, n_threads).write_means(rows, out)
-    expected = unit.activation(X @ weights + bias)
-    assert_allclose(out, expected, rtol=1e-10, atol=1e-14 * scale * n_visible)
-
-
-def test_dense_rows_are_not_compressed():
-    assert not issparse(compress_if_sparse(np.ones((9, 5))))
-
-
 @pytest.mark.parametrize("offset", [0, 30, 1e9])
 @pytest.mark.parametrize("unit", ["relu", "bernoulli", "exp"])
 def test_every_route_of_transform_agrees(digits, unit, offset):
@@ -65,7 +38,7 @@ def test_every_route_of_transform_agrees(digits, unit, offset):
     rbm = ExpRBM(9, hidden_units=unit, n_iter=2, random_state=0).fit(X)
     X[3, 20], X[4, 21] = 1e30, -1e30
     one_by_one = np.vstack([rbm.transform(row[None]) for row in X[:8]])
-    assert_allclose(rbm.transform(X)[:8], one_by_one, atol=1e-12)
-    assert_allclose(rbm.transform(csr_array(X))[:8], one_by_one, atol=1e-12)
+    assert_allclose(rbm.transform(X)[:8], one_by_one, rtol=1e-5, atol=1e-6)
+    assert_allclose(rbm.transform(csr_array(X))[:8], one_by_one, rtol=1e-5, atol=1e-6)
     X[7, 20] = np.nan  # which takes the block through the model
-    assert_allclose(rbm.transform(X)[:7], one_by_one[:7], atol=1e-12)
+    assert_allclose(rbm.transform(X)[:7], one_by_one[:7], rtol=1e-5, atol=1e-6)

@@ -3,7 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from oracle import UNITS, Draws, hidden_inputs, random_model, sample_visible
+from oracle import (
+    HIDDEN_UNITS,
+    Draws,
+    hidden_inputs,
+    random_model,
+    sample_visible,
+)
 
 from sklearn_exprbm import units
 from sklearn_exprbm._deep.backpropagation import (
@@ -27,7 +33,7 @@ def plain_layer(model, n_rows, accumulates=False):
 
 
 @pytest.mark.parametrize("loss", [cross_entropy, squared_error])
-@pytest.mark.parametrize("unit", [*UNITS, CUSTOM], ids=str)
+@pytest.mark.parametrize("unit", [*HIDDEN_UNITS, CUSTOM], ids=str)
 def test_back_propagation_matches_finite_differences(unit, loss):
     kinds = [["relu"] * 3, [unit] * 4, [unit] * 2 + ["tanh"], ["gaussian"] * 2]
     models = [

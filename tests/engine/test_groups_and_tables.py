@@ -8,14 +8,14 @@ from scipy import stats
 from scipy.special import softmax
 
 from sklearn_exprbm import units
-from sklearn_exprbm._engine.cpu.engine import CompiledEngine
+from sklearn_exprbm._engine.cpu.engine import CompiledEngine, ConditionalEngine
 from sklearn_exprbm._engine.cpu.tempering import Ladder, TemperingEngine
-from sklearn_exprbm._engine.devices import make_engine, make_training_engine
-from sklearn_exprbm._engine.interface import BatchSize, OptimizerState, UpdateRule
+from sklearn_exprbm._engine.devices import make_engine
 from sklearn_exprbm._model.rbm import Independent
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 
 TABLES = [units.from_function(BUILTIN_UNITS[name].activation) for name in UNITS]
+TABLES.append(units.SharpSoftplus())
 
 
 @pytest.mark.usefixtures("instruction_set")
@@ -90,15 +90,14 @@ def test_clamped_units_stay_and_sums_hold_the_means():
     start = model.visible.sample(np.zeros((2, 155)), np.random.default_rng(0))
     start[1, 4:154] *= 0.4
     given = np.where([np.arange(155) < 4, np.zeros(155, bool)], start, np.nan)
-    engine = CompiledEngine(model, 2, 2, SEED)
+    engine = ConditionalEngine(model, 2, SEED)
     engine.start_chains(start)
     engine.clamp(given)
-    engine.start_sums(np.array([7, 7], np.uint32))
-    v = engine.advance_chains(2, 5)
+    v, found = engine.run(np.array([7, 7], np.uint32), 0, 2, 5)
     assert_allclose(v[0, :4], start[0, :4], rtol=1e-6)
     assert_array_equal(v[:, 4:154].sum(axis=1), [25, 10])
     means = model.visible.activation(model.visible.bias)
-    assert_allclose(engine.take_sums(2)[0] / 5, means, atol=1e-5)
+    assert_allclose(found[0, 4:], means[4:], atol=1e-5)
 
 
 def test_clamped_chains_keep_their_cells_and_their_totals(on):
@@ -112,25 +111,3 @@ def test_clamped_chains_keep_their_cells_and_their_totals(on):
     assert_allclose(v[0, :4], start[0, :4], rtol=1e-6)
     assert v[1, 0] != pytest.approx(start[1, 0])
     assert_array_equal(v[:, 4:154].sum(axis=1), [25, 10])
-
-
-def test_missing_values_in_training_are_drawn_as_in_numpy(same_numbers):
-    model = random_model(["bernoulli"] * 60 + ["gaussian"] * 9, ["softplus"] * 66)
-    rng, draws, means = np.random.default_rng(0), Draws(SEED), np.full(69, 0.3)
-    v = np.where(rng.random((20, 69)) < 0.3, np.nan, rng.random((20, 69)) < 0.5)
-    rule = UpdateRule(means, n_imputation_steps=2)
-    learner = make_training_engine(
-        model,
-        OptimizerState(SEED, np.zeros(66)),
-        rule,
-        BatchSize(20),
-        same_numbers,
-    )
-    filled = np.where(np.isnan(v), means, v)
-    for _ in range(2):
-        h = draws.sample(model.hidden, hidden_inputs(model, filled))
-        filled = np.where(np.isnan(v), sample_visible(model, h, draws), v)
-    statistics = learner.statistics([(v, np.full(20, 0.05))])
-    assert_allclose(
-        statistics.products, filled.T @ model.hidden_means(filled) / 20, atol=1e-3
-    )

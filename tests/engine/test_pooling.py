@@ -39,7 +39,8 @@ def plain_maps(patches, X):
 
 
 def fitted(X, rbm, **options):
-    sizes = {"patch_size": (3, 2), "stride": (1, 1), "pool_size": (4, 3)} | options
+    sizes = {"patch_size": (3, 2), "stride": (1, 1), "pool_size": (4, 3)}
+    sizes |= {"pooling": "mean", "dilations": [1]} | options
     rbm.set_params(n_iter=1)
     return PatchRBM(rbm, flatten=False, random_state=0, **sizes).fit(X)
 
@@ -74,6 +75,7 @@ def test_any_shape(patch, margin, stride, pool, n_channels, n_hidden, pooling, d
     "unit",
     [
         *BUILTIN_UNITS,
+        "sharp_softplus",
         units.from_function(np.arctan),
         [("relu", 30), (units.from_function(np.arctan), 20), ("bernoulli", 20)],
     ],

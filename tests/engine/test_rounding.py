@@ -201,7 +201,8 @@ def test_every_unit_trains_as_well_as_in_float32(at_any_size, digits):
 
 
 def test_only_the_default_sampler_is_rounded(at_any_size, iris):
-    rbm = ExpRBM(8, hidden_units="bernoulli", n_iter=5, random_state=0).fit(iris)
+    rbm = ExpRBM(8, hidden_units="bernoulli", visible_units="gaussian", n_iter=5)
+    rbm.set_params(random_state=0).fit(iris)
 
     def outputs():
         draws = [

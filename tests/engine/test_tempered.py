@@ -44,7 +44,10 @@ def test_antiderivatives_agree_with_float64(unit):
     engine = TemperingEngine(model, Ladder(base_of(model), True), 1, None)
     F = model.hidden.antiderivative
     expected = F(model.weights[:, 0]) - F(np.zeros(1))
-    assert_allclose(engine.log_odds(np.zeros((1, len(x))))[0], expected, 1e-6, 1e-6)
+    atol = (
+        2e-5 if unit == "softplus" else 1e-6
+    )  # Its dilogarithm is a short polynomial.
+    assert_allclose(engine.log_odds(np.zeros((1, len(x))))[0], expected, 1e-6, atol)
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

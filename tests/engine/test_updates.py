@@ -7,7 +7,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from oracle import SEED, UNITS, PlainLearner, binary_rows, hidden_inputs, random_model
+from oracle import (
+    HIDDEN_UNITS,
+    SEED,
+    PlainLearner,
+    binary_rows,
+    hidden_inputs,
+    random_model,
+)
 from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
@@ -131,7 +138,7 @@ def test_the_push_on_rare_units_equals_numpy(same_numbers, n_pieces):
     assert_equals_numpy(same_numbers, model, options, [0, 9, 17, 26, 34], n_pieces)
 
 
-@pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.parametrize("unit", HIDDEN_UNITS)
 def test_each_unit_equals_numpy(same_numbers, unit):
     model = random_model([unit] * 9, [unit] * 7, scale=0.05)
     assert_equals_numpy(

@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from sklearn_exprbm import ExpRBM
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
+from sklearn_exprbm.units._names import get_unit
 
 UNLIKELY = 1e-4
 
@@ -43,7 +44,7 @@ def tiny_rbm(visible, hidden, shape=(5, 4), scale=0.6, seed=0):
 def log_mass(rbm, X):
     """Work out minus the free energy from the public attributes."""
     inputs = X @ rbm.components_.T + rbm.intercept_hidden_
-    hidden = BUILTIN_UNITS[rbm.hidden_units].antiderivative(inputs).sum(axis=1)
+    hidden = get_unit(rbm.hidden_units).antiderivative(inputs).sum(axis=1)
     a = rbm.intercept_visible_
     if rbm.visible_units == "gaussian":
         return hidden + stats.norm.logpdf(X, a, rbm.visible_noise_).sum(axis=1)

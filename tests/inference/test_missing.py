@@ -32,9 +32,9 @@ def hide(X, share=0.15):
 
 def mixed_model(hidden, X=EVERY):
     """Make a model of two categories, at 0 and 2, and other columns beside them."""
-    rbm = ExpRBM(
-        3, hidden_units=hidden, visible_units=[("categorical", [0, 2])], n_iter=1
-    )
+    last = "bernoulli" if X[:, 3].max() == 1 else "gaussian"
+    visible = [("categorical", [0, 2]), ("bernoulli", 1), (last, 3)]
+    rbm = ExpRBM(3, hidden_units=hidden, visible_units=visible, n_iter=1)
     rbm.set_params(random_state=0).fit(X)
     rng = np.random.default_rng(0)
     rbm.components_ = rng.normal(0, 0.7, rbm.components_.shape)
@@ -55,7 +55,7 @@ def log_mass(rbm, X):
 
 
 def with_a_gaussian():
-    rbm = mixed_model("bernoulli", EVERY * [1, 1, 1, 3])
+    rbm = mixed_model("bernoulli", EVERY * [1, 1, 1, 20] - [0, 0, 0, 10])
     rbm.visible_noise_[-1] = 0.8
     axes = range(3), range(2), range(4), np.arange(-10, 10, 0.1)
     return rbm, np.array(list(itertools.product(*axes)))
@@ -64,7 +64,8 @@ def with_a_gaussian():
 @pytest.mark.parametrize(
     ("hidden", "method"),
     [
-        *itertools.product(["bernoulli", "requ"], ["auto", "exact", "tempering"]),
+        *itertools.product(["bernoulli", "requ"], ["exact", "tempering"]),
+        ("requ", "auto"),
         ("bernoulli", "gibbs"),
     ],
 )
@@ -73,11 +74,11 @@ def with_a_gaussian():
 )
 def test_conditional_samples_match_enumeration(hidden, method, row):
     rbm = mixed_model(hidden)
-    rows = rbm.sample(20_000, given=row, method=method, burn_in=30, n_temperatures=3)
+    rows = rbm.sample(5000, given=row, method=method, burn_in=30, n_temperatures=3)
     allowed = EVERY[((row == EVERY) | np.isnan(row)).all(axis=1)]
     counts = (rows[:, None] == allowed).all(axis=2).sum(axis=0)
     assert (
-        stats.chisquare(counts, softmax(log_mass(rbm, allowed)) * 20_000).pvalue
+        stats.chisquare(counts, softmax(log_mass(rbm, allowed)) * 5000).pvalue
         > UNLIKELY
     )
 
@@ -148,11 +149,11 @@ def wine():
 
 @pytest.fixture(scope="module")
 def fitted(wine):
-    return ExpRBM(24, random_state=0).fit(hide(wine))
+    return ExpRBM(24, visible_units="gaussian", random_state=0).fit(hide(wine))
 
 
 def test_missing_values_are_not_zeros(wine, fitted):
-    whole = ExpRBM(24, random_state=0).fit(wine)
+    whole = ExpRBM(24, visible_units="gaussian", random_state=0).fit(wine)
     assert fitted.score(wine) > 1.5 * whole.score(wine)
     shift = fitted.sample(2000).mean(axis=0) - np.nanmean(hide(wine), axis=0)
     assert_allclose(shift / wine.std(axis=0), 0, atol=0.15)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracle import UNITS
+from oracle import HIDDEN_UNITS
 from scipy.sparse import coo_array, csc_array, csr_array, csr_matrix
 
 from sklearn_exprbm import (
@@ -22,10 +22,10 @@ from sklearn_exprbm import (
     metrics,
 )
 from sklearn_exprbm._encoding.table import as_dense
-from sklearn_exprbm._inference import completed
+from sklearn_exprbm._inference.completed import Completed
 
 
-def make_ratings(share, n_rows=400, n_items=40):
+def make_ratings(share, n_rows=400, n_items=50):
     """Give whole numbers around zero with two factors, and the same with gaps."""
     rng = np.random.default_rng(0)
     truth = rng.normal(size=(n_rows, 2)) @ rng.normal(size=(2, n_items))
@@ -89,6 +89,17 @@ def test_a_marker_of_zero_covers_stored_zeros_and_absent_cells():
     assert_allclose(rbm.impute(stored(X)), plain.impute(X_nan), atol=1e-4)
 
 
+def test_a_marker_leaves_a_table_a_table():
+    X = make_ratings(0.9, 60, 5)[1]
+    marked, plain = (
+        ExpRBM(4, n_iter=3, missing_values=marker, random_state=0)
+        .fit(rows)
+        .impute(rows)
+        for marker, rows in [(99, np.nan_to_num(X, nan=99)), (np.nan, X)]
+    )
+    assert_array_equal(marked, plain)
+
+
 def test_a_marker_in_a_mixed_frame():
     frame = pd.DataFrame({"age": [20, 30, -1, 40] * 9, "kind": list("abb") * 12})
     rbm = TabularRBM(2, n_iter=2, missing_values=-1).fit(frame)
@@ -131,11 +142,61 @@ def test_a_new_user_gets_better_guesses_than_the_means(options):
     assert_allclose(rbm.impute(stored(X[-1:])), filled[-1:], atol=1e-9)
 
 
-@pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.parametrize("unit", HIDDEN_UNITS)
 def test_every_hidden_unit_learns(unit):
     truth, X = make_ratings(0.25)
     rbm = ExpRBM(16, hidden_units=unit, n_iter=100, random_state=0).fit(X)
     assert gain_over_means(rbm.impute(X), truth, X) < 0.9
+
+
+@pytest.fixture(scope="module")
+def generous():
+    """Give ratings that are a user's offset, an item's offset and noise."""
+    rng = np.random.default_rng(0)
+    items = rng.normal(0, 0.4, 200)
+    truth = 3 + items + rng.normal(0, 0.5, (600, 1)) + rng.normal(0, 0.7, (600, 200))
+    X = stored(np.where(rng.random(truth.shape) < 0.1, truth, np.nan))
+    return items, ExpRBM(8, missing_values="absent", random_state=0).fit(X)
+
+
+@pytest.mark.parametrize("n_ratings", [1, 4, 30])
+@pytest.mark.parametrize("offset", [-0.8, 0.8])
+def test_a_new_users_offset_is_shrunk_as_a_random_effect(generous, offset, n_ratings):
+    items, rbm = generous
+    rated = np.random.default_rng(0).random((40, 200)).argsort() < n_ratings
+    X = np.where(rated, 3 + items + offset, np.nan)
+    found = (rbm.impute(stored(X)) - 3 - items)[~rated].mean()
+    trust = n_ratings / (n_ratings + (0.7 / 0.5) ** 2)
+    assert found == pytest.approx(trust * offset, abs=0.08)
+
+
+def test_items_that_nobody_rated_get_one_guess_for_each_user():
+    X = make_ratings(0.25)[1] + np.linspace(-2, 2, 400)[:, None]
+    X[:, :5] = np.nan
+    rbm = ExpRBM(8, missing_values="absent", n_iter=20, random_state=0).fit(stored(X))
+    guesses = rbm.impute(stored(X))[:, :5]
+    assert np.ptp(guesses, axis=1).max() < 1e-6
+    assert np.corrcoef(guesses[:, 0], np.arange(400))[0, 1] > 0.8
+
+
+def test_repeated_ratings_get_a_warning():
+    X = stored(make_ratings(0.25, 60)[1], coo_array)
+    twice = coo_array((np.tile(X.data, 2), np.tile(X.coords, 2)), X.shape)
+    with pytest.warns(UserWarning, match="repeat|more than once|twice"):
+        ExpRBM(2, n_iter=1, missing_values="absent").fit(twice)
+
+
+def test_ratings_that_are_all_alike_get_a_warning():
+    clicks = stored(make_ratings(0.25, 60)[1] * 0 + 1)
+    with pytest.warns(UserWarning, match="All the known cells are alike"):
+        ExpRBM(2, n_iter=1, missing_values="absent").fit(clicks)
+
+
+@pytest.mark.parametrize("kind", ["bsr", "dia"])
+def test_formats_that_pad_with_zeros_are_refused(kind):
+    X = stored(make_ratings(0.25, 10)[1]).asformat(kind)
+    with pytest.raises((TypeError, ValueError), match=f"(?i){kind}"):
+        ExpRBM(2, n_iter=1, missing_values="absent").fit(X)
 
 
 def test_chunks_and_a_saved_model_go_on_learning():
@@ -165,7 +226,7 @@ def test_the_best_items_are_in_range_and_not_tied():
 
 
 def test_a_column_on_its_own_scale_keeps_it():
-    truth, X = (x * np.r_[1e-6, np.ones(39)] for x in make_ratings(0.25))
+    truth, X = (x * np.r_[1e-6, np.ones(49)] for x in make_ratings(0.25))
     filled = ExpRBM(8, random_state=0).fit(X).impute(X)
     assert gain_over_means(filled[:, 0], truth[:, 0], X[:, 0]) < 0.7
 
@@ -192,11 +253,11 @@ def test_an_output_beyond_memory_is_refused_with_its_size():
 
 
 def test_a_dbn_infers_each_missing_cell_once(monkeypatch):
-    X, inferred, complete = make_ratings(0.9, 60)[1], [], completed.complete
+    X, inferred, infer = make_ratings(0.9, 60)[1], [], Completed._infer
     monkeypatch.setattr(
-        completed,
-        "complete",
-        lambda v, *rest: inferred.append(np.isnan(v).sum()) or complete(v, *rest),
+        Completed,
+        "_infer",
+        lambda self, v: inferred.append(np.isnan(v).sum()) or infer(self, v),
     )
     DBN([5, 4, 3], rbm=ExpRBM(n_iter=4)).fit(X)
     assert sum(inferred) == np.isnan(X).sum()

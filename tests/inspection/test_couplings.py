@@ -76,7 +76,9 @@ def test_a_chain_has_no_coupling_between_its_ends(kind):
     a, b, c, d = np.random.default_rng(0).normal(size=(4, 2000))
     frame = pd.DataFrame({"a": 1e3 * a, "b": a + b, "c": a + b + c})
     frame["d"] = np.where(d > 0, "up", "down")
-    found = couplings(kind(16, n_iter=40, random_state=0).fit(frame), frame)
+    # A smooth start would leave random couplings, which suit features alone.
+    rbm = kind(16, init="uniform", n_iter=40, random_state=0)
+    found = couplings(rbm.fit(frame), frame)
     assert min(found[0, 1], found[1, 2]) > 2 * max(found[0, 2], *found[3])
 
 

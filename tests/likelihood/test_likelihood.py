@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracle import UNITS
+from oracle import HIDDEN_UNITS
 from scipy import integrate
 from scipy.sparse import csr_array
 from scipy.special import logsumexp
@@ -18,7 +18,10 @@ from tiny import log_mass, states, tiny_rbm
 from sklearn_exprbm import DBN, ExpRBM, metrics
 
 CONTINUOUS = [("gaussian", "bernoulli"), ("gaussian", "tanh"), ("poisson", "bernoulli")]
-PAIRS = [("bernoulli", unit) for unit in UNITS] + [("tanh", "relu"), ("tanh", "tanh")]
+PAIRS = [("bernoulli", unit) for unit in HIDDEN_UNITS] + [
+    ("tanh", "relu"),
+    ("tanh", "tanh"),
+]
 
 
 def grid_of(visible):
@@ -51,14 +54,16 @@ def test_densities_integrate_to_one_in_the_units_of_x(visible, hidden):
 )
 def test_a_constant_column_is_ignored(iris, hidden, measure):
     X = np.c_[iris[:, 0], np.full(150, 7.0)]
-    rbm = ExpRBM(2, hidden_units=hidden, n_iter=5, random_state=0).fit(X)
+    rbm = ExpRBM(2, hidden_units=hidden, visible_units="gaussian", n_iter=5)
+    rbm.set_params(random_state=0).fit(X)
     line = np.c_[np.arange(-5, 15, 0.02), np.full(1000, 7.0)]
     assert np.exp(measure(rbm, line)).sum() * 0.02 == pytest.approx(1)
 
 
 def test_flags_among_measurements(iris):
     X = np.c_[iris[:, 2], iris[:, 0] > 6]
-    rbm = ExpRBM(4, hidden_units="bernoulli", n_iter=50, random_state=0).fit(X)
+    rbm = ExpRBM(4, hidden_units="bernoulli", visible_noise="learn", n_iter=50)
+    rbm.set_params(random_state=0).fit(X)
     points = np.array(list(itertools.product(np.arange(-15, 25, 0.05), [0, 1])))
     assert np.exp(metrics.log_likelihood(rbm, points)).sum() * 0.05 == pytest.approx(1)
 

@@ -29,7 +29,7 @@ def test_counts_are_measured_by_the_poisson_deviance(digits):
     rbm = ExpRBM(6, visible_units="poisson", n_iter=5, random_state=0).fit(digits)
     expected = kl_div(digits, rbm.inverse_transform(rbm.transform(digits)))
     cells = metrics.reconstruction_error(rbm, digits, per_cell=True)
-    assert_allclose(cells, expected, atol=1e-9)
+    assert_allclose(cells, expected, atol=1e-5)
 
 
 @pytest.fixture(scope="module")

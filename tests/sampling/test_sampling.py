@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from oracle import UNITS
+from oracle import HIDDEN_UNITS, UNITS
 from scipy.optimize import brentq
 from scipy.special import softmax
 from sklearn.datasets import load_digits, load_iris, load_wine
@@ -21,7 +21,8 @@ METHODS = ["rates_fpcd", "gibbs", "exact", "tempering"]
 
 @pytest.mark.parametrize("method", ["exact", "tempering"])
 @pytest.mark.parametrize(
-    ("visible", "hidden"), [("bernoulli", unit) for unit in UNITS] + [("tanh", "requ")]
+    ("visible", "hidden"),
+    [("bernoulli", unit) for unit in HIDDEN_UNITS] + [("tanh", "requ")],
 )
 def test_exact_methods_match_enumeration(visible, hidden, method):
     rbm = tiny_rbm(visible, hidden, (4, 3))
@@ -152,7 +153,7 @@ def test_progress(bits, method, capsys):
     ],
 )
 def test_refusals_change_nothing(iris, options, message):
-    rbm = ExpRBM(16, n_iter=5, random_state=0).fit(iris)
+    rbm = ExpRBM(16, visible_units="gaussian", n_iter=5, random_state=0).fit(iris)
     saved = pickle.dumps(rbm)
     with pytest.raises(ValueError, match=message):
         rbm.sample(**options)

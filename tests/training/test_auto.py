@@ -17,7 +17,7 @@ from sklearn_exprbm import (
 )
 
 RNG = np.random.default_rng(0)
-NUMBERS = RNG.normal(size=(120, 3)) @ RNG.normal(size=(3, 36))
+NUMBERS = RNG.normal(size=(120, 3)) @ RNG.normal(size=(3, 64))
 RATINGS = np.where(RNG.random(NUMBERS.shape) < 0.3, NUMBERS, np.nan)
 TABLE = pd.DataFrame(
     {
@@ -37,12 +37,16 @@ CASES = {
     "counts": (ExpRBM(8, visible_units="multinomial", n_iter=3), abs(NUMBERS).round()),
     "table": (SMALL, TABLE),
     "tabular": (TabularRBM(8, n_iter=4), TABLE),
-    "dbn": (DBN([48, 6], rbm=SMALL), NUMBERS),
+    "smooth": (ExpRBM(8, batch_size=5), NUMBERS[:, :3]),
+    "widening": (DBN([8, 12], rbm=SMALL), TABLE),
+    "regressor": (DBNRegressor(DBN([8, 8], rbm=SMALL)), NUMBERS[:, :3]),
+    "signals": (PatchRBM(ExpRBM(4), image_shape=(64,)), NUMBERS),
+    "dbn": (DBN([80, 6], rbm=SMALL), NUMBERS),
     "up-down": (DBN([8, 6], rbm=SMALL, n_fine_tune_iter=2), NUMBERS),
     "classifier": (DBNClassifier(DBN([8, 6], rbm=SMALL)), TABLE),
     "not pre-trained": (DBNRegressor(DBN([8]), pretrain=False), NUMBERS),
     "imputer": (RBMImputer(SMALL), RATINGS),
-    "patches": (PatchRBM(SMALL, patch_size=3), NUMBERS.reshape(-1, 6, 6)),
+    "patches": (PatchRBM(SMALL, patch_size=3), NUMBERS.reshape(-1, 8, 8)),
 }
 
 
@@ -63,8 +67,15 @@ def test_resolved_params_refit_the_same_model(name):
     assert_array_equal(again.transform(X), model.transform(X))
 
 
+@pytest.mark.parametrize("X", [NUMBERS[:30] > 0, TABLE[:40]], ids=["bits", "table"])
+def test_resolved_params_keep_the_default_imputers_model(X):
+    imputer = RBMImputer(random_state=0).fit(X)
+    again = clone(imputer).set_params(**imputer.resolved_params_).fit(X)
+    assert_array_equal(again.rbm_.components_, imputer.rbm_.components_)
+
+
 def test_a_clone_of_an_inner_model_refits_alike():
-    dbn = DBN([48, 6], rbm=SMALL, random_state=0).fit(NUMBERS.astype(np.float32))
+    dbn = DBN([80, 6], rbm=SMALL, random_state=0).fit(NUMBERS.astype(np.float32))
     lower, upper = dbn.rbms_
     again = clone(upper).fit(lower.transform(NUMBERS.astype(np.float32)))
     np.testing.assert_allclose(again.components_, upper.components_, atol=1e-3)
@@ -91,7 +102,7 @@ def test_an_explicit_batch_size_is_obeyed_on_observed_cells(batch_size, n_update
 
 def test_an_upper_layer_keeps_its_explicit_values():
     upper = ExpRBM(6, n_iter=2, min_firing_rate=0.1, visible_units="relu")
-    fitted = DBN([ExpRBM(48, n_iter=2), upper]).fit(NUMBERS).rbms_[1]
+    fitted = DBN([ExpRBM(80, n_iter=2), upper]).fit(NUMBERS).rbms_[1]
     assert fitted.get_params() == upper.get_params() | {"missing_values": np.nan}
 
 

@@ -13,6 +13,7 @@ from sklearn_exprbm import DBN, DBNRegressor, ExpRBM, TabularRBM
 
 
 def rare_share(rbm, X):
+    rbm.set_params(visible_units="gaussian")
     return ((rbm.fit_transform(X) > 0).mean(axis=0) < 0.01).mean()
 
 
@@ -37,6 +38,30 @@ def test_they_stay_alive_in_other_kinds_of_training(options):
 
 def test_the_push_can_be_turned_off():
     assert rare_share(ExpRBM(sparsity_cost=0, random_state=0), collinear(8)) > 0.1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("unit", ["auto", "gaussian"])
+@pytest.mark.parametrize("n_chunks", [1, 4])
+def test_a_total_that_differs_by_rounding_is_a_constant(dtype, unit, n_chunks):
+    parts = np.random.default_rng(0).random((200, 5)).astype(dtype)
+    parts *= 1000 / parts.sum(axis=1, keepdims=True)
+    X, rbm = np.c_[parts[:, :2], parts.sum(axis=1)], ExpRBM(8, visible_units=unit)
+    assert len(np.unique(X[:, 2])) > 2
+    for chunk in np.split(X, n_chunks):
+        rbm.partial_fit(chunk)
+    tidy = np.where([False, False, True], 1000, X)
+    assert_array_equal(rbm.transform(X), rbm.transform(tidy))
+
+
+@pytest.mark.parametrize("unit", ["auto", "gaussian"])
+@pytest.mark.parametrize(
+    ("level", "step"), [(1e7, 1), (1e15, 1), (1, 1e-11), (0, 1e-30)]
+)
+def test_small_real_differences_are_kept(unit, level, step):
+    X = level + step * (np.arange(90.0)[:, None] % 3)
+    rbm = ExpRBM(8, hidden_units="softplus", visible_units=unit, n_iter=1)
+    assert len(np.unique(rbm.fit(X).transform(X[:3]).round(4), axis=0)) == 3
 
 
 @pytest.fixture(scope="module")

@@ -43,15 +43,9 @@ def test_letters_are_categories_as_in_a_frame(letters, convert):
     assert set(samples.ravel()) == set("ACGT")
 
 
-@pytest.mark.parametrize(
-    ("X", "message"),
-    [
-        (["ACG", "AC"], "from 2 to 3 letters"),
-        (["ACG", "ACT"], "a column for each site"),
-    ],
-)
-def test_whole_strings_are_refused_with_the_cure(X, message):
-    with pytest.raises(ValueError, match=rf"{message}.*list\(s\)"):
+@pytest.mark.parametrize("X", [["ACG", "AC"], ["ACG", "ACT"]])
+def test_whole_strings_are_refused_with_the_cure(X):
+    with pytest.raises(ValueError, match=r"aligned sequences.*list\(s\)"):
         ExpRBM().fit(X)
 
 
@@ -142,7 +136,7 @@ def test_a_missing_letter_is_filled(letters, missing):
     assert_array_equal(rbm.impute(X[:100]), letters[:100])
 
 
-@pytest.mark.filterwarnings("ignore:Categories that were not seen")
+@pytest.mark.filterwarnings("ignore:The model treats values that fit did not see")
 @pytest.mark.parametrize(
     "convert",
     [np.array, np.ndarray.tolist, lambda X: pd.DataFrame(X, dtype=ALPHABET)],

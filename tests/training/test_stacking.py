@@ -152,12 +152,22 @@ def test_up_and_down_take_their_own_weights(X):
 def test_up_down_takes_every_unit_and_a_table_with_missing_values(iris, unit):
     X = np.c_[iris, np.arange(150) // 50]
     X[::7, 1:3] = np.nan
-    rbm = ExpRBM(hidden_units=unit, visible_units=[("categorical", 4)], n_iter=100)
+    visible = [("gaussian", slice(4)), ("categorical", 4)]
+    rbm = ExpRBM(hidden_units=unit, visible_units=visible, n_iter=100)
     dbn = DBN(
         [8, 6], rbm=rbm, upper_input="samples", n_fine_tune_iter=20, random_state=0
     )
     assert -dbn.fit(X).score(X) < 2 + np.log(3)  # the error of the column means
     assert np.isfinite(dbn.sample(3, burn_in=20)).all()
+
+
+def test_up_down_takes_ordinal_units(iris):
+    X = np.where(np.eye(150, 4), np.nan, iris)
+    dbn = DBN([8, 6], rbm=ExpRBM(n_iter=100), n_fine_tune_iter=20, random_state=0).fit(
+        X
+    )
+    back = dbn.inverse_transform(dbn.transform(X))
+    assert np.corrcoef(back[:, 2], iris[:, 2])[0, 1] > 0.8
 
 
 @pytest.mark.parametrize("batch_size", [100, None])

@@ -72,7 +72,9 @@ def test_pairs_of_units_learn(visible, hidden):
 @pytest.mark.parametrize("unit", UNITS)
 def test_defaults_work_on_raw_measurements(unit, solver):
     X = load_wine().data
-    rbm = ExpRBM(hidden_units=unit, solver=solver, random_state=0)
+    rbm = ExpRBM(
+        hidden_units=unit, visible_units="gaussian", solver=solver, random_state=0
+    )
     assert relative_error(rbm.fit(X[::2]), X[::2], X[1::2]) < 0.7
 
 
@@ -124,20 +126,33 @@ def test_wide_sparse_data_gives_live_features():
 )
 def test_most_units_stay_alive_on_narrow_data(make):
     X = make(np.random.default_rng(0))
-    rbm = ExpRBM(random_state=0)
+    unit = "bernoulli" if X.dtype == bool else "gaussian"
+    rbm = ExpRBM(visible_units=unit, random_state=0)
     assert (rbm.fit_transform(X).std(axis=0) > 0).mean() > 0.6
-    assert -rbm.score(X) < 0.7 * -untrained(X).score(X)
+    assert -rbm.score(X) < 0.7 * -untrained(X, visible_units=unit).score(X)
 
 
-@pytest.mark.parametrize("law", ["lognormal", "standard_cauchy"])
-def test_partial_fit_follows_heavy_tails(law):
-    X, rbm = getattr(np.random.default_rng(0), law)(size=(5000, 10)), ExpRBM(64)
-    X = X[:, :3].repeat(3, axis=1)
-    rbm.set_params(random_state=0)
+@pytest.mark.parametrize(
+    ("law", "unit"),
+    [("lognormal", "auto"), ("standard_cauchy", "auto"), ("lognormal", "gaussian")],
+)
+def test_partial_fit_follows_heavy_tails(law, unit):
+    X = getattr(np.random.default_rng(0), law)(size=(5000, 10))[:, :3].repeat(3, axis=1)
+    rbm = ExpRBM(64, visible_units=unit, random_state=0)
     for chunk in np.split(X, 50):
         rbm.partial_fit(chunk)
-    errors = [-model.score_samples(X) for model in (rbm, untrained(X))]
+    errors = [
+        -model.score_samples(X) for model in (rbm, untrained(X, visible_units=unit))
+    ]
     assert errors[0].mean() < errors[1].mean()
+
+
+def test_gaussian_units_survive_a_stream_of_wild_values():
+    X = np.random.default_rng(0).standard_cauchy((5000, 10))
+    rbm = ExpRBM(64, visible_units="gaussian", random_state=0)
+    for chunk in np.split(X, 50):
+        rbm.partial_fit(chunk)
+    assert relative_error(rbm, X) < 1
 
 
 def test_initialisations(bits):
@@ -160,7 +175,7 @@ def test_penalties(bits):
 def test_noise_is_learned_or_fixed(iris):
     fixed = ExpRBM(8, visible_noise=0.5, n_iter=20).fit(iris)
     assert_allclose(fixed.visible_noise_, 0.5 * iris.std(axis=0), rtol=1e-6)
-    learned = ExpRBM(8, random_state=0).fit(iris)
+    learned = ExpRBM(8, visible_noise="learn", random_state=0).fit(iris)
     assert learned.visible_noise_[2] < 0.3 * iris[:, 2].std()
 
 
@@ -174,7 +189,8 @@ def test_schedule(bits, schedule, steps):
 
 
 def test_automatic_number_of_epochs(iris):
-    assert ExpRBM(2, batch_size=3).fit(iris).n_iter_ == 40
+    assert ExpRBM(2, batch_size=3, visible_units="gaussian").fit(iris).n_iter_ == 40
+    assert ExpRBM(2, batch_size=3).fit(iris).n_iter_ == 20  # from a smooth start
 
 
 @pytest.mark.parametrize("fraction", [None, 0.2])
@@ -182,7 +198,9 @@ def test_early_stopping(iris, fraction):
     rbm = ExpRBM(
         4, n_iter=5000, n_iter_no_change=5, validation_fraction=fraction, tol=0
     )
-    curve = rbm.set_params(random_state=0).fit(iris).loss_curve_
+    curve = (
+        rbm.set_params(visible_units="gaussian", random_state=0).fit(iris).loss_curve_
+    )
     assert rbm.n_iter_ == len(curve) < 5000
     assert np.argmin(curve) == len(curve) - 6
     assert (curve[-1] == pytest.approx(-rbm.score(iris), rel=1e-4)) == (
@@ -276,7 +294,7 @@ def test_partial_fit_is_close_to_fit(digits, visible, chunk):
 
 
 def test_moving_statistics_leave_the_model_of_x_alone(iris):
-    rbm = ExpRBM(4, n_iter=15, random_state=0).fit(iris)
+    rbm = ExpRBM(4, visible_units="gaussian", n_iter=15, random_state=0).fit(iris)
     H = rbm.transform(iris)
     R = rbm.inverse_transform(H)
     assert (rbm.visible_noise_ < 0.99 * iris.std(axis=0)).any()  # so it must move too
@@ -286,10 +304,10 @@ def test_moving_statistics_leave_the_model_of_x_alone(iris):
 
 
 def test_a_flag_that_turns_out_to_be_a_measurement(iris):
-    X = np.c_[iris, np.arange(150) % 2]
+    X = np.c_[np.tile(iris, 13), np.arange(150) % 2]  # This is too wide for a table.
     rbm = ExpRBM(4, random_state=0).partial_fit(X)
-    assert ("bernoulli", [4]) in rbm.visible_units_
-    X[:, 4] *= 255
+    assert ("bernoulli", [52]) in rbm.visible_units_
+    X[:, 52] *= 255
     assert rbm.partial_fit(X).visible_units_ == "gaussian"
     assert relative_error(rbm, X) < 1.5
 

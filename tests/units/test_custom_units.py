@@ -114,7 +114,9 @@ def test_a_subclass_of_a_builtin_runs_as_itself(iris):
         pass
 
     rows = iris.astype(np.float32)
-    rbm = ExpRBM(4, hidden_units=Doubled(), n_iter=3).fit(rows)
+    rbm = ExpRBM(4, hidden_units=Doubled(), visible_units="gaussian", n_iter=3).fit(
+        rows
+    )
     inputs = rows @ rbm.components_.T + rbm.intercept_hidden_
     assert_allclose(rbm.transform(rows), 2 * np.maximum(inputs, 0), atol=1e-4)
     with pytest.raises(ValueError, match="discrete or has its own sampler"):
@@ -148,7 +150,8 @@ def test_a_lambda_is_cloned_pickled_searched_and_has_a_likelihood(bits):
 
 def test_a_mixed_hidden_layer(iris):
     mixed = [("relu", 3), (Leaky(0.5), 2), (units.Bernoulli(), 4)]
-    dbn = DBN([ExpRBM(9, hidden_units=mixed, n_iter=20), 3], random_state=0).fit(iris)
+    lowest = ExpRBM(9, hidden_units=mixed, visible_units="gaussian", n_iter=20)
+    dbn = DBN([lowest, 3], random_state=0).fit(iris)
     assert dbn.rbms_[1].visible_units_ == [
         ("gaussian", [0, 1, 2, 3, 4]),
         ("bernoulli", [5, 6, 7, 8]),

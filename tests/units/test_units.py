@@ -12,7 +12,8 @@ from sklearn_exprbm import units
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 
 X = np.linspace(-4, 4, 40)  # without zero, where some have a kink
-every_unit = pytest.mark.parametrize("unit", BUILTIN_UNITS.values(), ids=repr)
+NAMED = BUILTIN_UNITS | {"sharp_softplus": units.SharpSoftplus()}
+every_unit = pytest.mark.parametrize("unit", NAMED.values(), ids=repr)
 
 
 def slope(function, x, step=1e-6):
@@ -29,6 +30,7 @@ def slope(function, x, step=1e-6):
         ("symsqu", -1, 1.414214),
         ("gaussian", -1, 2),
         ("softplus", 0.313262, 2.126928),
+        ("sharp_softplus", 0.016196, 2.000825),
         ("relu", 0, 2),
         ("requ", 0, 4),
         ("symqu", -1, 4),
@@ -38,7 +40,7 @@ def slope(function, x, step=1e-6):
     ],
 )
 def test_activation_values(name, at_minus_one, at_two):
-    values = BUILTIN_UNITS[name].activation(np.array([-1.0, 2.0]))
+    values = NAMED[name].activation(np.array([-1.0, 2.0]))
     assert_allclose(values, [at_minus_one, at_two], atol=1e-6)
 
 
@@ -107,4 +109,4 @@ def test_symsqu_caps_its_variance():
 @every_unit
 def test_units_are_values(unit):
     assert pickle.loads(pickle.dumps(unit)) == unit == getattr(units, repr(unit)[:-2])()
-    assert list(BUILTIN_UNITS.values()).count(unit) == 1
+    assert list(NAMED.values()).count(unit) == 1

@@ -162,16 +162,26 @@ def test_divergence_is_the_usual_error(digits, unit):
         lambda X: rbm(algorithm="pt").fit(X),
         lambda X: rbm(visible_units="ordinal").fit(X),
         lambda X: rbm(hidden_units=units.from_function(np.tanh)).fit(X),
-        lambda X: rbm().fit(X).impute(np.where(X[:2] > 0, np.nan, 0)),
         lambda X: rbm().fit(X).sample(method="exact"),
         lambda X: metrics.log_likelihood(rbm().fit(X), X),
-        lambda X: RBMImputer(rbm()).fit(X),
         lambda X: DBN([4, 4], rbm=rbm(), n_fine_tune_iter=1).fit(X),
     ],
 )
 def test_what_the_engine_lacks_is_an_error(bits, call):
     with pytest.raises(ValueError, match=r"cannot run.*Set device='cpu'"):
         call(bits[:100])
+
+
+@needs_torch
+@on_gpu
+def test_missing_cells_are_filled_as_on_the_cpu(bits):
+    X = np.where(np.eye(100, 64), np.nan, bits[:100])
+    imputer = RBMImputer(rbm()).fit(X)
+    filled = imputer.transform(X)
+    assert np.isfinite(filled).all()
+    np.testing.assert_array_equal(
+        filled, imputer.rbm_.set_params(device="cpu").impute(X)
+    )
 
 
 @needs_torch
