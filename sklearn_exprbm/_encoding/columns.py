@@ -146,6 +146,8 @@ class Column:
                 if is_empty
                 else native.to_numpy(float, na_value=np.nan)
             )
+        if self.cells.implementation.is_pyarrow():  # It would refuse to round.
+            return native.cast("float64", safe=False).to_numpy()
         return self.cells.cast(nw.Float64).to_numpy()
 
     @cached_property
@@ -155,7 +157,8 @@ class Column:
         try:
             codes = np.array([index.setdefault(x, len(index)) for x in cells], np.intp)
         except TypeError as error:
-            raise ColumnError(self.name, f"holds no single values ({error})") from error
+            problem = f"holds no single values ({error}). Split it up, or drop it"
+            raise ColumnError(self.name, problem) from error
         is_kept = [not is_missing(x) for x in index]
         # An array of text has no other way to leave a cell empty.
         markers = [""] * (is_array and not self._has_numeric_dtype) + [self.marker] * (
@@ -225,9 +228,8 @@ def _describe_arrow(cells: Any, kind: str, arguments: Any) -> ColumnType:
     if pa.types.is_dictionary(storage):
         for chunk in cells.chunks:
             categories |= dict.fromkeys(chunk.dictionary.drop_null().to_pylist())
-    kind = (
-        "real" if pa.types.is_null(storage) or pa.types.is_floating(storage) else kind
-    )
+    is_real = pa.types.is_null(storage) or pa.types.is_floating(storage)
+    kind = "real" if is_real else "time" if pa.types.is_date(storage) else kind
     schema = pa.schema({"": storage}).serialize().to_pybytes()
     name = f"{storage}[pyarrow]"
     return ColumnType(kind, name, tuple(categories), False, schema, tuple(arguments))

@@ -117,9 +117,11 @@ def round_to(x: Array, step: float) -> Array:
     x = x.astype(np.float64)
     if not step:
         return x
-    if step >= 0.5:
+    if step >= 1:
         return np.rint(x / step) * step
     is_small = abs(x) < 2**52  # A larger float is an integer, and might overflow.
+    if step == 0.5:
+        return np.where(is_small, np.rint(x * is_small * 2) / 2, x)
     return np.where(is_small, np.round(x * is_small, round(-np.log10(step))), x)
 
 
@@ -157,7 +159,8 @@ def _nearest(values: Array, x: Array) -> Array:
 
 def _find_step(values: Array, steps: tuple[float, ...]) -> float:
     """Find the coarsest grid on which nearly all values lie, but for rounding."""
-    is_single = (values.astype(np.float32) == values).all()
+    with np.errstate(over="ignore"):
+        is_single = (values.astype(np.float32) == values).all()
     tolerance = abs(values) * (1e-7 if is_single else 1e-14)
     for step in steps:
         is_near = abs(round_to(values, step) - values) <= np.minimum(
