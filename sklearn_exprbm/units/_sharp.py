@@ -30,6 +30,9 @@ class SharpSoftplus(Unit):
     def derivative(self, x: Array) -> Array:
         return Softplus().derivative(SHARPNESS * x)
 
+    def variance(self, x: Array) -> Array:
+        return self.derivative(x)
+
     def antiderivative(self, x: Array) -> Array:
         return Softplus().antiderivative(SHARPNESS * x) / SHARPNESS**2
 
