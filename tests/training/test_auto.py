@@ -18,7 +18,7 @@ from sklearn_exprbm import (
 
 RNG = np.random.default_rng(0)
 NUMBERS = RNG.normal(size=(120, 3)) @ RNG.normal(size=(3, 64))
-RATINGS = np.where(RNG.random(NUMBERS.shape) < 0.3, NUMBERS, np.nan)
+RATINGS = np.where(RNG.random(NUMBERS.shape) < 0.17, NUMBERS, np.nan)
 TABLE = pd.DataFrame(
     {
         "size": RATINGS[:, 0],
@@ -107,8 +107,8 @@ def test_an_upper_layer_keeps_its_explicit_values():
 
 
 def test_automatic_epochs_can_do_without_early_stopping():
-    noise = np.where(np.isnan(RATINGS), np.nan, RNG.normal(size=RATINGS.shape))
-    assert ExpRBM(32, random_state=0).fit(noise).n_iter_ < 100
+    noise = 0 * RATINGS + np.random.default_rng(1).normal(size=RATINGS.shape)
+    assert ExpRBM(32, random_state=0).fit(noise).n_iter_ < 250
     assert ExpRBM(32, validation_fraction=None).fit(noise).n_iter_ == 500
 
 

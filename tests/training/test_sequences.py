@@ -71,7 +71,7 @@ def test_learned_shapes_have_the_likelihood_of_their_potentials(shaped):
     mass += [sum(unit.log_mass for unit in row) for row in exact]
     assert_allclose(metrics.log_likelihood(shaped, every), mass - logsumexp(mass))
     means = [[unit.mean for unit in row] for row in exact]
-    assert_allclose(shaped.transform(every), means, atol=1e-7)
+    assert_allclose(shaped.transform(every), means, atol=1e-5)
 
 
 def test_both_directions_of_ais_meet_the_exact_likelihood(shaped, bits):

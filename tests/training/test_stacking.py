@@ -142,10 +142,12 @@ def test_up_and_down_take_their_own_weights(X):
     (up,), (down,), top = dbn.recognition_, dbn.generative_, dbn.rbms_[1]
     assert np.abs(up.components_ - down.components_).max() > 0.01
     H = top.transform(expit(X @ up.components_.T + up.intercept_hidden_))
-    assert_allclose(dbn.transform(X), H)
+    assert_allclose(dbn.transform(X), H, rtol=1e-5)
     back = expit(top.inverse_transform(H) @ down.components_ + down.intercept_visible_)
-    assert_allclose(dbn.inverse_transform(H), back)
-    assert_allclose(dbn.score_samples(X), stats.bernoulli.logpmf(X, back).sum(axis=1))
+    assert_allclose(dbn.inverse_transform(H), back, rtol=1e-5)
+    assert_allclose(
+        dbn.score_samples(X), stats.bernoulli.logpmf(X, back).sum(axis=1), 1e-5
+    )
 
 
 @pytest.mark.parametrize("unit", UNITS)

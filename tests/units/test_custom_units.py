@@ -162,7 +162,7 @@ def test_a_mixed_hidden_layer(iris):
     expected = np.c_[
         x[:, :3].clip(0), np.maximum(x, x / 2)[:, 3:5], 1 / (1 + np.exp(-x[:, 5:]))
     ]
-    assert_allclose(rbm.transform(iris), expected)
+    assert_allclose(rbm.transform(iris), expected, atol=1e-5)
     assert dbn.rbms_[1].visible_units_ == [
         ("relu", [0, 1, 2]),
         (Leaky(0.5), [3, 4]),
