@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._base.estimator import (
     MetaEstimator,
     fit_inner_rbm,
+    nested,
     output_library,
     parameters,
 )
@@ -127,7 +128,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         fit_inner_rbm(self, rbm, fit, arguments)
         if self.rbm is None and not isinstance(rbm, TabularRBM):
             # The nested names alone would turn None into a TabularRBM.
-            self.resolved_params_ = {"rbm": ExpRBM()} | self.resolved_params_
+            self.resolved_params_ = {"rbm": ExpRBM()} | nested(
+                "rbm", rbm.resolved_params_
+            )
         return self
 
     def transform(self, X: MatrixLike) -> Any:
