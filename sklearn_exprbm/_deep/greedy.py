@@ -117,7 +117,7 @@ class GreedyStacking:
             rbm._fit(rbm._params(), data, fit)
             return
         below, schema = rbms[i - 1], rbms[0]._fitted().state.schema
-        # The ramps of one number count as one column.
+        # A number is one column, however many ramps its ordinal unit has.
         n_columns = schema.width - sum(bins.width - 1 for bins, _ in schema.bins)
         is_generative = self.tied_init or self.samples_below or self.will_fine_tune
         chosen = auto.upper_layer_params(
