@@ -280,12 +280,14 @@ def n_iter(params: RBMParams, encoder: Encoder, n_rows: int, n_batches: int) -> 
 def alpha(params: RBMParams, encoder: Encoder) -> float:
     """Penalise the weights of a small table, as a prior that is worth some rows would.
 
-    Ten rows' worth predicts missing values best. Far more is needed to keep the model
-    from learning single rows, and more still for a wide table. That weakens the
-    relations between the columns, so it is not done if ``min_frequency`` is 1.
+    A few rows' worth predicts missing values best. Several times as much is needed to
+    keep the model from learning single rows. That weakens the relations between the
+    columns, so it is not done if ``min_frequency`` is 1.
     """
     n_rows, n_columns = encoder.statistics.n_rows, encoder.layer.starts_variable.sum()
-    prior_rows = 12 * math.sqrt(n_columns) if params.min_frequency > 1 else 10
+    prior_rows = min(n_columns, 10)
+    if params.min_frequency > 1:
+        prior_rows = min(4 * n_columns, 12 * math.sqrt(n_columns))
     return max(prior_rows * min(500 / n_rows, 1) ** 1.25 / n_rows, 0.001)
 
 

@@ -11,6 +11,7 @@ from .._inference.passes import Inference
 from .._rbm import ExpRBM
 from .._utils import rules
 from .._utils.typing import Array, Matrix, MatrixLike
+from .._utils.warnings import warn
 from ..units import Categorical
 
 _RBM = rules.Rule(
@@ -72,11 +73,13 @@ def couplings(
     rules.check("average_product", average_product, rules.AUTO | rules.BOOLEAN)
     rules.check("signed", signed, rules.BOOLEAN)
     stack = model._stack()
-    X, layer, sources = (
-        model._encode(X),
-        stack.layers[0],
-        stack.lowest.state.schema.sources,
-    )
+    if "smooth" in (model.init, model.resolved_params_.get("init")):
+        warn(
+            "This model's weights began as large random features, so its couplings are "
+            "mostly noise. Fit a TabularRBM, or pass init='uniform'."
+        )
+    X, layer = model._encode(X), stack.layers[0]
+    sources = stack.lowest.state.schema.sources
     starts = np.flatnonzero(np.diff(sources, prepend=-1))
     spans = list(map(slice, starts, [*starts[1:], len(sources)]))
     factors = np.vstack(list(_comparable_weights(layer, X, spans)))
