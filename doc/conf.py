@@ -37,6 +37,10 @@ sphinx_gallery_conf = {
     "within_subsection_order": ExplicitOrder(
         [
             "quickstart.py",
+            "tuning_features.py",
+            "few_labels.py",
+            "pooled_regression.py",
+            "synthetic_table.py",
             "*",
             "figures_1_2.py",
             "figure_3.py",

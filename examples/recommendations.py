@@ -38,12 +38,12 @@ rbm = ExpRBM(32, missing_values="absent", random_state=0).fit(X)
 
 # %%
 # ``impute`` fills whole rows, so a large matrix is passed a slice at a time.
-guesses = rbm.impute(X)[test["row"], test["column"]]
+predictions = rbm.impute(X)[test["row"], test["column"]]
 item_means = test["column"].map(train.groupby("column")["stars"].mean())
-for name, guess in [("item means", item_means), ("ExpRBM", guesses)]:
-    print(f"RMSE of {name}: {root_mean_squared_error(test['stars'], guess):.2f}")
+for name, prediction in [("item means", item_means), ("ExpRBM", predictions)]:
+    print(f"RMSE of {name}: {root_mean_squared_error(test['stars'], prediction):.2f}")
 
-plt.boxplot([guesses[test["stars"] == n] for n in range(1, 6)], showfliers=False)
+plt.boxplot([predictions[test["stars"] == n] for n in range(1, 6)], showfliers=False)
 plt.xlabel("Held-out stars")
 plt.ylabel("Predicted stars")
 plt.show()

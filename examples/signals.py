@@ -35,7 +35,7 @@ for name, features in {"Values": "passthrough", "Windows": patches}.items():
     print(f"{name:8} {model.fit(X[:400], y[:400]).score(X[400:], y[400:]):.1%} right")
 
 # %%
-# The hidden units answer to the pulse, and the greatest answer of each is a feature.
+# The hidden units respond to the pulse. Each unit's largest response is a feature.
 _, (above, below) = plt.subplots(2, sharex=True, figsize=(8, 5), layout="tight")
 above.plot(time - 8, X[0].reshape(200, 2))  # a window is drawn at its centre
 above.set(title="A signal", xticks=[])

@@ -3,13 +3,13 @@
 import re
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pytest
 
 import sklearn_exprbm
 
 ROOT = Path(__file__).parents[1]
-SNIPPET = re.compile(r"```python\n(.*?)```", re.DOTALL)
+SNIPPET = re.compile(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", re.DOTALL)
+NUMBER = re.compile(r"-?\d+\.\d*")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("doc/*.md"))]
 
 
@@ -18,14 +18,16 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("doc/*.md"))]
     [page for page in PAGES if SNIPPET.search(page.read_text("utf-8"))],
     ids=lambda page: page.name,
 )
-def test_snippets_run(page, tmp_path, monkeypatch):
+def test_snippets_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
-    for snippet in SNIPPET.findall(page.read_text("utf-8")):
+    for snippet, shown in SNIPPET.findall(page.read_text("utf-8")):
         exec(snippet, names)
-    plt.close("all")
-    if "new_rows" in names:
-        assert names["new_rows"].shape[1] == names["X"].shape[1]
+        printed = capsys.readouterr().out
+        assert NUMBER.sub("#", printed).split() == NUMBER.sub("#", shown).split()
+        # Another instruction set trains a slightly different model from the same seed.
+        ours, theirs = (list(map(float, NUMBER.findall(x))) for x in (printed, shown))
+        assert ours == pytest.approx(theirs, rel=0.15, abs=0.1)
 
 
 def test_the_reference_lists_every_public_name():
