@@ -2,8 +2,8 @@
 Learning from few labels
 ========================
 
-A deep belief net learns from all the images without their labels. It is then fine-tuned
-on the few images that have one.
+A deep belief net learns from thousands of noisy images without their labels. It is then
+fine-tuned on the few images that have one.
 """
 
 import matplotlib.pyplot as plt
@@ -15,8 +15,16 @@ from sklearn.model_selection import train_test_split
 
 from sklearn_exprbm import DBN, DBNClassifier
 
+# %%
+# Pre-training pays when the unlabelled rows teach something that the labelled ones
+# cannot. Here they teach the net to tell strokes from noise. On the clean digits,
+# pre-training gains almost nothing.
 X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
-dbn = DBN(random_state=0).fit(X)
+rng = np.random.default_rng(0)
+X, y = rng.normal(np.tile(X, (4, 1)), 5), np.tile(y, 4)
+X_test = rng.normal(X_test, 5)
+
+dbn = DBN([256], random_state=0).fit(X)
 
 # %%
 # In a ``FrozenEstimator``, the net is the starting point of every fit and never
@@ -29,9 +37,7 @@ classifiers = {
 
 # %%
 # Much depends on which images have labels, so each figure is a mean over four draws.
-# On these small images the gain from pre-training is modest. Make the same comparison
-# on your own data.
-label_counts = [100, 200, 400]
+label_counts = [50, 150, 450]
 errors = {name: np.zeros(len(label_counts)) for name in classifiers}
 for i, n_labels in enumerate(label_counts):
     for seed in range(4):

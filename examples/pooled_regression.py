@@ -59,7 +59,7 @@ def pool(copies: list[pd.DataFrame]) -> pd.DataFrame:
 
 # %%
 # The table that is imputed must include the outcome of the regression. Five copies keep
-# this example quick. The default of 20 gives steadier and narrower intervals.
+# this example quick. The default of 20 gives steadier intervals.
 results = {
     "nothing missing": regress(full),
     "complete rows only": regress(patients.dropna()),

@@ -53,12 +53,13 @@ train, held_out = train_test_split(real, test_size=0.5, shuffle=False)
 rbm = TabularRBM(random_state=0).fit(train)
 print("Rules:", rbm.constraints_)
 
-synthetic = rbm.sample(len(train))
+synthetic = rbm.sample(len(real))
 print(synthetic.head().to_string())
 
 # %%
 # **Are the rows realistic?** Boosted trees try to tell them from real rows, and an AUC
 # of 0.5 means that they cannot. Check the figures that your readers will compute, too.
+# Here the averages are kept, while the correlations are somewhat weaker.
 print(f"Detection AUC: {metrics.detection_score(held_out, synthetic):.2f}")
 
 
@@ -84,14 +85,17 @@ plt.show()
 
 # %%
 # **Do they give anyone away?** A copying score of 0.5 means that they are no nearer to
-# the training rows than to other real rows. A training row's exact cost should appear
-# among them only by chance, as it does among the held-out rows.
+# the training rows than to other real rows. The score varies by a few hundredths by
+# chance, so compare it with that of shuffled columns, which copy no row. A training
+# row's exact cost should appear only by chance.
+shuffled = train.apply(lambda column: rng.permutation(column.to_numpy()))
 print(f"Copying score: {metrics.copying_score(train, held_out, synthetic):.2f}")
+print(f"For shuffled columns: {metrics.copying_score(train, held_out, shuffled):.2f}")
 print("Copies of training rows:", len(synthetic.merge(train)))
 print("Rows with the rare diagnosis:", (synthetic["diagnosis"] == "rabies").sum())
 for name in ("held out", "synthetic"):
-    n_matches = tables[name]["cost"].isin(train["cost"]).sum()
-    print(f"Costs that match a training row's, {name}: {n_matches}")
+    share = tables[name]["cost"].isin(train["cost"]).mean()
+    print(f"Costs that match a training row's, {name}: {share:.1%}")
 
 # %%
 # Share the very rows that you have checked.
