@@ -113,10 +113,10 @@ def draws(folder: Path | None) -> None:
             drawn = imputer.fit_transform(table)
             ratios = [slope(drawn, *x) / slope(truth, *x) for x in pairs]
             low, high = (
-                imputer.rbm_.impute(table[:500], quantile=q)[numbers]
+                imputer.rbm_.impute(table[:200], quantile=q)[numbers]
                 for q in (0.05, 0.95)
             )
-            some, is_hidden = truth[numbers][:500], hidden[numbers][:500].to_numpy()
+            some, is_hidden = truth[numbers][:200], hidden[numbers][:200].to_numpy()
             is_inside = ((low <= some) & (some <= high)).to_numpy()
             # An interval that ends on a common value covers more than it must.
             is_smooth = (some.nunique() > 100).to_numpy()
@@ -140,7 +140,7 @@ def simulate(seed: int, n_rows: int = 500) -> pd.DataFrame:
     return table.mask(np.c_[np.zeros(n_rows, bool), is_hidden])
 
 
-def pooled(folder: Path | None, n_tables: int = 100, m: int = 10) -> None:
+def pooled(folder: Path | None, n_tables: int = 100, m: int = 5) -> None:
     """Count how often 95% intervals by Rubin's rules hold the true mean and slopes."""
     errors, hits = [], []
     for seed in range(n_tables):

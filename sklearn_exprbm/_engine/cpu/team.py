@@ -61,11 +61,12 @@ class Team:
     def run(
         self, kernels: "Kernels", job: Callable[..., None], *arguments: object
     ) -> None:
-        start, used = time.perf_counter(), time.process_time()
+        start = time.perf_counter()
         n_threads = _cores.allow(self.size, start) if self._adapts else self.size
-        kernels.n_threads = n_threads
+        kernels.n_threads, is_judged = n_threads, self._adapts and n_threads > 1
+        used = time.process_time() if is_judged else 0.0
         with blas_limit():
             job(*arguments)
-        if self._adapts and n_threads > 1:
+        if is_judged:
             now = time.perf_counter()
             _cores.record(n_threads, now - start, time.process_time() - used, now)
