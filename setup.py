@@ -1,5 +1,8 @@
 """Build the Cython engine once for each instruction set.
 
+The kernels are inline functions in .pxd files, so that each build compiles its own copy
+and vectorises it for its own instruction set.
+
 Environment variables, for tests and packagers:
 
 SKLEARN_EXPRBM_OPENMP=0       build without OpenMP

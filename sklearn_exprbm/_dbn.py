@@ -293,9 +293,8 @@ class DBN(GenerativeTransformer, MetaEstimator):
                 len(data.rows),
                 rbm._fitted(),
             )
-            rate = (
-                rbm.learning_rate_ if rbm.learning_rate == "auto" else rbm.learning_rate
-            )
+            is_auto = rbm.learning_rate == "auto"
+            rate = rbm.learning_rate_ if is_auto else rbm.learning_rate
             rate *= self.fine_tune_rate_factor
             settings.append(replace(own, learning_rate=rate))
         n_iter = int(self.n_fine_tune_iter)
@@ -353,9 +352,8 @@ def plan_layers(dbn: DBN) -> list[ExpRBM]:
         if dbn.random_state is not None:
             rbm.random_state = derive_seed(seed, Purpose.LAYERS, i)
         rbm.verbose = dbn.verbose or rbm.verbose
-        if i and any(
-            isinstance(u, Group) for u, _ in requested_units(rbm.visible_units)
-        ):
+        requested = requested_units(rbm.visible_units)
+        if i and any(isinstance(unit, Group) for unit, _ in requested):
             raise ValueError(
                 f"layers[{i}] cannot have categorical, ordinal or multinomial "
                 "visible units, which suit the lowest layer alone."

@@ -128,9 +128,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         fit_inner_rbm(self, rbm, fit, arguments)
         if self.rbm is None and not isinstance(rbm, TabularRBM):
             # The nested names alone would turn None into a TabularRBM.
-            self.resolved_params_ = {"rbm": ExpRBM()} | nested(
-                "rbm", rbm.resolved_params_
-            )
+            resolved = nested("rbm", rbm.resolved_params_)
+            self.resolved_params_ = {"rbm": ExpRBM()} | resolved
         return self
 
     def transform(self, X: MatrixLike) -> Any:

@@ -321,9 +321,8 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string = tags.input_tags.sparse = tags.input_tags.allow_nan = (
-            False
-        )
+        inputs = tags.input_tags
+        inputs.string = inputs.sparse = inputs.allow_nan = False
         tags.input_tags.three_d_array = True
         return tags
 

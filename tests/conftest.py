@@ -3,11 +3,10 @@ from random import Random
 
 import numpy as np
 import pytest
-from engines import ENGINES, use_cpu_tensors, use_oracle_numbers
+from engines import BUILDS, ENGINES, use_cpu_tensors, use_oracle_numbers
 from hypothesis import settings
 from sklearn.datasets import load_digits, load_iris
 
-from sklearn_exprbm._engine.cpu import runtime
 from sklearn_exprbm._engine.interface import Hardware
 
 settings.register_profile(
@@ -25,7 +24,7 @@ def seeded_entropy(monkeypatch):
     )
 
 
-@pytest.fixture(params=runtime.builds())
+@pytest.fixture(params=BUILDS)
 def instruction_set(request, monkeypatch):
     """Force each build that this machine can run."""
     monkeypatch.setenv("SKLEARN_EXPRBM_ISA", request.param)

@@ -99,9 +99,8 @@ def fit_inner_rbm(
         resolved = resolved | nested("rbm", rbm.resolved_params_)
         return published | {"resolved_params_": resolved}
 
-    with Publisher[Attributes](estimator, arguments, dict).publishing(
-        attributes, 1
-    ) as task:
+    publisher = Publisher[Attributes](estimator, arguments, dict)
+    with publisher.publishing(attributes, 1) as task:
         task.delegate("rbm", rbm, fit)
 
 

@@ -121,13 +121,13 @@ def _check_stored_cells(X: Any) -> None:
     """Make sure that the stored cells of a sparse matrix are the known ones."""
     if X.format in ("bsr", "dia"):
         raise ValueError(
-            f"The {X.format.upper()} format pads its cells with zeros, so it cannot say "
-            "which are absent. Build X as a CSR or COO matrix."
+            f"The {X.format.upper()} format pads its cells with zeros, so it cannot "
+            "say which are absent. Build X as a CSR or COO matrix."
         )
     if X.format == "coo" and (n_repeats := X.nnz - X.tocsr().nnz):
         warn(
-            f"X stores {n_repeats} cells more than once, and SciPy adds such values up. "
-            "Keep one value for each cell, such as the latest rating."
+            f"X stores {n_repeats} cells more than once, and SciPy adds such values "
+            "up. Keep one value for each cell, such as the latest rating."
         )
 
 
@@ -143,7 +143,7 @@ def _as_array_or_frame(X: MatrixLike) -> tuple[Any, str | None]:
         return X, None
     holds_objects = X.dtype.kind in "OUST"
     if np.ma.is_masked(X):
-        blank = None if X.dtype == object else "" if holds_objects else np.nan
+        blank: Any = None if X.dtype == object else "" if holds_objects else np.nan
         X = np.where(np.ma.getmaskarray(X), blank, np.ma.getdata(X))
     if X.ndim > 2:
         raise ValueError(
@@ -178,9 +178,8 @@ def _from_list(rows: Any) -> Array:
 
 def _is_plain(X: Any, marker: Marker) -> bool:
     """Tell whether scikit-learn can read a pandas frame whole, which is faster."""
-    if library_of(X) != "pandas" or (
-        marker == marker and marker != "absent" and not hasattr(X, "sparse")
-    ):
+    has_marker = marker == marker and marker != "absent"
+    if library_of(X) != "pandas" or (has_marker and not hasattr(X, "sparse")):
         return False
     return all(
         dtype.kind in "biufc"

@@ -256,10 +256,8 @@ def _pretrained_parameters(
     """Take the recognition weights. Above the lowest, they take in the scaling too."""
     parameters = []
     for below, layer in zip([None, *stack], stack, strict=False):
-        weights, bias = (
-            layer.model.upward_weights.astype(float),
-            layer.model.hidden.bias,
-        )
+        weights = layer.model.upward_weights.astype(float)
+        bias = layer.model.hidden.bias
         if below:
             weights = weights * _gain_under_noise(layer, below.model.hidden)[:, None]
             bias = bias - np.einsum("ij,i->j", weights, layer.encoder.offset)

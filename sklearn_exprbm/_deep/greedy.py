@@ -47,9 +47,7 @@ class GreedyStacking:
 
     def __post_init__(self) -> None:
         self._is_warm = self.rbms[0].__sklearn_is_fitted__()
-        if (
-            self.tied_init
-        ):  # Ordinal units cannot be the hidden ones of the layer above.
+        if self.tied_init:  # The layer above cannot have ordinal hidden units.
             self.data = replace(self.data, may_be_table=False)
         sizes = [rbm._params().n_components for rbm in self.rbms]
         check_stack_size([self.data.header.shape[1], *sizes])
@@ -165,9 +163,8 @@ def _check_ties(visible: Layer, params: Sequence[RBMParams]) -> None:
             needed = _spell(mirrored)
             reason = f"it needs hidden_units={needed}, but has {_spell(hidden)}"
         elif shared.with_units(requested) != shared:
-            reason = (
-                f"its visible units must be the hidden ones below, {_spell(shared)}"
-            )
+            needed = _spell(shared)
+            reason = f"its visible units must be the hidden ones below, {needed}"
         else:
             continue
         raise ValueError(

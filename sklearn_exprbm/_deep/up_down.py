@@ -84,10 +84,8 @@ class UpDown(Trainer):
     def train_epoch(self, epoch: int, progress: Progress) -> Evaluation:
         rows = self._rows.shuffled(generator(self._seed, Purpose.SHUFFLE, epoch))
         decay = self.schedule.learning_rates(1.0, epoch, self._batches.count)
-        mean_weight, top_rate = (
-            self._rows.weights.mean(),
-            self._stages[-1].learning_rate,
-        )
+        mean_weight = self._rows.weights.mean()
+        top_rate = self._stages[-1].learning_rate
         self._rbm.begin_epoch()
         for block, batches in self._batches.blocks(rows, decay, mean_weight):
             v = self._read(block)

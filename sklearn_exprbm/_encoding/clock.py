@@ -123,9 +123,7 @@ def _guess_clock(text: str, day_first: bool) -> Clock | None:
         if spelt and token.isdigit():
             fields.remove(spelt[0])
         form += spelt[0] if spelt else token.replace("%", "%%")
-    has_month = bool(re.search("%[mbB]", form)) and bool(
-        re.search("%Y|%d.*%y|%y.*%d", form)
-    )
+    has_month = re.search("%[mbB]", form) and re.search("%Y|%d.*%y|%y.*%d", form)
     if not (has_month or re.fullmatch(r"%[HI]:%M[^dmY]*", form)):
         return None
     if not offset:

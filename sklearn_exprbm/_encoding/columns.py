@@ -74,9 +74,8 @@ class Column:
         if isinstance(self.cells, np.ndarray):
             name = "object" if self.cells.dtype == object else "str"
             # Single letters are taken on trust. Longer texts may be numbers or ids.
-            if self.values and all(
-                isinstance(x, str) and len(x) == 1 for x in self.values
-            ):
+            are_letters = (isinstance(x, str) and len(x) == 1 for x in self.values)
+            if self.values and all(are_letters):
                 return ColumnType("category", name)
             return self._type_of_objects(name)
         if str(getattr(self.cells.to_native(), "dtype", "")) == "object":
@@ -113,8 +112,8 @@ class Column:
         """Read the cells as floats, with NaN for the missing ones."""
         if self._has_numeric_dtype:
             x = self.cells if isinstance(self.cells, np.ndarray) else self._floats()
-            marker = meaning(self.marker)
-            marker = np.nan if isinstance(marker, str) else float(marker)
+            meant = meaning(self.marker)
+            marker = np.nan if isinstance(meant, str) else float(meant)
             return np.where(x == self.float_type(marker), np.nan, x)
         return self.spread([self._number(value) for value in self.values])
 
@@ -161,9 +160,9 @@ class Column:
             raise ColumnError(self.name, problem) from error
         is_kept = [not is_missing(x) for x in index]
         # An array of text has no other way to leave a cell empty.
-        markers = [""] * (is_array and not self._has_numeric_dtype) + [self.marker] * (
-            self.marker == self.marker
-        )
+        markers = [""] if is_array and not self._has_numeric_dtype else []
+        if self.marker == self.marker:
+            markers.append(self.marker)
         for marker in map(meaning, markers):
             is_kept = [
                 k and meaning(x) != marker for k, x in zip(is_kept, index, strict=True)
@@ -180,9 +179,8 @@ class Column:
             if all(issubclass(t, x) for t in types)
         )
         kind = next(kinds, "text") if types else "real"
-        exponents = (
-            x.as_tuple().exponent for x in self.values if isinstance(x, Decimal)
-        )
+        decimals = (x for x in self.values if isinstance(x, Decimal))
+        exponents = (x.as_tuple().exponent for x in decimals)
         digits = (None, -int(next(exponents))) if kind == "decimal" else ()
         return ColumnType(kind, name, arguments=digits)
 

@@ -28,7 +28,7 @@ class Order(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    """Each value of the column ``first`` goes with one value of the column ``second``."""
+    """The value in the column ``first`` determines that in the column ``second``."""
 
     first: int
     second: int
@@ -80,9 +80,10 @@ class Constraints:
     gaps: Sequence[Gap] = ()
 
     def describe(self, names: Sequence[Any]) -> list[str]:
-        words = [AT_MOST] * len(self.orders) + [DETERMINES] * len(self.lookups)
-        pairs = zip([*self.orders, *self.lookups], words, strict=True)
-        return [f"{names[x[0]]}{word}{names[x[1]]}" for x, word in pairs]
+        def spell(rules: Sequence[Order | Lookup], word: str) -> list[str]:
+            return [f"{names[x.first]}{word}{names[x.second]}" for x in rules]
+
+        return spell(self.orders, AT_MOST) + spell(self.lookups, DETERMINES)
 
     def obeyed_by(self, x: Array) -> Self:
         """Drop the rules that these rows break. The model keeps its gap units."""

@@ -57,13 +57,11 @@ class Distribution(NamedTuple):
         rare = np.flatnonzero(is_spread)
         for run in np.split(rare, np.flatnonzero(np.diff(runs[rare])) + 1):
             ends = (run[:1] == 0).any(), (run[-1:] == len(values) - 1).any()
-            trims = [
-                min_frequency - 1 if end else min(min_frequency - 1, 1) for end in ends
-            ]
+            most = min_frequency - 1
+            trims = [most if end else min(most, 1) for end in ends]
             size = max(min_frequency, counts.sum() / _MAX_INTERVALS)
-            pieces += (
-                _intervals(values[run], counts[run], size, trims) if len(run) else []
-            )
+            if len(run):
+                pieces += _intervals(values[run], counts[run], size, trims)
         lows, highs, shares = np.array(sorted(pieces)).T.copy()
         some = is_spread if is_spread.any() else is_kept
         return cls(lows, highs, shares, _find_step(values[some], steps))
@@ -129,26 +127,20 @@ def _intervals(
     values: Array, counts: Array, size: float, trims: list[int]
 ) -> list[tuple[float, float, float]]:
     """Cut a run of rare values into intervals, and pull its ends in by so many rows."""
-    running, between = (
-        counts.cumsum(),
-        np.r_[values[0], values[1:] / 2 + values[:-1] / 2, values[-1]],
-    )
+    running = counts.cumsum()
+    between = np.r_[values[0], values[1:] / 2 + values[:-1] / 2, values[-1]]
     n_rows, last = running[-1], len(values)
     first = min(running.searchsorted(trims[0]) + 1, last // 2) if trims[0] else 0
-    stop = (
-        max((n_rows - running + counts >= trims[1]).sum() - 1, (last + 1) // 2)
-        if trims[1]
-        else last
-    )
+    stop = last
+    if trims[1]:
+        stop = max((n_rows - running + counts >= trims[1]).sum() - 1, (last + 1) // 2)
     # The tails get fewer rows in an interval, as their values lie further apart.
     ranks = np.sin(np.linspace(0, np.pi / 2, int(n_rows / size) + 1)) ** 2
-    cuts = np.unique(running.searchsorted(ranks * n_rows, "right"))
-    cuts = [first, *cuts[(cuts > first) & (cuts < stop)], stop]
+    inner = np.unique(running.searchsorted(ranks * n_rows, "right"))
+    cuts = [first, *inner[(inner > first) & (inner < stop)], stop]
     rows = np.diff([0, *running[np.array(cuts[1:-1], int) - 1], n_rows])
     ends = between[cuts]
-    if (
-        first == stop
-    ):  # Two values are all there is, so take the middle half of the gap.
+    if first == stop:  # With only two values, take the middle half of their gap.
         ends = ends + np.ptp(values) * np.array([-0.25, 0.25]) * (last == 2)
     return [(low, high, n) for (low, high), n in zip(pairwise(ends), rows, strict=True)]
 
@@ -163,9 +155,8 @@ def _find_step(values: Array, steps: tuple[float, ...]) -> float:
         is_single = (values.astype(np.float32) == values).all()
     tolerance = abs(values) * (1e-7 if is_single else 1e-14)
     for step in steps:
-        is_near = abs(round_to(values, step) - values) <= np.minimum(
-            tolerance, step / 100
-        )
+        errors = abs(round_to(values, step) - values)
+        is_near = errors <= np.minimum(tolerance, step / 100)
         if is_near.mean() >= _ON_GRID:
             return float(step)
     return 0.0

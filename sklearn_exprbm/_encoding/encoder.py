@@ -47,9 +47,8 @@ class Encoder:
         self.layer, self.column_stats = layer, column_stats
         self.skips_missing, self.n_flags = skips_missing, n_flags
         self.row_correlation = row_correlation
-        self.statistics = statistics = (
-            column_stats.pooled() if skips_missing else column_stats
-        )
+        statistics = column_stats.pooled() if skips_missing else column_stats
+        self.statistics = statistics
         self.is_gaussian = layer.mask(Gaussian)
         span = statistics.span
         spread = np.maximum(np.sqrt(statistics.variance), span / _MAX_SCALES_IN_RANGE)
@@ -113,20 +112,18 @@ class Encoder:
             return cells, np.zeros(cells.shape[0])
         counts, sums, _ = self._row_sums(cells)
         offsets = correlation * sums / (1 + correlation * (counts - 1))
-        shifts = (
-            np.repeat(offsets, np.diff(cells.indptr)) * self.is_gaussian[cells.indices]
-        )
+        shifts = np.repeat(offsets, np.diff(cells.indptr))
+        shifts *= self.is_gaussian[cells.indices]
         values = (cells.data - shifts).astype(cells.dtype)
         return csr_array((values, cells.indices, cells.indptr), cells.shape), offsets
 
     def pair_sums(self, rows: Rows) -> Array:
-        """Give the number of pairs of cells that share a row, and their products' sum."""
+        """Count the pairs of cells that share a row, and sum their products."""
         totals = np.zeros(2)
         for some in (rows[x] for x in cell_blocks(rows.X, len(rows))):
-            counts, sums, squares = self._row_sums(
-                self.read_cells(some.X, some.indices, float)
-            )
-            # Each row counts by its cells and not by its pairs, or long rows would decide.
+            cells = self.read_cells(some.X, some.indices, float)
+            counts, sums, squares = self._row_sums(cells)
+            # Weigh a row by its cells and not its pairs, or long rows would dominate.
             weights = some.weights / np.maximum(counts, 1)
             totals += np.array([counts * (counts - 1), sums**2 - squares]) @ weights
         return totals
@@ -147,13 +144,11 @@ class Encoder:
         return encoder
 
     def _row_sums(self, cells: csr_array) -> list[Array]:
-        """Give each row's number of Gaussian cells, their sum, and that of their squares."""
+        """Give the count, sum and sum of squares of each row's Gaussian cells."""
         columns, n_rows = cells.indices, cells.shape[0]
         values = cells.data.clip(self.low[columns], self.high[columns])
-        rows, is_used = (
-            np.repeat(np.arange(n_rows), np.diff(cells.indptr)),
-            self.is_gaussian[columns],
-        )
+        rows = np.repeat(np.arange(n_rows), np.diff(cells.indptr))
+        is_used = self.is_gaussian[columns]
         return [np.bincount(rows, is_used * values**k, n_rows) for k in range(3)]
 
     def updated(self, layer: Layer, column_stats: ColumnStatistics) -> "Encoder":

@@ -90,7 +90,8 @@ def summarize(
         for some in block_slices(len(rows), table.shape[1]):
             x = as_dense(read_rows(table.numbers, rows[some])).astype(float)
             counts += np.sum([x == x, x % 1 > 0], axis=1)
-            for j in np.flatnonzero(np.isnan(x).any(axis=0) & options.add_indicator):
+            is_flagged = np.isnan(x).any(axis=0) & options.add_indicator
+            for j in np.flatnonzero(is_flagged).tolist():
                 where = np.flatnonzero(np.isnan(x[:, j])) + some.start
                 patterns[0, j] = zlib.crc32(where.tobytes(), patterns[0, j] + 1)
     types = [
@@ -131,9 +132,8 @@ def learn_schema(
     is_empty &= bool(summary.library)
     for j in summary.tallies:  # Labels can all be too rare to keep.
         is_label = bool(types) and summary.types[j].kind in ("text", "category")
-        is_empty[j] |= is_label and isinstance(
-            units.get(j), Categorical | Ordinal | None
-        )
+        if is_label and isinstance(units.get(j), Categorical | Ordinal | None):
+            is_empty[j] = True
     is_empty[[x.start for x in codecs if isinstance(x, Category | Dates)]] = False
     special = sorted(codecs, key=lambda codec: codec.start)
     if earlier is None:
@@ -144,7 +144,8 @@ def learn_schema(
         return Schema(*about, special, [*alike.values()], is_integer, is_empty), doubts
     if earlier.library == summary.library:
         has_first_fraction = earlier.is_integer & ~is_integer & bool(summary.library)
-        for j in np.flatnonzero((earlier.is_empty & ~is_empty) | has_first_fraction):
+        has_changed = (earlier.is_empty & ~is_empty) | has_first_fraction
+        for j in np.flatnonzero(has_changed).tolist():
             types[j] = summary.types[j]
     is_integer, is_empty = is_integer & earlier.is_integer, is_empty & earlier.is_empty
     changes: Any = {"special": special, "is_integer": is_integer, "is_empty": is_empty}
@@ -223,19 +224,14 @@ def _learn(
     if isinstance(unit, Ordinal) and not (dtype.categories and options.is_chunk):
         is_numeric = dtype.kind in NUMERIC_KINDS or not tally
         # Integers that are too long for floats to tell apart can only be labels.
-        if is_numeric and (
-            len(tally) > 1000 or len(set(map(float, tally))) == len(tally)
-        ):
+        if is_numeric and (len(tally) > 1000 or _floats_are_exact(tally)):
             doubts += _check_integer_dates(tally, name)
             return Binned.learn(j, tally, unit, least)
-        if dtype.kind in ("time", "text") and (
-            dates := Dates.from_cells(j, name, tally, unit, least)
-        ):
+        may_be_dates = dtype.kind in ("time", "text")
+        if may_be_dates and (dates := Dates.from_cells(j, name, tally, unit, least)):
             return dates
-    if not (
-        isinstance(unit, Categorical | Ordinal)
-        or (unit is None and dtype.kind in ("text", "category"))
-    ):
+    is_label = unit is None and dtype.kind in ("text", "category")
+    if not (is_label or isinstance(unit, Categorical | Ordinal)):
         return None
     if not dtype.categories:
         tally = merge_spellings(tally)
@@ -244,6 +240,11 @@ def _learn(
     # A later chunk may bring the declared levels that the first one lacks.
     is_open = options.is_chunk and dtype.categories
     return Category.learn(j, tally, dtype.categories, 0 if is_open else least_level)
+
+
+def _floats_are_exact(tally: Counter[Any]) -> bool:
+    """Tell whether different values stay different as floats."""
+    return len(set(map(float, tally))) == len(tally)
 
 
 def _check_integer_dates(tally: Counter[Any], name: Any) -> list[str]:

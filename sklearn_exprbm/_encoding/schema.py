@@ -118,15 +118,10 @@ class Schema:
                 placements.append(Placement(unit, np.arange(start, start + size)))
                 start += size
         for unit, columns in requested:
-            is_left = np.array(
-                [not self.codec_at(j).serves(unit) for j in columns.tolist()], bool
-            )
-            if isinstance(
-                unit, Categorical | Ordinal
-            ):  # An empty column has no levels.
-                is_left &= [
-                    not isinstance(self.codec_at(j), Numbers) for j in columns.tolist()
-                ]
+            codecs = [self.codec_at(j) for j in columns.tolist()]
+            is_left = np.array([not codec.serves(unit) for codec in codecs], bool)
+            if isinstance(unit, Categorical | Ordinal):  # Empty columns have no levels.
+                is_left &= [not isinstance(codec, Numbers) for codec in codecs]
             if len(left := columns[is_left]):
                 placements.append(Placement(unit, self.sources.searchsorted(left)))
         flags = np.arange(len(self.sources), self.width)
@@ -204,21 +199,16 @@ class Schema:
             old = earlier.codec_at(codec.start)
             first = earlier.sources.searchsorted(codec.start)
             if isinstance(codec, Numbers):
-                is_plain = [
-                    isinstance(earlier.codec_at(j), Numbers)
-                    for j in range(codec.start, codec.stop)
-                ]
-                places = earlier.sources.searchsorted(
-                    np.arange(codec.start, codec.stop)
-                )
+                columns = range(codec.start, codec.stop)
+                is_plain = [isinstance(earlier.codec_at(j), Numbers) for j in columns]
+                places = earlier.sources.searchsorted(columns)
                 kept[span] = np.where(is_plain, places, -1)
             elif codec is old or (
                 isinstance(codec, Category) and isinstance(old, Category)
             ):
                 kept[span][: old.width] = first + np.arange(old.width)
-        for (_, span), (_, old_span) in zip(
-            self.gap_spans, earlier.gap_spans, strict=True
-        ):
+        gaps = zip(self.gap_spans, earlier.gap_spans, strict=True)
+        for (_, span), (_, old_span) in gaps:
             kept[span] = np.arange(old_span.start, old_span.stop)
         kept[len(self.sources) :] = np.arange(len(earlier.sources), earlier.width)
         return kept
@@ -250,9 +240,8 @@ class Schema:
         """Add up the model's columns that come from each one of ``X``."""
         starts = self.sources.searchsorted(np.arange(len(self.names)))
         sums = np.add.reduceat(values[:, : len(self.sources)], starts, axis=1)
-        sums[:, [first for first, *_ in self.indicators]] += values[
-            :, len(self.sources) :
-        ]
+        flagged = [first for first, *_ in self.indicators]
+        sums[:, flagged] += values[:, len(self.sources) :]
         return sums
 
     def find_blanks(self, values: Array) -> Array:

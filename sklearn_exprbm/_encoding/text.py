@@ -66,11 +66,12 @@ def unreadable_text(name: Any, kind: str, example: Any) -> ColumnError:
 
 def check_header(names: Sequence[Any], frame: Any) -> list[str]:
     """Give any signs that the columns of a file were split in the wrong places."""
-    first, index = str(names[0]), getattr(frame, "index", None)
+    first = str(names[0])
     if len(names) == 1 and re.search(r"\w[;\t|]\W*\w", first):
         return [f"X is the one column {first[:60]!r}. Was its separator misread?"]
     # If the rows have more fields than the header, pandas makes an index of them.
-    has_extra_fields = getattr(index, "nlevels", 1) > 1 and not any(index.names)
+    index_names = getattr(getattr(frame, "index", None), "names", [])
+    has_extra_fields = len(index_names) > 1 and not any(index_names)
     n_unnamed = sum(str(x).startswith(("Unnamed: ", "_duplicated_")) for x in names)
     if (has_extra_fields and len(names) <= 2) or n_unnamed > len(names) / 2:
         return [f"The header of X, which begins {first[:60]!r}, looks like a title."]

@@ -31,7 +31,7 @@ class Writer:
         return self._join(c.means(values[:, s], total) for c, s in self.schema.spans)
 
     def fills(self, means: Array, known: Array) -> Array:
-        """Decode means into values that the columns could hold beside ``known`` cells."""
+        """Decode means into valid values that agree with the ``known`` cells."""
         numbers = self._join(c.fills(means[:, span]) for c, span in self.schema.spans)
         bits = [j for j, x in enumerate(self.schema.types) if x.kind == "boolean"]
         numbers[:, bits] = np.rint(numbers[:, bits])
@@ -93,8 +93,8 @@ class Writer:
             & ~np.isnan(numbers)
         )
         if not table.library:
-            out: Any = table.numbers.astype(dtype, copy=True)
-            if issparse(out):
+            out = table.numbers.astype(dtype, copy=True)
+            if not isinstance(out, np.ndarray):
                 out.sum_duplicates()
             i, j = np.nonzero(is_filled)
             if len(i):
@@ -122,7 +122,8 @@ class Writer:
         A single row is repeated ``n_rows`` times.
         """
         names, library = list(self.schema.names), self.schema.library
-        if issparse(given):  # Its absent cells may be the ones to draw.
+        is_sparse = issparse(given)
+        if is_sparse:  # Its absent cells may be the ones to draw.
             return given[np.zeros(n_rows, int)] if given.shape[0] == 1 else given
         if source := frames.library_of(given):
             own = frames.columns_of(given)
@@ -162,9 +163,8 @@ class Writer:
                 x if i < 0 else codec.levels[int(i)]
                 for x, i in zip(values, found, strict=True)
             ]
-            dtype = (
-                dtype if (found >= 0).all() else frames.general_type("text", library)
-            )
+            if not (found >= 0).all():
+                dtype = frames.general_type("text", library)
         elif isinstance(codec, Dates):
             seconds = codec.read(Column(column.name, np.fromiter(values, object)))
             is_own = [isinstance(x, type(codec.clock.cell(0))) for x in values]

@@ -27,9 +27,9 @@ def make_engine(
 ) -> Engine:
     if hardware.is_gpu:
         return _gpu(hardware).TorchEngine(model, n_rows, hardware.device, seed)
-    precision = (
-        for_sampling(hardware, model, n_rows).precision if may_round else "float32"
-    )
+    precision = "float32"
+    if may_round:
+        precision = for_sampling(hardware, model, n_rows).precision
     return CompiledEngine(model, n_rows, hardware.n_threads, seed, precision=precision)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._encoding.encoder import Encoder
-from .._encoding.table import BLOCK_CELLS, block_slices
+from .._encoding.table import BLOCK_CELLS, as_dense, block_slices
 from .._engine.cpu.pooling import PoolingArrays, PoolingEngine
 from .._engine.interface import BLOCK_WORK
 from .._inference.passes import Inference
@@ -75,14 +75,10 @@ def find_thresholds(
     thresholds = np.zeros((n_dilations, layer.model.hidden.size))
     for k, own in enumerate(thresholds):
         rows = np.arange(k, windows.shape[0], n_dilations)
-        rows = (
-            rows[:: len(rows) // _ROWS_FOR_THRESHOLDS + 1]
-            if len(rows)
-            else np.zeros(1, int)
-        )
-        v = layer.encoder.encode(windows[rows], np.float32).clip(
-            layer.model.low, layer.model.high
-        )
+        stride = len(rows) // _ROWS_FOR_THRESHOLDS + 1
+        rows = rows[::stride] if len(rows) else np.zeros(1, int)
+        v = as_dense(layer.encoder.encode(windows[rows], np.float32))
+        v = v.clip(layer.model.low, layer.model.high)
         inputs = np.sort(np.einsum("ij,jk->ik", v, layer.model.upward_weights), axis=0)
         at = (rng.uniform(0.1, 0.9, len(own)) * len(rows)).astype(int)
         # Rounding must not decide on which side a flat window falls.
@@ -100,10 +96,8 @@ class _Mapper:
         (y, x), model = axes, layer.model
         self._y, self._x, self._pooling = y, x, pooling
         self._takes_max = pooling.kind == "max"
-        self._scaling, self._n_hidden = (
-            _Scaling(layer.encoder, images, pooling.removes_baseline),
-            model.hidden.size,
-        )
+        self._scaling = _Scaling(layer.encoder, images, pooling.removes_baseline)
+        self._n_hidden = model.hidden.size
         work = model.weights.size * x.n_windows
         n_threads = layer.hardware.n_threads
         self._engine = PoolingEngine(model, n_threads, work * y.n_windows * len(images))
@@ -164,15 +158,12 @@ class _Scaling:
 
     def __init__(self, encoder: Encoder, images: Array, is_centred: bool) -> None:
         _, _, width, n_channels = images.shape
-        offset, gain = (
-            x.reshape(-1, n_channels) for x in (encoder.offset, encoder.gain)
-        )
+        offset = encoder.offset.reshape(-1, n_channels)
+        gain = encoder.gain.reshape(-1, n_channels)
         centre, factor = np.zeros(n_channels), np.ones(n_channels)
         if _map_dtype(images) == np.float64:
-            centre, factor = (
-                offset[0] * (not is_centred),
-                np.where(gain.any(axis=0), gain.max(axis=0), 1),
-            )
+            centre = offset[0] * (not is_centred)
+            factor = np.where(gain.any(axis=0), gain.max(axis=0), 1)
         self.offset = ((offset - centre) * factor).ravel()
         self.gain = (gain / factor).ravel()
         # NumPy is faster on whole lines than on a few channels at a time.

@@ -193,7 +193,10 @@ def _doubt(given: Shape, shape: Shape, patch_size: Any) -> str:
         if _is_long(n_channels, height):
             return f"Its channels may come first. {_MOVE_CHANNELS}"
     elif _is_long(width, height) and not np.ndim(patch_size) and height < patch_size:
-        return f"If these are signals with {height} channels, their channels come first. {_MOVE_CHANNELS}"
+        return (
+            f"If these are signals with {height} channels, their channels come first. "
+            f"{_MOVE_CHANNELS}"
+        )
     elif _is_long(height, width) and not np.ndim(patch_size):
         return f"For signals of {width} channels, pass patch_size=({patch_size},)."
     return ""

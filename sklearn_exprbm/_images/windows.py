@@ -94,9 +94,8 @@ class Windows:
             windows = self._all[corners]
         else:
             length, patch = self._images.shape[1], self._all.shape[3]
-            steps = self._dilations[
-                np.arange(self.shape[0])[rows] % len(self._dilations)
-            ]
+            scales = np.arange(self.shape[0])[rows] % len(self._dilations)
+            steps = self._dilations[scales]
             firsts = corners[1] - (patch - 1) * (steps - 1) // 2
             taps = firsts[:, None] + steps[:, None] * np.arange(patch)
             windows = self._images[corners[0][:, None], taps.clip(0, length - 1)]

@@ -71,11 +71,8 @@ class Conditional:
 
     def draws(self, v: Array) -> Iterator[Array]:
         """Go on drawing for up to `MAX_ROWS` rows. A row's draws depend on it alone."""
-        drawn, keys, steps = (
-            self.encoder.mean,
-            _keys_of(v),
-            self._choose(_FOR_NEW_DRAWS),
-        )
+        drawn, keys = self.encoder.mean, _keys_of(v)
+        steps = self._choose(_FOR_NEW_DRAWS)
         for first_step in count(0, sum(steps)):
             drawn = self._draw(v, drawn, keys, steps, first_step)
             yield drawn
@@ -166,7 +163,6 @@ def _groups(v: Array) -> list[Array]:
 def _keys_of(v: Array) -> Array:
     """Hash each row. Its values are rounded, so that float32 gives the same key."""
     cells = np.rint(np.nan_to_num(v, nan=0.3).clip(-1e6, 1e6) * 64).astype(np.int32)
-    factors = np.arange(1, 2 * v.shape[1], 2, dtype=np.uint32) ** 3 * np.uint32(
-        0x9E3779B1
-    )
+    odd = np.arange(1, 2 * v.shape[1], 2, dtype=np.uint32)
+    factors = odd**3 * np.uint32(0x9E3779B1)
     return np.einsum("ij,j->i", cells.view(np.uint32), factors)

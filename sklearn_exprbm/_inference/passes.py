@@ -139,10 +139,8 @@ class Inference:
         return self._by_blocks(errors, X.shape if per_cell else X.shape[:1])
 
     def _errors_of_cells(self, X: Matrix, above: Sequence["Inference"]) -> Array:
-        out, down = (
-            np.empty(X.shape[0]),
-            ObservedModel(self.downward, self.encoder.mean),
-        )
+        out = np.empty(X.shape[0])
+        down = ObservedModel(self.downward, self.encoder.mean)
         for rows in cell_blocks(X, len(out), self.model.hidden.size):
             cells = self.encoder.read_cells(X, rows, np.float64)
             h = pass_down(above, pass_up(above, self.up_from_cells(cells)))

@@ -101,7 +101,7 @@ class Stack:
             parts.append(self._sample_block(some, X, rows, own))
         numbers = np.vstack(parts)
         parts.clear()
-        if given is None:
+        if given is None or X is None:
             return writer.write(numbers, lowest.dtype, as_means=params.return_means)
         if not writer.schema.library:
             given = Table(as_dense(given.numbers[:]))

@@ -122,9 +122,8 @@ class Likelihood:
     def _log_conditionals(self, X: Matrix) -> Iterator[tuple[slice, Array]]:
         model, engine = self._model, None
         step = min(max(_CACHED_CELLS // model.hidden.size, 1), MAX_ROWS)
-        if model.visible.mask(*BINARY).all() and scores_in_engine(
-            X, self._inference.hardware
-        ):
+        is_binary = model.visible.mask(*BINARY).all()
+        if is_binary and scores_in_engine(X, self._inference.hardware):
             ladder = Ladder(self._base, flips=True)
             n_threads = self._inference.hardware.n_threads
             engine = TemperingEngine(model, ladder, step, n_threads)

@@ -250,10 +250,6 @@ class Layer:
         v, x = np.where(is_gaussian, (v - x) / noise, v), np.where(is_gaussian, 0, x)
         return -self.input_terms(x, v) - self.base_energy(v) - np.log(noise)
 
-    def natural_form(self, x: Array) -> tuple[Array, Array]:
-        """Give the natural parameters of these inputs, and their log normalisers."""
-        return x / self.dispersion, self.antiderivative(x) / self.dispersion
-
     def log_partition(self, x: Array) -> float:
         """Give the log partition function of the layer alone, at these inputs."""
         # A Gaussian unit's energy also holds the square of its own bias.

@@ -75,9 +75,8 @@ class Variable(NamedTuple):
         """Give the values of its columns in each state."""
         if self.positions is None:
             return np.eye(len(self.log_base))
-        ramps = self.positions[:, None] - np.arange(
-            self.columns.stop - self.columns.start
-        )
+        n_ramps = self.columns.stop - self.columns.start
+        ramps = self.positions[:, None] - np.arange(n_ramps)
         return ramps.clip(0, 1) + layer.bounds[0][self.columns]
 
     def state_of(self, v: Array, layer: Layer) -> Array:

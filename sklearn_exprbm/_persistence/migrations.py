@@ -28,10 +28,8 @@ def _upgrade_format_1(attributes: Saved) -> None:
     attributes["precision_"] = "float32"
     attributes["hidden_shapes_"] = np.empty((len(attributes["components_"]), 0))
     columns, memory = attributes.pop("_columns"), dict(attributes.pop("_memory"))
-    frame, statistics = (
-        attributes.pop("_frame_form") or {},
-        attributes.pop("_statistics"),
-    )
+    frame = attributes.pop("_frame_form") or {}
+    statistics = attributes.pop("_statistics")
     positions = np.arange(len(columns["names"]))
     is_whole = frame.get("is_whole", np.zeros(len(positions), bool))
     is_empty = np.isin(positions, columns["empty"])
@@ -129,11 +127,8 @@ def _upgrade_format_2(attributes: Saved) -> None:
 
 def _upgrade_dates(fields: Saved, n_rows: int) -> None:
     """Count the first unit in seconds, where it counted days."""
-    clock, days, times = (
-        from_plain(fields["clock"]),
-        fields.pop("days"),
-        fields["times"],
-    )
+    clock = from_plain(fields["clock"])
+    days, times = fields.pop("days"), fields["times"]
     if clock.form.endswith(("Z", "+00:00")):
         fields["clock"] = to_plain(Clock(clock.form, 0.0))
     has_times = clock.has_days and len(times["fields"][0]) > 1

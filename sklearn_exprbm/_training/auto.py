@@ -44,9 +44,7 @@ from .batches import count_batches
 from .layers import ROUNDING
 from .params import RBMParams, Settings
 
-SPARSE_FAN_IN = (
-    15  # The columns of each hidden unit under init="sparse" (Martens 2010).
-)
+SPARSE_FAN_IN = 15  # init="sparse" gives a unit this many columns (Martens 2010).
 RARE_FIRING = 0.03  # A rectified unit that fires less often responds to outliers alone.
 MIN_FREQUENCY = 3  # A value that fewer rows hold could identify one of them.
 _MIN_EPOCHS = 15
@@ -100,7 +98,7 @@ def looks_like_table(table: Table) -> bool:
     if table.labels or not isinstance(cells, np.ndarray) or X.shape[1] >= 50:
         return bool(table.labels)
     blocks = (X[rows] for rows in block_slices(*X.shape))
-    return any(((x != 0) & (x != 1) & (x == x)).any() for x in blocks)
+    return any(np.any((x != 0) & (x != 1) & (x == x)) for x in blocks)
 
 
 def default_unit(params: RBMParams, is_table: bool) -> Unit | None:
@@ -409,14 +407,12 @@ def dilations(length: int, patch: int, is_signal: bool) -> tuple[int, ...]:
 
 
 def patch_params(params: RBMParams, is_signal: bool) -> dict[str, Any]:
-    """Choose for the model of a ``PatchRBM`` what differs from a model of whole rows."""
+    """Choose the settings in which a model of windows differs from other models."""
     # A pool has many windows, so even a rare unit gives a useful feature.
-    chosen: dict[str, Any] = (
-        {"min_firing_rate": RARE_FIRING} if params.sparsity_target is None else {}
-    )
-    if (
-        is_signal
-    ):  # A window has so few values that one pass over the windows is enough.
+    chosen: dict[str, Any] = {}
+    if params.sparsity_target is None:
+        chosen["min_firing_rate"] = RARE_FIRING
+    if is_signal:  # A window has so few values that one epoch is enough.
         chosen["n_iter"] = 1
     return {k: x for k, x in chosen.items() if AUTO.accepts(getattr(params, k))}
 

@@ -28,9 +28,8 @@ class EncodedRows:
 
     def __init__(self, encoder: Encoder, n_threads: int | None, seed: int) -> None:
         self._encoder, self._n_threads, self._seed = encoder, n_threads, seed
-        self.draws_missing = (
-            encoder.statistics.has_missing and not encoder.skips_missing
-        )
+        has_missing = encoder.statistics.has_missing
+        self.draws_missing = has_missing and not encoder.skips_missing
         self._kept: Array | None = None
         self._is_missing, self._period = np.empty((0, 0), bool), 1
 
@@ -38,10 +37,8 @@ class EncodedRows:
         """Encode a table once for all its epochs, if there is room."""
         layer, shape = self._encoder.layer, rows.X.shape
         is_table = layer.mask(FittedOrdinal, Categorical).any() and not layer.counts
-        if (
-            not (is_table or self.draws_missing)
-            or shape[0] * shape[1] > _MAX_KEPT_CELLS
-        ):
+        is_too_large = shape[0] * shape[1] > _MAX_KEPT_CELLS
+        if is_too_large or not (is_table or self.draws_missing):
             return
         self._kept = np.zeros(shape, np.float32)
         for block in rows.blocks():

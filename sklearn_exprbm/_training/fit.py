@@ -60,7 +60,7 @@ def fit_rbm(
         params, data, earlier, partial(auto.looks_like_table, data.table)
     )
     summary = summarize(data.table, data.rows.indices, options)
-    learned = learn_schema(options, earlier and earlier.state.schema, summary)
+    learned = learn_schema(options, earlier.state.schema if earlier else None, summary)
     schema, earlier = adopt_schema(params, learned, options, earlier)
     if params.constraints or earlier:
         schema = with_constraints(params, schema, data, is_new=not earlier)
@@ -193,7 +193,7 @@ def fit_encoder(
     has_auto = layers.is_left_to_auto(schema.width, requested).any()
     if options.is_chunk and has_auto and column_stats.n_rows < _ROWS_TO_CHOOSE_UNITS:
         warn(
-            f"visible_units='auto' is being settled on a first chunk of only "
+            "visible_units='auto' has to choose the units from a first chunk of only "
             f"{column_stats.n_rows} rows. Name the units, as in "
             "visible_units='gaussian', or begin with a larger chunk."
         )
@@ -206,14 +206,16 @@ def fit_encoder(
     if skips and len(np.unique(extremes[:, column_stats.weights > 0])) == 1:
         warn(
             "All the known cells are alike, so the model can learn nothing. If X marks "
-            "clicks or purchases, its zeros are values too: leave missing_values as NaN."
+            "clicks or purchases, then its zeros are values too, so leave "
+            "missing_values at its default."
         )
     is_empty = Writer(schema, encoder).is_empty
     if is_empty.any() and not (options.is_chunk or skips):
         empty = [schema.names[j] for j in np.flatnonzero(is_empty)[:20]]
         warn(
             f"The columns {empty} have no values to learn from, or only labels "
-            "that are too rare for min_frequency. They will stay missing."
+            "that are too rare for min_frequency. The model cannot predict them, so "
+            "they stay missing, except that RBMImputer fills numeric ones with 0."
         )
     return encoder
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +69,8 @@ def with_schema(
     layer = Layer.uniform(Gaussian(), schema.width).with_units(
         units + schema.place(requested)
     )
-    own = {k: take(x) for k, x in vars(old.column_stats).items() if np.ndim(x)}
+    fields = vars(old.column_stats)
+    own: dict[str, Any] = {k: take(x) for k, x in fields.items() if np.ndim(x)}
     encoder = old.replaced(layer, replace(old.column_stats, **own))
     slots = {
         slot: {k: x if k.startswith("hidden") else take(x) for k, x in arrays.items()}
@@ -114,19 +116,13 @@ def _copying_start(
 ) -> tuple[Model, OptimizerState]:
     """Make each hidden unit copy one column, with a bias that keeps it active."""
     hidden, (floor, ceiling) = settings.hidden, noise_variance_range(settings, encoder)
-    noise, units = (
-        np.clip(_COPY_NOISE, floor, ceiling),
-        np.arange(min(hidden.size, len(floor))),
-    )
+    noise = np.clip(_COPY_NOISE, floor, ceiling)
+    units = np.arange(min(hidden.size, len(floor)))
     # With this weight, a linear unit and the noise together give a variance of 1.
-    slopes = (
-        settings.init_scale
-        * np.sqrt(noise * np.maximum(1 - noise, 0.1))
-        * ~encoder.is_constant
-    )
-    weights = _initial_weights(
-        encoder, hidden, replace(settings, init_scale=0.001), seed
-    )
+    slopes = settings.init_scale * np.sqrt(noise * np.maximum(1 - noise, 0.1))
+    slopes *= ~encoder.is_constant
+    faint = replace(settings, init_scale=0.001)
+    weights = _initial_weights(encoder, hidden, faint, seed)
     weights[units, units] = slopes[units]
     inputs = np.zeros(hidden.size)
     inputs[units] = (slopes / noise * (encoder.mean - encoder.edges[0]))[units] + 1

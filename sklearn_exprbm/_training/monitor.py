@@ -130,10 +130,8 @@ class Monitor:
         known, weights = as_dense(v), rows.weights[:, None] / self._total_weight
         if self._hides:
             is_hidden = _deal(rows, known.shape) == 0
-            v, known = (
-                np.where(is_hidden, np.nan, known),
-                np.where(is_hidden, known, np.nan),
-            )
+            v = np.where(is_hidden, np.nan, known)
+            known = np.where(is_hidden, known, np.nan)
         if has_missing(v):
             weights = weights * cell_weights(known, self._encoder)
             known = np.nan_to_num(known)

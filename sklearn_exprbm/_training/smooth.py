@@ -95,7 +95,7 @@ def _pull_on_visible(
         steps = weights[own] if is_level[own.start] else weights[own].cumsum(axis=0)
         shifts = np.vstack([0 * steps[0], steps])
         shifts -= np.einsum("i,ij->j", encoder.mean[own], weights[own])
-        terms = sum(hidden.antiderivative(x + shifts).sum(axis=1) for x in inputs)
-        terms = terms / len(inputs)
+        sums = [hidden.antiderivative(x + shifts).sum(axis=1) for x in inputs]
+        terms = np.mean(sums, axis=0)
         pull[own] = terms[1:] - terms[0] if is_level[own.start] else np.diff(terms)
     return pull

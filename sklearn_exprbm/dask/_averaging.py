@@ -138,9 +138,8 @@ class AveragingTrainer(RBMTrainer):
         n_steps = len(groups) * self._steps_per_shard
         pieces = (self._cut(group.tolist(), seed) for group in groups)
         for number, workers in enumerate(chain.from_iterable(pieces)):
-            counts = (
-                count_batches(p.n_rows, self.settings.batch_size) for p in workers
-            )
+            batch_size = self.settings.batch_size
+            counts = (count_batches(p.n_rows, batch_size) for p in workers)
             rates = (schedule(epoch, n, number, n_steps) for n in counts)
             yield list(zip(workers, rates, strict=True))
 

@@ -77,9 +77,8 @@ class Cluster:
 
     def share(self, value: Any) -> Future:
         """Send a value as a task, since scattered data dies with its worker."""
-        with dask.config.set(
-            {"distributed.admin.large-graph-warning-threshold": "1TB"}
-        ):
+        quiet = {"distributed.admin.large-graph-warning-threshold": "1TB"}
+        with dask.config.set(quiet):
             return self.run(partial(_shared, value))
 
     def fold(self, merge: Callable[[Any, Any], Any], parts: Sequence[Future]) -> Future:

@@ -91,7 +91,7 @@ def fit_rbm_on_cluster(
     learned = data.reduce(
         lambda d: summarize(d.table, d.rows.indices, options, max_rows),
         Summary.merge,
-        partial(learn_schema, options, earlier and earlier.state.schema),
+        partial(learn_schema, options, earlier.state.schema if earlier else None),
     )
     schema, earlier = fit.adopt_schema(params, learned, options, earlier)
     if params.constraints or earlier:

@@ -198,14 +198,12 @@ def log_likelihood_bounds(
     stack, likelihood = _open(model)
     rows = likelihood.check_rows(model._encode(X))
     options = (n_chains, n_steps, stack.seed_for_measure(random_state))
-    forward, reverse = (
-        _estimate(likelihood, rows, way, *options) for way in ("ais", "reverse_ais")
-    )
+    forward = _estimate(likelihood, rows, "ais", *options)
+    reverse = _estimate(likelihood, rows, "reverse_ais", *options)
     mass = -float(stack.lowest.inference.energies(rows).mean())
     upper, lower = mass - forward.value, mass - reverse.value
-    if abs(upper - lower) > max(
-        _AGREEMENT, 3 * np.hypot(forward.stderr, reverse.stderr)
-    ):
+    stderr = np.hypot(forward.stderr, reverse.stderr)
+    if abs(upper - lower) > max(_AGREEMENT, 3 * stderr):
         advice = (
             "The truth may lie anywhere between. Raise n_steps until they meet."
             if lower < upper

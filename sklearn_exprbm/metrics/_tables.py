@@ -126,7 +126,7 @@ def copying_score(
 
 
 def _differences(X: Array, is_label: Array) -> Array:
-    """Give the gaps between columns that the real rows keep in order, and samples don't.
+    """Give the differences of column pairs that only the real rows keep in order.
 
     Trees split on one column at a time, so they would hardly notice a broken order.
     """

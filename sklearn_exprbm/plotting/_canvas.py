@@ -38,9 +38,8 @@ def as_images(rows: Any, image_shape: Sequence[int] | None = None) -> Array:
         image_shape, rows = rows.shape[1:], rows.reshape(len(rows), -1)
     if rows.ndim != 2 or not rows.size:
         raise ValueError(f"Expected rows or images, but got the shape {rows.shape}.")
-    shape = (
-        (math.isqrt(rows.shape[1]),) * 2 if image_shape is None else tuple(image_shape)
-    )
+    side = math.isqrt(rows.shape[1])
+    shape = (side, side) if image_shape is None else tuple(image_shape)
     if math.prod(shape) != rows.shape[1]:
         raise ValueError(
             f"Rows of {rows.shape[1]} values do not make images of shape {shape}. Give "
@@ -106,9 +105,8 @@ def _draw_grid(ax: Any, images: Array, n_columns: int | None, **options: Any) ->
     gap = max(min(images.shape[1:3]) // 30, 1)  # one pixel vanishes in a photograph
     margins = [(0, n_spare), (0, gap), (0, gap), (0, 0)][: images.ndim]
     padded = np.pad(images, margins, constant_values=np.nan)
-    grid = np.vstack(
-        [np.hstack(row) for row in padded.reshape(-1, n_columns, *padded.shape[1:])]
-    )[:-gap, :-gap]
+    tile_rows = padded.reshape(-1, n_columns, *padded.shape[1:])
+    grid = np.vstack([np.hstack(row) for row in tile_rows])[:-gap, :-gap]
     if grid.ndim == 3:  # imshow does not scale colours
         low, high = options["vmin"], options["vmax"]
         colours = ((grid - low) / (high - low or 1)).clip(0, 1)

@@ -106,11 +106,8 @@ class ConditionalDisplay:
                 "there is nothing to compare."
             )
         x = np.linspace(-4, 4, 160) if inputs is None else np.asarray(inputs, float)
-        if (
-            x.ndim != 1
-            or len(x) < 2
-            or not (np.isfinite(x).all() and (np.diff(x) > 0).all())
-        ):
+        is_vector = x.ndim == 1 and len(x) >= 2
+        if not (is_vector and np.isfinite(x).all() and (np.diff(x) > 0).all()):
             raise ValueError("inputs must be two or more finite numbers that rise.")
         means, deviations = unit.activation(x), np.sqrt(unit.variance(x))
         if not (np.abs(means) < _LARGEST_MEAN).all():
@@ -173,9 +170,8 @@ class ConditionalDisplay:
             The display, with its artists as attributes.
         """
         if ax is None:
-            ax = pyplot().subplots(
-                1, 2, sharey=True, figsize=(7, 3), layout="constrained"
-            )[1]
+            figure = pyplot().figure(figsize=(7, 3), layout="constrained")
+            ax = figure.subplots(1, 2, sharey=True)
         self.axes_ = np.ravel(ax)
         if len(self.axes_) != 2:
             raise ValueError(f"ax must be a pair of axes; got {len(self.axes_)}.")

@@ -94,9 +94,8 @@ class Multinomial(Group):
     bounds = (0.0, np.inf)
 
     def __init__(self, total: Literal["auto"] | int = "auto") -> None:
-        if total != "auto" and not (
-            isinstance(total, Integral) and 0 < total <= MAX_TOTAL
-        ):
+        is_count = isinstance(total, Integral) and 0 < total <= MAX_TOTAL
+        if total != "auto" and not is_count:
             raise ValueError(
                 f"total must be 'auto' or an integer from 1 to {MAX_TOTAL:,}; "
                 f"got {total!r}."

@@ -1,4 +1,4 @@
-"""Rules between columns: finding them, and keeping them in samples and imputed cells."""
+"""Rules between columns: finding them, and obeying them in new cells."""
 
 import pickle
 

@@ -1,4 +1,4 @@
-"""Fewer threads while the cores are busy. The clocks are made up, so nothing is timed."""
+"""Fewer threads while the cores are busy. The clocks are fake, so nothing is timed."""
 
 from itertools import cycle
 

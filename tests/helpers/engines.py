@@ -14,7 +14,9 @@ needs_torch = pytest.mark.skipif(
     not (find_spec("torch") or os.environ.get("SKLEARN_EXPRBM_TEST_EXTRAS")),
     reason="PyTorch is not installed",
 )
-ENGINES = [*runtime.builds(), pytest.param("torch", marks=needs_torch)]
+# The other instruction sets share the build of one of these.
+BUILDS = [name for name in runtime.available() if name not in runtime._BUILD_OF]
+ENGINES = [*BUILDS, pytest.param("torch", marks=needs_torch)]
 
 
 def use_cpu_tensors(patch):

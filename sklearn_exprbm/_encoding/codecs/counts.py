@@ -17,7 +17,11 @@ _MAX_AUTO_TOTAL = 1000
 
 @dataclass(frozen=True)
 class Counts(Codec):
-    """Scales longer rows down to ``total``, and writes rows of the ``median`` total."""
+    """Scales longer rows down to ``total``, and writes rows of the ``median`` total.
+
+    Unlike in the replicated softmax, the hidden bias is not scaled by the row's length,
+    because leaving it unscaled gave better features.
+    """
 
     total: int
     median: int

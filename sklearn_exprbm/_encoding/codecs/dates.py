@@ -52,9 +52,9 @@ class Dates(Binned):
 
         bins, (days, times) = learn(seconds, unit), _split(seconds)
         seen = np.unique(days) if clock.has_days else np.zeros(1)
-        is_daily = len(seen) >= 14 and (
-            counts.mean() < 2 or np.median(np.diff(seen)) < 7
-        )
+        is_daily = False
+        if len(seen) >= 14:
+            is_daily = counts.mean() < 2 or np.median(np.diff(seen)) < 7
         weekdays = np.unique(seen % 7).astype(int).tolist() if is_daily else []
         has_times = len(seen) > 1 and np.ptp(times) > 0
         # Within one year, the moment itself says the season.
@@ -144,11 +144,8 @@ class Dates(Binned):
         return next(iter(find_clocks(column.values)), self.clock)
 
     def _parts(self, values: Array) -> list[Array]:
-        widths = (
-            self.bins.width,
-            len(self.weekdays),
-            self.times.width if self.times else 0,
-        )
+        n_times = self.times.width if self.times else 0
+        widths = (self.bins.width, len(self.weekdays), n_times)
         return np.split(values, np.cumsum(widths), axis=1)[:3]
 
     def _join(self, moments: Array, weekdays: Array, times: Array) -> Array:
@@ -164,9 +161,8 @@ class Dates(Binned):
             moved += DAY * ((wanted - days + 3) % 7 - 3)
         period = DAY * (7 if self.weekdays else 1)
         moved += period * (1.0 * (moved < first) - (moved > last))
-        is_free = (
-            ~np.isin(moments, lows[~is_interval]) & (first <= moved) & (moved <= last)
-        )
+        is_kept = np.isin(moments, lows[~is_interval])
+        is_free = ~is_kept & (first <= moved) & (moved <= last)
         return np.where(is_free, moved, moments)[:, None]
 
 

@@ -211,9 +211,9 @@ class CompiledTrainingEngine(CompiledEngine, TrainingEngine):
             for moment in self._rule.moments:
                 moved = self._moved.get(moment) if name == "weights" else None
                 packed = getattr(arrays, moment)
-                slots[moment][name] = (
-                    unpack(packed, like.shape) if moved is None else moved
-                )
+                if moved is None:
+                    moved = unpack(packed, like.shape)
+                slots[moment][name] = moved
             if (with_fast := arrays.with_fast) is not None:
                 slots["fast"][name] = unpack(with_fast - arrays.values, like.shape)
         if self._rule.least_firing_rates is not None:

@@ -220,9 +220,8 @@ class TrainingArrays:
             return _Parameter(values, **arrays)
 
         self.parameters = {k: parameter(k, x) for k, x in rbm.parameters.items()}
-        self.weights, visible_bias, hidden_bias, self.log_variance, *_ = (
-            self.parameters.values()
-        )
+        arrays = self.parameters.values()
+        self.weights, visible_bias, hidden_bias, self.log_variance, *_ = arrays
         n_visible, n_hidden = len(rbm.visible.bias), len(rbm.hidden.bias)
         capacity = len(rbm.visible.states)
         self.visible = _LayerGradient(

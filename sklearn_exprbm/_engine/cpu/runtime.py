@@ -37,11 +37,6 @@ def available() -> tuple[str, ...]:
     return tuple(x for x in runs if runs[x] and find_spec(_module_of(x)))
 
 
-def builds() -> list[str]:
-    """Name those of them that are compiled apart."""
-    return [name for name in available() if name not in _BUILD_OF]
-
-
 def _module_of(name: str) -> str:
     return f"{_PACKAGE}.{_BUILD_OF.get(name, name)}"
 

@@ -14,12 +14,10 @@ from .runtime import blas_limit, count_threads
 if TYPE_CHECKING:
     from ..compiled.kernels import Kernels
 
-_WINDOW = (
-    0.05  # Processor time is counted in ticks, so judge this many seconds at once.
-)
-_PATIENCE = (
-    30  # A smaller team is kept for this many times as long as it took to judge.
-)
+# Processor time is counted in ticks, so judge this many seconds at once.
+_WINDOW = 0.05
+# A smaller team is kept for this many times as long as it took to judge.
+_PATIENCE = 30
 _SLACK = 0.35  # A core counts as ours if we miss no more than this share of it.
 
 

@@ -40,9 +40,7 @@ class TorchTrainingEngine(TorchEngine, TrainingEngine):
         seed = derive_seed(state.seed, Purpose.DRAWS, state.n_draws)
         super().__init__(model, n_rows, device, seed)
         self._rule = rule
-        self._state = replace(
-            state.for_solver(rule)
-        )  # a copy, which counts the updates
+        self._state = replace(state.for_solver(rule))  # This copy counts the updates.
         self._optimizer = Optimizer(self._net, self._state, rule)
         chains = np.zeros((self.n_rows * rule.persistent, self.n_hidden), np.float32)
         self._chains = self._upload(state.resume_chains("hidden", chains))

@@ -38,10 +38,8 @@ class RatesFPCDEngine(ChainEngine):
         n_chains: int,
     ) -> None:
         model, dispersion = chains.model, chains.model.visible.dispersion
-        visible, products = (
-            data.visible / dispersion,
-            data.products / dispersion[:, None],
-        )
+        visible = data.visible / dispersion
+        products = data.products / dispersion[:, None]
         # The hidden layer is centred on its value at zero input. Centred on its mean,
         # units that all switch off would drag the visible biases away from the data.
         offset = model.hidden.activation(np.zeros(model.hidden.size))

@@ -4,6 +4,9 @@
 # two at which nothing can overflow: on the right the largest value is under 2^15 steps,
 # and on the left the sum of a slab's sizes is. So no sum of products reaches 2^31.
 # A value that is not finite makes its step infinite, and so is not lost.
+#
+# The step follows the data, because a fixed int16 step failed on counts. AMX takes no
+# int16, which is why there is bfloat16 too.
 
 from libc.stdint cimport UINT64_MAX, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset

@@ -39,7 +39,7 @@ cdef inline Variable as_variable(
 cdef inline void weigh_states(
     const RBM* rbm, Variable variable, const float* rest, float* scratch, float* odds
 ) noexcept nogil:
-    """Write the log odds, without the base measure, from the other variables' inputs."""
+    """Write the log odds given the other variables, without the base measure."""
     cdef float zero[PANEL]
     cdef Py_ssize_t k
     # F is kept as PANEL partial sums, so that rounding does not lose a small change.

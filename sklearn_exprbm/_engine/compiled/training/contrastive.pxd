@@ -99,6 +99,8 @@ cdef inline void train(
         if chain.replicas:
             contrast_tempered(rbm, training, worker, chain, n_rows)
         else:
+            # Persistent chains take a step in each micro-batch, and not only in each
+            # update, because every micro-batch needs model rows of its own.
             n_restarts = count_restarts(chain, n_rows, n_updates)
             contrast(rbm, training, worker, chain, n_rows, n_restarts)
         accumulate(rbm, training, worker, n_rows, 2 * n_rows)

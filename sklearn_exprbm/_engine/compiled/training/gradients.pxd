@@ -113,7 +113,9 @@ cdef inline void accumulate(
     for panel in range(share_start(worker, n), share_stop(worker, n)):
         sum_hidden(rbm, training, panel, n_data, n_rows)
         if rbm.rounded.isa:
-            round_hidden(&training.rounded, means_of(rbm, training, panel), n_rows, panel)
+            round_hidden(
+                &training.rounded, means_of(rbm, training, panel), n_rows, panel
+            )
     barrier()
 
 
@@ -233,7 +235,9 @@ cdef inline void learn_weights(
         h, v = nth_tile(rbm, index)
         columns = columns_of(rbm, training, v, n_rows)
         if rbm.rounded.isa:
-            multiply_batch(&training.rounded, &columns, units_in(visible, v), h, v, tile)
+            multiply_batch(
+                &training.rounded, &columns, units_in(visible, v), h, v, tile
+            )
         else:
             multiply(&columns, units_in(visible, v), means_of(rbm, training, h), tile)
         if training.pending:
@@ -391,7 +395,9 @@ cdef inline void learn_units(
         )
     n = rbm.hidden.n_panels
     for panel in range(share_start(worker, n), share_stop(worker, n)):
-        learn_hidden(rbm, training, optimizer, panel, total_weight, rbm.visible.n_panels)
+        learn_hidden(
+            rbm, training, optimizer, panel, total_weight, rbm.visible.n_panels
+        )
     barrier()
 
 
@@ -406,8 +412,8 @@ cdef inline void learn_hidden(
     cdef const Layer* layer = &rbm.hidden
     if learns_shapes(rbm, training, panel):
         learn_shape(
-            &training.shapes, &layer.shape, for_units(training, optimizer), panel * PANEL,
-            total_weight,
+            &training.shapes, &layer.shape, for_units(training, optimizer),
+            panel * PANEL, total_weight,
         )
     track_activity(layer, training, panel, total_weight)
     if training.firing.least_rates:

@@ -325,8 +325,8 @@ cdef inline void learn_column(
         at = tile_at(rbm, panel, 0) + i * PANEL
         offsets = training.hidden.offset + panel * PANEL
         sum_means(
-            cells, i, training.visible.offset[i], means_of(rbm, training, panel), n_rows,
-            step,
+            cells, i, training.visible.offset[i], means_of(rbm, training, panel),
+            n_rows, step,
         )
         coupling += dot_row(rbm.weights + at, step)  # a Gaussian column's offset is 0
         if training.center:
@@ -336,8 +336,8 @@ cdef inline void learn_column(
             correction += dot_row(step, offsets)
     if training.noise.learned:
         learn_column_noise(
-            &rbm.visible, &training.noise.log_variance, for_units(training, optimizer), i,
-            HALF * rbm.visible.noise_variance[i] * squares
+            &rbm.visible, &training.noise.log_variance, for_units(training, optimizer),
+            i, HALF * rbm.visible.noise_variance[i] * squares
             - rbm.visible.bias[i] * difference - coupling,
         )
     ascend_one(optimizer, &training.visible.bias, i, difference)

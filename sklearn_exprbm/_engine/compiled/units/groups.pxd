@@ -77,11 +77,14 @@ cdef inline void draw_bin(
                 layer.sums[at + m] += ramps[m]
         return
     weigh_ramps(
-        ramps, n_ramps, positions, layer.bin_log_shares + group.first_bin, n_bins, weights
+        ramps, n_ramps, positions, layer.bin_log_shares + group.first_bin, n_bins,
+        weights,
     )
     if layer.sums:
         cumulate(weights, n_bins, weights + n_bins + STRIDE)
-        add_mean_ramps(positions, weights + n_bins + STRIDE, n_bins, ONE, layer.sums + at)
+        add_mean_ramps(
+            positions, weights + n_bins + STRIDE, n_bins, ONE, layer.sums + at
+        )
     k = pick_by_weight(weights, n_bins, to_uniform(threefry(stream, group.start, 3).a))
     for m in range(n_ramps):
         ramps[m] = ramp_at(positions[k], m)
@@ -117,7 +120,7 @@ cdef inline void weigh_ramps(
 cdef inline Py_ssize_t pick_by_weight(
     float* weights, Py_ssize_t size, float uniform
 ) noexcept nogil:
-    """Pick one of STRIDE interleaved groups, whose sums vectorise, and then a member."""
+    """Pick one of STRIDE interleaved groups, whose sums vectorise, then a member."""
     cdef float sums[STRIDE]
     cdef float running[STRIDE]
     cdef Py_ssize_t j, k
@@ -136,7 +139,9 @@ cdef inline Py_ssize_t pick_by_weight(
     return k
 
 
-cdef inline void cumulate(in_floats values, Py_ssize_t size, out_floats out) noexcept nogil:
+cdef inline void cumulate(
+    in_floats values, Py_ssize_t size, out_floats out
+) noexcept nogil:
     cdef float total = ZERO
     cdef Py_ssize_t k
     for k in range(size):
