@@ -32,42 +32,45 @@ class DBNClassifier(ClassifierMixin, FineTuned):
     Parameters
     ----------
     dbn : DBN, FrozenEstimator or None, default=None
-        The hidden layers; None is ``DBN()``. It is cloned and pre-trained on ``X``. A
-        fitted one in a ``FrozenEstimator`` is the starting point as it is, and is not
-        changed. A grid can reach it even when it is None, as in ``dbn__layers``.
+        The hidden layers, which are cloned and pre-trained on ``X``. None is ``DBN()``,
+        whose parameters a grid search can still set, as in ``dbn__layers``. To start
+        from a net that is already fitted, wrap it in a ``FrozenEstimator``. Fine-tuning
+        then works on a copy.
     pretrain : bool, default=True
-        False starts the same net from random weights.
+        If False, skip pre-training and start the same net from random weights.
     n_iter : "auto" or int, default="auto"
-        Epochs of fine-tuning. "auto" is 30, or up to 100 for a small data set.
-    learning_rate : float, default=0.001
+        Number of epochs of fine-tuning. "auto" gives a small data set more of them.
+    learning_rate : "auto" or float, default="auto"
         Adam's step size, which falls to zero over the second half of the epochs.
+        "auto" is higher for a table than for a wide matrix, such as pixels.
     batch_size : int or None, default=100
-        The most rows in an update. None is the full batch.
-    noise : float, default=1.0
-        In training each hidden unit gets noise of variance ``noise**2 * f'``.
+        The maximum number of rows in an update. None uses all the rows.
+    noise : "auto" or float, default="auto"
+        The strength of the noise that regularises the hidden units in training. Its
+        variance is ``noise**2`` times the slope of the unit's activation. "auto" is
+        lower for a table than for a wide matrix.
     dropout : float, default=0.0
-        The share of input cells that are dropped in training.
+        The share of the input values that are dropped in training.
     alpha : "auto" or float, default="auto"
-        L2 penalty: ``alpha`` times a weight is taken from its gradient. "auto" is 3
-        over the number of rows, and less in proportion for over 20 columns.
-    class_weight : dict, "balanced" or None, default=None
-        Multiplies the rows' weights in fine-tuning. "balanced" gives every class the
-        same total.
+        The strength of the L2 penalty. "auto" weakens it as the number of rows grows.
     early_stopping : bool, default=False
-        Hold rows out of fine-tuning, stop when their loss has stalled, and keep the
-        weights of its best epoch.
+        Stop when the validation loss no longer improves, and keep the weights of the
+        best epoch.
     validation_fraction : float, default=0.1
-        The share of rows to hold out, unless ``fit`` has ``X_val``.
+        The share of the rows that early stopping holds out if ``fit`` has no ``X_val``.
     n_iter_no_change : int, default=10
-        Epochs to wait for an improvement.
+        Number of epochs that early stopping waits for an improvement.
     tol : float, default=1e-4
-        The least fall in the loss, as a share of it, that counts as one.
+        The smallest relative decrease of the loss that counts as an improvement.
     n_threads : int or None, default=None
-        OpenMP threads for fine-tuning, as in ``ExpRBM``.
+        Number of OpenMP threads for fine-tuning. None chooses it automatically.
     verbose : int, default=0
         If positive, show progress bars.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds fine-tuning and, unless it is None, pre-training.
+        Seeds fine-tuning and pre-training. With None, ``dbn`` keeps its own seed.
+    class_weight : dict, "balanced" or None, default=None
+        A factor for each class, which multiplies its rows' weights in fine-tuning.
+        "balanced" gives every class the same total weight.
 
     Attributes
     ----------
@@ -79,10 +82,10 @@ class DBNClassifier(ClassifierMixin, FineTuned):
     loss_curve_ : list of float
         The mean training loss of each epoch, with the noise.
     validation_curve_ : list of float
-        That of ``X_val``, or of the rows that ``early_stopping`` holds out, without the
-        noise. Empty if there are none.
+        The loss after each epoch on ``X_val`` or on the held-out rows, without the
+        noise. It is empty if there are no such rows.
     resolved_params_ : dict
-        Each parameter that was "auto", those of pre-training too, with its value.
+        The value used for each parameter that was "auto", including those of ``dbn``.
     n_iter_ : int
         Epochs of fine-tuning that were run.
     n_features_in_ : int

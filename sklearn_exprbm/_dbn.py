@@ -39,33 +39,36 @@ from .units._groups import Group
 class DBN(GenerativeTransformer, MetaEstimator):
     """Deep belief net: a stack of RBMs, trained greedily from the bottom up.
 
-    Each RBM learns the features of the one below, as Gaussian columns. It has the same
-    units instead if they are binary, if the net only narrows, or if ``tied_init``,
-    ``upper_input`` or ``n_fine_tune_iter`` asks for a generative stack.
+    Each RBM is trained on the features of the one below. By default it reads them as
+    Gaussian columns. The manual's page :doc:`/defaults` lists the cases in which it
+    keeps the units of the layer below instead, such as binary ones.
 
     Parameters
     ----------
     layers : sequence of int or ExpRBM, default=(256, 256)
-        The layers, the lowest first. A size takes its other settings from ``rbm``.
-        A grid can reach either kind, as in ``layers__0__hidden_units``.
+        The layers, from the lowest up. An integer is a number of hidden units, and that
+        layer takes its other settings from ``rbm``. A grid search can set a parameter
+        of one layer, as in ``layers__0__hidden_units``.
     rbm : ExpRBM or None, default=None
-        The template for layers that are given as sizes; None is ``ExpRBM()``. Its
-        ``visible_units`` apply to the lowest layer alone. A grid can reach it even
-        when it is None, as in ``rbm__learning_rate``.
+        The template for the layers that are given as integers. Its ``visible_units``
+        apply only to the lowest layer. None is ``ExpRBM()``, whose parameters a grid
+        search can still set, as in ``rbm__learning_rate``.
     tied_init : bool, default=False
-        Start each upper layer as the one below, transposed. Its hidden layer must have
-        the size and the units of that one's visible layer.
+        Start each upper layer as the transpose of the layer below. The upper hidden
+        layer must then have the size and the units of the lower visible layer.
     upper_input : {"means", "samples"}, default="means"
-        What the upper layers train on. Means suit features, and samples a likelihood.
+        Whether an upper layer trains on the means of the layer below or on samples of
+        it. Means give better features, and samples give a better likelihood.
     n_fine_tune_iter : int, default=0
-        Epochs of the up-down algorithm, after the greedy training. It unties the
-        weights that lead up from those that lead down, below the top RBM. That
-        RBM's ``batch_size`` and early stopping apply.
+        Number of epochs of the up-down algorithm, which fine-tunes the stack without
+        labels after the greedy training. Below the top RBM, it learns separate weights
+        for going up and going down. It uses the top RBM's ``batch_size`` and early
+        stopping.
     fine_tune_rate_factor : float, default=0.3
-        Multiplies each layer's own learning rate in those epochs.
+        The factor by which up-down multiplies each layer's learning rate.
     output_layers : int, sequence of int or "all", default=-1
-        The layers whose features ``transform`` gives, side by side with the lowest
-        first. ``inverse_transform`` comes down from the highest of them.
+        The layers whose features ``transform`` returns, side by side from the lowest
+        up. ``inverse_transform`` starts from the highest of them.
     verbose : int, default=0
         If positive, show a progress bar for each layer.
     random_state : int, RandomState, Generator or None, default=None
@@ -76,14 +79,15 @@ class DBN(GenerativeTransformer, MetaEstimator):
     rbms_ : list of ExpRBM
         The fitted layers, the lowest first. Fine-tuning changes only the top one.
     recognition_, generative_ : list of ExpRBM
-        Empty, or after fine-tuning an entry for each layer below the top. The first's
-        ``components_`` and ``intercept_hidden_`` lead up, and the second's
-        ``components_`` and ``intercept_visible_`` lead down.
+        After up-down fine-tuning, each list has an entry for each layer below the top,
+        and otherwise both are empty. The ``components_`` and ``intercept_hidden_`` of
+        ``recognition_`` lead up. The ``components_`` and ``intercept_visible_`` of
+        ``generative_`` lead down.
     loss_curve_, validation_curve_ : list of float
-        As in ``ExpRBM``, for the epochs of fine-tuning and through the whole net. The
-        greedy epochs are in the curves of ``rbms_``.
+        The reconstruction error of the whole net after each epoch of fine-tuning. The
+        curves of the greedy training belong to the layers in ``rbms_``.
     resolved_params_ : dict
-        Each parameter of a layer that was "auto", with the value that it used.
+        The value used for each parameter of a layer that was "auto".
     n_features_in_ : int
         Number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -130,8 +134,8 @@ class DBN(GenerativeTransformer, MetaEstimator):
     ) -> Self:
         """Train each layer in turn, and then fine-tune them together.
 
-        After Ctrl-C it keeps its last whole update, and can go on by ``partial_fit``.
-        A layer that it had not reached has its first weights.
+        Ctrl-C keeps the last complete update, and ``partial_fit`` continues from there.
+        A layer that training had not reached has its initial weights.
 
         Parameters
         ----------
@@ -169,10 +173,10 @@ class DBN(GenerativeTransformer, MetaEstimator):
     def partial_fit(
         self, X: MatrixLike, y: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Make one pass over a chunk of rows, at a constant rate.
+        """Train for one epoch on a chunk of rows, at a constant learning rate.
 
-        The pass is greedy, through every layer in turn. In a net that ``fit`` has
-        fine-tuned, it is one of the up-down algorithm instead.
+        Each layer is trained in turn. If ``fit`` has fine-tuned the net, this runs an
+        epoch of the up-down algorithm instead.
 
         Parameters
         ----------
@@ -235,9 +239,10 @@ class DBN(GenerativeTransformer, MetaEstimator):
     def set_params(self, **params: Any) -> Self:
         """Set parameters, nested ones too.
 
-        A layer that is a size becomes a copy of the template when one of its own
-        parameters is set, and later calls that change the template do not reach it.
-        ``device``, ``n_threads`` and ``precision`` reach the fitted layers too.
+        Setting a parameter of a layer that was given as an integer turns that layer
+        into a copy of the template. Later changes to the template do not affect it.
+        Changes of ``device``, ``n_threads`` and ``precision`` also apply to the fitted
+        layers.
 
         Parameters
         ----------
@@ -286,13 +291,8 @@ class DBN(GenerativeTransformer, MetaEstimator):
         settings = []
         for rbm in self.rbms_:
             state = rbm._state
-            own = resolve_auto(
-                rbm._params(),
-                state.schema,
-                state.encoder,
-                len(data.rows),
-                rbm._fitted(),
-            )
+            params, fitted, n_rows = rbm._params(), rbm._fitted(), len(data.rows)
+            own = resolve_auto(params, state.schema, state.encoder, n_rows, fitted)
             is_auto = rbm.learning_rate == "auto"
             rate = rbm.learning_rate_ if is_auto else rbm.learning_rate
             rate *= self.fine_tune_rate_factor
@@ -344,7 +344,7 @@ def plan_layers(dbn: DBN) -> list[ExpRBM]:
     seed, rbms = to_seed(dbn.random_state), _as_rbms(dbn)
     choose_outputs(dbn.output_layers, len(rbms))
     if dbn.n_fine_tune_iter and len(rbms) == 1:
-        raise ValueError("n_fine_tune_iter must be 0 for one layer, which is an RBM.")
+        raise ValueError("n_fine_tune_iter must be 0 if there is only one layer.")
     for i, rbm in enumerate(rbms):
         hardware = rbm._params().hardware
         if dbn.n_fine_tune_iter:

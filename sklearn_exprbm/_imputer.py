@@ -34,25 +34,32 @@ _for_tables = partial(TabularRBM, add_indicator=False, min_frequency=1)
 
 @parameters
 class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
-    """Fill missing cells with an RBM's best estimates or draws, in a pipeline.
+    """Impute missing values from the rest of their row, by an RBM.
+
+    It takes numbers, labels and dates, and returns the known values unchanged. A column
+    that was empty in ``fit`` is filled with 0 if it is numeric, and otherwise stays
+    missing.
 
     Parameters
     ----------
     rbm : ExpRBM or None, default=None
-        The model, which is cloned. None is a :class:`TabularRBM` for a table, and an
-        :class:`ExpRBM` for bits, pixels and other wide matrices. A nested parameter,
-        such as ``rbm__n_components``, turns None into a :class:`TabularRBM`.
+        The model, which is cloned. For a table, None is
+        ``TabularRBM(add_indicator=False, min_frequency=1)``, which keeps rare values.
+        For bits, pixels and other wide matrices, None is ``ExpRBM()``. Setting a nested
+        parameter, such as ``rbm__n_components``, always turns None into that
+        :class:`TabularRBM`.
     sample_posterior : bool, default=False
-        Draw each missing cell, in place of its best estimate. Each call draws anew.
+        If True, draw each missing value from its conditional distribution, with new
+        draws in each call. If False, use the best estimate.
     random_state : int, RandomState, Generator or None, default=None
-        Seeds the model. With None it keeps its own ``random_state``.
+        Seeds the model. With None, ``rbm`` keeps its own ``random_state``.
 
     Attributes
     ----------
     rbm_ : ExpRBM
         The fitted model.
     resolved_params_ : dict
-        Each parameter of the model that was "auto", with the value that it used.
+        The value used for each parameter of the model that was "auto".
     n_features_in_ : int
         Number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -60,8 +67,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
 
     See Also
     --------
-    ExpRBM.impute : What ``transform`` does.
-    multiple_impute : Makes several copies, for honest standard errors.
+    ExpRBM.impute : Explains the estimates, and also gives quantiles.
+    multiple_impute : Imputes several times, for valid standard errors.
 
     Examples
     --------
@@ -143,8 +150,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         Returns
         -------
         X_filled : {ndarray, sparse matrix, DataFrame} of shape (n_samples, n_features)
-            Of the same kind as ``X``, with its other cells as they were. After a fit on
-            an array, a frame of numbers gives an array.
+            A copy of ``X`` with the missing values imputed. If the imputer was fitted
+            on an array, a DataFrame of numbers is returned as an array.
         """
         check_is_fitted(self)
         stack = self.rbm_._stack()

@@ -1,4 +1,4 @@
-"""Several completed copies of a table, which differ as much as the data is unsure."""
+"""Multiple imputation: completed copies of a table that reflect its uncertainty."""
 
 from typing import Any
 
@@ -32,7 +32,8 @@ def multiple_impute(
     X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
         The rows, with missing cells. Include the outcome of your analysis.
     estimator : ExpRBM, RBMImputer or None, default=None
-        The model, which is cloned for each copy. None is that of :class:`RBMImputer`.
+        The model, which is cloned for each copy. None uses the default model of
+        :class:`RBMImputer`.
     n_imputations : int, default=20
         The number of copies.
     n_jobs : int or None, default=None

@@ -55,41 +55,47 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
     """Features for images and signals, from an RBM on their small windows.
 
     ``fit`` trains the RBM on windows from all over the images. ``transform`` applies it
-    at every position, and pools its hidden means over a coarse grid. ``stride``,
-    ``pool_size``, ``pooling`` and ``flatten`` can be changed without a new fit.
+    at every position, and pools its hidden means over a coarse grid. For signals, it
+    removes each window's mean, and takes windows on several time scales. You can change
+    ``stride``, ``pool_size``, ``pooling`` and ``flatten`` without fitting again.
 
     Parameters
     ----------
     rbm : ExpRBM or None, default=None
-        The model, which is cloned; None is ``ExpRBM()``. A grid can reach it even when
-        it is None, as in ``rbm__hidden_units``.
-        Its ``min_firing_rate="auto"`` is 0.03 here.
+        The model of a window, which is cloned. None is ``ExpRBM()``, whose parameters
+        a grid search can still set, as in ``rbm__hidden_units``. Here its
+        ``min_firing_rate="auto"`` allows rarely active units, and for signals its
+        ``n_iter="auto"`` is one epoch.
     image_shape : tuple or None, default=None
-        The shape of a row of ``X``: ``(height, width)`` or ``(height, width,
-        channels)``, or for a signal ``(length,)`` or ``(length, channels)``. Two sizes
-        are a signal's if the first is at least four times the second, unless
-        ``patch_size`` is a tuple. With None, flat rows are signals, and arrays are
-        images unless ``patch_size`` has one axis.
+        The shape of one row of ``X``. For images it is ``(height, width)`` or
+        ``(height, width, channels)``, and for signals ``(length,)`` or ``(length,
+        channels)``. Two sizes describe a signal if the first is at least four times the
+        second, unless a tuple in ``patch_size`` says otherwise. With None, flat rows
+        are signals, and other arrays are images unless ``patch_size`` has one axis.
     patch_size : int or tuple, default=6
-        The size of a window. A tuple is ``(height, width)``, or ``(length,)`` for a
-        signal. A window has all the channels. A signal's has its mean removed.
+        The size of a window, which always includes all the channels. A tuple is
+        ``(height, width)`` for images, or ``(length,)`` for signals.
     stride : int or tuple, default=1
-        The step between windows in ``transform``.
+        The distance between neighbouring windows in ``transform``.
     pool_size : "auto", int or tuple, default="auto"
-        How many neighbouring windows along each axis are pooled. The last pool has
-        those that are left. "auto" makes up to four pools along each axis, or one
-        pool for "share".
+        Number of neighbouring windows along each axis that form one pool. The last pool
+        takes the windows that are left. "auto" makes a coarse grid of pools, or a
+        single pool if ``pooling`` is "share".
     pooling : {"auto", "mean", "max", "share"}, default="auto"
-        What a pool gives of each hidden unit. "share" is the share of the windows in
-        which the unit's input is above a threshold, which ``fit`` sets at a random
-        quantile. "auto" is "mean" for images and "share" for signals.
+        How a pool summarises each hidden unit. "mean" and "max" apply to the unit's
+        activations. "share" is the share of the windows in which the unit's input is
+        above a threshold, which ``fit`` sets at a random quantile of those inputs.
+        "auto" is "mean" for images and "share" for signals.
     dilations : "auto" or sequence of int, default="auto"
-        The time scales of a signal: a window takes every so many values. "auto" gives
-        up to eight, from 1 to the length of the signal. Images have only 1.
+        The time scales on which a signal is read. With a dilation of 3, a window takes
+        every third value. "auto" gives several, from 1 up to the one at which a window
+        spans the whole signal. Images allow only a dilation of 1.
     flatten : bool, default=True
-        Give flat rows. Otherwise give maps, which another ``PatchRBM`` can take.
+        If True, ``transform`` returns a flat row for each image. If False, it returns
+        feature maps, which another ``PatchRBM`` can read.
     max_patches : int or None, default=100_000
-        The most windows that ``fit``, or one ``partial_fit``, trains on. None is all.
+        The maximum number of windows on which one call of ``fit`` or ``partial_fit``
+        trains. None uses all the windows.
     verbose : int, default=0
         If positive, show a progress bar in ``fit`` and in ``transform``.
     random_state : int, RandomState, Generator or None, default=None
@@ -103,11 +109,11 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
     image_shape_ : tuple of (height, width, channels)
         The shape of an image. A signal's is ``(length, 1, channels)``.
     patch_shape_ : tuple of (height, width, channels)
-        The shape of a window, in the same manner.
+        The shape of a window. A signal's is ``(length, 1, channels)``.
     dilations_ : tuple of int
-        The dilations. The features of a pool are those of each one in turn.
+        The dilations that were used. Each one gives a pool ``n_components`` features.
     resolved_params_ : dict
-        Each parameter that was "auto", those of the model too, with its value.
+        The value used for each parameter that was "auto", including those of ``rbm``.
     n_features_in_ : int
         Number of values in an image.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -164,7 +170,7 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
         return self._fit(X, y, X_val)
 
     def partial_fit(self, X: MatrixLike, y: Any = None) -> Self:
-        """Make one pass over windows of a chunk of images, at a constant rate.
+        """Train for one epoch on a chunk of images, at a constant learning rate.
 
         Parameters
         ----------
@@ -190,9 +196,10 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
 
         Returns
         -------
-        H : ndarray of shape (n_samples, pools down, pools across, n_components)
-            The maps, as flat rows if ``flatten``. A signal's are one pool across. They
-            are computed in ``float32``, and given in ``float64`` if ``X`` needs that.
+        H : ndarray of shape (n_samples, pools down, pools across, n_maps)
+            The feature maps, or flat rows if ``flatten`` is True. There is a map for
+            each hidden unit and dilation, and a signal's maps are one pool across. They
+            are computed in ``float32``, and returned in ``float64`` if ``X`` needs it.
         """
         output = output_library(self)
         if not self.flatten and output != "default":
@@ -206,8 +213,9 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
     def score(self, X: MatrixLike, y: Any = None) -> float:
         """Compute minus the mean reconstruction error of up to 10,000 windows.
 
-        The windows depend on the shapes alone, so the score compares rates and hidden
-        units. It cannot compare patch sizes, and knows nothing of strides or pools.
+        Every model is scored on the same windows, so the score can compare learning
+        rates and hidden units. It cannot compare patch sizes, dilations, strides or
+        pooling.
 
         Parameters
         ----------
@@ -254,19 +262,17 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
         own["resolved_params_"] = resolved_params(self, values) | nested("rbm", chosen)
 
         def fit() -> None:
+            assign(rbm, chosen)
             try:
-                assign(rbm, chosen)._fit(
-                    rbm._params(), _rows(windows, validation, is_chunk)
-                )
+                rbm._fit(rbm._params(), _rows(windows, validation, is_chunk))
             finally:  # A model that Ctrl-C has stopped needs its thresholds too.
                 if rbm.__sklearn_is_fitted__():
                     layer, seed = rbm._fitted().inference, rbm._state.optimizer.seed
-                    own["_thresholds"] = find_thresholds(
-                        layer,
-                        windows,
-                        len(draft.dilations_),
+                    rng, n_scales = (
                         generator(seed, Purpose.WINDOWS),
+                        len(draft.dilations_),
                     )
+                    own["_thresholds"] = find_thresholds(layer, windows, n_scales, rng)
 
         fit_inner_rbm(self, rbm, fit, {"X": X, "y": y, "X_val": X_val}, own)
         return self

@@ -22,129 +22,156 @@ from ._utils.typing import Array, MatrixLike, RandomState
 from .units import Unit
 from .units._names import Units
 
+# An ``ExpRBM`` lacks these parameters of ``TabularRBM``, and so has them turned off.
+_NOT_TABULAR = {"add_indicator": False, "min_frequency": 1, "constraints": None}
+
 
 @parameters
 class ExpRBM(GenerativeTransformer):
     """Restricted Boltzmann machine whose units may have any monotonic activation.
 
-    It learns features, and a distribution to sample from, by contrastive divergence.
-    The data need no scaling, and may be a mixed DataFrame with missing cells.
+    It learns features from unlabelled data, and can also impute missing values and draw
+    samples. The data need no scaling, and may be a DataFrame of numbers, labels and
+    dates with missing values.
+
+    Most users need only the first twelve parameters, up to ``random_state``. The
+    paper's training recipe and other details follow, and the last three choose the
+    hardware. The manual's page :doc:`/defaults` gives the rule behind each "auto".
 
     Parameters
     ----------
     n_components : int, default=256
-        Number of hidden units.
-    hidden_units : str, Unit or list of (unit, count), default="relu"
-        One of "bernoulli", "tanh", "noisy_tanh", "arcsinh", "symsqu", "gaussian",
-        "softplus", "relu", "nrelu", "requ", "symqu", "exp", "sinh", "poisson" and
-        "drelu", whose shape is learned, or a unit from :mod:`sklearn_exprbm.units`.
-        "tanh" is ``tanh(x / 2) / 2``. The counts of a mixed layer add up to
-        ``n_components``.
+        Number of hidden units, which is the number of features.
+    hidden_units : str, Unit or list of (unit, count), default="auto"
+        The kind of hidden unit. The names are "bernoulli", "tanh", "noisy_tanh",
+        "arcsinh", "symsqu", "gaussian", "softplus", "sharp_softplus", "relu", "nrelu",
+        "requ", "symqu", "exp", "sinh", "poisson" and "drelu", which
+        :mod:`sklearn_exprbm.units` describes. "auto" is "sharp_softplus" if there are
+        ordinal visible units, as on a table, and otherwise "relu". A list mixes
+        several kinds, and its counts must add up to ``n_components``.
     visible_units : str, Unit or list of (unit, columns), default="auto"
-        Any of those but "drelu", and also "categorical", "ordinal" and "multinomial".
-        Columns are given by name, position, slice or mask, and the rest stay "auto".
-        That makes a matrix of probabilities or pixels within [0, 1] "bernoulli". In
-        any other, strings and categories are "categorical", zeros and ones
-        "bernoulli", and the rest "gaussian", as are measurements that lie in [0, 1].
-    visible_noise : "auto", "learn" or float, default="auto"
-        The standard deviation of each Gaussian column's noise, as a share of the
-        column's scale. "learn" and "auto" learn it.
-    sample_fractions : "auto" or bool, default="auto"
-        Whether training takes a fraction under a binary visible unit, such as a grey
-        pixel, as a probability and draws the unit's value from it. False uses it as it
-        is, like ``BernoulliRBM``, which can learn nothing if most values are far from
-        0 and 1. "auto" samples if the data has under 2/3 of its samples' variance.
+        The kind of unit that models each column. It can be "categorical", "ordinal",
+        "multinomial", or any hidden unit except "drelu". A list selects columns by
+        name, position, slice or mask, and the other columns stay "auto". On a table,
+        "auto" makes labels "categorical", and numbers and dates "ordinal". On a wide
+        matrix, it makes bits, probabilities and pixels in [0, 1] "bernoulli", and
+        other numbers "gaussian".
     missing_values : float or "absent", default=np.nan
-        A number that marks a missing cell, as NaN always does. "absent" marks the cells
-        that a sparse matrix does not store, and a stored zero is then a value.
-    missing_strategy : {"auto", "draw", "skip"}, default="auto"
-        "draw" samples the missing values in training. "skip" trains on the observed
-        cells alone, and needs ``algorithm="cd"``, the CPU, and no categorical, ordinal
-        or multinomial units. "auto" skips if it can and most cells are missing.
+        A number that marks a missing value, in addition to NaN. With "absent", the
+        cells that a sparse matrix does not store are missing, and a stored zero is a
+        value.
     algorithm : {"cd", "restarted_pcd", "pcd", "fpcd", "pt"}, default="cd"
-        Contrastive divergence, whose chains start at the data, suits features.
-        "restarted_pcd" lets a fifth of them run for 50 updates, which suits filled
-        cells and samples too. The others suit a likelihood: persistent chains, the same
-        with fast weights that keep them moving, and parallel tempering, for models that
-        have a likelihood.
-    n_gibbs_steps : int, default=1
-        Gibbs steps for each update.
-    n_temperatures : int, default=10
-        The copies of each chain under "pt", from the model to independent columns.
-    solver : {"adam", "sgd"}, default="adam"
-        Adam, or stochastic gradient ascent with momentum.
+        How the Markov chains of training run.
+
+        - "cd" is contrastive divergence, whose chains start at the data in every
+          update. It suits features.
+        - "restarted_pcd" lets some chains run for several updates before they return
+          to the data. It also suits imputation and sampling.
+        - "pcd" is persistent contrastive divergence, and "fpcd" adds fast weights
+          that keep its chains moving. Both aim at a high likelihood.
+        - "pt" is parallel tempering. It needs a model that has a likelihood.
     learning_rate : "auto" or float, default="auto"
-        The step size. "auto" works it out from the units, the sizes of the layers and
-        of a batch, and the spread of the data.
-    learning_rate_schedule : {"decay", "constant"}, default="decay"
-        "decay" takes the rate down to zero over the second half of ``fit``.
-    momentum : float, default=0.9
-        The momentum of "sgd", or the decay of Adam's first moment.
+        The step size. "auto" derives it from the units, the sizes of the layers, the
+        batch size and the spread of the data.
     batch_size : int or None, default=100
-        The most rows in an update; an epoch is cut into near-equal batches. None is
-        the full batch.
+        The maximum number of rows in an update. Each epoch is cut into batches of
+        nearly equal size. None uses all the rows in every update.
     n_iter : "auto" or int, default="auto"
-        Number of epochs. "auto" is 15, or up to 500 to give a small data set 2,000
-        updates. If the rows are few or incomplete, "auto" first runs early stopping to
-        find the number, and then trains for that long on all the rows.
-    n_iter_no_change : int or None, default=None
-        Stop when the validation loss has not improved for this many epochs. An epoch
-        of a small data set is only a few updates, so allow it many.
-    validation_fraction : float or None, default=0.1
-        The share of the rows that early stopping holds out if ``fit`` has no ``X_val``.
-        With None, ``n_iter_no_change`` watches training rows, and ``n_iter="auto"``
-        does not stop early.
-    tol : float, default=1e-4
-        The least fall in the error, as a share of it, that counts as an improvement.
-    center : bool, default=True
-        Take the gradient about the mean of each layer, which steadies training.
-    alpha : float, default=0.0
-        The penalty on the weights. By default it is L2: ``alpha`` times a weight is
-        taken from its gradient.
-    l1_ratio : float, default=0.0
-        The share of ``alpha`` that is an L1 penalty, which takes weights to zero.
-        It is brought in over the first 1,000 updates.
-    gradient_clip : float or None, default=None
-        Clip each element of the gradient to this size.
-    sparsity_target : float or None, default=None
-        A mean activation towards which the hidden biases are pushed.
-    sparsity_cost : float, default=5.0
-        The strength of the push towards ``sparsity_target`` or ``min_firing_rate``.
-    min_firing_rate : "auto" or float, default="auto"
-        A rectified hidden unit's bias is pushed up while the unit is active on less
-        than this share of the rows. 0 turns that off. "auto" is 0.03 on many rows, up
-        to 0.35 on small or narrow data, and 0 if there is a ``sparsity_target``.
-    init : {"uniform", "sparse"}, default="uniform"
-        The first weights: uniform within ``init_scale`` of zero, or normal with that
-        deviation on 15 columns for each hidden unit and zero on the rest.
-    init_scale : "auto" or float, default="auto"
-        The size of the first weights. "auto" fits it to the data and the layers.
-    shuffle : bool, default=True
-        Take the rows in a new order in each epoch.
+        Number of epochs. "auto" gives a small data set more epochs than a large one.
+        If the data is likely to be overfitted, "auto" finds the number by an internal
+        validation fit, and then trains on all the rows.
+    alpha : "auto" or float, default=0.0
+        The strength of the penalty on the weights, which is L2 unless ``l1_ratio`` is
+        set. "auto" penalises a small data set more than a large one.
     warm_start : bool, default=False
-        Let ``fit`` go on from the fitted model, with the schedule started again.
-    n_threads : int or None, default=None
-        OpenMP threads. None takes as many as OpenMP allows, or fewer for a tiny model.
-        The result does not depend on it.
-    device : str, default="cpu"
-        Where to compute: "cpu", "cuda", or a numbered card such as "cuda:1". A GPU
-        needs PyTorch. It trains, transforms and samples; what it lacks is an error.
-        The fitted model is the same kind, and its device can be changed.
-    precision : {"auto", "float32", "int16", "bfloat16"}, default="auto"
-        The numbers that the matrix products of training read. "auto" takes 16 bits
-        where that is faster, which is for all but small models on an x86 processor.
-        "float32" also keeps the default sampler from using 16 bits.
+        Let ``fit`` continue from the fitted model. The learning rate's schedule starts
+        again.
     verbose : int, default=0
         If positive, show a progress bar.
     random_state : int, RandomState, Generator or None, default=None
-        The seed of training, and of the sequence of draws that follows it.
+        Seeds training, and the sequence of samples that the fitted model draws.
+    n_gibbs_steps : int, default=1
+        Number of Gibbs steps in each update.
+    solver : {"adam", "sgd"}, default="adam"
+        The optimiser: Adam, or stochastic gradient ascent with momentum.
+    learning_rate_schedule : {"decay", "constant"}, default="decay"
+        "decay" lowers the learning rate to zero over the second half of ``fit``.
+    momentum : float, default=0.9
+        The momentum of "sgd", or the decay of Adam's first moment.
+    center : bool, default=True
+        Subtract each layer's mean in computing the gradient, which steadies training.
+    init : {"auto", "uniform", "sparse", "smooth", "identity"}, default="auto"
+        How the weights start.
+
+        - "uniform" draws small weights, within ``init_scale`` of zero.
+        - "sparse" connects each hidden unit to a few columns, by normal weights.
+        - "smooth" makes the hidden units smooth random features of a table.
+        - "identity" makes each hidden unit a copy of one column.
+        - "auto" is "smooth" for the default model of a table, and otherwise "uniform".
+          An upper layer of a ``DBN`` uses "identity" where it can.
+    init_scale : "auto" or float, default="auto"
+        The size of the initial weights. "auto" adapts it to the data and the layers.
+    l1_ratio : float, default=0.0
+        The share of ``alpha`` that is an L1 penalty, which sets some weights to zero.
+        The L1 penalty is phased in at the start of training.
+    gradient_clip : float or None, default=None
+        Clip each element of the gradient to this absolute value.
+    sparsity_target : float or None, default=None
+        The mean activation that the hidden units should have. Training moves their
+        biases towards it.
+    sparsity_cost : float, default=5.0
+        How strongly ``sparsity_target`` or ``min_firing_rate`` moves the biases.
+    min_firing_rate : "auto" or float, default="auto"
+        The share of the rows on which each rectified hidden unit, such as "relu",
+        should at least be active. Training raises the bias of a unit that falls short.
+        "auto" asks for a larger share on a small data set. A value of 0 turns this
+        off, and so does "auto" if there is a ``sparsity_target``.
+    visible_noise : "auto", "learn" or float, default="auto"
+        The standard deviation of each Gaussian column's noise, as a share of the
+        column's scale. Both "auto" and "learn" learn it. With any value but "auto",
+        a table's numbers get Gaussian units by default, instead of ordinal ones.
+    sample_fractions : "auto" or bool, default="auto"
+        How training reads a fraction, such as a grey pixel, under a binary visible
+        unit. True draws a bit with that probability. False uses the fraction itself,
+        as ``BernoulliRBM`` does, which can fail to learn if most values are far from
+        0 and 1. "auto" draws bits for such data.
+    missing_strategy : {"auto", "draw", "skip"}, default="auto"
+        "draw" samples the missing values in training. "skip" trains on the observed
+        cells alone, and needs ``algorithm="cd"``, the CPU, and no categorical, ordinal
+        or multinomial units. "auto" skips if it can and the matrix is mostly missing.
+    n_temperatures : int, default=10
+        Number of temperatures at which each chain runs under ``algorithm="pt"``.
+    n_iter_no_change : int or None, default=None
+        Stop when the validation loss has not improved for this many epochs. An epoch
+        of a small data set is only a few updates, so allow many.
+    validation_fraction : float or None, default=0.1
+        The share of the rows that early stopping holds out if ``fit`` has no ``X_val``.
+        With None, ``n_iter_no_change`` watches training rows, and ``n_iter="auto"``
+        runs no validation fit.
+    tol : float, default=1e-4
+        The smallest relative decrease of the loss that counts as an improvement.
+    shuffle : bool, default=True
+        Shuffle the rows in each epoch.
+    n_threads : int or None, default=None
+        Number of OpenMP threads, on which the result does not depend. None uses as
+        many as OpenMP allows, or fewer if the model is small or the cores are busy.
+    device : str, default="cpu"
+        Where to compute: "cpu", "cuda", or a numbered card such as "cuda:1". A GPU
+        needs PyTorch, and an option that it does not support raises an error. You can
+        change the device of a fitted model.
+    precision : {"auto", "float32", "int16", "bfloat16"}, default="auto"
+        The number format of the matrix products in training. "auto" is "int16" where
+        that is faster and accurate enough, and otherwise "float32". "bfloat16" needs
+        a processor with AMX. "float32" also keeps the default sampler in 32 bits.
 
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_visible)
-        The weights, in the units of ``X``, with a column for each level of a category.
-        For numbers within the range of the training data, multinomial counts apart,
-        ``transform(X)`` is ``f_hidden(X @ components_.T + intercept_hidden_)``, and
+        The weights. A categorical or ordinal column of ``X`` has several columns here,
+        which ``visible_names_`` names. The weights of other columns are in the units of
+        ``X``. If every column has one weight and lies within its training range, then
+        multinomial counts apart, ``transform(X)`` is
+        ``f_hidden(X @ components_.T + intercept_hidden_)``, and
         ``inverse_transform(H)`` is
         ``f_visible(visible_noise_**2 * (H @ components_) + intercept_visible_)``.
     intercept_hidden_ : ndarray of shape (n_components,)
@@ -152,39 +179,42 @@ class ExpRBM(GenerativeTransformer):
     intercept_visible_ : ndarray of shape (n_visible,)
         The biases of the visible units.
     visible_noise_ : ndarray of shape (n_visible,)
-        The standard deviation of each Gaussian column's noise, in the units of ``X``;
-        1 for other columns.
+        The standard deviation of each Gaussian column's noise, in the units of ``X``.
+        It is 1 for other columns.
     hidden_shapes_ : ndarray of shape (n_components, 4) or (n_components, 0)
-        What each "drelu" unit has learned, as the arguments of
+        The shape that each "drelu" unit has learned, as the arguments of
         :class:`~sklearn_exprbm.units.DReLU`. It is empty without such units.
     visible_units_ : unit or list of (unit, list of int)
         The visible unit, or each unit with the positions of its columns in ``X``.
     visible_names_ : ndarray of shape (n_visible,)
-        A name for each column of ``components_``, such as ``"sex=female"`` for a level.
+        A name for each column of ``components_``. For example, ``"sex=female"`` is a
+        level, and ``"age>40"`` is an input that rises from 0 to 1 as age passes 40.
     resolved_params_ : dict
-        Each parameter that was "auto", with the value that the latest call used.
-        Setting them on a clone with the same seed fits the same model.
+        The value that the latest fit used for each parameter that was "auto". Setting
+        these values on a clone with the same seed fits the same model.
     learning_rate_ : float
-        The rate of the latest call, before its decay.
+        The learning rate of the latest fit, before its decay.
     precision_ : {"float32", "int16", "bfloat16"}
-        What the products of the latest ``fit`` or ``partial_fit`` read.
+        The number format that the latest ``fit`` or ``partial_fit`` used.
     n_iter_ : int
-        Epochs so far, counting one for each ``partial_fit``.
+        Number of epochs so far. Each call of ``partial_fit`` counts as one.
     loss_curve_ : list of float
-        The reconstruction error after each epoch, on the rows held out by
-        ``validation_fraction``, or else on a fixed sample of 256 training rows.
+        The reconstruction error after each epoch. It is measured on the rows that
+        early stopping holds out, or else on a fixed sample of the training rows.
     validation_curve_ : list of float
-        The same on ``X_val`` or on the held-out rows; empty if there were none, and NaN
-        for the epochs of a call that had none.
+        The loss after each epoch on ``X_val`` or on the held-out rows. If many training
+        values are missing, this is the error in predicting cells that were hidden from
+        the model. An epoch without validation rows has NaN, and the list is empty if
+        no epoch had any.
     n_features_in_ : int
         Number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
-        Their names, if they were all strings.
+        The names of those columns, if they were all strings.
 
     See Also
     --------
-    TabularRBM : The same, with defaults that suit tables.
-    DBN : A stack of these.
+    TabularRBM : An RBM whose defaults suit imputing and sampling tables.
+    DBN : A stack of RBMs.
 
     References
     ----------
@@ -207,38 +237,40 @@ class ExpRBM(GenerativeTransformer):
     _: KW_ONLY
     hidden_units: Units = "auto"
     visible_units: Units = "auto"
-    visible_noise: Literal["auto", "learn"] | float = "auto"
-    sample_fractions: Literal["auto"] | bool = "auto"
     missing_values: Literal["absent"] | float = np.nan
-    missing_strategy: str = "auto"
     algorithm: str = "cd"
-    n_gibbs_steps: int = 1
-    n_temperatures: int = 10
-    solver: str = "adam"
     learning_rate: Literal["auto"] | float = "auto"
-    learning_rate_schedule: str = "decay"
-    momentum: float = 0.9
     batch_size: int | None = 100
     n_iter: Literal["auto"] | int = "auto"
-    n_iter_no_change: int | None = None
-    validation_fraction: float | None = 0.1
-    tol: float = 1e-4
-    center: bool = True
     alpha: Literal["auto"] | float = 0.0
+    warm_start: bool = False
+    verbose: int = 0
+    random_state: RandomState = None
+    # These are the paper's recipe and other details.
+    n_gibbs_steps: int = 1
+    solver: str = "adam"
+    learning_rate_schedule: str = "decay"
+    momentum: float = 0.9
+    center: bool = True
+    init: str = "auto"
+    init_scale: Literal["auto"] | float = "auto"
     l1_ratio: float = 0.0
     gradient_clip: float | None = None
     sparsity_target: float | None = None
     sparsity_cost: float = 5.0
     min_firing_rate: Literal["auto"] | float = "auto"
-    init: str = "auto"
-    init_scale: Literal["auto"] | float = "auto"
+    visible_noise: Literal["auto", "learn"] | float = "auto"
+    sample_fractions: Literal["auto"] | bool = "auto"
+    missing_strategy: str = "auto"
+    n_temperatures: int = 10
+    n_iter_no_change: int | None = None
+    validation_fraction: float | None = 0.1
+    tol: float = 1e-4
     shuffle: bool = True
-    warm_start: bool = False
+    # These choose the hardware.
     n_threads: int | None = None
     device: str = "cpu"
     precision: str = "auto"
-    verbose: int = 0
-    random_state: RandomState = None
 
     _default_unit: ClassVar[Unit | None] = None  # Columns left to "auto" get this unit.
 
@@ -253,7 +285,7 @@ class ExpRBM(GenerativeTransformer):
     ) -> Self:
         """Train the model.
 
-        After Ctrl-C it keeps its last whole update, and can go on with ``warm_start``.
+        Ctrl-C keeps the last complete update, and ``warm_start`` continues from there.
 
         Parameters
         ----------
@@ -295,7 +327,7 @@ class ExpRBM(GenerativeTransformer):
     def partial_fit(
         self, X: MatrixLike, y: Any = None, sample_weight: Any = None
     ) -> Self:
-        """Make one pass over a chunk of rows, in minibatches, at a constant rate.
+        """Train for one epoch on a chunk of rows, at a constant learning rate.
 
         Parameters
         ----------
@@ -333,7 +365,7 @@ class ExpRBM(GenerativeTransformer):
         X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
             Where the chains start.
         n_steps : int, default=1
-            Steps, each up to the hidden layer and down again.
+            Number of steps. Each samples the hidden layer, and then the visible one.
         random_state : int, RandomState, Generator or None, default=None
             As in :meth:`sample`.
 
@@ -350,8 +382,9 @@ class ExpRBM(GenerativeTransformer):
     def free_energy(self, X: MatrixLike) -> Array:
         """Compute the free energy: minus the log-probability, up to a constant.
 
-        Rows are not clipped. With Gaussian columns and unbounded hidden units it can
-        fall without limit far from the data, so find outliers by :meth:`score_samples`.
+        The rows are not clipped. With Gaussian columns and unbounded hidden units, the
+        free energy can fall without limit far from the data. To find outliers, use
+        :meth:`score_samples` instead.
 
         Parameters
         ----------
@@ -388,13 +421,8 @@ class ExpRBM(GenerativeTransformer):
         return stack.lowest.inference.energies(X, H)
 
     def _params(self) -> RBMParams:
-        tabular: dict[str, Any] = {
-            "add_indicator": False,
-            "min_frequency": 1,
-            "constraints": None,
-        }
-        tabular |= {"default_unit": self._default_unit}
-        return RBMParams.checked(tabular | vars(self))
+        fixed = {"default_unit": self._default_unit}
+        return RBMParams.checked(_NOT_TABULAR | fixed | vars(self))
 
     @with_callbacks
     def _fit(self, params: RBMParams, data: Any, fit: FitFunction = fit_rbm) -> Self:

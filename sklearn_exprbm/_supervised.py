@@ -98,8 +98,8 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
     ) -> Self:
         """Pre-train the net, and fine-tune it on the targets.
 
-        After Ctrl-C it keeps its last whole update, once an epoch of fine-tuning has
-        ended. Until then it has learned nothing of ``y``, and stays as it was.
+        Ctrl-C keeps the last complete update, provided that one epoch of fine-tuning
+        has ended. An earlier Ctrl-C leaves the estimator as it was.
 
         Parameters
         ----------
@@ -113,7 +113,7 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
             Rows to score after each epoch, for ``validation_curve_``. Early stopping
             watches them, and then holds out no training rows.
         y_val : array-like or None, default=None
-            Their targets.
+            The targets of ``X_val``.
         sample_weight_val : array-like of shape (n_val_samples,), default=None
             The weight of each of those rows.
 
@@ -180,7 +180,7 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
         Returns
         -------
         H : ndarray of shape (n_samples, n_components)
-            What the linear output layer sees.
+            The inputs of the linear output layer.
         """
         return self._outputs(X, n_layers=-1)
 
@@ -208,9 +208,8 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
         data = valid.check_dataset(
             self, rbms[0].missing_values, reset=True, **arguments
         )
-        data = replace(
-            data, arguments={k: x for k, x in arguments.items() if k != "y_val"}
-        )
+        unlabelled = {k: x for k, x in arguments.items() if k != "y_val"}
+        data = replace(data, arguments=unlabelled)
         fit = fit_rbm if self.pretrain else without_training(fit_rbm)
         return dbn, data, partial(dbn._fit, rbms, data, fit)
 
@@ -250,19 +249,14 @@ def _labelled(
     stack: Stack, data: Dataset, labels: list[tuple[Array, Array]]
 ) -> tuple[Labelled, Labelled | None]:
     """Pair the training rows, and any validation rows, with their targets."""
-    training, *validation = (
-        Labelled(
-            Rows.weighted(
-                stack.lowest.state.schema.read(some.table, warns=False), weights
-            ),
-            targets,
-        )
-        for some, (targets, weights) in zip(
-            (data, data.validation), labels, strict=False
-        )
-        if some
-    )
-    return training, next(iter(validation), None)
+    schema = stack.lowest.state.schema
+
+    def labelled(some: Dataset, targets: Array, weights: Array) -> Labelled:
+        X = schema.read(some.table, warns=False)
+        return Labelled(Rows.weighted(X, weights), targets)
+
+    training = labelled(data, *labels[0])
+    return training, labelled(data.validation, *labels[1]) if data.validation else None
 
 
 def _on_the_cpu(stack: Stack, n_threads: int | None) -> list[Inference]:

@@ -16,55 +16,111 @@ from .units._names import Units
 
 @parameters
 class TabularRBM(ExpRBM):
-    """Restricted Boltzmann machine for tables: features, missing cells and new rows.
+    """Restricted Boltzmann machine that imputes missing values and synthesises tables.
 
-    It is an :class:`ExpRBM` in which each number or date is an ordinal unit, with the
-    column's own histogram. So skew, zeros, caps, codes and outliers need no scaler, and
-    come back in samples.
+    It models each number or date by that column's own histogram. So skew, spikes at
+    zero and outliers need no preprocessing, and samples keep the columns' shapes. It
+    also learns which values tend to be missing, and which rules hold between columns.
+
+    Most users need only the first twelve parameters, up to ``random_state``, and the
+    last three, which this class adds to those of :class:`ExpRBM`. The manual's page
+    :doc:`/defaults` gives the rule behind each "auto".
 
     Parameters
     ----------
     n_components : int, default=256
         Number of hidden units.
     hidden_units : str, Unit or list of (unit, count), default="softplus"
-        Any hidden units. Smooth ones keep the linear trends in the columns.
+        The kind of hidden unit, from :mod:`sklearn_exprbm.units`. Smooth units, such
+        as the default, keep the linear trends between columns.
     visible_units : str, Unit or list of (unit, columns), default="auto"
-        "auto" makes text and categories "categorical", and all else "ordinal", which
-        here stands for ``units.Ordinal(n_bins=128, n_ramps=24)``.
-    add_indicator : bool, default=True
-        Learn which cells are missing too, by a flag for each column that has missing
-        cells in ``fit``. Samples then have them in the same patterns.
-    visible_noise, sample_fractions, missing_values, missing_strategy : optional
-        As in :class:`ExpRBM`.
-    algorithm : str, default="restarted_pcd"
-        As in :class:`ExpRBM`. The default serves features, filled cells and samples.
+        The kind of unit that models each column. "auto" makes text and categories
+        "categorical", and numbers and dates "ordinal", which here stands for
+        ``units.Ordinal(n_bins=128, n_ramps=24)``. A list overrides that for some
+        columns, as in ``[("categorical", ["postcode"])]``.
+    missing_values : float or "absent", default=np.nan
+        A number that marks a missing value, in addition to NaN and nulls. With
+        "absent", the cells that a sparse matrix does not store are missing.
+    algorithm : {"cd", "restarted_pcd", "pcd", "fpcd", "pt"}, default="restarted_pcd"
+        How the Markov chains of training run. The default lets some chains run for
+        several updates before they return to the data. That gives better imputed
+        values and samples than plain contrastive divergence, "cd".
+    learning_rate : "auto" or float, default="auto"
+        The step size. "auto" derives it from the sizes of the table and the model.
+    batch_size : int or None, default=100
+        The maximum number of rows in an update. None uses all the rows.
+    n_iter : "auto" or int, default="auto"
+        Number of epochs. "auto" gives a small table more epochs than a large one, but
+        fewer updates in all, so that the model does not memorise its rows.
+    alpha : "auto" or float, default="auto"
+        The strength of the penalty on the weights. "auto" penalises a table more if it
+        has few rows or many columns. That keeps the model from memorising rows, but
+        weakens the correlations in a small table. With ``min_frequency=1``, "auto"
+        chooses a lighter penalty, which imputes better.
+    warm_start : bool, default=False
+        Let ``fit`` continue from the fitted model.
+    verbose : int, default=0
+        If positive, show a progress bar.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds training, and the sequence of samples that the fitted model draws.
     n_gibbs_steps : int, default=2
-        Gibbs steps for each update.
-    n_temperatures, solver, learning_rate, learning_rate_schedule, momentum : optional
-        As in :class:`ExpRBM`.
-    batch_size, n_iter, n_iter_no_change, validation_fraction, tol, center : optional
-        As in :class:`ExpRBM`.
-    alpha : float, default=0.001
-        The penalty on the weights.
-    l1_ratio, gradient_clip, sparsity_target, sparsity_cost, min_firing_rate : optional
-        As in :class:`ExpRBM`.
+        Number of Gibbs steps in each update.
+    solver, learning_rate_schedule, momentum, center : optional
+        The optimiser. By default it is Adam on centred gradients, and the learning rate
+        falls to zero over the second half of ``fit``.
     init, init_scale : optional
-        As in :class:`ExpRBM`.
-    shuffle, warm_start, n_threads, device, precision, verbose, random_state : optional
-        As in :class:`ExpRBM`. Ordinal units do not run on a GPU.
+        The initial weights, which by default are small and uniform.
+    l1_ratio, gradient_clip, sparsity_target, sparsity_cost, min_firing_rate : optional
+        Further regularisation: an L1 penalty, gradient clipping, and limits on how
+        active the hidden units are. With the default units, none of it is on.
+    visible_noise, sample_fractions : optional
+        These affect only columns that you give Gaussian or binary units.
+    missing_strategy : {"auto", "draw", "skip"}, default="auto"
+        With ordinal or categorical units, training always samples the missing values,
+        which is "draw". Those units do not allow "skip".
+    n_temperatures : int, default=10
+        Number of temperatures at which each chain runs under ``algorithm="pt"``.
+    n_iter_no_change, validation_fraction, tol : optional
+        Early stopping, which is off unless you set ``n_iter_no_change``.
+    shuffle : bool, default=True
+        Shuffle the rows in each epoch.
+    n_threads, device, precision : optional
+        The number of threads, the device and the number format. Ordinal units and the
+        default algorithm run only on the CPU.
+    add_indicator : bool, default=True
+        Learn which values are missing, by adding an indicator for each column that has
+        missing values in ``fit``. Samples then keep the pattern of missing values.
+    min_frequency : int, default=3
+        The model neither stores nor reproduces a value that fewer training rows hold,
+        because such a value could identify a person. Rare numbers and dates are spread
+        over intervals, and rare labels are treated as missing. This is not differential
+        privacy. If you will share neither the model nor its samples, pass 1.
+    constraints : "auto", list of str or None, default="auto"
+        Rules between two columns that samples and imputed values must obey. They have
+        the form ``"start <= end"`` or ``"city determines country"``. "auto" looks for
+        rules that every training row obeys, and None uses no rules. If a training row
+        breaks a rule that you have listed, ``fit`` raises an error.
 
     Attributes
     ----------
+    constraints_ : list of str
+        The rules that the model obeys. A rule can hold in the training rows by
+        accident, so read the list. To correct it, pass an edited copy as
+        ``constraints``.
     components_ : ndarray of shape (n_components, n_visible)
-        The weights, with a column for each ramp, level and flag.
+        The weights. Each column of ``X`` has several columns here, and so may the
+        difference between two columns that a rule keeps in order.
     visible_names_ : ndarray of shape (n_visible,)
-        Their names: ``"age>40"`` is the ramp that starts to rise at 40, and
-        ``"age is missing"`` a flag.
+        A name for each column of ``components_``. For example, ``"age>40"`` is an input
+        that rises from 0 to 1 as age passes 40, and ``"age is missing"`` is an
+        indicator.
+    resolved_params_ : dict
+        The value that the latest fit used for each parameter that was "auto".
 
     See Also
     --------
-    ExpRBM : The other parameters and attributes.
-    RBMImputer : Fills missing cells in a pipeline.
+    ExpRBM : Describes the training options in full, and the other attributes.
+    RBMImputer : Imputes missing values in a pipeline.
 
     Examples
     --------

@@ -31,7 +31,9 @@ class GenerativeTransformer(
     __metadata_request__inverse_transform: ClassVar = {"H": metadata_routing.UNUSED}
 
     def transform(self, X: MatrixLike) -> Array:
-        """Compute the means of the hidden units; in a ``DBN``, of ``output_layers``.
+        """Compute the features, which are the means of the hidden units.
+
+        A ``DBN`` returns those of its ``output_layers``.
 
         Parameters
         ----------
@@ -55,13 +57,13 @@ class GenerativeTransformer(
         H : array-like of shape (n_samples, n_components)
             Values of the hidden units, laid out as ``transform`` gives them.
         total : int or None, default=None
-            What multinomial counts add up to. None is the training rows' median.
+            The sum of a row's multinomial counts. None is the training rows' median.
 
         Returns
         -------
         X : {ndarray, DataFrame} of shape (n_samples, n_features)
-            The means, in the units of the training data and near its range, and the
-            likeliest level of each category. A DataFrame if that was one.
+            The mean of each number, in the units of the training data, and the
+            likeliest level of each category. It is a DataFrame if ``fit`` saw one.
         """
         rules.check("total", total, rules.NONE | rules.COUNT_OR_ZERO)
         stack = self._stack()
@@ -70,9 +72,11 @@ class GenerativeTransformer(
     def impute(self, X: MatrixLike, *, quantile: float | None = None) -> Any:
         """Fill each missing cell with its best estimate, given the rest of its row.
 
-        That is the value nearest to its mean, or the median if the mean is far from
-        any value. A rare code gives way to the likeliest one. A row's result depends on
-        that row alone. A ``DBN`` uses its lowest layer.
+        A number gets the possible value that is nearest to its conditional mean. If
+        that mean lies far from every value of the column, the median is used instead.
+        In a column with few distinct values, an unlikely value is replaced by the
+        likeliest one. The result for a row does not depend on the other rows. A ``DBN``
+        uses only its lowest layer.
 
         Parameters
         ----------
@@ -96,9 +100,9 @@ class GenerativeTransformer(
     def score_samples(self, X: MatrixLike) -> Array:
         """Compute minus the reconstruction error of each row.
 
-        The error is the Bregman divergence between a row and the visible means that
-        its hidden means decode to. It is the same on every call. A row with missing
-        cells is scored on the rest, scaled up to the full width.
+        The error is the Bregman divergence between a row and its reconstruction from
+        the hidden means, so it is deterministic. A row with missing values is scored on
+        its known values, and that error is scaled up to the full number of columns.
 
         Parameters
         ----------
@@ -148,80 +152,77 @@ class GenerativeTransformer(
         return_means: bool = False,
         random_state: RandomState = None,
     ) -> Any:
-        """Draw new rows, from chains that start at independent columns.
+        """Draw new rows by Markov chain Monte Carlo. The fitted model does not change.
 
-        A ``DBN`` samples its top RBM so, and then each layer given the one above;
-        with ``given`` it samples its lowest RBM alone. The fitted parameters never
-        change.
+        The chains start from independent draws of the columns. A ``DBN`` runs them in
+        its top RBM, and then samples each layer given the one above. With ``given``, it
+        uses only its lowest RBM.
 
         Parameters
         ----------
         n_samples : int, default=1
             Number of rows.
         method : {"auto", "rates_fpcd", "gibbs", "exact", "tempering"}, default="auto"
-            Only the last two always draw from the model's own distribution, and they
-            need a model that has a likelihood.
+            The sampler. Only "exact" and "tempering" always draw from the model's own
+            distribution, and they need a model that has a likelihood.
 
             - "auto" is "rates_fpcd". With ``given``, both draw each row from the
-              conditional that :meth:`impute` averages. In a ``DBN``, "auto" leaves
-              out the layers that take the features below as Gaussian columns.
+              conditional distribution that :meth:`impute` uses. In a ``DBN``, "auto"
+              leaves out the upper layers that read features as Gaussian columns.
             - "rates_fpcd" takes block Gibbs steps on a copy of the model, and keeps
               moving the copy towards the statistics of the training data. Its rows
               are the most like the data, but are not draws from the model.
-            - "gibbs" takes plain block Gibbs steps. They draw from the model if both
-              layers are sampled exactly, as binary ones are, and else from near it.
-              They can stay long in one mode.
+            - "gibbs" takes plain block Gibbs steps, which can stay long in one mode.
+              They draw from the model if both layers are sampled exactly, as binary
+              layers are. Otherwise they are approximate.
             - "exact" draws one binary unit at a time, with the other layer summed out,
               or takes block steps if only the hidden layer is binary. It too can stay
               long in one mode.
             - "tempering" runs each chain at several temperatures, which swap states,
               and so crosses between modes.
         given : array-like, DataFrame, dict or None, default=None
-            Values to condition on, with NaN where one is to be drawn. One row, or a
-            dict from some columns to their values, holds for every sample. Several
-            rows get a sample each, and ``n_samples`` is then 1 or their number.
+            Values to condition on, with NaN for the values to draw. A single row, or a
+            dict that maps some columns to values, applies to every sample. Several rows
+            get one sample each, and ``n_samples`` must then be 1 or their number.
         n_chains : int, default=100
-            Chains, which give rows in turn. Under "rates_fpcd" they share one copy.
+            Number of chains, which take turns to give a row.
         burn_in : "auto" or int, default="auto"
-            Steps that each chain discards at first. "auto" is 1,000, or fewer for the
-            default method with ``given``.
+            Number of steps that each chain discards at the start. "auto" is 1,000, or
+            fewer for the default method with ``given``.
         thinning : int, default=10
-            Steps that a chain takes for each row.
+            Number of steps that a chain takes for each row.
         fast_rate : "auto" or float, default="auto"
-            The learning rate of "rates_fpcd", which updates after each row, or every
-            ten steps if that is sooner. "auto" fits it to the model, and starts again
-            with a lower one if the rows stray from the data's means and deviations.
+            The learning rate at which "rates_fpcd" moves its copy of the model. "auto"
+            adapts it to the model, and starts again with a lower one if the samples
+            stray from the data's means and standard deviations.
         n_temperatures : int, default=10
-            The temperatures of "tempering". A larger model needs more.
+            Number of temperatures for "tempering". A larger model needs more.
         total : int or None, default=None
-            What multinomial counts add up to. None is the training rows' median.
+            The sum of a row's multinomial counts. None is the training rows' median.
         complete : bool, default=False
-            Fill in the cells that a ``TabularRBM`` would draw as missing. With
-            ``given``, every cell is filled in.
+            Return rows without missing values. By default, a ``TabularRBM`` reproduces
+            the pattern of missing values. With ``given``, the rows are always complete.
         return_means : bool, default=False
-            End with a step that gives the visible means in place of a draw, as
-            :meth:`inverse_transform` writes them. They make smooth pictures, but vary
-            less than the data, and have no missing cells.
+            Return the visible means of the last step instead of a draw, in the form
+            that :meth:`inverse_transform` uses. Means make smooth pictures, but vary
+            less than the data and have no missing values.
         random_state : int, RandomState, Generator or None, default=None
-            Fixes this call. With None each call differs, and the estimator's own
-            ``random_state``, if it has one, fixes the sequence of calls.
+            Seeds this call. With None each call differs, but the estimator's own
+            ``random_state``, if it has one, makes the sequence of calls reproducible.
 
         Returns
         -------
         X : {ndarray, DataFrame} of shape (n_samples, n_features)
-            The rows, in the units of the training data. If that was a DataFrame, one
-            with its columns, dtypes and ranges, and whole numbers where it had them.
-            In an array, real values are kept to each column's training range, unless
+            The rows, in the units of the training data. If ``fit`` saw a DataFrame, the
+            result has the same columns, dtypes and ranges, and integer columns stay
+            integers. In an array, each column is clipped to its training range, unless
             the method is "exact" or "tempering".
         """
         params = rules.read_params(SampleParams, locals())
         stack = self._stack()
         if given is not None:
-            given = check_rows(
-                self,
-                stack,
-                stack.lowest.writer.as_rows(given, params.n_samples, return_means),
-            )
+            rows = stack.lowest.writer.as_rows(given, params.n_samples, return_means)
+            given = check_rows(self, stack, rows)
         with self._seed_for_call(stack, random_state) as seed:
             return stack.sample(params, given, seed)
 

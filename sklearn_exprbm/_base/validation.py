@@ -86,8 +86,8 @@ def check_table(
         check("missing_values", missing_values, MARKER)
     if type(X).__module__.partition(".")[0] == "dask":
         warn(
-            "X is a Dask collection, which this method loads whole, as numbers. "
-            "sklearn_exprbm.dask.fit and transform leave it on the workers."
+            "X is a Dask collection, which this method loads into memory as numbers. "
+            "To leave it on the workers, use sklearn_exprbm.dask.fit or transform."
         )
     X, library = _as_array_or_frame(X)
     if library and not _is_plain(X, missing_values):

@@ -60,7 +60,7 @@ class Clock(NamedTuple):
         if isinstance(moment, time) and not self.has_days and self.form != "timedelta":
             moment = datetime.combine(_EPOCH, moment)
         elif not (isinstance(moment, date) and self.has_days):
-            raise ValueError(f"{cell!r} is of another kind")
+            raise ValueError(f"{cell!r} is another kind of time")
         if not isinstance(moment, datetime):
             moment = datetime.combine(moment, time())
         if moment.tzinfo and self.zone is not None:

@@ -140,11 +140,9 @@ class Column:
         native = self.cells.to_native()
         if self.cells.implementation.is_pandas():  # narwhals cannot read sparse ones.
             is_empty = native.isna().all()
-            return (
-                np.full(len(native), np.nan)
-                if is_empty
-                else native.to_numpy(float, na_value=np.nan)
-            )
+            if is_empty:
+                return np.full(len(native), np.nan)
+            return native.to_numpy(float, na_value=np.nan)
         if self.cells.implementation.is_pyarrow():  # It would refuse to round.
             return native.cast("float64", safe=False).to_numpy()
         return self.cells.cast(nw.Float64).to_numpy()
@@ -156,7 +154,7 @@ class Column:
         try:
             codes = np.array([index.setdefault(x, len(index)) for x in cells], np.intp)
         except TypeError as error:
-            problem = f"holds no single values ({error}). Split it up, or drop it"
+            problem = f"holds lists or other collections ({error}). Split or drop it"
             raise ColumnError(self.name, problem) from error
         is_kept = [not is_missing(x) for x in index]
         # An array of text has no other way to leave a cell empty.

@@ -153,9 +153,8 @@ def _make_gap(
     gap = Gap(j, [first for first, second in orders if second == j], codec.bins)
     step = min(schema.column_bins[k].distribution.step for k in (j, *gap.lower))
     sizes = gap.sizes(x)
-    sizes, counts = np.unique(
-        round_to(sizes[np.isfinite(sizes)], step), return_counts=True
-    )
+    sizes = round_to(sizes[np.isfinite(sizes)], step)
+    sizes, counts = np.unique(sizes, return_counts=True)
     steps = CLOCK_STEPS if isinstance(codec, Dates) else DECIMAL_STEPS
     distribution = Distribution.of(sizes, counts, min_frequency, steps)
     gap = gap._replace(bins=Bins.learn(distribution, codec.requested))

@@ -214,7 +214,7 @@ def _suit(cell: Any, dtype: ColumnType, levels: Sequence[Any]) -> Any:
     if kind in ("time", "other"):
         return cell
     if isinstance(number := meaning(cell), str):
-        raise ValueError(f"{cell!r} is no number.")
+        raise ValueError(f"{cell!r} is not a number.")
     if kind == "decimal":
         n_digits, scale = dtype.arguments[0], dtype.arguments[1] or 0
         if n_digits and abs(number) >= 10 ** (n_digits - scale):

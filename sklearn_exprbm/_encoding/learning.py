@@ -192,9 +192,9 @@ def _revise(
         return old.extended(later) if isinstance(later, Category) else old
     if not isinstance(old, Binned) or was_empty:
         is_settled = old is not None and not tally
-        return (
-            old if is_settled else _learn(j, name, dtype, tally, unit, options, doubts)
-        )
+        if is_settled:
+            return old
+        return _learn(j, name, dtype, tally, unit, options, doubts)
     n_rows, is_constant = old.bins.distribution.counts.sum(), len(old.bins.shares) == 1
     if not (n_rows < _ROWS_TO_SETTLE or is_constant) or not tally:
         return old

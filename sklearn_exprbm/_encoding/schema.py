@@ -189,7 +189,8 @@ class Schema:
         if names := [self.names[j] for j in columns]:
             warn(
                 f"Most values of the columns {names} lie beyond the range of the "
-                "training rows, and count as its ends. Fit on rows that cover it."
+                "training rows, so they are clipped to that range. Fit a new model on "
+                "rows that cover the whole range."
             )
 
     def kept_columns(self, earlier: "Schema") -> Array:

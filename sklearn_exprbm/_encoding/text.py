@@ -53,8 +53,8 @@ def check_categories(tally: Counter[Any], name: Any) -> list[str]:
     if alike := _spelt_alike(levels):
         doubts.append(f"has the levels {alike}, which look alike")
     return [
-        f"Column {name!r} {doubt}. Each text is taken for a category. To silence this, "
-        f"mend the cells {_OVERRIDE}."
+        f"Column {name!r} {doubt}. Each distinct text becomes a category. To silence "
+        f"this warning, correct the cells {_OVERRIDE}."
         for doubt in doubts
     ]
 

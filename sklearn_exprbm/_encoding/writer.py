@@ -87,11 +87,8 @@ class Writer:
         self, table: Table, X: Matrix, rows: Array, numbers: Array, dtype: Any
     ) -> Any:
         """Copy a table, which was read as ``X``, and fill the gaps of some rows."""
-        is_filled = (
-            np.isnan(read_coded(X, rows))
-            & (table.find_missing(rows) | ~self.is_empty)
-            & ~np.isnan(numbers)
-        )
+        is_open = table.find_missing(rows) | ~self.is_empty
+        is_filled = np.isnan(read_coded(X, rows)) & is_open & ~np.isnan(numbers)
         if not table.library:
             out = table.numbers.astype(dtype, copy=True)
             if not isinstance(out, np.ndarray):

@@ -97,9 +97,9 @@ class Inference:
 
     def up_from_cells(self, cells: csr_array) -> Array:
         hidden, inputs = self.model.hidden, self.observed.hidden_inputs(cells)
-        return (
-            hidden.sample(inputs, self.rng) if self.rng else hidden.activation(inputs)
-        )
+        if self.rng:
+            return hidden.sample(inputs, self.rng)
+        return hidden.activation(inputs)
 
     def inverse_transform(self, H: Matrix) -> Array:
         products, dtype = self._products(H), float_dtype(H)

@@ -22,8 +22,8 @@ def enumerate_visible(model: Model, verbose: int) -> float:
     if n_states > 2**MAX_ENUMERATED_UNITS:
         raise ValueError(
             f"Enumeration is limited to a binary layer of {MAX_ENUMERATED_UNITS} "
-            f"units, and the smallest here has {math.log2(n_states):.4g} units' worth "
-            "of states. Use method='ais'."
+            f"units, but the smallest layer here has as many states as "
+            f"{math.log2(n_states):.4g} binary units. Use method='ais'."
         )
     with show_progress(verbose, n_states, "states") as progress:
         for block in block_slices(n_states, max(model.weights.shape), _CACHED_CELLS):

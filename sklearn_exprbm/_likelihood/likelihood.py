@@ -159,19 +159,20 @@ def _check_estimate(
     if not _finite_value(floor) <= value + 5 * stderr + 0.1:
         warn(
             "Annealing missed modes that hold most of the model's mass. It gave "
-            f"{value:.6g} for the log partition function, and they alone "
-            f"give {floor:.6g}, which is returned as a lower bound. The "
-            "likelihood is poor. Persistent chains, a lower learning_rate, a positive "
-            "alpha or binary hidden units may mend it.",
+            f"{value:.6g} for the log partition function, but those modes alone give "
+            f"{floor:.6g}, which is returned as a lower bound. The model's likelihood "
+            "is poor. To improve it, try algorithm='pcd', a lower learning_rate, a "
+            "positive alpha or binary hidden units.",
             ConvergenceWarning,
         )
         return floor, np.inf
     least = min(_MIN_EFFECTIVE_CHAINS, 0.75 * n_chains)
     if n_effective < max(least, _MIN_EFFECTIVE_SHARE * n_chains):
         warn(
-            f"The importance weights are too spread to trust: {n_chains} chains are "
-            f"worth {n_effective:.1f}, and the error may be well beyond the standard "
-            "error. Raise n_steps or n_chains, and compare 'ais' with 'reverse_ais'.",
+            f"The importance weights are too spread to trust: the {n_chains} chains "
+            f"have an effective sample size of {n_effective:.1f}. The true error may "
+            "be far larger than the standard error. Raise n_steps or n_chains, and "
+            "compare 'ais' with 'reverse_ais'.",
             ConvergenceWarning,
         )
     return _finite_value(value), float(stderr)

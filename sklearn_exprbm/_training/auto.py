@@ -109,9 +109,9 @@ def default_unit(params: RBMParams, is_table: bool) -> Unit | None:
         or params.visible_noise != "auto"
         or params.sample_fractions != "auto"
     )
-    return params.default_unit or (
-        _TABLE_UNIT if is_table and not needs_plain_units else None
-    )
+    if params.default_unit or needs_plain_units or not is_table:
+        return params.default_unit
+    return _TABLE_UNIT
 
 
 def visible_layer(

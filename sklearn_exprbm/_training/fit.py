@@ -106,9 +106,8 @@ def codec_options(
     schema = earlier and earlier.state.schema
     names = schema.names if schema else names_of(data.header)
     named = layers.place_visible_units(params.visible_units, names, data.header)
-    default = auto.default_unit(
-        params, bool(schema.bins) if schema else data.may_be_table and is_table()
-    )
+    as_table = bool(schema.bins) if schema else data.may_be_table and is_table()
+    default = auto.default_unit(params, as_table)
     requested = layers.with_default_unit(
         named, len(names), default, params.default_unit
     )

@@ -109,9 +109,8 @@ def _position(key: Any, names: Sequence[Any]) -> int:
         return int(key) % len(names)
     known = "are at the positions from 0"
     if isinstance(key, str):
-        known = (
-            f"are named {names[:20]}" if isinstance(names, list) else "have no names"
-        )
+        has_names = isinstance(names, list)
+        known = f"are named {names[:20]}" if has_names else "have no names"
     raise ValueError(
         f"visible_units refers to column {key!r}, but X's {len(names)} columns {known}."
     )
@@ -125,11 +124,9 @@ def describe_units(layer: Layer, schema: Schema, default: Unit | None) -> Units:
         if start >= len(schema.sources):  # the flags of missing cells
             break
         codec = schema.codec_at(schema.sources[start])
-        plain = (
-            Multinomial()
-            if isinstance(unit, Multinomial)
-            else getattr(codec, "requested", unit)
-        )
+        plain = getattr(codec, "requested", unit)
+        if isinstance(unit, Multinomial):
+            plain = Multinomial()
         key = (plain, start if start in groups else None)  # each group keeps its entry
         sources = np.unique(schema.sources[start:stop])
         columns.setdefault(key, []).extend(sources.tolist())
@@ -190,7 +187,7 @@ def check_range(
     if len(wrong):
         warn(
             f"{describe(wrong)} The model was fitted on other rows, so these values "
-            "are clipped. To avoid that, name the units and fit it again."
+            "are clipped. To avoid that, set visible_units and fit the model again."
         )
 
 

@@ -157,11 +157,9 @@ class LocalTrainer(RBMTrainer):
         if hasattr(rows.X, "stored_width"):  # A layer's features are never kept whole.
             return
         blocks = map(self._encoder.read, rows.blocks())
-        cache = (
-            None
-            if encoded.draws_missing
-            else self._engine.cache_rows(len(rows), blocks)
-        )
+        cache = None
+        if not encoded.draws_missing:
+            cache = self._engine.cache_rows(len(rows), blocks)
         if cache is None:
             encoded.keep(rows, self.schedule.n_epochs)
         else:

@@ -34,8 +34,8 @@ def couplings(
     hidden units summed out, the log-probability has, to second order, a term
     ``J[i, j] * x[i] * x[j]`` for each pair, where ``J = W @ diag(mean(f')) @ W.T``.
 
-    A Gaussian or ordinal column counts in its own deviations. Categories have a block
-    of ``J``, and the strength is its Frobenius norm once rows and columns are centred.
+    Gaussian and ordinal columns are standardised. A categorical column has a block of
+    ``J``, and its strength is the Frobenius norm of the centred block.
 
     Parameters
     ----------

@@ -72,8 +72,9 @@ def imputation_error(
     """Hide some cells of each row, and measure how well the model fills them in.
 
     The error is the divergence of :func:`reconstruction_error`, on the hidden cells
-    alone and scaled up to a whole row. Copying cannot win it, so it can choose the size
-    of any model. Multinomial counts are hidden by setting them to zero.
+    alone and scaled up to a whole row. Multinomial counts are hidden by setting them to
+    zero. Use this error to tune a model for imputation or for ratings. Do not use it to
+    choose features: it favours small hidden layers, whose features are worse.
 
     Parameters
     ----------

@@ -41,8 +41,9 @@ def log_partition(
 ) -> LogPartition:
     """Work out or estimate ``log Z``, where ``p(x) = exp(-free_energy(x)) / Z``.
 
-    It exists for binary or categorical visible units with any hidden ones, for Gaussian
-    or Poisson visible units with binary hidden ones, and for two Gaussian layers.
+    It exists for binary, categorical or ordinal visible units with any hidden ones, for
+    Gaussian or Poisson visible units with binary hidden ones, and for two Gaussian
+    layers.
 
     Parameters
     ----------
@@ -52,18 +53,19 @@ def log_partition(
         - "exact" enumerates a binary layer of up to 25 units. Two Gaussian layers have
           a closed form, which every method gives.
         - "ais" is annealed importance sampling, from independent columns to the model.
-          When it errs it tends to be low, which flatters the likelihood.
-        - "reverse_ais" anneals back from rows of ``X``. If they are like the model's
-          own draws it tends to be high, so it is the cautious check on "ais". If it is
-          clearly the lower, the model's mass lies away from the data: trust "ais".
+          It tends to underestimate ``log Z``, and so to overestimate the likelihood.
+        - "reverse_ais" anneals back from rows of ``X``. If those rows resemble the
+          model's samples, it tends to overestimate ``log Z``, and so checks "ais". If
+          its estimate is clearly below that of "ais", then the model's mass lies away
+          from the data, and you should trust "ais".
         - "auto" is "exact" if that takes only seconds, and else "ais".
     X : {array-like, sparse matrix} of shape (n_samples, n_features), default=None
         Held-out rows, from which the chains of "reverse_ais" start.
     n_chains : int, default=128
         Annealing chains.
     n_steps : "auto" or int, default="auto"
-        Temperatures for each chain. "auto" is 10,000, or as few as 1,000 for a large
-        model whose hidden units are not sampled exactly, as each step is then dearer.
+        Number of temperatures for each chain. "auto" is 10,000, or fewer for a large
+        model whose hidden units are not sampled exactly, since its steps cost more.
     random_state : int, RandomState, Generator or None, default=None
         Seeds the chains. With None a fitted model gives the same result every time.
 
@@ -162,8 +164,9 @@ def log_likelihood_bounds(
 ) -> LikelihoodBounds:
     """Bracket the mean log-likelihood of rows, by both directions of AIS.
 
-    Chains that lag make AIS too hopeful, and reverse AIS too gloomy. So the two can be
-    trusted when they meet. Each has its own sampling error, and is no strict bound.
+    Annealed importance sampling (AIS) tends to overestimate the likelihood, and reverse
+    AIS tends to underestimate it. So you can trust the two when they agree. Each has a
+    sampling error, so neither is a strict bound.
 
     Parameters
     ----------

@@ -31,7 +31,7 @@ def detection_score(
     Parameters
     ----------
     real : {array-like, DataFrame} of shape (n_real, n_features)
-        Real rows, best those that the model was not trained on.
+        Real rows, preferably ones that the model was not trained on.
     samples : {array-like, DataFrame} of shape (n_samples, n_features)
         Sampled rows, with the same columns.
     random_state : int, RandomState, Generator or None, default=0

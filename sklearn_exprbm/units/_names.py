@@ -27,10 +27,12 @@ def get_unit(value: object, parameter: str = "visible_units") -> Unit:
     unit = _NAMED.get(value) if isinstance(value, str) else value
     if isinstance(unit, Group) and not is_visible:
         raise ValueError(
-            f"{unit.name!r} units are visible only, so not for {parameter}."
+            f"{unit.name!r} units are visible only. Remove them from {parameter}."
         )
     if isinstance(unit, DReLU) and is_visible:
-        raise ValueError(f"'drelu' units are hidden only, so not for {parameter}.")
+        raise ValueError(
+            f"'drelu' units are hidden only. Remove them from {parameter}."
+        )
     if isinstance(unit, Unit):
         unit._check()
         return unit

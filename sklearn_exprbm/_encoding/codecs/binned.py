@@ -40,13 +40,8 @@ class Binned(Codec):
             for x in tally
             if float(x) != x or not isinstance(x, int | float)
         }
-        return cls(
-            j,
-            j + 1,
-            Bins.learn(distribution, unit),
-            unit,
-            *kept_cells(distribution, exact),
-        )
+        bins = Bins.learn(distribution, unit)
+        return cls(j, j + 1, bins, unit, *kept_cells(distribution, exact))
 
     @property
     def runs(self) -> list[tuple[Unit, int]]:

@@ -81,16 +81,13 @@ class Dates(Binned):
     def visible_names(self, names: Sequence[Any]) -> Sequence[Any]:
         name, duration = names[self.start], Clock("timedelta")
         clock = Clock("date") if self.clock.has_days else duration
-        return [
-            *name_ramps(self.bins, name, lambda x: clock.cell(round(x))),
-            *(f"{name}={_WEEKDAYS[day]}" for day in self.weekdays),
-            *(
-                name_ramps(self.times, name, lambda x: duration.cell(round(x)))
-                if self.times
-                else ()
-            ),
-            *(f"{name} season {wave}" for wave in ("sine", "cosine") if self.seasons),
-        ]
+        names = [*name_ramps(self.bins, name, lambda x: clock.cell(round(x)))]
+        names += [f"{name}={_WEEKDAYS[day]}" for day in self.weekdays]
+        if self.times:
+            names += name_ramps(self.times, name, lambda x: duration.cell(round(x)))
+        if self.seasons:
+            names += [f"{name} season sine", f"{name} season cosine"]
+        return names
 
     def read(self, column: Column) -> Array:
         try:

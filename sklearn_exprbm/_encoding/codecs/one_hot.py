@@ -48,7 +48,7 @@ class OneHot(Codec):
         if (~is_shown & is_missing.any(axis=1) & ~is_missing.all(axis=1)).any():
             raise ValueError(
                 f"The one-hot columns from {names[self.start]!r} are one category, so "
-                "a row must show its level, or have them all missing."
+                "a row must show its level with a 1, or else be missing in all of them."
             )
         return np.where(is_shown[:, None], is_on, np.nan).astype(levels.dtype)
 

@@ -33,11 +33,9 @@ class Sampler:
 
     def from_scratch(self, params: SampleParams, given: Matrix | None = None) -> Array:
         """Draw encoded rows, given one row for them all or one for each."""
-        v = (
-            None
-            if given is None
-            else np.array(as_dense(self._encode(given, slice(None))))
-        )
+        v = None
+        if given is not None:
+            v = np.array(as_dense(self._encode(given, slice(None))))
         if v is not None:  # A cell that is not given may or may not be missing.
             flags = v[:, v.shape[1] - self.encoder.n_flags :]
             flags[flags == 1] = np.nan
