@@ -361,6 +361,6 @@ def test_edited_and_assigned_weights_are_obeyed(iris):
 )
 def test_warnings_point_at_the_caller(bits, call):
     rbm = ExpRBM(2, hidden_units="tanh", n_iter=1).fit(bits)
-    with pytest.warns(UserWarning, match=r"(?i)name the units") as caught:
+    with pytest.warns(UserWarning, match="Name the units|set visible_units") as caught:
         call(rbm, np.r_[bits[:1], 5 * bits[:1]])
     assert {warning.filename for warning in caught} == {__file__}

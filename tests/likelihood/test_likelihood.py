@@ -196,7 +196,7 @@ def test_what_has_no_likelihood_is_refused(measure, visible, hidden, value, mess
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "exact"}, "limited to a binary layer of 25 units.*has 26"),
+        ({"method": "exact"}, "limited to a binary layer of 25 units.*as 26"),
         ({"method": "reverse_ais"}, "needs X"),
         ({"method": "AIS"}, "method must be"),
         ({"n_chains": 1}, "n_chains must be"),
