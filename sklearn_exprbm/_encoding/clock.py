@@ -60,7 +60,7 @@ class Clock(NamedTuple):
         if isinstance(moment, time) and not self.has_days and self.form != "timedelta":
             moment = datetime.combine(_EPOCH, moment)
         elif not (isinstance(moment, date) and self.has_days):
-            raise ValueError(f"{cell!r} is of another kind")
+            raise ValueError(f"{cell!r} is another kind of time")
         if not isinstance(moment, datetime):
             moment = datetime.combine(moment, time())
         if moment.tzinfo and self.zone is not None:
@@ -123,9 +123,7 @@ def _guess_clock(text: str, day_first: bool) -> Clock | None:
         if spelt and token.isdigit():
             fields.remove(spelt[0])
         form += spelt[0] if spelt else token.replace("%", "%%")
-    has_month = bool(re.search("%[mbB]", form)) and bool(
-        re.search("%Y|%d.*%y|%y.*%d", form)
-    )
+    has_month = re.search("%[mbB]", form) and re.search("%Y|%d.*%y|%y.*%d", form)
     if not (has_month or re.fullmatch(r"%[HI]:%M[^dmY]*", form)):
         return None
     if not offset:

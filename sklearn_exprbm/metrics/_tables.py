@@ -31,7 +31,7 @@ def detection_score(
     Parameters
     ----------
     real : {array-like, DataFrame} of shape (n_real, n_features)
-        Real rows, best those that the model was not trained on.
+        Real rows, preferably ones that the model was not trained on.
     samples : {array-like, DataFrame} of shape (n_samples, n_features)
         Sampled rows, with the same columns.
     random_state : int, RandomState, Generator or None, default=0
@@ -126,7 +126,7 @@ def copying_score(
 
 
 def _differences(X: Array, is_label: Array) -> Array:
-    """Give the gaps between columns that the real rows keep in order, and samples don't.
+    """Give the differences of column pairs that only the real rows keep in order.
 
     Trees split on one column at a time, so they would hardly notice a broken order.
     """
