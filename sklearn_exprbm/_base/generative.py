@@ -187,8 +187,9 @@ class GenerativeTransformer(
         n_chains : int, default=100
             Number of chains, which take turns to give a row.
         burn_in : "auto" or int, default="auto"
-            Number of steps that each chain discards at the start. "auto" is 1,000, or
-            fewer for the default method with ``given``.
+            Number of steps that each chain discards at the start. "auto" is 1,000.
+            With ``given``, the default method starts each row at a free sample that
+            suits it, and "auto" then takes only as many more steps as the row needs.
         thinning : int, default=10
             Number of steps that a chain takes for each row.
         fast_rate : "auto" or float, default="auto"

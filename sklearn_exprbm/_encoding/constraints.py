@@ -42,6 +42,14 @@ class Lookup(NamedTuple):
         is_found = np.append(self.keys, np.nan)[at] == keys
         return np.where(is_found, np.append(self.values, np.nan)[at], np.nan)
 
+    def extended(self, later: "Lookup") -> "Lookup":
+        keys, at = np.unique(np.r_[self.keys, later.keys], return_index=True)
+        values, counts = (
+            np.r_[self.values, later.values],
+            np.r_[self.counts, later.counts],
+        )
+        return self._replace(keys=keys, values=values[at], counts=counts[at])
+
     def broken_by(self, x: Array) -> Array:
         return _differ(self.find(x[:, self.first]), x[:, self.second])
 

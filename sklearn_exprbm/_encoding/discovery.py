@@ -1,6 +1,7 @@
 """Finding the rules that a table's rows obey, or reading those that the user lists."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -20,6 +21,7 @@ from .table import Rows
 # A rule needs so many rows that would break it if its columns were unrelated. The
 # chance that none does is then about exp(-20).
 _EVIDENCE = 20
+_MAX_DISTORTION = 0.03
 _MAX_CELLS = 2**23  # Rules are found on so many cells, and then checked on all.
 Pairs = list[tuple[int, int]]
 
@@ -46,10 +48,17 @@ def learn(
     )
 
 
-def obeyed(constraints: Constraints, schema: Schema, rows: Rows) -> Constraints:
-    """Keep the rules that no row breaks."""
+def obeyed(
+    constraints: Constraints, schema: Schema, rows: Rows, min_frequency: int
+) -> Constraints:
+    """Keep the rules that no row breaks, and let the lookups learn new keys."""
     for block in rows.blocks():
-        constraints = constraints.obeyed_by(_read(schema, block))
+        x = _read(schema, block)
+        lookups = [
+            rule.extended(_make_lookup(x, rule.first, rule.second, min_frequency))
+            for rule in constraints.lookups
+        ]
+        constraints = replace(constraints, lookups=lookups).obeyed_by(x)
     return constraints
 
 
@@ -93,9 +102,23 @@ def _find_lookups(x: Array, schema: Schema, min_frequency: int) -> Pairs:
             keys, values = _known_pairs(x, i, j).T
             keys = np.sort(keys)
             evidence = ((keys[1:] == keys[:-1]) & (values[1:] != values[:-1])).sum()
-            if i != j and (j, i) not in pairs and evidence >= _EVIDENCE:
+            is_new = i != j and (j, i) not in pairs and evidence >= _EVIDENCE
+            if is_new and _distortion(x, i, j, min_frequency) <= _MAX_DISTORTION:
                 pairs.append((i, j))
     return pairs
+
+
+def _distortion(x: Array, i: int, j: int, min_frequency: int) -> float:
+    """Give the most by which a lookup would lower the share of one of its values.
+
+    Rare keys are left out, and the values that they lead to become rarer with them.
+    """
+    keys, values = x[~np.isnan(x[:, j])][:, [i, j]].T
+    _, key_at, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    is_kept = (counts[key_at] >= min_frequency) & ~np.isnan(keys)
+    value_at = np.unique(values, return_inverse=True)[1]
+    kept_shares = np.bincount(value_at, is_kept) / max(is_kept.sum(), 1)
+    return float((np.bincount(value_at) / len(values) - kept_shares).max())
 
 
 def _known_pairs(x: Array, i: int, j: int) -> Array:
@@ -105,7 +128,10 @@ def _known_pairs(x: Array, i: int, j: int) -> Array:
 
 def _can_order(schema: Schema, i: int, j: int) -> bool:
     first, second = schema.codec_at(i), schema.codec_at(j)
-    return isinstance(first, Binned) and type(first) is type(second)
+    if isinstance(first, Dates) and isinstance(second, Dates):
+        # Each column is counted on its own wall clock.
+        return first.clock.zone == second.clock.zone
+    return type(first) is type(second) is Binned
 
 
 def _parse(texts: Sequence[str], schema: Schema) -> tuple[Pairs, Pairs]:
@@ -130,7 +156,8 @@ def _parse(texts: Sequence[str], schema: Schema) -> tuple[Pairs, Pairs]:
         if not (_can_order(schema, i, j) if word == AT_MOST else can_look_up):
             raise ValueError(
                 f"The constraint {text!r} does not suit its columns. Both need ordinal "
-                "or categorical units, and '<=' compares two numbers or two dates."
+                "or categorical units, and '<=' compares two numbers, or two dates "
+                "of one time zone."
             )
         found[word].append((i, j))
     return found[AT_MOST], found[DETERMINES]

@@ -190,6 +190,10 @@ class Writer:
     ) -> Array:
         is_free = np.broadcast_to(np.isnan(known), numbers.shape)
         numbers = np.where(is_free, numbers, known)
+        # Rounding must come first, or it could break an order again.
+        types = enumerate(self.schema.types)
+        singles = [j for j, x in types if x.name.lower() == "float32"]
+        numbers[:, singles] = numbers[:, singles].astype(np.float32)
         self.schema.constraints.enforce(numbers, is_free, gaps, self.schema.column_bins)
         return numbers
 

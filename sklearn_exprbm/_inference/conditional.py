@@ -60,14 +60,17 @@ class Conditional:
     def draw(
         self, v: Array, start: Array | None = None, burn_in: int | None = None
     ) -> Array:
-        """Put draws in a copy, by new chains or by those that stopped at ``start``."""
-        out = v.copy()
-        steps = self._choose(_FOR_NEW_DRAWS if start is None else _FOR_NEXT_DRAWS)
+        """Put draws in a copy, by chains from ``start`` or else from the means."""
+        out, steps = v.copy(), self._choose(_FOR_NEW_DRAWS)
         steps = steps if burn_in is None else (burn_in, 1)
         for rows in _groups(v):
             own = self.encoder.mean if start is None else start[rows]
             out[rows] = self._draw(v[rows], own, rows.astype(np.uint32), steps)
         return out
+
+    def redraw(self, v: Array, last: Array) -> Array:
+        """Go on with chains that stopped at their ``last`` draws."""
+        return self.draw(v, last, self._choose(_FOR_NEXT_DRAWS)[0])
 
     def draws(self, v: Array) -> Iterator[Array]:
         """Go on drawing for up to `MAX_ROWS` rows. A row's draws depend on it alone."""

@@ -63,7 +63,7 @@ class EncodedRows:
         v = self._kept[block.indices]
         if self.draws_missing and epoch is not None and epoch % self._period == 0:
             known = np.where(self._is_missing[block.indices], np.nan, v)
-            v = self._conditional(block, model(), epoch).draw(known, start=v)
+            v = self._conditional(block, model(), epoch).redraw(known, v)
             self._kept[block.indices] = v
         return v
 

@@ -138,7 +138,9 @@ def with_constraints(
 ) -> Schema:
     """Give a new schema its rules, and keep only those that these rows obey."""
     found = find_constraints(params, schema, data) if is_new else schema.constraints
-    return adopt_constraints(params, schema, found, obeyed_by(found, schema, data))
+    return adopt_constraints(
+        params, schema, found, obeyed_by(params, found, schema, data)
+    )
 
 
 def find_constraints(params: RBMParams, schema: Schema, data: Dataset) -> Constraints:
@@ -146,11 +148,13 @@ def find_constraints(params: RBMParams, schema: Schema, data: Dataset) -> Constr
     return discovery.learn(params.constraints or [], schema, rows, params.min_frequency)
 
 
-def obeyed_by(found: Constraints, schema: Schema, data: Dataset) -> Constraints:
+def obeyed_by(
+    params: RBMParams, found: Constraints, schema: Schema, data: Dataset
+) -> Constraints:
     if not (found.orders or found.lookups):
         return found
     rows = replace(data.rows, X=schema.read(data.table, warns=False))
-    return discovery.obeyed(found, schema, rows)
+    return discovery.obeyed(found, schema, rows, params.min_frequency)
 
 
 def adopt_constraints(

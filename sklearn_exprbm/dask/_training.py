@@ -148,7 +148,9 @@ def _with_constraints(
     if is_new:
         most = partial(max, key=lambda x: len(x.orders) + len(x.lookups))
         found = data.reduce(partial(fit.find_constraints, params, schema), most)
-    obeyed = data.reduce(partial(fit.obeyed_by, found, schema), Constraints.shared_with)
+    obeyed = data.reduce(
+        partial(fit.obeyed_by, params, found, schema), Constraints.shared_with
+    )
     return fit.adopt_constraints(params, schema, found, obeyed)
 
 

@@ -128,7 +128,7 @@ def test_a_listed_rule_needs_no_evidence():
         ("dose <= limit", "must be 'auto' or None or a list"),
         (["dose < limit"], "must be 'a <= b' or 'a determines b'"),
         (["dose <= cap"], "two of the columns"),
-        (["dose <= admitted"], "two numbers or two dates"),
+        (["dose <= admitted"], "two numbers, or two dates"),
         (["limit <= dose"], r"rows break the constraints \['limit <= dose'\]"),
         (["floor determines ward"], "rows break the constraints"),
     ],
@@ -144,3 +144,33 @@ def test_a_later_chunk_drops_the_rule_that_it_breaks():
     rbm.partial_fit(stays(300, seed=1).assign(dose=30))
     assert rbm.constraints_ == [RULES[0], RULES[2]]
     assert count_broken(rbm.sample(100, **BRIEF).assign(dose=0)) == 0
+
+
+def test_a_later_chunk_teaches_a_lookup_new_keys():
+    rbm = quick().partial_fit(stays(300))
+    rbm.partial_fit(stays(300, seed=1).assign(ward="n", floor=1.5))
+    rows = rbm.sample(50, given={"ward": "n"}, burn_in=2)
+    assert rbm.constraints_ == RULES
+    assert set(rows["floor"]) == {1.5}
+
+
+def test_a_rule_is_not_adopted_if_it_would_erase_a_common_value():
+    city = np.r_[np.arange(400) % 10, np.repeat(np.arange(10, 60), 2)]
+    X = pd.DataFrame({"city": pd.Categorical(city), "land": np.minimum(city // 5, 2)})
+    assert quick().fit(X).constraints_ == []
+    assert quick(min_frequency=2).fit(X).constraints_ == ["city determines land"]
+
+
+def test_times_of_two_zones_are_not_compared_by_their_wall_clocks():
+    X = stays(300).iloc[:, :2].apply(lambda x: x.dt.tz_localize("UTC"))
+    assert quick().fit(X).constraints_ == RULES[:1]
+    X["discharged"] = X["discharged"].dt.tz_convert("Asia/Tokyo")
+    assert quick().fit(X).constraints_ == []
+
+
+def test_an_order_survives_a_narrower_float():
+    rng = np.random.default_rng(0)
+    low = rng.normal(50, 10, 500).astype(np.float32)
+    X = pd.DataFrame({"low": low, "high": low + 1.5 * rng.integers(2, size=500)})
+    rows = quick().fit(X).sample(500, **BRIEF)
+    assert (rows["low"] > rows["high"]).mean() < 0.01

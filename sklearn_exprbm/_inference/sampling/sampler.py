@@ -15,6 +15,7 @@ from ..._utils.typing import Array, Matrix
 from ..passes import Inference
 from .chains import Chains, SampleParams, advance
 from .exact import sample_exactly
+from .given import pool_size, sample_given
 from .rates_fpcd import sample_by_rates_fpcd
 
 EXACT_METHODS = ("exact", "tempering")
@@ -36,22 +37,12 @@ class Sampler:
         v = None
         if given is not None:
             v = np.array(as_dense(self._encode(given, slice(None))))
-        if v is not None:  # A cell that is not given may or may not be missing.
+            # A cell that is not given may or may not be missing.
             flags = v[:, v.shape[1] - self.encoder.n_flags :]
             flags[flags == 1] = np.nan
-        if params.method in ("auto", "rates_fpcd") and v is not None:
-            # The data's statistics would be wrong for a conditional.
-            conditional = replace(self._fitted.conditional, seed=self._chains.seed)
-            v = np.broadcast_to(self._clip(v), (params.n_samples, v.shape[1]))
-            return conditional.draw(
-                v, None, None if params.burn_in == "auto" else params.burn_in
-            )
-        if params.method in ("auto", "rates_fpcd"):
-            return sample_by_rates_fpcd(
-                self._within_data_range(), params, self._data, self.encoder
-            )
-        if v is not None:
             v = self._clip(v)
+        if params.method in ("auto", "rates_fpcd"):
+            return self._free(params) if v is None else self._given(params, v)
         # These chains are independent, so those that give no row need not run.
         n_chains = params.n_chains if v is None or len(v) == 1 else len(v)
         params = replace(params, n_chains=min(n_chains, params.n_samples))
@@ -62,6 +53,20 @@ class Sampler:
         if params.method == "gibbs":
             return chains.run(chains.engine(params.n_chains), params)
         return sample_exactly(chains, params)
+
+    def _free(self, params: SampleParams) -> Array:
+        chains = self._within_data_range()
+        return sample_by_rates_fpcd(chains, params, self._data, self.encoder)
+
+    def _given(self, params: SampleParams, v: Array) -> Array:
+        """Use the conditional, since the data's statistics would be wrong for it."""
+        conditional = replace(self._fitted.conditional, seed=self._chains.seed)
+        v = np.broadcast_to(v, (params.n_samples, v.shape[1]))
+        if self.encoder.skips_missing:  # Such a model predicts without a chain.
+            return conditional.draw(v)
+        pool = self._free(replace(params, n_samples=pool_size(params.n_samples)))
+        burn_in = None if params.burn_in == "auto" else params.burn_in
+        return sample_given(conditional, v, pool, burn_in)
 
     def from_rows(self, X: Matrix, n_steps: int) -> Array:
         out, engine = np.empty(X.shape, np.float32), self._chains.engine(X.shape[0])
