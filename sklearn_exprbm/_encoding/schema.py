@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -163,11 +163,13 @@ class Schema:
 
     def _quote_unseen(self, table: Table, rows: Matrix, columns: Sequence[int]) -> str:
         """Quote the known cells of some columns that the model has no level for."""
+        if not isinstance(rows, Expanded):
+            return ""
         found = []
-        for j in sorted(getattr(rows, "cells", {}).keys() & set(columns)):
+        for j in sorted(rows.cells.keys() & set(columns)):
             is_unseen = np.full(table.shape[0], self.is_empty[j])
             if isinstance(self.codec_at(j), Category):
-                is_unseen = cast(Expanded, rows).cells[j] == UNSEEN
+                is_unseen = rows.cells[j] == UNSEEN
             if not is_unseen.any():
                 continue
             column = table.column(j)
