@@ -21,6 +21,7 @@ from .table import Rows
 # A rule needs so many rows that would break it if its columns were unrelated. The
 # chance that none does is then about exp(-20).
 _EVIDENCE = 20
+_CLOSE = 0.2  # This is a share both of the rows and of a column's spread.
 _MAX_DISTORTION = 0.03
 _MAX_CELLS = 2**23  # Rules are found on so many cells, and then checked on all.
 Pairs = list[tuple[int, int]]
@@ -175,7 +176,11 @@ def _in_order(pairs: Pairs, n_columns: int) -> Pairs:
 def _make_gap(
     x: Array, j: int, orders: Pairs, schema: Schema, min_frequency: int
 ) -> Gap | None:
-    """Give the gap below a column, if it says more than the column's own unit."""
+    """Give the gap below a column, if many rows lie close to their bound.
+
+    Otherwise the column's own unit seldom crosses the bound, and a unit that repeats
+    two others would only slow the chains down.
+    """
     codec: Any = schema.codec_at(j)
     gap = Gap(j, [first for first, second in orders if second == j], codec.bins)
     step = min(schema.column_bins[k].distribution.step for k in (j, *gap.lower))
@@ -185,7 +190,9 @@ def _make_gap(
     steps = CLOCK_STEPS if isinstance(codec, Dates) else DECIMAL_STEPS
     distribution = Distribution.of(sizes, counts, min_frequency, steps)
     gap = gap._replace(bins=Bins.learn(distribution, codec.requested))
-    return gap if len(sizes) and gap.is_narrower_than(codec.bins) else None
+    n_close = counts[sizes <= _CLOSE * codec.bins.spread].sum()
+    is_needed = n_close > _CLOSE * counts.sum() and gap.is_narrower_than(codec.bins)
+    return gap if is_needed else None
 
 
 def _make_lookup(x: Array, i: int, j: int, min_frequency: int) -> Lookup:

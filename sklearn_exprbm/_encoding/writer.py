@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
 from .._utils.typing import Array, Matrix, Uniform
 from . import frames
@@ -121,7 +121,11 @@ class Writer:
         names, library = list(self.schema.names), self.schema.library
         is_sparse = issparse(given)
         if is_sparse:  # Its absent cells may be the ones to draw.
-            return given[np.zeros(n_rows, int)] if given.shape[0] == 1 else given
+            return (
+                csr_array(given)[np.zeros(n_rows, int)]
+                if given.shape[0] == 1
+                else given
+            )
         if source := frames.library_of(given):
             own = frames.columns_of(given)
             if not library and len(own) == len(names):
