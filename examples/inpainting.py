@@ -15,16 +15,7 @@ from sklearn_exprbm import ExpRBM
 X, y = load_digits(return_X_y=True)
 rows = np.c_[X, y]
 train, test = rows[10:], rows[:10]
-
-# %%
-# Drawing most of a row needs a model that is also good far from the data. The default
-# algorithm, which suits features, would give blurred digits.
-rbm = ExpRBM(
-    visible_units=[("categorical", -1)],
-    algorithm="restarted_pcd",
-    n_gibbs_steps=5,
-    random_state=0,
-).fit(train)
+rbm = ExpRBM(visible_units=[("categorical", -1)], random_state=0).fit(train)
 
 # %%
 # Hide the lower half of each test digit, and its label.

@@ -135,6 +135,9 @@ def learn_schema(
         if is_label and isinstance(units.get(j), Categorical | Ordinal | None):
             is_empty[j] = True
     is_empty[[x.start for x in codecs if isinstance(x, Category | Dates)]] = False
+    if earlier is None and not options.is_chunk:
+        least = options.min_level_frequency
+        types = [_without_rare(x, summary.tally(j), least) for j, x in enumerate(types)]
     special = sorted(codecs, key=lambda codec: codec.start)
     if earlier is None:
         alike: dict[bytes, list[int]] = {}
@@ -150,6 +153,12 @@ def learn_schema(
     is_integer, is_empty = is_integer & earlier.is_integer, is_empty & earlier.is_empty
     changes: Any = {"special": special, "is_integer": is_integer, "is_empty": is_empty}
     return replace(earlier, types=types, **changes), doubts
+
+
+def _without_rare(dtype: ColumnType, tally: Counter[Any], least: int) -> ColumnType:
+    """Drop the rare levels from a category dtype, which would give them away."""
+    kept = (level for level in dtype.categories if not 0 < tally[level] < least)
+    return dtype._replace(categories=tuple(kept))
 
 
 def _tally(column: Column, rows: Array, max_rows: int) -> Counter[Any]:

@@ -35,8 +35,7 @@ def test_every_estimator_is_kept_in_the_current_format():
 def test_an_old_model_opens_whole(path):
     saved = load(path)
     model, X = saved["model"], as_rows(saved["columns"])
-    # The engine pools in float32, and each build rounds in its own way.
-    tolerance = 1e-5 if path.stem == "patches" else 1e-7
+    tolerance = 1e-5  # The engine multiplies in float32, and each build rounds its way.
     now = outputs(model, saved["columns"])
     # Before format 3, a table's missing cells were inferred by another method.
     is_same = np.ones(len(X), bool)

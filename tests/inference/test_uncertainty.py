@@ -112,3 +112,15 @@ def test_the_default_imputer_suits_its_input(bits):
     assert (filled["visits"] % 1 == 0).all()
     assert set(filled["code"][gaps["code"].isna()]) <= {10, 90}
     assert type(RBMImputer().fit(bits[:20]).rbm_) is ExpRBM
+
+
+def test_an_unrelated_given_value_leaves_collinear_columns_as_they_are():
+    rng = np.random.default_rng(0)
+    size = rng.lognormal(size=(800, 1))
+    X = pd.DataFrame(size * rng.lognormal(0, 0.03, (800, 5))).add_prefix("x")
+    X["coin"] = rng.choice(["heads", "tails"], 800)
+    rbm = TabularRBM(64, constraints=None, random_state=0).fit(X)
+    rows = rbm.sample(1000, given={"coin": "heads"})
+    shares = [(rows["x0"] < x).mean() for x in X["x0"].quantile([0.25, 0.5, 0.75])]
+    np.testing.assert_allclose(shares, [0.25, 0.5, 0.75], atol=0.08)
+    assert not rows.duplicated().any()

@@ -95,3 +95,18 @@ def test_the_memory_of_sampling_grows_with_the_output_alone():
         tracemalloc.stop()
     assert len(np.unique(rows, axis=0)) == n_rows
     assert peaks[1] - peaks[0] < 4 * 40_000 * rows[0].nbytes
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_category_dtype_does_not_give_rare_labels_away(library):
+    teams, levels = list(staff()["team"]), ["b", "pilot", "unused", "a", "founder"]
+    if library == "pandas":
+        X = pd.DataFrame({"team": pd.Categorical(teams, levels, ordered=True)})
+    else:
+        pl = pytest.importorskip("polars")
+        X = pl.DataFrame({"team": pl.Series(teams, dtype=pl.Enum(levels))})
+    rbm = quick().fit(X)
+    assert b"founder" not in pickle.dumps(rbm)
+    dtype = rbm.sample(5, burn_in=1)["team"].dtype
+    assert list(dtype.categories) == ["b", "unused", "a"]
+    assert rbm.impute(X).equals(X)
