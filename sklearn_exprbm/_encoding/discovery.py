@@ -22,6 +22,7 @@ from .table import Rows
 # chance that none does is then about exp(-20).
 _EVIDENCE = 20
 _CLOSE = 0.2  # This is a share both of the rows and of a column's spread.
+_MOSTLY_KNOWN = 0.95
 _MAX_DISTORTION = 0.03
 _MAX_CELLS = 2**23  # Rules are found on so many cells, and then checked on all.
 Pairs = list[tuple[int, int]]
@@ -176,10 +177,10 @@ def _in_order(pairs: Pairs, n_columns: int) -> Pairs:
 def _make_gap(
     x: Array, j: int, orders: Pairs, schema: Schema, min_frequency: int
 ) -> Gap | None:
-    """Give the gap below a column, if many rows lie close to their bound.
+    """Give the gap below a column, if it says more than the column's own unit.
 
-    Otherwise the column's own unit seldom crosses the bound, and a unit that repeats
-    two others would only slow the chains down.
+    Training draws a missing gap apart from its two ends, which blurs all three. So a
+    gap that is often missing is modelled only if many rows lie close to their bound.
     """
     codec: Any = schema.codec_at(j)
     gap = Gap(j, [first for first, second in orders if second == j], codec.bins)
@@ -190,9 +191,9 @@ def _make_gap(
     steps = CLOCK_STEPS if isinstance(codec, Dates) else DECIMAL_STEPS
     distribution = Distribution.of(sizes, counts, min_frequency, steps)
     gap = gap._replace(bins=Bins.learn(distribution, codec.requested))
-    n_close = counts[sizes <= _CLOSE * codec.bins.spread].sum()
-    is_needed = n_close > _CLOSE * counts.sum() and gap.is_narrower_than(codec.bins)
-    return gap if is_needed else None
+    is_close = counts[sizes <= _CLOSE * codec.bins.spread].sum() > _CLOSE * counts.sum()
+    is_known = counts.sum() >= _MOSTLY_KNOWN * len(x)
+    return gap if (is_known or is_close) and gap.is_narrower_than(codec.bins) else None
 
 
 def _make_lookup(x: Array, i: int, j: int, min_frequency: int) -> Lookup:

@@ -288,8 +288,8 @@ def alpha(params: RBMParams, encoder: Encoder) -> float:
     )
     prior_rows = min(n_columns, 10)
     if params.min_frequency > 1:
-        prior_rows = min(4 * n_columns, 12 * math.sqrt(n_columns))
-    return max(prior_rows * min(500 / n_rows, 1) ** 1.25 / n_rows, 0.001)
+        prior_rows = min(5 * n_columns, 18 * math.sqrt(n_columns))
+    return max(prior_rows * min(500 / n_rows, 1) ** 1.5 / n_rows, 0.001)
 
 
 def n_iter_no_change(settings: Settings, encoder: Encoder, n_rows: int) -> int | None:
