@@ -257,7 +257,7 @@ def test_columns_that_mark_one_group_together(seed):
     is_member = rng.random(500) < 0.3
     answers = rng.choice(["yes", "no"], (500, 8))
     X = pd.DataFrame(np.where(is_member[:, None], "none", answers)).add_prefix("q")
-    rbm = TabularRBM(n_iter=150, random_state=seed).fit(X)
+    rbm = TabularRBM(n_iter=150, min_frequency=1, random_state=seed).fit(X)
     assert max(rbm.loss_curve_) < 8 * np.log(3)
     n_marks = (rbm.sample(1000) == "none").sum(axis=1)
     assert n_marks.isin([0, 8]).mean() > 0.9

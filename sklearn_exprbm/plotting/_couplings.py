@@ -38,7 +38,7 @@ class CouplingDisplay:
     >>> from sklearn_exprbm import ExpRBM
     >>> from sklearn_exprbm.plotting import CouplingDisplay
     >>> X = load_wine(as_frame=True).data
-    >>> rbm = ExpRBM(8, n_iter=50).fit(X)
+    >>> rbm = ExpRBM(8, n_iter=50, visible_units="gaussian").fit(X)
     >>> CouplingDisplay.from_estimator(rbm, X, signed=True).column_names[0]
     'alcohol'
     """
