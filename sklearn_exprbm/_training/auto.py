@@ -286,7 +286,7 @@ def alpha(params: RBMParams, encoder: Encoder) -> float:
         encoder.statistics.n_rows,
         int(encoder.layer.starts_variable.sum()),
     )
-    prior_rows = min(n_columns, 10)
+    prior_rows: float = min(n_columns, 10)
     if params.min_frequency > 1:
         prior_rows = min(5 * n_columns, 18 * math.sqrt(n_columns))
     return max(prior_rows * min(500 / n_rows, 1) ** 1.5 / n_rows, 0.001)
