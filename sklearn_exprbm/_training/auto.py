@@ -176,10 +176,9 @@ def skips_missing(column_stats: ColumnStatistics) -> bool:
     """Skip the missing cells if they are most of the matrix.
 
     Drawing them would cost complete rows, and would mostly train on the model's noise.
-    With fewer cells missing, drawing is about as good on noisy ratings, and is much
-    better on columns that are closely related.
+    On ratings, the two strategies predict equally well when about 62% are missing.
     """
-    return 0 < column_stats.known_share < 0.2
+    return 0 < column_stats.known_share < 0.38
 
 
 def hidden_units(encoder: Encoder, earlier: FittedRBM | None) -> Units:

@@ -206,7 +206,8 @@ def fit_encoder(
     layers.check_range(layer, column_stats, names, requested)
     encoder = Encoder(layer, column_stats, skips, len(schema.indicators))
     extremes = np.stack([column_stats.minimum, column_stats.maximum])
-    if skips and len(np.unique(extremes[:, column_stats.weights > 0])) == 1:
+    is_ratings = skips or params.missing_values == "absent"
+    if is_ratings and len(np.unique(extremes[:, column_stats.weights > 0])) == 1:
         warn(
             "All the known cells are alike, so the model can learn nothing. If X marks "
             "clicks or purchases, then its zeros are values too, so leave "
