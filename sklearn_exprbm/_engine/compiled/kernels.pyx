@@ -229,12 +229,12 @@ cdef class Kernels:
     cdef public uint64_t n_draws, n_updates
     cdef public int n_threads  # It may be lowered between calls.
 
-    def __init__(self, arrays, uint64_t seed):
+    def __init__(self, arrays, uint64_t seed, int n_threads):
         self.owners = [arrays]
         self.rbm = as_rbm(arrays)
         self.chain = Chain(1, False, False, &self.rbm, NULL, 0, 0)
         self.scratch = arrays.scratch
-        self.n_threads = self.scratch.shape[0]
+        self.n_threads = n_threads
         self.seed = seed
         self.fill_copies()
 

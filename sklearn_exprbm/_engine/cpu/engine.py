@@ -47,7 +47,9 @@ class CompiledEngine(Engine):
         work = model.weights.size * self.n_rows * row_cost
         self._team, self.precision = Team(n_threads, work), precision
         self._arrays = RBMArrays(model, self.n_rows, self._team.size, precision)
-        self._kernels: Kernels = kernels().Kernels(self._arrays, seed)
+        self._kernels: Kernels = kernels().Kernels(
+            self._arrays, seed, self._team.allowed()
+        )
 
     def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
         if out is None:
@@ -84,7 +86,7 @@ class CompiledEngine(Engine):
         return self._arrays.visible.read(slice(len(h)))
 
     def _load(self, rows: Matrix, visible: bool) -> None:
-        self._kernels.load(as_block(rows), visible)
+        self._run(self._kernels.load, as_block(rows), visible)
 
     def _run(self, job: Callable[..., None], *arguments: object) -> None:
         self._team.run(self._kernels, job, *arguments)

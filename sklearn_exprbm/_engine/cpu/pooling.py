@@ -41,7 +41,8 @@ class PoolingEngine:
         n_threads = self._team.size
         # Each thread has a tile of the visible states, which hold twice the rows.
         n_rows = n_threads * kernels().WINDOWS_IN_TILE // 2
-        self._kernels = kernels().Kernels(RBMArrays(model, n_rows, n_threads), 0)
+        arrays = RBMArrays(model, n_rows, n_threads)
+        self._kernels = kernels().Kernels(arrays, 0, n_threads)
         self._totals = zeros(
             n_threads, padded_size(model.hidden.size), dtype=np.float64
         )

@@ -56,11 +56,15 @@ class Team:
         spins = os.environ.get("OMP_WAIT_POLICY", "").lower() != "passive"
         self._adapts = requested is None and spins
 
+    def allowed(self) -> int:
+        """Give the number of threads that may run now."""
+        now = time.perf_counter()
+        return _cores.allow(self.size, now) if self._adapts else self.size
+
     def run(
         self, kernels: "Kernels", job: Callable[..., None], *arguments: object
     ) -> None:
-        start = time.perf_counter()
-        n_threads = _cores.allow(self.size, start) if self._adapts else self.size
+        start, n_threads = time.perf_counter(), self.allowed()
         kernels.n_threads, is_judged = n_threads, self._adapts and n_threads > 1
         used = time.process_time() if is_judged else 0.0
         with blas_limit():
