@@ -44,10 +44,8 @@ class Lookup(NamedTuple):
 
     def extended(self, later: "Lookup") -> "Lookup":
         keys, at = np.unique(np.r_[self.keys, later.keys], return_index=True)
-        values, counts = (
-            np.r_[self.values, later.values],
-            np.r_[self.counts, later.counts],
-        )
+        values = np.r_[self.values, later.values]
+        counts = np.r_[self.counts, later.counts]
         return self._replace(keys=keys, values=values[at], counts=counts[at])
 
     def broken_by(self, x: Array) -> Array:
@@ -86,6 +84,10 @@ class Constraints:
     orders: Sequence[Order] = ()
     lookups: Sequence[Lookup] = ()
     gaps: Sequence[Gap] = ()
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.orders or self.lookups)
 
     def describe(self, names: Sequence[Any]) -> list[str]:
         def spell(rules: Sequence[Order | Lookup], word: str) -> list[str]:

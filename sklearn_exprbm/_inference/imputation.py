@@ -45,7 +45,7 @@ def _impute(rbm: FittedRBM, table: Table, fills: Fills, first_row: int) -> Any:
     for rows in block_slices(X.shape[0], max(rbm.inference.model.weights.shape)):
         v = as_dense(encoder.encode(read_rows(X, rows), np.float64))
         found.append(rows.start + (some := np.flatnonzero(np.isnan(v).any(axis=1))))
-        v, known = v[some], read_coded(X, rows)[some]
+        v, known = v[some], read_coded(X, found[-1])
         if fills.seed is not None:
             seed = derive_seed(fills.seed, Purpose.GIVEN, first_row + rows.start)
             parts.append(_draws(rbm, v, known, seed))

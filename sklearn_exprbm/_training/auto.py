@@ -281,10 +281,8 @@ def alpha(params: RBMParams, encoder: Encoder) -> float:
     keep the model from learning single rows. That weakens the relations between the
     columns, so it is not done if ``min_frequency`` is 1.
     """
-    n_rows, n_columns = (
-        encoder.statistics.n_rows,
-        int(encoder.layer.starts_variable.sum()),
-    )
+    n_rows = encoder.statistics.n_rows
+    n_columns = int(encoder.layer.starts_variable.sum())
     prior_rows: float = min(n_columns, 10)
     if params.min_frequency > 1:
         prior_rows = min(5 * n_columns, 18 * math.sqrt(n_columns))

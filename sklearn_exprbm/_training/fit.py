@@ -62,7 +62,7 @@ def fit_rbm(
     summary = summarize(data.table, data.rows.indices, options)
     learned = learn_schema(options, earlier.state.schema if earlier else None, summary)
     schema, earlier = adopt_schema(params, learned, options, earlier)
-    if params.constraints or earlier:
+    if params.constraints or schema.constraints.has_rules:
         schema = with_constraints(params, schema, data, is_new=not earlier)
     dtype, data = float_dtype(data.table.numbers), data.read(schema)
     column_stats, is_chunk = ColumnStatistics.of(data.rows), data.is_chunk
@@ -151,7 +151,7 @@ def find_constraints(params: RBMParams, schema: Schema, data: Dataset) -> Constr
 def obeyed_by(
     params: RBMParams, found: Constraints, schema: Schema, data: Dataset
 ) -> Constraints:
-    if not (found.orders or found.lookups):
+    if not found.has_rules:
         return found
     rows = replace(data.rows, X=schema.read(data.table, warns=False))
     return discovery.obeyed(found, schema, rows, params.min_frequency)

@@ -94,7 +94,7 @@ def fit_rbm_on_cluster(
         partial(learn_schema, options, earlier.state.schema if earlier else None),
     )
     schema, earlier = fit.adopt_schema(params, learned, options, earlier)
-    if params.constraints or earlier:
+    if params.constraints or schema.constraints.has_rules:
         schema = _with_constraints(params, schema, data, is_new=not earlier)
     dtype = data.reduce(lambda d: float_dtype(d.table.numbers), np.promote_types)
     data = data.read(schema)

@@ -105,9 +105,8 @@ def _balance(v: Array, means: Array) -> Array:
     if not 0 < (total := kernel.trace()) < np.inf:
         return v
     pull = np.einsum("ij,j->i", deviations, means - v.mean(axis=0))
-    weights = (1 / n + np.linalg.solve(kernel + _RIDGE * total * np.eye(n), pull)).clip(
-        0
-    )
+    shifts = np.linalg.solve(kernel + _RIDGE * total * np.eye(n), pull)
+    weights = (1 / n + shifts).clip(0)
     # In the order of their weights, the chains of one group lie together.
     order = np.argsort(weights.round(9), kind="stable")
     running = weights[order].cumsum() / weights.sum()
