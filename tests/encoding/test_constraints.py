@@ -17,12 +17,13 @@ RULES = ["admitted <= discharged", "dose <= limit", "ward determines floor"]
 
 def stays(n_rows, seed=0):
     rng = np.random.default_rng(seed)
-    admitted = np.datetime64("2022-01-01") + rng.integers(700, size=n_rows)
+    day = np.timedelta64(1, "D")
+    admitted = np.datetime64("2022-01-01") + day * rng.integers(700, size=n_rows)
     ward, limit = rng.integers(12, size=n_rows), rng.uniform(1, 90, n_rows).round(1)
     return pd.DataFrame(
         {
             "admitted": admitted,
-            "discharged": admitted + rng.integers(5, size=n_rows),
+            "discharged": admitted + day * rng.integers(5, size=n_rows),
             "ward": np.array(list("abcdefghijkl"))[ward],
             "floor": 1.5 * (ward % 4),
             "dose": (limit * rng.random(n_rows)).astype(int),

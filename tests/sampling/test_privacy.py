@@ -17,7 +17,8 @@ def staff(n_rows=400):
         {
             "pay": np.r_[own, rng.choice([3e4, 4e4, 5e4], n_rows - 60)],
             "team": ["founder", "pilot", "pilot", *rng.choice(["a", "b"], n_rows - 3)],
-            "born": np.datetime64("1960-01-01") + rng.permutation(9000)[:n_rows],
+            "born": np.datetime64("1960-01-01")
+            + np.timedelta64(1, "D") * rng.permutation(9000)[:n_rows],
         }
     )
 
