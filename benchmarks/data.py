@@ -48,7 +48,7 @@ def run_parts(description: str | None, parts: dict[str, Callable[..., None]]) ->
 
 def load(name: str, folder: Path | None) -> Split:
     """Load a data set. Images come as flat rows from 0 to 255, channels last."""
-    if name in ("digits", "iris", "wine"):
+    if name in ("breast_cancer", "digits", "iris", "wine"):
         X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
         return Split(*train_test_split(X, y, random_state=0))
     if folder is not None:

@@ -1,7 +1,8 @@
 """Default features and nets, beside the cheap alternatives.
 
 Each data set gives up to 6,000 rows, of which a third are held out. A score is R², AUC
-or accuracy. Features are scaled, and go into ridge regression.
+or accuracy. Features are scaled, and go into ridge regression. The wide sets are small,
+so their scores are means over several splits.
 """
 
 import warnings
@@ -12,20 +13,30 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from data import run_parts
+from data import load, run_parts
 from sklearn import ensemble
 from sklearn.base import clone
+from sklearn.datasets import make_friedman1
+from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.kernel_approximation import Nystroem
+from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import SplineTransformer
-from tasks import IMAGES, TABLES, Task, one_hot, read_task
+from sklearn.preprocessing import SplineTransformer, StandardScaler
+from tasks import IMAGES, TABLES, WIDE, Task, one_hot, read_task, read_wide_tasks
 
-from sklearn_exprbm import DBN, DBNClassifier, DBNRegressor, ExpRBM
+from sklearn_exprbm import DBN, DBNClassifier, DBNRegressor, ExpRBM, TabularRBM
 
 MATRICES = [*IMAGES, "newsgroups20"]
-GRID = {"hidden_units": ["auto", "bernoulli", "relu"], "n_components": [64, 256]}
+GRID = {
+    "hidden_units": ["auto", "bernoulli", "relu"],
+    "learning_rate": ["auto", 1e-3, 1e-2],
+    "n_components": [64, 256],
+}
+UNTRAINED = {"learning_rate": 1e-12, "n_iter": 1}
+N_SPLITS = 10
 Figures = dict[str, float]
 
 
@@ -40,13 +51,14 @@ def features(task: Task, name: str) -> Figures:
             *numbers(),
             Nystroem(gamma=gamma, n_components=256, random_state=0),
         ],
-        "untrained": [ExpRBM(learning_rate=1e-12, n_iter=1, random_state=0)],
+        "untrained": [ExpRBM(**UNTRAINED, random_state=0)],
         "ExpRBM": [ExpRBM(random_state=0)],
         "DBN's first": [FrozenEstimator(dbn.rbms_[0])],
         "DBN": [FrozenEstimator(dbn)],
     }
     if name in TABLES:
         extractors["splines"] = one_hot(SplineTransformer())
+        extractors["TabularRBM"] = [TabularRBM(random_state=0)]
     figures = {}
     for title, steps in extractors.items():
         fitted = FrozenEstimator(make_pipeline(*steps).fit(task.X))
@@ -82,12 +94,87 @@ def search(task: Task, name: str) -> Figures:
     return {"defaults": task.linear(rbm), "searched": task.linear(tuned)}
 
 
+def wide(folder: Path | None) -> None:
+    def measure(task: Task, seed: int) -> Figures:
+        nystroem = Nystroem(n_components=256, random_state=seed)
+        return {
+            "raw": task.linear(*one_hot()),
+            "Nystroem": task.linear(*one_hot(), nystroem),
+            "untrained": task.linear(ExpRBM(**UNTRAINED, random_state=seed)),
+            "ExpRBM": task.linear(ExpRBM(random_state=seed)),
+        }
+
+    figures = {}
+    for name in WIDE:
+        tasks = read_wide_tasks(name, folder, N_SPLITS)
+        figures[name] = pd.DataFrame(map(measure, tasks, range(N_SPLITS))).mean()
+    show(figures)
+
+
+def codes(folder: Path | None) -> None:
+    """Judge short codes by the variance that they keep, and by five neighbours."""
+    figures = {}
+    for name in ("wine", "breast_cancer", "digits", "usps"):
+        X, X_test, y, y_test = load(name, folder)
+        # PCA needs measurements to be scaled, and pixels to be left as they are.
+        scaler = StandardScaler(with_std=name in ("wine", "breast_cancer")).fit(X)
+        for size in (2, 8):
+            coders = {
+                "PCA": make_pipeline(scaler, PCA(size)).fit(X),
+                "ExpRBM": ExpRBM(size, random_state=0).fit(X),
+            }
+            figures[f"{name}, {size}"] = own = {}
+            for title, coder in coders.items():
+                H = coder.transform(X_test)
+                rows = map(scaler.transform, (X_test, coder.inverse_transform(H)))
+                own[f"R2, {title}"] = r2_score(*rows, multioutput="variance_weighted")
+                neighbours = KNeighborsClassifier().fit(coder.transform(X), y)
+                own[f"neighbours, {title}"] = neighbours.score(H, y_test)
+    show(figures)
+
+
+def widths(folder: Path | None) -> None:
+    """Give the change in the score when a column of noise, or a label, is added."""
+
+    def score(X: pd.DataFrame, y: Any, measure: str) -> float:
+        task = Task(X, y, measure)
+        return np.mean([task.linear(ExpRBM(random_state=seed)) for seed in range(3)])
+
+    rng = np.random.default_rng(0)
+    cells = read_wide_tasks("cells", folder, 1)[0]
+    curve, y = make_friedman1(3000, 64, noise=1, random_state=0)
+    digits, _, digit, _ = load("digits", folder)
+    sets = {
+        "cells": (cells.X.to_numpy(), cells.y, "roc_auc"),
+        "Friedman": (curve, y, "r2"),
+        "digits": (digits, digit, "accuracy"),
+    }
+    figures = {}
+    for name, (X, y, measure) in sets.items():
+        for width in (7, 15, 31, 49, 63):
+            frame = pd.DataFrame(X[:, :width]).add_prefix("x")
+            usual = score(frame, y, measure)
+            more = {
+                "number": rng.normal(size=len(y)),
+                "label": rng.choice(list("abc"), len(y)),
+            }
+            figures[f"{name}, {frame.shape[1]}"] = {
+                kind: score(frame.assign(more=column), y, measure) - usual
+                for kind, column in more.items()
+            }
+    show(figures)
+
+
+def show(figures: dict[str, Any]) -> None:
+    table = pd.DataFrame(figures).T
+    table.loc["mean"] = np.mean(table, axis=0)
+    print(table.round(3).to_string(), flush=True)
+
+
 def on_all(
     measure: Callable[[Task, str], Figures], names: list[str], folder: Path | None
 ) -> None:
-    table = pd.DataFrame({x: measure(read_task(x, folder, 6000), x) for x in names}).T
-    table.loc["mean"] = np.mean(table, axis=0)
-    print(table.round(3).to_string(), flush=True)
+    show({name: measure(read_task(name, folder, 6000), name) for name in names})
 
 
 if __name__ == "__main__":
@@ -95,6 +182,9 @@ if __name__ == "__main__":
     parts = {
         "tables": partial(on_all, features, [*TABLES]),
         "matrices": partial(on_all, features, MATRICES),
+        "wide": wide,
+        "codes": codes,
+        "widths": widths,
         "nets": partial(on_all, nets, [*TABLES]),
         "search": partial(on_all, search, [*TABLES]),
     }

@@ -14,7 +14,7 @@ from data import run_parts
 from peers.tables import sample_by_copula, sample_by_trees
 from tasks import TABLES, read_table
 
-from sklearn_exprbm import TabularRBM, metrics
+from sklearn_exprbm import ExpRBM, TabularRBM, metrics
 
 Figures = dict[tuple[str, str], float]
 
@@ -66,6 +66,17 @@ def quality(n_rows: int, folder: Path | None) -> None:
     print(table.round(3).to_string(), flush=True)
 
 
+def default_rbm(folder: Path | None) -> None:
+    """Give the detection score of an ``ExpRBM``, which is made for features."""
+    scores = {}
+    for name in TABLES:
+        frame = read_table(name, folder, 6000)
+        cut = len(frame) * 2 // 3
+        rows = ExpRBM(random_state=0).fit(frame[:cut]).sample(len(frame) - cut)
+        scores[name] = metrics.detection_score(frame[cut:], rows)
+    print(pd.Series(scores).round(3), f"\nmean {pd.Series(scores).mean():.3f}")
+
+
 def memory(folder: Path | None) -> None:
     rbm = TabularRBM(16, n_iter=1).fit(read_table("california", folder, 4000))
     for n_rows in (200_000, 1_000_000):
@@ -80,4 +91,4 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     sizes = {"full": 12_000, "400": 400, "100": 100}
     parts = {name: partial(quality, n_rows) for name, n_rows in sizes.items()}
-    run_parts(__doc__, parts | {"memory": memory})
+    run_parts(__doc__, parts | {"ExpRBM": default_rbm, "memory": memory})

@@ -26,6 +26,14 @@ TABLES = {
     "taxis": ("tip", "r2", ["total"]),
     "telco_churn": ("Churn", "roc_auc", ["customerID"]),
 }
+WIDE = {
+    "ad_data": ("Class", "roc_auc", []),
+    "cells": ("class", "roc_auc", ["case"]),
+    "chem_proc_yield": ("yield", "r2", []),
+    "grants": ("class", "roc_auc", []),
+    "meats": ("fat", "r2", []),
+    "permeability": ("permeability", "r2", []),
+}
 IMAGES = ["usps", "mnist", "cifar10_small"]
 N_WORDS = 2000
 
@@ -72,6 +80,14 @@ def read_task(name: str, folder: Path | None, n_rows: int) -> Task:
     commonest = np.argsort(-X.sum(axis=0), kind="stable")[:N_WORDS]
     counts = X[rows][:, commonest].toarray().astype(np.float32)
     return Task(np.log1p(counts), y[rows], "accuracy")
+
+
+def read_wide_tasks(name: str, folder: Path | None, n_splits: int) -> list[Task]:
+    """Split a wide set several times, since most of them have few rows."""
+    target, measure, unused = WIDE[name]
+    frame = pd.read_csv(local_file(f"wide/{name}.csv", folder)).drop(columns=unused)
+    shuffles = (frame.sample(frac=1, random_state=seed) for seed in range(n_splits))
+    return [Task(x.drop(columns=target), x[target], measure) for x in shuffles]
 
 
 def without_dates(frame: pd.DataFrame) -> pd.DataFrame:

@@ -25,9 +25,9 @@ test[np.arange(100), culprits] = rng.choice(train, 100)[np.arange(100), culprits
 
 # %%
 # Each method gives an error for every cell. The RBM's can come from a reconstruction,
-# or from predicting each column in turn from the others. Setting ``visible_noise``
-# gives the columns Gaussian units, which suit these nearly linear relations.
-rbm = ExpRBM(32, visible_noise="learn", random_state=0).fit(train)
+# or from predicting each column in turn from the others. Gaussian units on every column
+# suit these nearly linear relations.
+rbm = ExpRBM(32, visible_units="gaussian", random_state=0).fit(train)
 scaler = StandardScaler().fit(train)
 known, scaled = scaler.transform(train), scaler.transform(test)
 

@@ -38,7 +38,7 @@ X_train, X_test, y_train, y_test = train_test_split(X, y, random_state=0)
 
 # %%
 # The search uses the R2 of the last step. The RBM's own ``score`` cannot choose its
-# size, because the largest layer always reconstructs best.
+# size, because the largest layer nearly always reconstructs best.
 ridge = RidgeCV(np.logspace(-2, 3, 6))
 pipeline = make_pipeline(ExpRBM(random_state=0), StandardScaler(), ridge)
 grid = {

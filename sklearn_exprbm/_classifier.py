@@ -42,17 +42,17 @@ class DBNClassifier(ClassifierMixin, FineTuned):
         Number of epochs of fine-tuning. "auto" gives a small data set more of them.
     learning_rate : "auto" or float, default="auto"
         Adam's step size, which falls to zero over the second half of the epochs.
-        "auto" is higher for a table than for a wide matrix, such as pixels.
+        "auto" is higher for few columns than for many, such as pixels.
     batch_size : int or None, default=100
         The maximum number of rows in an update. None uses all the rows.
     noise : "auto" or float, default="auto"
         The strength of the noise that regularises the hidden units in training. Its
         variance is ``noise**2`` times the slope of the unit's activation. "auto" is
-        lower for a table than for a wide matrix.
+        lower for few columns than for many.
     dropout : float, default=0.0
         The share of the input values that are dropped in training.
     alpha : "auto" or float, default="auto"
-        The strength of the L2 penalty. "auto" weakens it as the number of rows grows.
+        The strength of the penalty. "auto" weakens it as the number of rows grows.
     early_stopping : bool, default=False
         Stop when the validation loss no longer improves, and keep the weights of the
         best epoch.

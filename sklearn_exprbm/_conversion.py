@@ -64,6 +64,7 @@ def from_bernoulli_rbm(rbm: BernoulliRBM, X: MatrixLike | None = None) -> ExpRBM
     rules.check("rbm", rbm, _BERNOULLI_RBM)
     converted = ExpRBM(
         **deepcopy(rbm.get_params()),  # a generator must not be shared
+        n_random_components=0,
         hidden_units="bernoulli",
         visible_units="bernoulli",
         sample_fractions=False,

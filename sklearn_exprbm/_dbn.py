@@ -23,7 +23,7 @@ from ._engine.cpu.memory import check_stack_size
 from ._inference.fitted import Parameters
 from ._inference.stack import Stack
 from ._rbm import RBM, ExpRBM
-from ._training.auto import resolve_auto
+from ._training.auto import Encoding, resolve_auto
 from ._training.dataset import Dataset
 from ._training.fit import FitFunction, fit_rbm
 from ._training.layers import requested_units
@@ -290,9 +290,9 @@ class DBN(GenerativeTransformer, MetaEstimator):
         """Prepare to fine-tune the fitted layers, each with the settings of its fit."""
         settings = []
         for rbm in self.rbms_:
-            state = rbm._state
-            params, fitted, n_rows = rbm._params(), rbm._fitted(), len(data.rows)
-            own = resolve_auto(params, state.schema, state.encoder, n_rows, fitted)
+            fitted = rbm._fitted()
+            encoding = Encoding(fitted.state.schema, fitted.state.encoder, fitted)
+            own = resolve_auto(rbm._params(), encoding, len(data.rows))
             is_auto = rbm.learning_rate == "auto"
             rate = rbm.learning_rate_ if is_auto else rbm.learning_rate
             rate *= self.fine_tune_rate_factor
@@ -391,7 +391,7 @@ def _as_rbms(dbn: DBN) -> list[ExpRBM]:
 def _continued(fitted: list[ExpRBM], planned: list[ExpRBM]) -> list[ExpRBM]:
     """Give copies of the fitted layers, with the parameters as they are now."""
     pairs = list(zip(fitted, planned, strict=False))
-    are_alike = (new._params().allows_hidden(old._state.hidden) for old, new in pairs)
+    are_alike = (new._params().allows_hidden(old._state) for old, new in pairs)
     if len(fitted) != len(planned) or not all(are_alike):
         raise ValueError(
             "The layers' sizes or units have changed since the model was fitted, so "

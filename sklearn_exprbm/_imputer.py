@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
+import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,11 +20,10 @@ from ._base.estimator import (
 from ._base.generative import check_rows
 from ._base.validation import check_table
 from ._encoding.frames import library_of
-from ._encoding.table import Table
+from ._encoding.table import Table, block_slices
 from ._inference.imputation import Fills, impute
 from ._rbm import RBM, ExpRBM
 from ._tabular import TabularRBM
-from ._training.auto import looks_like_table
 from ._utils import rules
 from ._utils.callbacks import with_callbacks
 from ._utils.typing import MatrixLike, RandomState
@@ -122,7 +122,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         rules.check("sample_posterior", self.sample_posterior, rules.BOOLEAN)
         if self.rbm is not None:
             rbm = clone(self.rbm)
-        elif looks_like_table(check_table(copy(self), X, reset=True)):
+        elif _suits_tabular_rbm(check_table(copy(self), X, reset=True)):
             rbm = _for_tables()
         else:
             rbm = ExpRBM()
@@ -168,3 +168,12 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         if is_foreign and output_library(self) == "pandas":
             return nw.from_native(filled).to_pandas()
         return filled
+
+
+def _suits_tabular_rbm(table: Table) -> bool:
+    """Tell whether there are labels, or few enough numbers for many ramps each."""
+    X = table.numbers
+    if table.labels or not isinstance(X, np.ndarray) or X.shape[1] >= 50:
+        return bool(table.labels)
+    blocks = (X[rows] for rows in block_slices(*X.shape))
+    return any(np.any((x != 0) & (x != 1) & (x == x)) for x in blocks)

@@ -375,7 +375,9 @@ def _rows(
     windows: Any, validation: Dataset | None = None, is_chunk: bool = False
 ) -> Dataset:
     weights = np.ones(windows.shape[0])
-    return Dataset(Table(windows), weights, validation, is_chunk=is_chunk)
+    return Dataset(
+        Table(windows), weights, validation, is_chunk=is_chunk, is_one_kind=True
+    )
 
 
 PATCHES = rules.Rule("a PatchRBM", lambda value: isinstance(value, PatchRBM))

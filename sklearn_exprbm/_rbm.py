@@ -19,7 +19,7 @@ from ._training.params import RBMParams
 from ._utils import rules
 from ._utils.callbacks import Attributes, Publisher, with_callbacks
 from ._utils.typing import Array, MatrixLike, RandomState
-from .units import Unit
+from .units import Ordinal
 from .units._names import Units
 
 # An ``ExpRBM`` lacks these parameters of ``TabularRBM``, and so has them turned off.
@@ -34,7 +34,7 @@ class ExpRBM(GenerativeTransformer):
     samples. The data need no scaling, and may be a DataFrame of numbers, labels and
     dates with missing values.
 
-    Most users need only the first twelve parameters, up to ``random_state``. The
+    Most users need only the first thirteen parameters, up to ``random_state``. The
     paper's training recipe and other details follow, and the last three choose the
     hardware. The manual's page :doc:`/defaults` gives the rule behind each "auto".
 
@@ -42,20 +42,28 @@ class ExpRBM(GenerativeTransformer):
     ----------
     n_components : int, default=256
         Number of hidden units, which is the number of features.
+    n_random_components : "auto" or int, default="auto"
+        So many of the ``n_components``, the last ones, are fixed random features. They
+        are "sharp_softplus" units, whatever ``hidden_units`` is. They read the row and
+        do not act on it, so energies, samples and reconstructions ignore them. "auto"
+        fixes seven eighths of the units beyond 32, or beyond four for each column if
+        that is more. It is 0 if ``X`` holds only bits and labels. 0 trains every unit.
     hidden_units : str, Unit or list of (unit, count), default="auto"
-        The kind of hidden unit. The names are "bernoulli", "tanh", "noisy_tanh",
+        The kind of trained unit. The names are "bernoulli", "tanh", "noisy_tanh",
         "arcsinh", "symsqu", "gaussian", "softplus", "sharp_softplus", "relu", "nrelu",
         "requ", "symqu", "exp", "sinh", "poisson" and "drelu", which
-        :mod:`sklearn_exprbm.units` describes. "auto" is "sharp_softplus" if there are
-        ordinal visible units, as on a table, and otherwise "relu". A list mixes
-        several kinds, and its counts must add up to ``n_components``.
+        :mod:`sklearn_exprbm.units` describes. "auto" is "relu" for a matrix of one
+        kind, such as pixels, bits or counts, and "sharp_softplus" for measurements. A
+        list mixes several kinds. Its counts must add up to ``n_components``, less any
+        number that you give for ``n_random_components``.
     visible_units : str, Unit or list of (unit, columns), default="auto"
         The kind of unit that models each column. It can be "categorical", "ordinal",
         "multinomial", or any hidden unit except "drelu". A list selects columns by
-        name, position, slice or mask, and the other columns stay "auto". On a table,
-        "auto" makes labels "categorical", and numbers and dates "ordinal". On a wide
-        matrix, it makes bits, probabilities and pixels in [0, 1] "bernoulli", and
-        other numbers "gaussian".
+        name, position, slice or mask, and the other columns stay "auto". "auto"
+        makes labels "categorical", bits "bernoulli" and numbers "gaussian", except that
+        dates and numbers with a long tail or a spike are "ordinal". In a matrix of one
+        kind, probabilities and pixels in [0, 1] are "bernoulli", sparse counts are
+        "poisson", and other numbers are "gaussian".
     missing_values : float or "absent", default=np.nan
         A number that marks a missing value, in addition to NaN. With "absent", the
         cells that a sparse matrix does not store are missing, and a stored zero is a
@@ -100,15 +108,16 @@ class ExpRBM(GenerativeTransformer):
         The momentum of "sgd", or the decay of Adam's first moment.
     center : bool, default=True
         Subtract each layer's mean in computing the gradient, which steadies training.
-    init : {"auto", "uniform", "sparse", "smooth", "identity"}, default="auto"
+    init : {"auto", "uniform", "sparse", "linear", "identity"}, default="auto"
         How the weights start.
 
         - "uniform" draws small weights, within ``init_scale`` of zero.
         - "sparse" connects each hidden unit to a few columns, by normal weights.
-        - "smooth" makes the hidden units smooth random features of a table.
+        - "linear" makes the hidden units the factors of a linear model of the data.
         - "identity" makes each hidden unit a copy of one column.
-        - "auto" is "smooth" for the default model of a table, and otherwise "uniform".
-          An upper layer of a ``DBN`` uses "identity" where it can.
+        - "auto" is "linear" for up to 32 rectified or Gaussian units over Gaussian
+          columns, and otherwise "uniform". An upper layer of a ``DBN`` uses "identity"
+          where it can.
     init_scale : "auto" or float, default="auto"
         The size of the initial weights. "auto" adapts it to the data and the layers.
     l1_ratio : float, default=0.0
@@ -126,10 +135,11 @@ class ExpRBM(GenerativeTransformer):
         should at least be active. Training raises the bias of a unit that falls short.
         "auto" asks for a larger share on a small data set. A value of 0 turns this
         off, and so does "auto" if there is a ``sparsity_target``.
-    visible_noise : "auto", "learn" or float, default="auto"
+    visible_noise : "auto", "learn", "shared" or float, default="auto"
         The standard deviation of each Gaussian column's noise, as a share of the
-        column's scale. Both "auto" and "learn" learn it. With any value but "auto",
-        a table's numbers get Gaussian units by default, instead of ordinal ones.
+        column's scale. "learn" learns one for each column, as factor analysis does.
+        "shared" gives them all that of probabilistic PCA, and needs the linear start.
+        "auto" is "shared" for a short code, and otherwise "learn".
     sample_fractions : "auto" or bool, default="auto"
         How training reads a fraction, such as a grey pixel, under a binary visible
         unit. True draws a bit with that probability. False uses the fraction itself,
@@ -171,8 +181,8 @@ class ExpRBM(GenerativeTransformer):
         which ``visible_names_`` names. The weights of other columns are in the units of
         ``X``. If every column has one weight and lies within its training range, then
         multinomial counts apart, ``transform(X)`` is
-        ``f_hidden(X @ components_.T + intercept_hidden_)``, and
-        ``inverse_transform(H)`` is
+        ``f_hidden(X @ components_.T + intercept_hidden_)``. Over the trained units
+        alone, ``inverse_transform(H)`` is
         ``f_visible(visible_noise_**2 * (H @ components_) + intercept_visible_)``.
     intercept_hidden_ : ndarray of shape (n_components,)
         The biases of the hidden units.
@@ -235,6 +245,7 @@ class ExpRBM(GenerativeTransformer):
 
     n_components: int = 256
     _: KW_ONLY
+    n_random_components: Literal["auto"] | int = "auto"
     hidden_units: Units = "auto"
     visible_units: Units = "auto"
     missing_values: Literal["absent"] | float = np.nan
@@ -259,7 +270,7 @@ class ExpRBM(GenerativeTransformer):
     sparsity_target: float | None = None
     sparsity_cost: float = 5.0
     min_firing_rate: Literal["auto"] | float = "auto"
-    visible_noise: Literal["auto", "learn"] | float = "auto"
+    visible_noise: Literal["auto", "learn", "shared"] | float = "auto"
     sample_fractions: Literal["auto"] | bool = "auto"
     missing_strategy: str = "auto"
     n_temperatures: int = 10
@@ -272,7 +283,9 @@ class ExpRBM(GenerativeTransformer):
     device: str = "cpu"
     precision: str = "auto"
 
-    _default_unit: ClassVar[Unit | None] = None  # Columns left to "auto" get this unit.
+    _default_unit: ClassVar[Ordinal | None] = (
+        None  # Columns left to "auto" get this unit.
+    )
 
     def fit(
         self,

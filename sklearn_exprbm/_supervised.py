@@ -222,6 +222,7 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
             **curve_attributes(trainer.history),
             "dbn_": dbn,
             "_parameters": trainer.result(),
+            "_flagged": trainer.flagged,
             "n_iter_": len(trainer.history.losses),
             "resolved_params_": resolved,
         }
@@ -237,8 +238,8 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
         models = feed_forward_net(layers, self._parameters)[:n_layers]
         width = max(max(model.weights.shape) for model in models)
         blocks = (read_rows(X, rows) for rows in block_slices(X.shape[0], width))
-        outputs = [feed_forward(models, layers[0].complete(b, dtype)) for b in blocks]
-        return np.vstack(outputs, dtype=dtype)
+        inputs = (layers[0].complete(block, dtype, self._flagged) for block in blocks)
+        return np.vstack([feed_forward(models, v) for v in inputs], dtype=dtype)
 
     @property
     def _n_features_out(self) -> int:

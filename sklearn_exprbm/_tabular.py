@@ -22,7 +22,7 @@ class TabularRBM(ExpRBM):
     zero and outliers need no preprocessing, and samples keep the columns' shapes. It
     also learns which values tend to be missing, and which rules hold between columns.
 
-    Most users need only the first twelve parameters, up to ``random_state``, and the
+    Most users need only the first thirteen parameters, up to ``random_state``, and the
     last three, which this class adds to those of :class:`ExpRBM`. The manual's page
     :doc:`/defaults` gives the rule behind each "auto".
 
@@ -30,8 +30,11 @@ class TabularRBM(ExpRBM):
     ----------
     n_components : int, default=256
         Number of hidden units.
+    n_random_components : "auto" or int, default="auto"
+        So many of those are fixed random features, which only ``transform`` uses.
+        "auto" fixes more of them on fewer columns, as in :class:`ExpRBM`.
     hidden_units : str, Unit or list of (unit, count), default="softplus"
-        The kind of hidden unit, from :mod:`sklearn_exprbm.units`. Smooth units, such
+        The kind of trained unit, from :mod:`sklearn_exprbm.units`. Smooth units, such
         as the default, keep the linear trends between columns.
     visible_units : str, Unit or list of (unit, columns), default="auto"
         The kind of unit that models each column. "auto" makes text and categories

@@ -39,7 +39,7 @@ def test_the_rbm_is_the_one_that_all_the_windows_give(photos):
         for i in range(8)
         for j in range(8)
     ]
-    rbm = clone(patches.rbm).set_params(visible_units="gaussian", random_state=0)
+    rbm = clone(patches.rbm).set_params(init="uniform", random_state=0)
     rbm.fit(np.array(windows))
     assert_array_equal(patches.rbm_.components_, rbm.components_)
     assert patches.score(photos) == pytest.approx(rbm.score(np.array(windows)))

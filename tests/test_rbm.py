@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import UNITS, binary_rows
 from scipy import stats
 from scipy.special import expit, logsumexp, softmax
-from sklearn.preprocessing import minmax_scale
 
 from sklearn_exprbm import ExpRBM, units
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
@@ -26,54 +25,9 @@ def tiny():
     return rbm
 
 
-@pytest.mark.parametrize(
-    ("X", "expected"),
-    [
-        ([[0, 0.95], [0.9, 0.05]], "bernoulli"),
-        ([[0, 0.2], [0.6, 0.1]], "gaussian"),
-        ([[0, 0.2], [0.4, 0.1]], "gaussian"),
-        ([[0, -0.2], [0.6, 1]], "gaussian"),
-        ([[0, 5, 0], [1, 2, 0]], [("bernoulli", [0]), ("gaussian", [1, 2])]),
-    ],
-)
-def test_automatic_visible_units_that_cannot_be_ordinal(X, expected):
-    assert ExpRBM(2, n_iter=1, visible_noise="learn").fit(X).visible_units_ == expected
-
-
-def test_a_table_gets_ordinal_units_and_a_smooth_start(iris, digits, bits):
-    def choices(X):
-        chosen = ExpRBM(2, n_iter=1).fit(X).resolved_params_
-        return [chosen[name] for name in ("visible_units", "hidden_units", "init")]
-
-    assert choices(iris) == [units.Ordinal(n_ramps=12), "sharp_softplus", "smooth"]
-    assert choices(digits * 2) == ["gaussian", "relu", "uniform"]
-    assert choices(bits[:, 18:22]) == ["bernoulli", "relu", "uniform"]
-
-
-def test_measurements_within_zero_and_one_are_told_from_pixels(digits, iris):
-    rng = np.random.default_rng(0)
-    answers = rng.integers(5, size=(300, 40))
-    words = rng.random((300, 500)) * (rng.random((300, 500)) < 0.01)
-    rbm = ExpRBM(2, n_iter=1, visible_noise="learn")
-    for X in (minmax_scale(iris), minmax_scale(answers), rng.beta(2, 2, (300, 50))):
-        assert rbm.fit(X).visible_units_ == "gaussian"
-    for X in (digits / 16, words, expit(rng.normal(0, 9, (300, 3)).clip(-9, 9))):
-        assert rbm.fit(X).visible_units_ == "bernoulli"
-
-
-def test_min_max_scaling_leaves_the_model_as_it_was(iris):
-    raw, scaled = (
-        ExpRBM(8, n_iter=20, random_state=0).fit_transform(X)
-        for X in (iris, minmax_scale(iris))
-    )
-    assert_allclose(scaled, raw, atol=1e-3)
-
-
 @pytest.mark.parametrize("unit", UNITS)
 def test_attributes_are_in_the_units_of_x(table, unit):
-    rbm = ExpRBM(
-        6, hidden_units=unit, visible_noise="learn", n_iter=40, random_state=0
-    ).fit(table)
+    rbm = ExpRBM(6, hidden_units=unit, n_iter=40, random_state=0).fit(table)
     H = BUILTIN_UNITS[unit].activation(
         table @ rbm.components_.T + rbm.intercept_hidden_
     )
@@ -94,7 +48,7 @@ def test_a_unit_object_is_the_same_as_its_name(iris):
 
 
 def test_score_is_the_bregman_divergence_on_the_datas_scale(table):
-    rbm = ExpRBM(6, visible_noise="learn", n_iter=40, random_state=0).fit(table)
+    rbm = ExpRBM(6, n_iter=40, random_state=0).fit(table)
     R = rbm.inverse_transform(rbm.transform(table))
     scale = np.maximum(table.std(axis=0), np.ptp(table, axis=0) / 8)[:4]
     error = (((table - R)[:, :4] / scale) ** 2).sum(axis=1) / 2
@@ -116,7 +70,9 @@ def test_score_is_the_bregman_divergence_on_the_datas_scale(table):
     ],
 )
 def test_free_energy_sums_the_energy_over_hidden_states(table, unit, values):
-    rbm = ExpRBM(2, hidden_units=unit, n_iter=40, random_state=0).fit(table)
+    # The linear start would put Gaussian units at the edge of the grid of values.
+    rbm = ExpRBM(2, hidden_units=unit, init="uniform", n_iter=40, random_state=0)
+    rbm.fit(table)
     H = np.stack(np.meshgrid(values, values), axis=-1).reshape(-1, 2)
     cell = 2 * np.log(values[1] - values[0])
     for row in table[::50]:

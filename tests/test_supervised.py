@@ -204,3 +204,27 @@ def test_transform_gives_what_the_linear_output_layer_sees(iris):
     weights = np.linalg.lstsq(design, net.predict(X), rcond=None)[0]
     assert_allclose(design @ weights, net.predict(X), atol=1e-6)
     assert abs(H - net.dbn_.transform(X)).max() > 0.1
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+@pytest.mark.parametrize("column", ["number", "label"])
+def test_a_net_learns_from_which_cells_are_missing(column, is_frozen):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(900, 3))).add_prefix("x")
+    X["label"] = rng.choice(list("abc"), 900)
+    X["number"] = X["x0"] + rng.normal(size=900)
+    # A frozen net has never seen a gap.
+    dbn = FrozenEstimator(DBN(random_state=0).fit(X[:600])) if is_frozen else None
+    y = rng.random(900) < 0.5
+    X[column] = X[column].mask(rng.random(900) < np.where(y, 0.9, 0.1))
+    net = DBNClassifier(dbn, random_state=0).fit(X[:600], y[:600])
+    assert net.score(X[600:], y[600:]) > 0.85
+    assert_allclose(net.predict_proba(X[:1]), net.predict_proba(X)[:1], atol=1e-6)
+
+
+def test_a_regressor_follows_a_trend_beyond_the_training_range():
+    rng = np.random.default_rng(1)
+    X = np.c_[np.arange(800), rng.normal(size=(800, 2))]
+    y = X @ [0.02, 1, -1] + 0.1 * rng.normal(size=800)
+    net = DBNRegressor(random_state=0).fit(X[:600], y[:600])
+    assert net.score(X[600:], y[600:]) > 0.9

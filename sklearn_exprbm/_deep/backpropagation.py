@@ -7,7 +7,9 @@ from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax
+from sklearn.linear_model import RidgeCV
 
+from .._encoding.statistics import ColumnStatistics
 from .._encoding.table import Rows, as_dense
 from .._engine.cpu.directed import DirectedLayer
 from .._engine.interface import OptimizerState, UpdateRule
@@ -22,10 +24,9 @@ from .._utils import rules
 from .._utils.progress import Progress
 from .._utils.randomness import Purpose, derive_seed, generator
 from .._utils.typing import Array, Matrix
-from ..units import Gaussian
-from ..units._ordinal import FittedOrdinal
+from ..units import Bernoulli, Gaussian
 
-_L1_SHARE = 0.1  # This share of alpha is the L1 penalty on the first layer of a table.
+_L1_WEIGHT = 0.1  # An L1 penalty is this share of the L2 penalty that it replaces.
 _OFFSET_ROWS = 1000
 _MIN_SIGNAL = 0.1  # a unit's variance over the rows, as a share of that of its noise
 _SPREAD = 2  # of a weak unit's new input, which must stand out from that noise
@@ -103,8 +104,9 @@ class Labelled(NamedTuple):
     rows: Rows
     targets: Array
 
-    def completed(self, lowest: Inference) -> "Labelled":
-        return self._replace(rows=replace(self.rows, X=lowest.completed(self.rows.X)))
+    def completed(self, lowest: Inference, flagged: Array) -> "Labelled":
+        X = lowest.completed(self.rows.X, flagged)
+        return self._replace(rows=replace(self.rows, X=X))
 
 
 class Backpropagation(Trainer):
@@ -122,8 +124,9 @@ class Backpropagation(Trainer):
         params: FineTuningParams,
         seed: int,
     ) -> None:
-        data = data.completed(stack[0])
-        validation = validation and validation.completed(stack[0])
+        self.flagged = _incomplete_variables(data.rows, stack[0].model.visible)
+        data = data.completed(stack[0], self.flagged)
+        validation = validation and validation.completed(stack[0], self.flagged)
         self._loss, self._validation = loss, validation
         (self._rows, self._targets), self._params, self._seed = data, params, seed
         rows, targets = data.rows, data.targets[data.rows.indices]
@@ -134,17 +137,23 @@ class Backpropagation(Trainer):
             self._rows, held = hold_out(rows, params.validation_fraction, seed, strata)
             self._validation = data._replace(rows=held)
         self._batches = Batches(len(self._rows), params.batch_size)
-        self._is_table = bool(stack[0].model.visible.mask(FittedOrdinal).any())
-        n_rows, n_batches = len(self._rows), self._batches.count
-        choices = auto.fine_tuning(n_rows, rows.X.shape[1], n_batches, self._is_table)
+        n_columns = int(stack[0].model.visible.starts_variable.sum())
+        self._l1_share = 1 - auto.width_share(n_columns)
+        some = self._rows.some(_OFFSET_ROWS, generator(seed, Purpose.STATISTICS))
+        v = some.read()
+        unexplained = 1.0
+        if loss is squared_error:
+            unexplained = _unexplained_share(v, self._targets[some.indices])
+        n_batches = self._batches.count
+        choices = auto.fine_tuning(len(self._rows), n_columns, n_batches, unexplained)
         given = {name: getattr(params, name) for name in choices}
         self.resolved = {k: choices[k] if x == "auto" else x for k, x in given.items()}
         n_epochs = self.resolved["n_iter"]
         patience = params.n_iter_no_change if params.early_stopping else None
         schedule = Schedule(n_epochs, True, patience, params.tol)
         super().__init__(schedule, len(self._rows), params.verbose)
-        models = feed_forward_net(stack, _pretrained_parameters(stack, output_bias))
-        self._layers = self._make_layers(models)
+        parameters = _pretrained_parameters(stack, len(self.flagged), output_bias)
+        self._layers = self._make_layers(feed_forward_net(stack, parameters), v)
         self._rng = generator(seed, Purpose.DRAWS)
         self._best: list[Model] | None = None
 
@@ -189,9 +198,9 @@ class Backpropagation(Trainer):
         self.check_finite(models)
         return [(model.weights, model.hidden.bias) for model in models]
 
-    def _make_layers(self, models: Sequence[Model]) -> list[DirectedLayer]:
-        rows = self._rows.some(_OFFSET_ROWS, generator(self._seed, Purpose.STATISTICS))
-        v, layers = rows.read(), []
+    def _make_layers(self, models: Sequence[Model], v: Matrix) -> list[DirectedLayer]:
+        """Centre each layer on what it reads from these typical rows."""
+        layers = []
         for i, model in enumerate(models):
             if model is not models[-1]:
                 rng = generator(self._seed, Purpose.WEIGHTS, i)
@@ -205,10 +214,12 @@ class Backpropagation(Trainer):
                 offset_rate=0,
                 alpha=self.resolved["alpha"],
             )
-            if self._is_table and i == 0:
-                # Most of a table's ramps and levels say nothing about the target.
+            if i == 0 and self._l1_share:
+                # Most of a table's columns and levels say nothing about the target.
+                l1 = _L1_WEIGHT * self._l1_share
+                total = l1 + 1 - self._l1_share
                 rule = replace(
-                    rule, alpha=rule.alpha * _L1_SHARE, l1_ratio=1.0, l1_warm_up=100
+                    rule, alpha=total * rule.alpha, l1_ratio=l1 / total, l1_warm_up=100
                 )
             seed = derive_seed(self._seed, Purpose.LAYERS, i)
             state = OptimizerState(seed, np.zeros(model.hidden.size))
@@ -234,33 +245,55 @@ class Backpropagation(Trainer):
 def feed_forward_net(
     stack: Sequence[Inference], parameters: NetParameters
 ) -> list[Model]:
-    """Give a stack's layers these parameters, with a linear layer for the last pair."""
-    top, n_outputs = stack[-1].model.hidden, len(parameters[-1][1])
-    inputs = [layer.model.visible for layer in stack]
-    inputs.append(top.with_parameters(bias=np.zeros(top.size)))
-    outputs = [layer.model.hidden for layer in stack]
-    outputs.append(Layer.uniform(Gaussian(), n_outputs))
-    models = [
-        Model.of(
-            Layer(v.segments, {"bias": v.bias}), h.with_parameters(bias=b), weights
-        )
-        for v, h, (weights, b) in zip(inputs, outputs, parameters, strict=True)
-    ]
+    """Give a stack's layers these parameters, with a linear layer for the last pair.
+
+    Any further weights of the lowest layer are for the flags of missing cells.
+    """
     lowest = stack[0].model
-    return [replace(models[0], low=lowest.low, high=lowest.high), *models[1:]]
+    n_flags = len(parameters[0][0]) - lowest.visible.size
+    outputs = [layer.upward.hidden for layer in stack]
+    inputs = [layer.model.visible for layer in stack] + outputs[-1:]
+    inputs[0] = inputs[0].extended(Bernoulli(), n_flags)
+    outputs.append(Layer.uniform(Gaussian(), len(parameters[-1][1])))
+    models = []
+    for v, h, (weights, bias) in zip(inputs, outputs, parameters, strict=True):
+        visible = Layer(v.segments, {"bias": np.zeros(v.size)})
+        models.append(Model.of(visible, h.with_parameters(bias=bias), weights))
+    low = np.r_[lowest.low, np.zeros(n_flags)]
+    high = np.r_[lowest.high, np.ones(n_flags)]
+    return [replace(models[0], low=low, high=high), *models[1:]]
+
+
+def _unexplained_share(v: Matrix, targets: Array) -> float:
+    """Give the share of the targets' variance that a linear model fails to predict."""
+    variance = targets.var(axis=0).mean()
+    if not variance:
+        return 1.0
+    ridge = RidgeCV(np.logspace(-2, 4, 7)).fit(v.astype(np.float64), targets)
+    # Rounding keeps the last bits, which depend on the threads, out of the penalty.
+    return float(np.clip(round(-ridge.best_score_ / variance, 3), 0.001, 1))
+
+
+def _incomplete_variables(rows: Rows, layer: Layer) -> Array:
+    """Give the first column of each number or category that some of the rows lack."""
+    column_stats = ColumnStatistics.of(rows)
+    is_incomplete = column_stats.weights < (1 - 1e-9) * column_stats.total_weight
+    return np.flatnonzero(is_incomplete & layer.starts_variable)
 
 
 def _pretrained_parameters(
-    stack: Sequence[Inference], output_bias: Array
+    stack: Sequence[Inference], n_flags: int, output_bias: Array
 ) -> NetParameters:
     """Take the recognition weights. Above the lowest, they take in the scaling too."""
     parameters = []
     for below, layer in zip([None, *stack], stack, strict=False):
-        weights = layer.model.upward_weights.astype(float)
-        bias = layer.model.hidden.bias
+        weights = layer.upward.upward_weights.astype(float)
+        bias = layer.upward.hidden.bias
         if below:
-            weights = weights * _gain_under_noise(layer, below.model.hidden)[:, None]
+            weights = weights * _gain_under_noise(layer, below.upward.hidden)[:, None]
             bias = bias - np.einsum("ij,i->j", weights, layer.encoder.offset)
+        else:
+            weights = np.pad(weights, [(0, n_flags), (0, 0)])
         parameters.append((weights, bias))
     return [*parameters, (np.zeros((len(bias), len(output_bias))), output_bias)]
 

@@ -48,7 +48,7 @@ class GreedyStacking:
     def __post_init__(self) -> None:
         self._is_warm = self.rbms[0].__sklearn_is_fitted__()
         if self.tied_init:  # The layer above cannot have ordinal hidden units.
-            self.data = replace(self.data, may_be_table=False)
+            self.data = replace(self.data, is_one_kind=True)
         sizes = [rbm._params().n_components for rbm in self.rbms]
         check_stack_size([self.data.header.shape[1], *sizes])
         if self.tied_init and not self._is_warm:
@@ -104,32 +104,36 @@ class GreedyStacking:
 
     def _engine_samples(self, below: FittedRBM, rbm: StackedRBM) -> bool:
         """Tell whether the engine can draw the samples from the means by itself."""
-        is_binary = below.state.hidden.mask(*BINARY).all()
+        is_binary = below.state.features.mask(*BINARY).all()
         return bool(self.samples_below and is_binary and rbm._params().sample_fractions)
 
     def _fit_layer(
         self, rbms: Sequence[StackedRBM], i: int, data: Any, fit: FitFunction
     ) -> None:
         rbm = rbms[i]
-        if i == 0:
-            rbm._fit(rbm._params(), data, fit)
-            return
-        below, schema = rbms[i - 1], rbms[0]._fitted().state.schema
-        # A number is one column, however many ramps its ordinal unit has.
-        n_columns = schema.width - sum(bins.width - 1 for bins, _ in schema.bins)
+        is_top = i == len(rbms) - 1
         is_generative = self.tied_init or self.samples_below or self.will_fine_tune
-        chosen = auto.upper_layer_params(
-            rbm._params(), below._fitted().state.hidden, n_columns, is_generative
-        )
-        if self._engine_samples(below._fitted(), rbm):
-            chosen["sample_fractions"] = True
+        chosen = auto.stacked_layer_params(rbm._params(), is_top, is_generative)
+        if i:
+            below = rbms[i - 1]._fitted()
+            schema = rbms[0]._fitted().state.schema
+            # A number is one column, however many ramps its ordinal unit has.
+            n_columns = schema.width - sum(bins.width - 1 for bins, _ in schema.bins)
+            chosen |= auto.upper_layer_params(
+                rbm._params(), below.state.features, n_columns, is_generative
+            )
+            if self._engine_samples(below, rbm):
+                chosen["sample_fractions"] = True
         self._chosen[i] = self._chosen.get(i, {}) | chosen
         params = assign(rbm, chosen)._params()
+        if i == 0:
+            rbm._fit(params, data, fit)
+            return
         place = f"In layers[{i}], whose columns are the hidden units of the layer below"
         with rules.explained(place):
             if self.tied_init and not self._is_warm:
                 rbm._fit(params, data, without_training(fit))
-                assign(rbm, _transposed(below._fitted(), rbm._fitted()))
+                assign(rbm, _transposed(below, rbm._fitted()))
                 params = replace(params, warm_start=True)
             rbm._fit(params, data, fit)
 

@@ -102,11 +102,16 @@ class Column:
         return np.float32 if is_single else np.float64
 
     @property
+    def has_exact_numbers(self) -> bool:
+        """Whether it holds decimals or long integers, which floats would change."""
+        is_integer = self.type.kind == "integer"
+        is_long = is_integer and bool((abs(self.numbers()) >= 2**53).any())
+        return is_long or self.type.kind == "decimal"
+
+    @property
     def is_plain(self) -> bool:
         """Whether floats hold the cells exactly."""
-        if not self._has_numeric_dtype or self.type.kind == "decimal":
-            return False
-        return self.type.kind == "real" or not (abs(self.numbers()) >= 2**53).any()
+        return self._has_numeric_dtype and not self.has_exact_numbers
 
     def numbers(self) -> Array:
         """Read the cells as floats, with NaN for the missing ones."""

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -28,6 +28,8 @@ class Options(NamedTuple):
     """What the parameters ask of the codecs."""
 
     requested: Sequence[Placement]
+    binned: Collection[int]  # These numbers are cut into bins, though nobody asked.
+    ordinal: Ordinal | None  # They get this unit, and so do dates.
     add_indicator: bool
     min_frequency: int  # A number or a date that fewer rows hold is not kept.
     min_level_frequency: int  # This is the same for labels.
@@ -70,7 +72,12 @@ def summarize(
     table: Table, rows: Array, options: Options, max_rows: int = MAX_TALLIED_ROWS
 ) -> Summary:
     """Summarise some rows. A column of many numbers is tallied on ``max_rows``."""
-    tallied, groups = set(table.labels), {}
+    ordinal = set(options.binned)
+    if options.ordinal:  # Bins keep the cells that they were learned from exactly.
+        usable = set(range(len(table.columns))) - table.errors.keys()
+        ordinal.update(j for j in usable if table.columns[j].has_exact_numbers)
+    tallied = ordinal | table.labels
+    groups = {}
     for unit, placed in options.requested:
         columns = tuple(placed.tolist())
         if isinstance(unit, Categorical | Multinomial):
@@ -78,12 +85,12 @@ def summarize(
             groups[columns] = codec.summarize(table, columns, rows)
         if isinstance(unit, Categorical | Ordinal):
             tallied.update(columns)
-    ordinal = {
-        j for u, some in options.requested if isinstance(u, Ordinal) for j in some
-    }
+        if isinstance(unit, Ordinal):
+            ordinal.update(columns)
     tallies = {}
     for j in sorted(tallied - table.errors.keys()):
-        column, most = table.column(j), max_rows if j in ordinal else len(rows)
+        column = table.column(j)
+        most = max_rows if j in ordinal or column.type.kind == "time" else len(rows)
         tallies[j] = _tally(column, rows, most)
     counts, patterns = np.zeros((2, table.shape[1])), np.zeros((1, table.shape[1]), int)
     if table.library or options.add_indicator:
@@ -119,10 +126,9 @@ def learn_schema(
         was_empty = earlier is None or earlier.is_empty[j]
         if (j in old and old[j].is_group) or not (j in old or was_empty):
             continue
+        unit = units.get(j, options.ordinal)
         try:
-            codec = _revise(
-                old.get(j), was_empty, j, units.get(j), options, summary, doubts
-            )
+            codec = _revise(old.get(j), was_empty, j, unit, options, summary, doubts)
         except ColumnError as error:
             errors[j] = error
             continue

@@ -77,10 +77,6 @@ class Schema:
         return [f"x{j}" if self.library in (None, "numpy") else j for j in self.names]
 
     @property
-    def has_labels(self) -> bool:
-        return any(isinstance(codec, Category) for codec in self.special)
-
-    @property
     def bins(self) -> list[tuple[Bins, slice]]:
         """The bins of each ordinal unit, with its columns among the model's."""
         return [

@@ -42,18 +42,18 @@ def feature_maps(
     layer: Inference, images: Array, pooling: Pooling, verbose: int
 ) -> Array:
     """Give (image, pools down, pools across, dilation and hidden unit)."""
-    (y, x), n_hidden = pooling.axes, layer.model.hidden.size
+    (y, x), n_hidden = pooling.axes, layer.upward.hidden.size
     shape = (len(images), y.n_pools, x.n_pools, len(pooling.dilations), n_hidden)
     out = np.empty(shape, _map_dtype(images))
     with show_progress(verbose, len(images) * shape[3], "images") as progress:
         for k, dilation in enumerate(pooling.dilations):
             positions, axis = y.dilated(dilation)
-            model = layer.model
+            model = layer.upward
             if pooling.kind == "share" and pooling.thresholds is not None:
                 model = model.with_parameters(
                     hidden_bias=model.hidden.bias - pooling.thresholds[k]
                 )
-            mapper = _Mapper(replace(layer, model=model), images, (axis, x), pooling)
+            mapper = _Mapper(replace(layer, upward=model), images, (axis, x), pooling)
             cells = mapper.row_cells * axis.n_windows
             for some in block_slices(len(images), cells):
                 block = images[some] if dilation == 1 else images[some][:, positions]
@@ -72,18 +72,18 @@ def find_thresholds(
 
     A share of active windows then varies between signals, whatever their scale.
     """
-    thresholds = np.zeros((n_dilations, layer.model.hidden.size))
+    thresholds = np.zeros((n_dilations, layer.upward.hidden.size))
     for k, own in enumerate(thresholds):
         rows = np.arange(k, windows.shape[0], n_dilations)
         stride = len(rows) // _ROWS_FOR_THRESHOLDS + 1
         rows = rows[::stride] if len(rows) else np.zeros(1, int)
         v = as_dense(layer.encoder.encode(windows[rows], np.float32))
-        v = v.clip(layer.model.low, layer.model.high)
-        inputs = np.sort(np.einsum("ij,jk->ik", v, layer.model.upward_weights), axis=0)
+        v = v.clip(layer.upward.low, layer.upward.high)
+        inputs = np.sort(np.einsum("ij,jk->ik", v, layer.upward.upward_weights), axis=0)
         at = (rng.uniform(0.1, 0.9, len(own)) * len(rows)).astype(int)
         # Rounding must not decide on which side a flat window falls.
         margin = 1e-4 * np.ptp(inputs, axis=0)
-        own[:] = inputs[at, np.arange(len(own))] + layer.model.hidden.bias + margin
+        own[:] = inputs[at, np.arange(len(own))] + layer.upward.hidden.bias + margin
     return thresholds
 
 
@@ -93,7 +93,7 @@ class _Mapper:
     def __init__(
         self, layer: Inference, images: Array, axes: Sequence[Axis], pooling: Pooling
     ) -> None:
-        (y, x), model = axes, layer.model
+        (y, x), model = axes, layer.upward
         self._y, self._x, self._pooling = y, x, pooling
         self._takes_max = pooling.kind == "max"
         self._scaling = _Scaling(layer.encoder, images, pooling.removes_baseline)

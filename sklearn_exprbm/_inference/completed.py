@@ -17,15 +17,19 @@ from .conditional import Conditional
 class Completed:
     """Acts as a matrix of encoded ``float32`` rows. It keeps the inferred cells."""
 
-    def __init__(self, X: Matrix, conditional: Conditional) -> None:
+    def __init__(self, X: Matrix, conditional: Conditional, flagged: Array) -> None:
         self._X, self._conditional, self._encoder = X, conditional, conditional.encoder
-        self.shape, self.stored_width = X.shape, stored_width(X)
+        self._flagged = flagged
+        self.shape = (X.shape[0], X.shape[1] + len(flagged))
+        self.stored_width = stored_width(X)
         self._values, self._starts = array("f"), np.empty(0, np.int64)
 
     def __getitem__(self, rows: Array) -> Matrix:
         v = self._encoder.encode(read_rows(self._X, rows), np.float32)
-        if not has_missing(v):
-            return v
+        filled = self._fill(v, rows) if has_missing(v) else v
+        return with_flags(filled, v, self._flagged)
+
+    def _fill(self, v: Matrix, rows: Array) -> Array:
         if self._encoder.skips_missing:  # one pass, and too many cells to keep
             return self._infer(v)
         if not len(self._starts):
@@ -44,6 +48,13 @@ class Completed:
 
     def _infer(self, v: Matrix) -> Array:
         return self._conditional.means(v, is_quick=True)
+
+
+def with_flags(filled: Matrix, v: Matrix, flagged: Array) -> Matrix:
+    """Add a column for each ``flagged`` one, which is 1 where ``v`` lacks its cell."""
+    if not len(flagged):
+        return filled
+    return np.hstack([as_dense(filled), np.isnan(as_dense(v)[:, flagged])])
 
 
 def _starts_of(counts: Array) -> Array:

@@ -21,15 +21,15 @@ class Features:
     def __init__(self, X: Matrix, layer: Inference, seed: int | None) -> None:
         self._X, self._samples = X, seed is not None
         self._layer = layer if seed is None else replace(layer, rng=generator(seed))
-        self._engine = make_engine(layer.model, X.shape[0], layer.hardware, seed or 0)
+        self._engine = make_engine(layer.upward, X.shape[0], layer.hardware, seed or 0)
         self._completed = layer.completed(X)
-        self.shape = X.shape[0], layer.model.hidden.size
+        self.shape = X.shape[0], layer.upward.hidden.size
         self.dtype, self.stored_width = float_dtype(X), stored_width(X)
 
     def __getitem__(self, rows: slice | Array) -> Array:
         if isinstance(rows, slice):
             rows = np.arange(*rows.indices(self.shape[0]))
-        layer, engine, hidden = self._layer, self._engine, self._layer.model.hidden
+        layer, engine, hidden = self._layer, self._engine, self._layer.upward.hidden
         out = np.empty((len(rows), self.shape[1]), np.float32)
         if layer.encoder.skips_missing:
             for some in cell_blocks(self._X, *out.shape):

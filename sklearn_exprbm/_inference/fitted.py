@@ -16,6 +16,7 @@ from .._engine.interface import Hardware, OptimizerState
 from .._model.layer import Layer
 from .._model.rbm import Model, SufficientStatistics
 from .._utils.typing import Array, Matrix
+from ..units import SharpSoftplus
 from ..units._drelu import SHAPE_RANGES
 from .passes import Inference, suits_engine
 from .sampling.sampler import Sampler
@@ -53,9 +54,20 @@ class Parameters(NamedTuple):
             )
         return parameters
 
+    def with_more_units(self, components: Array, biases: Array) -> "Parameters":
+        """Append hidden units that learn no shape, and so ignore those they get."""
+        dtype = self.components_.dtype
+        return self._replace(
+            components_=np.hstack([self.components_.T, components.T], dtype=dtype).T,
+            intercept_hidden_=np.hstack([self.intercept_hidden_, biases], dtype=dtype),
+            hidden_shapes_=np.pad(
+                self.hidden_shapes_, [(0, len(biases)), (0, 0)], "edge"
+            ),
+        )
+
     def checked(self, state: "State") -> "Parameters":
         """Refuse an edit of a shape, which the kernels would read beyond."""
-        n_hidden, n_visible = state.hidden.size, state.encoder.layer.size
+        n_hidden, n_visible = state.n_components, state.encoder.layer.size
         shapes = [(n_hidden, n_visible), (n_hidden,), (n_visible,), (n_visible,)]
         shapes.append((n_hidden, len(state.hidden.shapes)))
         arrays = []
@@ -98,10 +110,21 @@ class State:
 
     schema: Schema
     encoder: Encoder
-    hidden: Layer
+    hidden: Layer  # These are the trained units.
     optimizer: OptimizerState
     statistics: SufficientStatistics
     detached: dict[str, Array]  # `detach_constant_columns` explains these weights.
+    n_random: int = 0  # So many fixed units follow the trained ones.
+    shares_noise: bool = False  # The noise is the linear start's, and is not learned.
+
+    @property
+    def n_components(self) -> int:
+        return self.hidden.size + self.n_random
+
+    @cached_property
+    def features(self) -> Layer:
+        """All the hidden units, whose means ``transform`` gives."""
+        return self.hidden.extended(SharpSoftplus(), self.n_random)
 
 
 @dataclass(frozen=True)
@@ -117,9 +140,10 @@ class FittedRBM:
 
     @cached_property
     def inference(self) -> Inference:
-        encoder = self.state.encoder
-        model = self.parameters.model(encoder, self.state.hidden)
-        return Inference(model, encoder, self.hardware)
+        state = self.state
+        upward = self.parameters.model(state.encoder, state.features)
+        model = upward.first_units(state.hidden) if state.n_random else upward
+        return Inference(model, upward, state.encoder, self.hardware)
 
     def transform(self, X: Matrix) -> Array:
         """Give the hidden means."""
@@ -133,7 +157,7 @@ class FittedRBM:
         dtype, (low, high) = float_dtype(X), encoder.limits
         x = np.minimum(np.maximum(x, low, order="C"), high)
         inputs = x.astype(np.result_type(dtype, components)) @ components.T + bias
-        hidden = self.parameters.with_shapes(self.state.hidden)
+        hidden = self.parameters.with_shapes(self.state.features)
         return hidden.activation(hidden.limit(inputs)).astype(dtype, copy=False)
 
     @property

@@ -24,23 +24,11 @@ from .._engine.interface import Hardware
 from .._model.observed import ObservedModel
 from .._model.rbm import Model, Products
 from .._utils.typing import Array, Matrix
-from .completed import Completed
+from .completed import Completed, with_flags
 from .conditional import Conditional, cell_weights, refuse_missing
 
 _MIN_ENGINE_ROWS = 32  # for fewer, packing the weights costs more than it saves
-
-
-class Untied:
-    """Passes up by one set of weights, and down by another."""
-
-    def __init__(self, recognition: Products, generative: Products) -> None:
-        self._recognition, self._generative = recognition, generative
-
-    def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
-        return self._recognition.hidden_means(v, out)
-
-    def visible_inputs(self, h: Array) -> Array:
-        return self._generative.visible_inputs(h)
+_NO_COLUMNS = np.empty(0, np.intp)
 
 
 @dataclass(frozen=True)
@@ -51,6 +39,7 @@ class Inference:
     """
 
     model: Model
+    upward: Model  # This has the random units too, which only pass rows up.
     encoder: Encoder
     hardware: Hardware
     rng: np.random.Generator | None = None  # if given, the hidden layer is sampled
@@ -62,31 +51,34 @@ class Inference:
 
     @cached_property
     def observed(self) -> ObservedModel:
-        return ObservedModel(self.model, self.encoder.mean)
+        return ObservedModel(self.upward, self.encoder.mean)
 
     @cached_property
     def conditional(self) -> Conditional:
         return Conditional(self.model, self.encoder, self.hardware.n_threads)
 
-    def completed(self, X: Matrix) -> Any:
+    def completed(self, X: Matrix, flagged: Array = _NO_COLUMNS) -> Any:
         """Give all the rows, as `complete` would, for training to read many times."""
-        return Completed(X, self.conditional)
+        return Completed(X, self.conditional, flagged)
 
-    def complete(self, block: Matrix, dtype: DTypeLike) -> Matrix:
-        """Encode rows with missing cells inferred."""
+    def complete(
+        self, block: Matrix, dtype: DTypeLike, flagged: Array = _NO_COLUMNS
+    ) -> Matrix:
+        """Encode rows with missing cells inferred, and flag those of some columns."""
         v = self.encoder.encode(block, dtype)
-        return self.conditional.means(v, is_quick=True) if has_missing(v) else v
+        filled = self.conditional.means(v, is_quick=True) if has_missing(v) else v
+        return with_flags(filled, v, flagged)
 
     def transform(self, X: Matrix) -> Array:
         dtype = float_dtype(X)
-        out = np.empty((X.shape[0], self.model.hidden.size), dtype)
+        out = np.empty((X.shape[0], self.upward.hidden.size), dtype)
         if self.encoder.skips_missing:
             for rows in cell_blocks(X, *out.shape):
                 out[rows] = self.up_from_cells(self.encoder.read_cells(X, rows, dtype))
             return out
         # The weights were trained in float32, so the engine's precision loses nothing.
         is_fast = suits_engine(X, self.hardware)
-        products = self._load(self.model, len(out), is_fast)
+        products = self._load(self.upward, len(out), is_fast)
         for rows in block_slices(X.shape[0], self._width):
             v = self._encode(X, rows, np.float32 if is_fast else dtype)
             if v.dtype == dtype:
@@ -96,17 +88,18 @@ class Inference:
         return out
 
     def up_from_cells(self, cells: csr_array) -> Array:
-        hidden, inputs = self.model.hidden, self.observed.hidden_inputs(cells)
+        hidden, inputs = self.upward.hidden, self.observed.hidden_inputs(cells)
         if self.rng:
             return hidden.sample(inputs, self.rng)
         return hidden.activation(inputs)
 
     def inverse_transform(self, H: Matrix) -> Array:
-        products, dtype = self._products(H), float_dtype(H)
+        products = self._products(self.downward, H)
+        dtype = float_dtype(H)
 
         def means(rows: slice) -> Array:
             h = as_dense(read_rows(H, rows)).astype(dtype, copy=False)
-            return self.decode(products.visible_inputs(h))
+            return self.decode(products.visible_inputs(self._trained(h)))
 
         return self._by_blocks(means, (H.shape[0], self.model.visible.size), dtype)
 
@@ -119,12 +112,14 @@ class Inference:
         """Measure how far rows are from their reconstructions, by way of any above."""
         if self.encoder.skips_missing and not per_cell:
             return self._errors_of_cells(X, above)
-        products, dtype = self._products(X), float_dtype(X)
+        up = self._products(self.upward, X)
+        down = up if self.downward is self.upward else self._products(self.downward, X)
+        dtype = float_dtype(X)
 
         def errors(rows: slice) -> Array:
-            h = self._up(products, self._encode(X, rows, dtype))
+            h = self._up(up, self._encode(X, rows, dtype))
             h = pass_down(above, pass_up(above, h))
-            inputs = self.model.clip_inputs(products.visible_inputs(h))
+            inputs = self.model.clip_inputs(down.visible_inputs(self._trained(h)))
             v = as_dense(self._encode(X, rows, np.float64))
             if self.encoder.skips_missing:
                 offsets = self.encoder.without_row_offsets(observed_cells(v))[1]
@@ -141,10 +136,10 @@ class Inference:
     def _errors_of_cells(self, X: Matrix, above: Sequence["Inference"]) -> Array:
         out = np.empty(X.shape[0])
         down = ObservedModel(self.downward, self.encoder.mean)
-        for rows in cell_blocks(X, len(out), self.model.hidden.size):
+        for rows in cell_blocks(X, len(out), self.upward.hidden.size):
             cells = self.encoder.read_cells(X, rows, np.float64)
             h = pass_down(above, pass_up(above, self.up_from_cells(cells)))
-            out[rows] = down.errors(cells, down.inputs_at(cells, h))
+            out[rows] = down.errors(cells, down.inputs_at(cells, self._trained(h)))
         return out
 
     def energies(self, X: Matrix, H: Matrix | None = None) -> Array:
@@ -155,17 +150,18 @@ class Inference:
             refuse_missing(v, "An energy")
             if H is None:
                 return self.model.free_energy(v)
-            return self.model.energy(v, as_dense(read_rows(H, rows)).astype(np.float64))
+            h = as_dense(read_rows(H, rows)).astype(np.float64)
+            return self.model.energy(v, self._trained(h))
 
         with np.errstate(over="ignore"):  # exponential units can truly overflow
             return self._by_blocks(energies, X.shape[:1]) + self.encoder.log_scale
 
-    def _products(self, X: Matrix) -> Products:
-        is_fast = scores_in_engine(X, self.hardware)
-        up = self._load(self.model, X.shape[0], is_fast)
-        if self.generative is None:
-            return up
-        return Untied(up, self._load(self.generative, X.shape[0], is_fast))
+    def _trained(self, h: Array) -> Array:
+        """Drop the random units, which do not act on the visible layer."""
+        return np.ascontiguousarray(h[:, : self.model.hidden.size])
+
+    def _products(self, model: Model, X: Matrix) -> Products:
+        return self._load(model, X.shape[0], scores_in_engine(X, self.hardware))
 
     def _load(self, model: Model, n_rows: int, is_fast: bool) -> Products:
         return make_engine(model, n_rows, self.hardware) if is_fast else model
@@ -179,14 +175,14 @@ class Inference:
             v = self.conditional.means(v, is_quick=True)
         if self.rng is None:
             return products.hidden_means(v, out)
-        return np.positive(self.model.sample_hidden(v, self.rng), out=out)
+        return np.positive(self.upward.sample_hidden(v, self.rng), out=out)
 
     def _encode(self, X: Matrix, rows: slice, dtype: DTypeLike) -> Matrix:
         return self.encoder.encode(read_rows(X, rows), dtype)
 
     @property
     def _width(self) -> int:
-        return max(self.model.weights.shape)
+        return max(self.upward.weights.shape)
 
     def _by_blocks(
         self,

@@ -50,7 +50,7 @@ class Stack:
 
     @property
     def n_outputs(self) -> int:
-        return sum(self.rbms[i].state.hidden.size for i in self.outputs)
+        return sum(self.rbms[i].state.n_components for i in self.outputs)
 
     def read(self, table: Table) -> Matrix:
         """Give rows in the columns of the lowest RBM."""
@@ -74,7 +74,7 @@ class Stack:
         self, H: Matrix, total: int | None = None, like: Any = None
     ) -> Any:
         layers = self.layers[: self.outputs[-1] + 1]
-        top = H[:, -layers[-1].model.hidden.size :]
+        top = H[:, -layers[-1].upward.hidden.size :]
         writer, values = self.lowest.writer, pass_down(layers, top)
         return writer.write(writer.means(values, total), values.dtype, like, True)
 
@@ -156,7 +156,7 @@ class Stack:
             samplers = [self.lowest.sampler(seed)]
             v = samplers[0].from_scratch(params)
         for above, below in pairwise(reversed(samplers)):
-            h = above.decode(v, np.float32)
+            h = above.decode(v, np.float32)[:, : below.n_hidden]
             if means and below is samplers[0]:
                 return below.means_from_hidden(h)
             v = below.from_hidden(h)
@@ -169,7 +169,10 @@ class Stack:
         A layer that takes them as Gaussian columns mixes slowly, so its rows are worse.
         """
         for i, (below, above) in enumerate(pairwise(self.rbms), start=1):
-            if above.state.encoder.layer != below.state.hidden and not self.generative:
+            if (
+                above.state.encoder.layer != below.state.features
+                and not self.generative
+            ):
                 return i
         return len(self.rbms)
 

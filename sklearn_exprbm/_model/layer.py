@@ -62,6 +62,11 @@ class Layer:
             segments.append(Segment(unit, start, stop))
         return cls(tuple(segments))
 
+    def extended(self, unit: Unit, size: int) -> Self:
+        """Add so many columns of a unit at the end."""
+        runs = [(own, stop - start) for own, start, stop in self.segments]
+        return self.from_runs([*runs, (unit, size)]) if size else self
+
     def to_runs(self) -> list[tuple[str | Unit, int]]:
         """Give each segment's unit, by its name if it has one, and its size."""
         return [(to_name(unit), stop - start) for unit, start, stop in self.segments]

@@ -92,6 +92,12 @@ class Model:
             setattr(model, side, getattr(model, side).with_parameters(**{name: values}))
         return model
 
+    def first_units(self, hidden: Layer) -> Self:
+        """Drop the hidden units that follow those of this layer."""
+        kept = {k: x[: hidden.size] for k, x in self.hidden.parameters.items()}
+        weights = np.ascontiguousarray(self.weights[:, : hidden.size])
+        return replace(self, hidden=hidden.with_parameters(**kept), weights=weights)
+
     def is_finite(self) -> bool:
         return all(np.isfinite(values).all() for values in self.parameters.values())
 

@@ -159,4 +159,17 @@ def _upgrade_bins(saved: Saved, n_rows: int, scale: int = 1) -> Any:
     )
 
 
-UPGRADES = {1: _upgrade_format_1, 2: _upgrade_format_2}
+def _upgrade_format_3(attributes: Saved) -> None:
+    """Give an RBM no random units, and a net no inputs for its missing cells."""
+    if "visible_noise" in attributes:
+        attributes["n_random_components"] = "auto"
+        if attributes["init"] == "smooth":
+            attributes["init"] = "auto"
+    if "_state" in attributes:
+        new = {"n_random": 0, "shares_noise": False}
+        attributes["_state"] = attributes["_state"] | new
+    if "_parameters" in attributes:
+        attributes["_flagged"] = np.empty(0, np.intp)
+
+
+UPGRADES = {1: _upgrade_format_1, 2: _upgrade_format_2, 3: _upgrade_format_3}

@@ -17,7 +17,7 @@ from ..units._names import get_unit
 from .migrations import UPGRADES, Saved
 from .plain import from_plain, to_plain
 
-FORMAT = 3
+FORMAT = 4
 """The version of what a pickle holds. A change needs a step in `UPGRADES`."""
 
 
@@ -64,6 +64,8 @@ def _flatten(state: State) -> Saved:
         "optimizer": vars(state.optimizer) | {"chains": chains},
         "statistics": state.statistics._asdict(),
         "detached": state.detached,
+        "n_random": state.n_random,
+        "shares_noise": state.shares_noise,
     }
 
 
@@ -95,6 +97,8 @@ def _unflatten(saved: Saved) -> State:
         OptimizerState(**saved["optimizer"]),
         SufficientStatistics(**saved["statistics"]),
         saved["detached"],
+        saved["n_random"],
+        saved["shares_noise"],
     )
 
 

@@ -8,24 +8,23 @@ texts and ratings.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._encoding.encoder import Encoder
-from .._encoding.incomplete import Incomplete
 from .._encoding.schema import Schema
 from .._encoding.statistics import ColumnStatistics
-from .._encoding.table import Table, block_slices
 from .._engine.cpu.rounding import fastest_precision, has_large_weights
 from .._inference.fitted import FittedRBM
 from .._model import observed
 from .._model.layer import Layer, Placement
-from .._model.tractable import BINARY, FINITE
+from .._model.tractable import BINARY
 from .._utils.rules import AUTO
 from .._utils.typing import Array
 from ..units import (
     Bernoulli,
+    Categorical,
     DReLU,
     Gaussian,
     NReLU,
@@ -33,35 +32,44 @@ from ..units import (
     ReLU,
     SharpSoftplus,
     Softplus,
-    Unit,
 )
 from ..units._groups import Group
 from ..units._names import Units, to_name
 from ..units._ordinal import FittedOrdinal
-from ..units._sharp import SHARPNESS
 from . import layers
 from .batches import count_batches
-from .layers import ROUNDING
 from .params import RBMParams, Settings
 
 SPARSE_FAN_IN = 15  # init="sparse" gives a unit this many columns (Martens 2010).
 RARE_FIRING = 0.03  # A rectified unit that fires less often responds to outliers alone.
 MIN_FREQUENCY = 3  # A value that fewer rows hold could identify one of them.
 _MIN_EPOCHS = 15
-_TABLE_UNIT = Ordinal(n_bins=64, n_ramps=12)
+_SMALL_LAYER = 32  # Up to this size, every unit is trained, from the linear model.
+_TRAINED_PER_COLUMN = 4
+_FEW_RAMPS = Ordinal(n_bins=64, n_ramps=3)
+# These hidden units are linear once their input is large.
+RECTIFIERS = (ReLU, NReLU, Softplus, SharpSoftplus)
 
 
-def resolve_auto(
-    params: RBMParams,
-    schema: Schema,
-    encoder: Encoder,
-    n_rows: int,
-    earlier: FittedRBM | None = None,
-) -> Settings:
-    """Replace each "auto", for an encoder and a number of training rows."""
-    # The other choices depend on these two.
+class Encoding(NamedTuple):
+    """What a fit has learned of the rows before it trains."""
+
+    schema: Schema
+    encoder: Encoder
+    earlier: FittedRBM | None  # The model to go on from has these columns too.
+    is_one_kind: bool = False
+    is_chunk: bool = False
+
+
+def resolve_auto(params: RBMParams, encoding: Encoding, n_rows: int) -> Settings:
+    """Replace each "auto", for an encoding and a number of training rows."""
+    schema, encoder, earlier, *_ = encoding
+    # The other choices depend on these three, and each on those before it.
+    if params.n_random_components == "auto":
+        n_random = n_random_components(params, encoding)
+        params = replace(params, n_random_components=n_random)
     if AUTO.accepts(params.hidden_units):
-        params = replace(params, hidden_units=hidden_units(encoder, earlier))
+        params = replace(params, hidden_units=hidden_units(encoding))
     if params.init == "auto":
         params = replace(params, init=init(params, encoder))
     n_batches = count_batches(n_rows, params.batch_size)
@@ -72,7 +80,7 @@ def resolve_auto(
             encoder.layer, schema, params.default_unit
         ),
         "missing_strategy": lambda: "skip" if encoder.skips_missing else "draw",
-        "visible_noise": lambda: "learn",
+        "visible_noise": lambda: visible_noise(params, encoding),
         "sample_fractions": lambda: sample_fractions(encoder),
         "learning_rate": lambda: learning_rate(params, encoder, batch_rows),
         "n_iter": lambda: n_iter(params, encoder, n_rows, n_batches),
@@ -87,72 +95,20 @@ def resolve_auto(
     return Settings(**given | chosen)
 
 
-def looks_like_table(table: Table) -> bool:
-    """Tell a table from a matrix of one kind, such as pixels, bits or word counts.
-
-    A table's columns each have their own distribution, which ordinal units follow. A
-    matrix of one kind is wide, and Gaussian or Bernoulli units are much faster on it.
-    """
-    X = table.numbers
-    cells = X.X if isinstance(X, Incomplete) else X
-    if table.labels or not isinstance(cells, np.ndarray) or X.shape[1] >= 50:
-        return bool(table.labels)
-    blocks = (X[rows] for rows in block_slices(*X.shape))
-    return any(np.any((x != 0) & (x != 1) & (x == x)) for x in blocks)
+def ordinal_unit(params: RBMParams) -> Ordinal | None:
+    """Give the unit of dates and of irregular numbers, if the engine can run one."""
+    can_run = not params.hardware.is_gpu and params.missing_strategy != "skip"
+    return params.default_unit or (_FEW_RAMPS if can_run else None)
 
 
-def default_unit(params: RBMParams, is_table: bool) -> Unit | None:
-    """Give a table's numbers ordinal units, unless a parameter rules them out."""
-    needs_plain_units = (
-        params.hardware.is_gpu
-        or params.missing_strategy == "skip"
-        or params.visible_noise != "auto"
-        or params.sample_fractions != "auto"
-    )
-    if params.default_unit or needs_plain_units or not is_table:
-        return params.default_unit
-    return _TABLE_UNIT
-
-
-def visible_layer(
-    column_stats: ColumnStatistics, requested: Sequence[Placement], is_table: bool
-) -> Layer:
-    """Give binary columns and probabilities Bernoulli units, and others Gaussian ones.
+def visible_layer(column_stats: ColumnStatistics, placed: Sequence[Placement]) -> Layer:
+    """Of the columns that have no unit yet, make bits Bernoulli and others Gaussian.
 
     A constant column may yet prove to be anything, which a Gaussian unit allows.
     """
-    is_auto = layers.is_left_to_auto(len(column_stats.mean), requested)
-    low, high = column_stats.minimum, column_stats.maximum
-    is_bernoulli = column_stats.is_binary & (low < high)
-    if not is_table and _are_probabilities(column_stats, is_auto):
-        is_bernoulli = is_auto
-    bernoulli = Placement(Bernoulli(), np.flatnonzero(is_bernoulli))
-    return Layer.uniform(Gaussian(), len(low)).with_units([bernoulli, *requested])
-
-
-def _are_probabilities(column_stats: ColumnStatistics, is_auto: Array) -> bool:
-    """Tell probabilities and grey pixels from measurements that lie in [0, 1].
-
-    A Bernoulli unit with mean p has the variance p (1 - p), which drowns a column that
-    varies much less. MNIST has 0.78 of that variance, scikit-learn's digits 0.51,
-    photographs 0.25, and tables after ``MinMaxScaler`` from 0.06 to 0.40.
-    """
-    low, high = column_stats.minimum, column_stats.maximum
-    top = high[is_auto].max(initial=0)
-    if low[is_auto].min(initial=0) < -ROUNDING or not 0.5 < top <= 1 + ROUNDING:
-        return False
-    is_grey = is_auto & ~column_stats.is_binary & (low < high)
-    if not is_grey.any():
-        return True
-    p = column_stats.mean[is_grey]
-    share = column_stats.variance[is_grey].sum() / max((p * (1 - p)).sum(), 1e-300)
-    starts_at_zero = (low[is_grey] <= ROUNDING).all()
-    is_min_max_scaled = starts_at_zero and (high[is_grey] >= 1 - ROUNDING).all()
-    is_wide = is_grey.sum() >= 32
-    if share >= 2 / 3:
-        return bool(is_wide or not is_min_max_scaled)
-    looks_like_pixels_or_words = starts_at_zero and (share >= 0.4 or p.mean() < 0.02)
-    return bool(is_wide and looks_like_pixels_or_words and not is_min_max_scaled)
+    is_bit = column_stats.is_binary & (column_stats.minimum < column_stats.maximum)
+    bits = Placement(Bernoulli(), np.flatnonzero(is_bit))
+    return Layer.uniform(Gaussian(), len(is_bit)).with_units([bits, *placed])
 
 
 def revised_layer(
@@ -172,32 +128,64 @@ def can_skip_missing(params: RBMParams, requested: Sequence[Placement]) -> bool:
     return params.algorithm == "cd" and not params.hardware.is_gpu and not has_groups
 
 
-def skips_missing(column_stats: ColumnStatistics) -> bool:
-    """Skip the missing cells if they are most of the matrix.
+def n_random_components(params: RBMParams, encoding: Encoding) -> int:
+    """Fix seven eighths of the units that the columns are too few to occupy.
 
-    Drawing them would cost complete rows, and would mostly train on the model's noise.
-    On ratings, the two strategies predict equally well when about 62% are missing.
+    The other eighth lets a larger layer reconstruct better. Otherwise a search on the
+    score would see no difference, and would take the smallest layer.
+
+    Bits and labels can occupy any number, since each combination of them is a case of
+    its own. A list of hidden units accounts for every unit.
     """
-    return 0 < column_stats.known_share < 0.38
-
-
-def hidden_units(encoder: Encoder, earlier: FittedRBM | None) -> Units:
-    """Give a table smooth units, and other data rectified ones, which are sparse."""
+    schema, encoder, earlier, *_ = encoding
     if earlier:
-        runs = earlier.state.hidden.to_runs()
+        return earlier.state.n_random
+    has_numbers = not encoder.layer.mask(*BINARY, Categorical).all()
+    if isinstance(params.hidden_units, list | tuple) or not has_numbers:
+        return 0
+    n_occupied = max(_SMALL_LAYER, _TRAINED_PER_COLUMN * len(schema.names))
+    return max(params.n_components - n_occupied, 0) * 7 // 8
+
+
+def hidden_units(encoding: Encoding) -> Units:
+    """Give measurements smooth units, and a matrix of one kind rectified ones.
+
+    A kink is noise among measurements that vary together, as in spectra. But pixels,
+    bits and counts are made of parts, which a unit that is mostly off can stand for.
+    """
+    if encoding.earlier:
+        runs = encoding.earlier.state.hidden.to_runs()
         return runs[0][0] if len(runs) == 1 else runs
-    return "sharp_softplus" if encoder.layer.mask(FittedOrdinal).any() else "relu"
+    has_measurements = encoding.encoder.layer.mask(Gaussian, FittedOrdinal).any()
+    return "sharp_softplus" if has_measurements and not encoding.is_one_kind else "relu"
 
 
 def init(params: RBMParams, encoder: Encoder) -> str:
-    """Start a table's smooth units as random features, if CD is to train them.
+    """Start a small layer at the linear model, which it would be slow to find.
 
-    Such large weights suit only finite visible units, and chains that are short.
+    Its units start with large means, which only a centred gradient can bear.
     """
-    layer = encoder.layer
-    is_table = layer.mask(FittedOrdinal).any() and layer.mask(*FINITE).all()
-    is_smooth = params.hidden.mask(SharpSoftplus).all() and params.algorithm == "cd"
-    return "smooth" if is_table and is_smooth else "uniform"
+    if params.visible_noise == "shared":  # Only that start can give this noise.
+        return "linear"
+    is_small = params.n_components <= _SMALL_LAYER
+    can_be_linear = params.hidden.mask(*RECTIFIERS, Gaussian).all() and params.center
+    is_linear = is_small and can_be_linear and not encoder.skips_missing
+    return "linear" if is_linear and encoder.is_gaussian.any() else "uniform"
+
+
+def visible_noise(params: RBMParams, encoding: Encoding) -> str:
+    """Give the columns of a short code one noise, and let others learn their own.
+
+    With a noise for each column, a code spends its few units on the columns that agree
+    most closely, and loses the rest. But a likelihood needs that, and so does a stream,
+    whose first chunk may say little about the noise.
+    """
+    if encoding.earlier:
+        return "shared" if encoding.earlier.state.shares_noise else "learn"
+    n_gaussian = encoding.encoder.is_gaussian.sum()
+    is_short_code = params.init == "linear" and params.hidden.size < n_gaussian
+    needs_own_noise = params.hidden.mask(Gaussian).all() or encoding.is_chunk
+    return "shared" if is_short_code and not needs_own_noise else "learn"
 
 
 def sample_fractions(encoder: Encoder) -> bool:
@@ -223,10 +211,8 @@ def learning_rate(params: RBMParams, encoder: Encoder, batch_rows: int) -> float
     hidden = params.hidden
     factor = hidden.rate_tolerance
     factor *= 0.3 if params.chains.leaves_data else 1  # Such chains must keep up.
-    # Larger steps would undo these starts, and give worse features. But the more cells
-    # are missing, the more the features depend on a model that can infer them.
-    missing_share = 1 - encoder.column_stats.known_share
-    factor *= {"smooth": 0.012 + missing_share**2, "identity": 0.1}.get(params.init, 1)
+    if params.init == "identity":  # A full step would undo the copy of the layer below.
+        factor *= 0.1
     factor *= math.sqrt(min(batch_rows / 100, 1))
     factor *= math.sqrt(min(256 / hidden.size, 1))
     n_hidden, power = min(hidden.size, 256), _column_power(params, encoder)
@@ -234,7 +220,8 @@ def learning_rate(params: RBMParams, encoder: Encoder, batch_rows: int) -> float
     # A Gaussian column weighs more on the hidden units as its learned noise shrinks.
     shrinks = encoder.is_gaussian & isinstance(params.visible_noise, str)
     if params.solver == "sgd":
-        power = power * np.where(shrinks, 5, 1)
+        # The linear start has its small noise from the first update.
+        power = power * np.where(shrinks, 50 if params.init == "linear" else 5, 1)
         spread = 16 + known_share * power.sum() + n_hidden * power.max() / 16
         return float(1.5 * factor * (1 - params.momentum) / spread)
     # Many unbounded hidden units on a few such columns overshoot the reconstruction
@@ -245,9 +232,13 @@ def learning_rate(params: RBMParams, encoder: Encoder, batch_rows: int) -> float
 
 
 def init_scale(params: RBMParams, encoder: Encoder) -> float:
+    """Leave a start that computes its weights as it is, and size a random one."""
+    is_computed = params.init in ("linear", "identity")
+    return 1.0 if is_computed else random_scale(params, encoder)
+
+
+def random_scale(params: RBMParams, encoder: Encoder) -> float:
     """Size the weights so that a round trip through the layers shrinks a row."""
-    if params.init in ("smooth", "identity"):  # These are in deviations of the input.
-        return 1.1 / SHARPNESS if params.init == "smooth" else 1.0
     hidden, power = params.hidden, _column_power(params, encoder)
     known_share, gain = typical_row(encoder)
     spread = math.sqrt(known_share * power.sum()) + math.sqrt(hidden.size * power.max())
@@ -262,13 +253,11 @@ def init_scale(params: RBMParams, encoder: Encoder) -> float:
 def n_iter(params: RBMParams, encoder: Encoder, n_rows: int, n_batches: int) -> int:
     """Give a small data set enough epochs for 2,000 updates.
 
-    Ordinal units with few rows for each weight get fewer updates. They would memorise
+    Many ramps with few rows for each weight get fewer updates. They would memorise
     single rows, while the reconstruction error went on falling.
     """
-    if params.init == "smooth":  # The start has done most of the work.
-        return min(max(math.ceil(1000 / n_batches), 2), 500)
     n_updates, layer = 2000, encoder.layer
-    if layer.mask(FittedOrdinal).any():
+    if _has_many_ramps(params, encoder):
         enough = round(_MIN_EPOCHS * n_rows / layer.size * n_batches)
         n_updates = min(max(enough, 400), n_updates)
     return min(max(math.ceil(n_updates / n_batches), _MIN_EPOCHS), 500)
@@ -296,8 +285,8 @@ def n_iter_no_change(settings: Settings, encoder: Encoder, n_rows: int) -> int |
     The best number of epochs then ranges from five to hundreds, so no formula will do.
     """
     is_wide = n_rows < 4 * encoder.layer.size and settings.n_iter > 2 * _MIN_EPOCHS
-    has_ordinals = encoder.layer.mask(FittedOrdinal).any()
-    if has_ordinals or not (is_wide or validates_on_hidden_cells(encoder)):
+    may_overfit = is_wide or validates_on_hidden_cells(encoder)
+    if _has_many_ramps(settings, encoder) or not may_overfit:
         return None
     n_batches = count_batches(n_rows, settings.batch_size)
     return max(math.ceil(200 / n_batches), 2)
@@ -335,7 +324,7 @@ def precision(
         return "float32"
     least_variance, _ = noise_variance_range(params, encoder)
     largest = np.maximum(-encoder.low, encoder.high)
-    sizes = (params.n_components, batch_rows)
+    sizes = (params.hidden.size, batch_rows)
     return fastest_precision(encoder.layer, largest, least_variance, *sizes)
 
 
@@ -364,27 +353,52 @@ def upper_layer_params(
     units = upper_visible_units(below, narrows or is_generative)
     chosen: dict[str, Any] = {"visible_units": units}
     # A layer that starts as a copy of the one below keeps what that one has found.
-    can_copy = params.hidden.mask(ReLU, NReLU, Softplus, SharpSoftplus, Gaussian).all()
+    can_copy = params.hidden.mask(*RECTIFIERS, Gaussian).all()
     if can_copy and units == "gaussian" and params.n_components >= below.size:
         chosen["init"] = "identity"
-    return {k: x for k, x in chosen.items() if AUTO.accepts(getattr(params, k))}
+    return _left_to_auto(params, chosen)
+
+
+def stacked_layer_params(
+    params: RBMParams, is_top: bool, is_generative: bool
+) -> dict[str, Any]:
+    """Choose for any layer of a DBN what depends on the kind of stack."""
+    chosen: dict[str, Any] = {}
+    if is_generative:  # Its samples pass down through every unit.
+        if params.n_random_components not in ("auto", 0):
+            raise ValueError(
+                "With tied_init, upper_input='samples' or n_fine_tune_iter, every unit "
+                "must be trained, so n_random_components must be 0 or 'auto'."
+            )
+        chosen["n_random_components"] = 0
+    # Linear units would leave the layer above nothing that it could not find itself.
+    if (is_generative or not is_top) and params.visible_noise != "shared":
+        chosen["init"] = "uniform"
+    return _left_to_auto(params, chosen)
 
 
 def fine_tuning(
-    n_rows: int, n_columns: int, n_batches: int, is_table: bool
+    n_rows: int, n_columns: int, n_batches: int, unexplained: float
 ) -> dict[str, Any]:
     """Choose the parameters of back-propagation.
 
-    The penalty is a prior on the weights, so it fades as the rows grow. On many columns
-    of one kind, pre-training learns much that a penalty would undo. A table's target
-    often turns sharply on a few columns, which needs less noise and larger steps.
+    The penalty is a prior on the weights. It fades as the rows grow, and as less of the
+    target is ``unexplained`` noise. On many columns, pre-training learns much that it
+    would undo. A target of few columns often turns sharply on them, which needs less
+    noise and larger steps.
     """
+    wide = width_share(n_columns)
     return {
         "n_iter": min(max(math.ceil(1000 / n_batches), 30), 100),
-        "alpha": 3 / n_rows * (1 if is_table else min(20 / n_columns, 1)),
-        "learning_rate": 0.006 if is_table else 0.001,
-        "noise": 0.5 if is_table else 1.0,
+        "alpha": 3 * unexplained / n_rows * min(20 / n_columns, 1) ** wide,
+        "learning_rate": 0.006 / 6**wide,
+        "noise": 0.5 + wide / 2,
     }
+
+
+def width_share(n_columns: int) -> float:
+    """Rise evenly from 0 at the 32 columns of a table to 1 at the 256 of an image."""
+    return min(max(math.log(n_columns / 32, 8), 0), 1)
 
 
 def pooling(is_signal: bool) -> str:
@@ -409,12 +423,13 @@ def dilations(length: int, patch: int, is_signal: bool) -> tuple[int, ...]:
 def patch_params(params: RBMParams, is_signal: bool) -> dict[str, Any]:
     """Choose the settings in which a model of windows differs from other models."""
     # A pool has many windows, so even a rare unit gives a useful feature.
-    chosen: dict[str, Any] = {}
+    # It also counts how often a pattern occurs, which takes many trained patterns.
+    chosen: dict[str, Any] = {"n_random_components": 0, "init": "uniform"}
     if params.sparsity_target is None:
         chosen["min_firing_rate"] = RARE_FIRING
     if is_signal:  # A window has so few values that one epoch is enough.
         chosen["n_iter"] = 1
-    return {k: x for k, x in chosen.items() if AUTO.accepts(getattr(params, k))}
+    return _left_to_auto(params, chosen)
 
 
 def noise_variance_range(params: RBMParams, encoder: Encoder) -> tuple[Array, Array]:
@@ -432,6 +447,16 @@ def typical_row(encoder: Encoder) -> tuple[float, float]:
     """Give the share of the columns that training reads in a row, and their gain."""
     share = encoder.column_stats.known_share if encoder.skips_missing else 1.0
     return share, observed.gain(share * encoder.layer.size, encoder.layer.size)
+
+
+def _left_to_auto(params: RBMParams, chosen: dict[str, Any]) -> dict[str, Any]:
+    """Keep the choices for which the user has given no value."""
+    return {k: x for k, x in chosen.items() if AUTO.accepts(getattr(params, k))}
+
+
+def _has_many_ramps(params: RBMParams, encoder: Encoder) -> bool:
+    """Tell whether this is a ``TabularRBM`` of a table with numbers or dates."""
+    return bool(params.default_unit and encoder.layer.mask(FittedOrdinal).any())
 
 
 def _column_power(params: RBMParams, encoder: Encoder) -> Array:

@@ -1,10 +1,10 @@
 """The rows of a fit, with their weights and any validation rows."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -18,6 +18,30 @@ from .._utils.typing import Array
 _SUBSAMPLE_ROWS = 1000
 
 
+class Source(Protocol):
+    """Rows that are asked a shard at a time: a `Dataset`, or many on a cluster."""
+
+    @property
+    def header(self) -> Any: ...
+    @property
+    def is_chunk(self) -> bool: ...
+    @property
+    def is_one_kind(self) -> bool: ...
+    @property
+    def n_shards(self) -> int: ...
+
+    def reduce(
+        self,
+        function: Callable[["Dataset"], Any],
+        merge: Callable[[Any, Any], Any],
+        finish: Callable[[Any], Any] | None = None,
+    ) -> Any:
+        """Apply a function to each shard, merge the results, and finish the total."""
+
+    def read(self, schema: Schema) -> Self:
+        """Give the rows in a model's columns."""
+
+
 @dataclass(frozen=True)
 class Dataset:
     """Validated rows, in memory or in a mapped file."""
@@ -29,7 +53,9 @@ class Dataset:
     is_chunk: bool = False  # More rows may follow, as in ``partial_fit``.
     # Callbacks are given X, y and the metadata as the user passed them.
     arguments: Mapping[str, Any] = field(default_factory=dict)
-    may_be_table: bool = True  # Its numbers may get ordinal units.
+    is_one_kind: bool = False  # The caller knows that, as of the windows of an image.
+
+    n_shards: ClassVar[int] = 1
 
     @property
     def header(self) -> Any:
@@ -41,6 +67,14 @@ class Dataset:
     def rows(self) -> Rows:
         weights = np.where(self.is_blank, 0, self.weights)
         return Rows.weighted(self.table.numbers, weights)
+
+    def reduce(
+        self,
+        function: Callable[["Dataset"], Any],
+        merge: Callable[[Any, Any], Any],
+        finish: Callable[[Any], Any] | None = None,
+    ) -> Any:
+        return finish(function(self)) if finish else function(self)
 
     def read(self, schema: Schema, warns: bool = False) -> Self:
         """Give the rows in a model's columns. Only validation rows can be unseen."""
@@ -56,9 +90,8 @@ class Dataset:
         # The validation rows keep their means, so that their curve has no noise.
         if validation := self.validation and self.validation.above(schema, layer, None):
             arguments["X_val"] = validation.table.numbers
-        return replace(
-            self, table=Table(features), validation=validation, arguments=arguments
-        )
+        above = replace(self, table=Table(features), is_one_kind=True)
+        return replace(above, validation=validation, arguments=arguments)
 
     def subsample(self) -> Self:
         rows = self.rows.some(_SUBSAMPLE_ROWS, generator(0))

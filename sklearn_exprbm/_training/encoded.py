@@ -36,9 +36,9 @@ class EncodedRows:
     def keep(self, rows: Rows, n_epochs: int) -> None:
         """Encode a table once for all its epochs, if there is room."""
         layer, shape = self._encoder.layer, rows.X.shape
-        is_table = layer.mask(FittedOrdinal, Categorical).any() and not layer.counts
+        has_codecs = layer.mask(FittedOrdinal, Categorical).any() and not layer.counts
         is_too_large = shape[0] * shape[1] > _MAX_KEPT_CELLS
-        if is_too_large or not (is_table or self.draws_missing):
+        if is_too_large or not (has_codecs or self.draws_missing):
             return
         self._kept = np.zeros(shape, np.float32)
         for block in rows.blocks():

@@ -9,38 +9,47 @@ import numpy as np
 from .._encoding.encoder import Encoder
 from .._encoding.schema import Schema
 from .._engine.interface import OptimizerState
-from .._inference.fitted import FittedRBM, State
+from .._inference.fitted import FittedRBM
 from .._model.layer import Layer, Placement
 from .._model.rbm import Model, SufficientStatistics
 from .._utils.randomness import Purpose, generator, to_seed
 from .._utils.typing import Array
-from ..units import Gaussian
-from .auto import SPARSE_FAN_IN, noise_variance_range
+from ..units import Categorical, Gaussian
+from . import auto
+from .auto import RECTIFIERS, SPARSE_FAN_IN, Encoding, noise_variance_range
+from .dataset import Source
+from .linear import fit_linear_model
 from .params import Settings
-from .smooth import smooth_start
 from .trainer import Checkpoint
 
-_ROWS_TO_TRUST_MEANS = 100
+ROWS_TO_TRUST_MEANS = 100
 _RECENCY = 4  # the statistics mostly cover the last quarter of the rows
 _MAX_DRIFT = 2  # of a column's scale, within which the model stays the same
 _COPY_NOISE = 0.1  # A layer that starts as a copy has this much noise variance.
+# A linear unit's mean input is so many of its deviations, and at least `_ACTIVE`, which
+# leaves room for a factor that training has yet to find.
+_ACTIVE_DEVIATIONS = 4
+_ACTIVE = 10
 _MAX_GROWTH = 8  # of a column's scale, beyond which its weights are of no use
 
 
-def initialize(
-    settings: Settings, schema: Schema, encoder: Encoder, earlier: FittedRBM | None
-) -> Checkpoint:
-    """Start from new weights, or from those of an ``earlier`` fit."""
+def initialize(settings: Settings, encoding: Encoding, data: Source) -> Checkpoint:
+    """Start from new weights, or from those of an earlier fit."""
+    _, encoder, earlier, *_ = encoding
     if earlier is None:
         seed = to_seed(settings.random_state)
-        return Checkpoint(*cold_start(settings, schema, encoder, seed))
+        if settings.init == "linear":
+            return _linear_start(settings, encoder, data, seed)
+        if settings.init == "identity":
+            return _copying_start(settings, encoder, seed)
+        return _random_start(settings, encoder, seed)
     state, model = earlier.state, earlier.inference.model
     model = warm_start(model, state.optimizer, state.encoder, encoder, settings)
     model = reattach(model, state.detached)
     # Gaussian columns that are new have been given weights already.
     is_new = (state.encoder.statistics.weights == 0) & ~encoder.is_gaussian
     if (is_new := is_new & (encoder.statistics.weights > 0)).any():
-        fresh, _ = cold_start(settings, schema, encoder, state.optimizer.seed)
+        fresh = _random_start(settings, encoder, state.optimizer.seed).model
         model = model.with_parameters(
             weights=np.where(is_new[:, None], fresh.weights, model.weights),
             visible_bias=np.where(is_new, fresh.visible.bias, model.visible.bias),
@@ -84,36 +93,68 @@ def with_schema(
         intercept_visible_=take(earlier.parameters.intercept_visible_),
         visible_noise_=take(earlier.parameters.visible_noise_, 1),
     )
-    state = State(schema, encoder, state.hidden, optimizer, statistics, {})
+    state = replace(state, schema=schema, encoder=encoder, detached={})
+    state = replace(state, optimizer=optimizer, statistics=statistics)
     return replace(earlier, state=state, parameters=parameters)
 
 
-def cold_start(
-    settings: Settings, schema: Schema, encoder: Encoder, seed: int
-) -> tuple[Model, OptimizerState]:
-    """Make a model whose visible means are those of the columns."""
+def _random_start(settings: Settings, encoder: Encoder, seed: int) -> Checkpoint:
+    """Draw small weights, with visible means that are those of the columns."""
+    weights = _initial_weights(encoder, settings, seed)
+    _, noise = noise_variance_range(settings, encoder)
+    inputs = np.zeros(weights.shape[1])
+    if settings.center:
+        return _centred_start(settings, encoder, weights, inputs, noise, seed)
     hidden = settings.hidden
-    if settings.init == "smooth":
-        weights, visible_bias, hidden_bias, hidden_offset = smooth_start(
-            settings, schema, encoder, seed
-        )
-    elif settings.init == "identity":
-        return _copying_start(settings, encoder, seed)
-    else:
-        weights = _initial_weights(encoder, hidden, settings, seed)
-        hidden_offset = hidden.activation(np.zeros(hidden.size))
-        visible_bias, hidden_bias = encoder.independent_inputs(), np.zeros(hidden.size)
-        if settings.center:
-            visible_bias -= np.einsum("ij,j->i", weights, hidden_offset)
-            hidden_bias -= np.einsum("ij,i->j", weights, encoder.mean)
-    noise = noise_variance_range(settings, encoder)[1]
-    model = encoder.model(hidden, weights, visible_bias, hidden_bias, noise)
-    return model, OptimizerState(seed, hidden_offset)
+    model = encoder.model(hidden, weights, encoder.independent_inputs(), inputs, noise)
+    return Checkpoint(model, OptimizerState(seed, hidden.activation(inputs)))
 
 
-def _copying_start(
-    settings: Settings, encoder: Encoder, seed: int
-) -> tuple[Model, OptimizerState]:
+def _linear_start(
+    settings: Settings, encoder: Encoder, data: Source, seed: int
+) -> Checkpoint:
+    """Make each hidden unit a factor of the linear model, up to one for each column."""
+    hidden = settings.hidden
+    n_factors = min(hidden.size, encoder.layer.size)
+    noise_range = _linear_noise_range(settings, encoder)
+    shares_noise = settings.visible_noise == "shared"
+    noise, axes, variances = fit_linear_model(
+        data, encoder, n_factors, noise_range, shares_noise, seed
+    )
+
+    # A linear unit with a weight w gives its axis the variance 1 / (1 - w**2).
+    slopes = settings.init_scale * np.sqrt(1 - 1 / variances)
+    dispersion = np.where(encoder.is_gaussian, noise, 1)
+    gains = (encoder.variance > 0) * dispersion / np.sqrt(noise)
+    # A unit for which the rows show no factor keeps small random weights.
+    weights = _initial_weights(encoder, settings, seed)
+    weights *= np.sqrt(dispersion)[:, None]
+    found = np.flatnonzero(variances > 1)
+    weights[:, found] = (gains[:, None] * axes * slopes)[:, found]
+
+    # A rectifier is linear as long as its input stays well above its bend.
+    inputs = np.zeros(hidden.size)
+    inputs[:n_factors] = np.maximum(_ACTIVE_DEVIATIONS * np.sqrt(variances), _ACTIVE)
+    inputs *= hidden.mask(*RECTIFIERS)
+    return _centred_start(settings, encoder, weights, inputs, dispersion, seed)
+
+
+def _linear_noise_range(settings: Settings, encoder: Encoder) -> tuple[Array, Array]:
+    """Give each column's least and greatest noise variance in the linear model.
+
+    Only a Gaussian unit can lower its noise. That of another is its own variance, which
+    is larger among ramps that vary together, and levels that exclude each other.
+    """
+    layer = encoder.layer
+    own = encoder.variance / layer.shares
+    own = np.where(layer.mask(Categorical), encoder.mean, own)
+    own = np.maximum(own, layer.variance(encoder.independent_inputs())).clip(1e-6)
+    bounds = noise_variance_range(settings, encoder)
+    floor, ceiling = np.where(encoder.is_gaussian, bounds, own)
+    return floor, ceiling
+
+
+def _copying_start(settings: Settings, encoder: Encoder, seed: int) -> Checkpoint:
     """Make each hidden unit copy one column, with a bias that keeps it active."""
     hidden, (floor, ceiling) = settings.hidden, noise_variance_range(settings, encoder)
     noise = np.clip(_COPY_NOISE, floor, ceiling)
@@ -121,16 +162,28 @@ def _copying_start(
     # With this weight, a linear unit and the noise together give a variance of 1.
     slopes = settings.init_scale * np.sqrt(noise * np.maximum(1 - noise, 0.1))
     slopes *= ~encoder.is_constant
-    faint = replace(settings, init_scale=0.001)
-    weights = _initial_weights(encoder, hidden, faint, seed)
+    weights = _initial_weights(encoder, settings, seed)
     weights[units, units] = slopes[units]
     inputs = np.zeros(hidden.size)
     inputs[units] = (slopes / noise * (encoder.mean - encoder.edges[0]))[units] + 1
+    return _centred_start(settings, encoder, weights, inputs, noise, seed)
+
+
+def _centred_start(
+    settings: Settings,
+    encoder: Encoder,
+    weights: Array,
+    inputs: Array,
+    noise: Array,
+    seed: int,
+) -> Checkpoint:
+    """Set biases under which the mean row has these hidden inputs, and comes back."""
+    hidden = settings.hidden
     offset = hidden.activation(inputs)
     visible_bias = encoder.independent_inputs() - np.einsum("ij,j->i", weights, offset)
     hidden_bias = inputs - np.einsum("ij,i->j", weights, encoder.mean / noise)
     model = encoder.model(hidden, weights, visible_bias, hidden_bias, noise)
-    return model, OptimizerState(seed, offset)
+    return Checkpoint(model, OptimizerState(seed, offset))
 
 
 def warm_start(
@@ -144,7 +197,7 @@ def warm_start(
     """
     hidden, bias, noise = model.hidden, model.visible.bias, model.visible.dispersion
     offset_shift = (new.offset - old.offset) * old.gain
-    if old.statistics.n_rows < _ROWS_TO_TRUST_MEANS:
+    if old.statistics.n_rows < ROWS_TO_TRUST_MEANS:
         # The biases were set from too few rows, and a gradient would mend them slowly.
         change = new.independent_inputs() - old.independent_inputs() + offset_shift
         bias = bias + change
@@ -170,7 +223,7 @@ def warm_start(
     # The bias is moved so that an average hidden state decodes as it did.
     average = bias + np.einsum("ij,j->i", model.weights, state.hidden_offset)
     if is_fresh.any():
-        fresh = _initial_weights(new, hidden, settings, state.seed)
+        fresh = _initial_weights(new, settings, state.seed)
         weights[is_fresh] = fresh[is_fresh]
     bias = is_kept * (average - shift) / growth
     bias -= np.einsum("ij,j->i", weights, state.hidden_offset)
@@ -223,11 +276,14 @@ def reattach(model: Model, detached: dict[str, Array]) -> Model:
     )
 
 
-def _initial_weights(
-    encoder: Encoder, hidden: Layer, settings: Settings, seed: int
-) -> Array:
+def _initial_weights(encoder: Encoder, settings: Settings, seed: int) -> Array:
     rng = generator(seed, Purpose.WEIGHTS)
-    scale, shape = settings.init_scale, (encoder.layer.size, hidden.size)
+    shape = (encoder.layer.size, settings.hidden.size)
+    scale = settings.init_scale
+    if settings.init == "linear":  # Its init_scale is for the factors.
+        scale = auto.random_scale(settings, encoder)
+    elif settings.init == "identity":  # Other weights must not disturb the copies.
+        scale = 0.001
     if settings.init != "sparse":
         weights = (2 * rng.random(shape, np.float32) - 1) * np.float32(scale)
         # No row would correct the weights of an item that nobody has rated.

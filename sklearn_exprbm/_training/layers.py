@@ -19,16 +19,23 @@ _MAX_INPUT = 1e7  # Beyond this input, float32 cannot take a step of size 1.
 _MAX_NAMED = 20  # An image has thousands of columns, so a message names only a few.
 
 
-def hidden_layer(hidden_units: Units, n_components: int) -> Layer:
-    pairs = _pairs(hidden_units, "hidden_units", n_components)
+def hidden_layer(hidden_units: Units, n_components: int, n_random: int = 0) -> Layer:
+    """Give the layer of the trained units, which are all but the random ones."""
+    if n_random >= n_components:
+        raise ValueError(
+            f"n_random_components is {n_random}, which leaves no unit to train. It "
+            f"must be less than n_components, which is {n_components}."
+        )
+    pairs = _pairs(hidden_units, "hidden_units", n_components - n_random)
     for _, count in pairs:
         if not isinstance(count, Integral) or isinstance(count, bool) or count < 1:
             raise ValueError(
                 f"Each count in hidden_units must be an integer >= 1; got {count!r}."
             )
-    if (total := sum(int(count) for _, count in pairs)) != n_components:
+    if (total := n_random + sum(int(count) for _, count in pairs)) != n_components:
+        counts = "hidden_units and n_random_components" if n_random else "hidden_units"
         raise ValueError(
-            f"The counts in hidden_units add up to {total}, but n_components is "
+            f"The counts in {counts} add up to {total}, but n_components is "
             f"{n_components}. Set n_components={total}."
         )
     runs = ((get_unit(unit, "hidden_units"), int(count)) for unit, count in pairs)
@@ -45,29 +52,23 @@ def requested_units(visible_units: Units) -> list[tuple[Unit, Any]]:
 
 
 def place_visible_units(
-    visible_units: Units, names: Sequence[Any], X: Any = None
+    visible_units: Units,
+    names: Sequence[Any],
+    X: Any = None,
+    ordinal: Ordinal | None = None,
 ) -> list[Placement]:
+    """Give the columns of each named unit. "ordinal" stands for any ``ordinal``."""
     placements, times = [], np.zeros(len(names), np.intp)
     for unit, selection in requested_units(visible_units):
         columns = _select(selection(X) if callable(selection) else selection, names)
         times[columns] += 1
+        if ordinal and unit is get_unit("ordinal"):
+            unit = ordinal
         if len(columns):
             placements.append(Placement(unit, columns))
     for j in np.flatnonzero(times > 1).tolist():
         raise ValueError(f"visible_units gives column {names[j]!r} more than one unit.")
     return placements
-
-
-def with_default_unit(
-    requested: list[Placement], n_columns: int, auto: Unit | None, ordinal: Unit | None
-) -> list[Placement]:
-    """Give a unit to the columns that are left to "auto", and one for "ordinal"."""
-    named = get_unit("ordinal")
-    placed = [
-        x._replace(unit=ordinal or named) if x.unit is named else x for x in requested
-    ]
-    left = np.flatnonzero(is_left_to_auto(n_columns, requested))
-    return [*placed, Placement(auto, left)] if auto and len(left) else placed
 
 
 def _pairs(units: Any, parameter: str, everything: Any) -> Sequence[tuple[Any, Any]]:

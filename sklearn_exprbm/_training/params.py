@@ -7,17 +7,19 @@ from typing import Annotated, Any, Literal, Self
 from .._encoding.incomplete import Marker
 from .._engine.devices import check_hardware
 from .._engine.interface import Hardware
+from .._inference.fitted import State
 from .._model.layer import Layer
 from .._utils import rules
 from .._utils.rules import AUTO, BOOLEAN, COUNT, NONE, NOT_NEGATIVE, POSITIVE, one_of
 from .._utils.typing import RandomState
-from ..units import Unit
+from ..units import Ordinal
 from ..units._names import Units
 from . import layers
 from .algorithms import ALGORITHMS, Algorithm
 
 Auto = Literal["auto"]
 _CHECKED_ON_USE = rules.Rule("anything", lambda value: True)
+_NOISE = one_of("auto", "learn", "shared")
 _TEXTS = rules.Rule(
     "a list of rules such as 'start <= end'",
     lambda x: isinstance(x, list | tuple) and all(isinstance(rule, str) for rule in x),
@@ -29,9 +31,10 @@ class RBMParams:
     """The parameters of ``ExpRBM``, each with the values that it may take."""
 
     n_components: Annotated[int, COUNT]
+    n_random_components: Annotated[Auto | int, AUTO | rules.COUNT_OR_ZERO]
     hidden_units: Annotated[Units, _CHECKED_ON_USE]
     visible_units: Annotated[Units, _CHECKED_ON_USE]
-    visible_noise: Annotated[str | float, one_of("auto", "learn") | rules.MODERATE]
+    visible_noise: Annotated[str | float, _NOISE | rules.MODERATE]
     sample_fractions: Annotated[Auto | bool, AUTO | BOOLEAN]
     missing_values: Annotated[Marker, rules.MARKER]
     missing_strategy: Annotated[str, one_of("auto", "draw", "skip")]
@@ -54,7 +57,7 @@ class RBMParams:
     sparsity_target: Annotated[float | None, NONE | rules.FINITE]
     sparsity_cost: Annotated[float, NOT_NEGATIVE]
     min_firing_rate: Annotated[Auto | float, AUTO | rules.BELOW_ONE]
-    init: Annotated[str, one_of("auto", "uniform", "sparse", "smooth", "identity")]
+    init: Annotated[str, one_of("auto", "uniform", "sparse", "linear", "identity")]
     init_scale: Annotated[Auto | float, AUTO | POSITIVE]
     shuffle: Annotated[bool, BOOLEAN]
     warm_start: Annotated[bool, BOOLEAN]
@@ -67,13 +70,18 @@ class RBMParams:
     min_frequency: Annotated[int, COUNT]
     constraints: Annotated[Auto | Sequence[str] | None, AUTO | NONE | _TEXTS]
     add_indicator: Annotated[bool, BOOLEAN]
-    default_unit: Annotated[Unit | None, _CHECKED_ON_USE]
+    default_unit: Annotated[Ordinal | None, _CHECKED_ON_USE]
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
         """Refuse bad parameters, as far as that needs no data."""
         params = rules.read_params(cls, values)
         check_hardware(params.hardware)
+        if params.visible_noise == "shared" and params.init not in ("auto", "linear"):
+            raise ValueError(
+                "visible_noise='shared' takes its value from the linear model, so init "
+                f"must be 'linear' or 'auto'; got {params.init!r}."
+            )
         if params.chains.tempering or params.chains.restart_period:
             params.hardware.require_cpu(f"algorithm={params.algorithm!r}")
         layers.requested_units(params.visible_units)
@@ -93,14 +101,21 @@ class RBMParams:
 
     @property
     def hidden(self) -> Layer:
-        """The hidden layer. Until "auto" is resolved, it counts as "relu"."""
+        """The trained units. Until "auto" is resolved, all units are, as "relu"."""
         units = "relu" if AUTO.accepts(self.hidden_units) else self.hidden_units
-        return layers.hidden_layer(units, self.n_components)
+        n_random = 0 if self.n_random_components == "auto" else self.n_random_components
+        return layers.hidden_layer(units, self.n_components, n_random)
 
-    def allows_hidden(self, layer: Layer) -> bool:
-        """Tell whether training could go on from a fitted hidden layer."""
-        is_auto = AUTO.accepts(self.hidden_units) and self.n_components == layer.size
-        return is_auto or self.hidden == layer
+    def allows_hidden(self, state: State) -> bool:
+        """Tell whether training could go on from the hidden units of a fitted model."""
+        if self.n_components != state.n_components:
+            return False
+        if self.n_random_components not in ("auto", state.n_random):
+            return False
+        if isinstance(self.hidden_units, list | tuple):  # Its counts are fixed.
+            return self.hidden == state.hidden
+        resolved = replace(self, n_random_components=state.n_random)
+        return AUTO.accepts(self.hidden_units) or resolved.hidden == state.hidden
 
     @property
     def chains(self) -> Algorithm:
@@ -120,6 +135,7 @@ class RBMParams:
 class Settings(RBMParams):
     """The same parameters, with a value in place of each "auto"."""
 
+    n_random_components: int
     sample_fractions: bool
     learning_rate: float
     n_iter: int

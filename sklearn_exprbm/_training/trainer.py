@@ -217,6 +217,8 @@ def load_engine(
 def _update_rule(model: Model, encoder: Encoder, settings: Settings) -> UpdateRule:
     """Put the settings in the terms of an engine."""
     bounds = {"visible_noise_variance": auto.noise_variance_range(settings, encoder)}
+    if settings.visible_noise == "shared":  # It stays where the linear start put it.
+        bounds["visible_noise_variance"] = (model.visible.dispersion,) * 2
     is_learned = model.hidden.mask(DReLU)
     for name, fixed in model.hidden.shapes.items():
         low, high = (np.where(is_learned, x, fixed) for x in SHAPE_RANGES[name])

@@ -25,6 +25,7 @@ class Purpose(IntEnum):
     GIVEN = 10
     WORKERS = 11
     WINDOWS = 12
+    RANDOM_COMPONENTS = 13
 
 
 def to_seed(random_state: RandomState) -> int:

@@ -13,16 +13,14 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from .._encoding.constraints import Constraints
-from .._encoding.learning import MAX_TALLIED_ROWS, Summary, learn_schema, summarize
 from .._encoding.schema import Schema
-from .._encoding.statistics import ColumnStatistics
 from .._encoding.table import float_dtype
 from .._inference.fitted import FittedRBM
 from .._inference.passes import Inference
 from .._training import auto, fit
 from .._training.batches import count_batches
 from .._training.dataset import Dataset
+from .._training.encoding import fit_encoding
 from .._training.initialization import initialize
 from .._training.loop import run_epochs
 from .._training.params import RBMParams, Settings
@@ -42,8 +40,12 @@ class ShardedDataset:
     reader: Reader
     batches_per_round: Literal["auto"] | int
     is_chunk: bool = False
-    may_be_table: bool = True
+    is_one_kind: bool = False
     arguments: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def n_shards(self) -> int:
+        return len(self.shards.sizes)
 
     def reduce(
         self,
@@ -69,8 +71,9 @@ class ShardedDataset:
             own_seed = seed and derive_seed(seed, Purpose.WORKERS, key)
             return data.above(schema, layer, own_seed)
 
-        header = np.empty((0, layer.model.hidden.size))
-        return replace(self, header=header, reader=self.reader.then(step))
+        header = np.empty((0, layer.upward.hidden.size))
+        reader = self.reader.then(step)
+        return replace(self, header=header, reader=reader, is_one_kind=True)
 
     def subsample(self) -> Self:
         return self
@@ -83,33 +86,14 @@ def fit_rbm_on_cluster(
     publisher: Publisher[fit.FitResult],
 ) -> None:
     """Do what `fit_rbm` does, with the workers' models averaged in each round."""
-    is_table = partial(
-        data.reduce, lambda d: auto.looks_like_table(d.table), operator.or_
-    )
-    options = fit.codec_options(params, data, earlier, is_table)
-    max_rows = MAX_TALLIED_ROWS // len(data.shards.sizes) + 1
-    learned = data.reduce(
-        lambda d: summarize(d.table, d.rows.indices, options, max_rows),
-        Summary.merge,
-        partial(learn_schema, options, earlier.state.schema if earlier else None),
-    )
-    schema, earlier = fit.adopt_schema(params, learned, options, earlier)
-    if params.constraints or schema.constraints.has_rules:
-        schema = _with_constraints(params, schema, data, is_new=not earlier)
+    encoding = fit_encoding(params, data, earlier)
+    encoder = encoding.encoder
     dtype = data.reduce(lambda d: float_dtype(d.table.numbers), np.promote_types)
-    data = data.read(schema)
-    column_stats = data.reduce(
-        lambda d: ColumnStatistics.of(d.rows), ColumnStatistics.merge
-    )
-    encoder = fit.fit_encoder(params, schema, column_stats, options, earlier)
-    if encoder.skips_missing and not earlier:
-        pair_sums = encoder.pair_sums
-        encoder = encoder.with_row_offsets(
-            data.reduce(lambda d: pair_sums(d.rows), np.add)
-        )
+    data = data.read(encoding.schema)
 
-    n_rows, n_workers = column_stats.n_rows, data.shards.n_workers
-    settings = auto.resolve_auto(params, schema, encoder, n_rows, earlier)
+    n_rows = data.reduce(lambda d: len(d.rows), operator.add)
+    n_workers = data.shards.n_workers
+    settings = auto.resolve_auto(params, encoding, n_rows)
     if params.learning_rate == "auto":  # An average has fewer steps, with less noise.
         rate = settings.learning_rate * math.sqrt(n_workers)
         settings = replace(settings, learning_rate=rate)
@@ -118,7 +102,7 @@ def fit_rbm_on_cluster(
         settings = replace(
             settings, n_iter=auto.n_iter(settings, encoder, n_rows, n_batches)
         )
-    start = initialize(settings, schema, encoder, earlier)
+    start = initialize(settings, encoding, data)
 
     with ExitStack() as cleanup:
 
@@ -132,26 +116,12 @@ def fit_rbm_on_cluster(
         if params.n_iter == "auto" and params.validation_fraction:
             settings = fit.stop_early(settings, encoder, n_rows, make_trainer)
         trainer = make_trainer(settings)
-        result = partial(fit.result_of, trainer, schema, encoder, dtype, earlier)
+        result = partial(fit.result_of, trainer, encoding, dtype)
         with publisher.publishing(result, settings.n_iter) as task:
             run_epochs(trainer, task)
             trainer.cancel()
             trainer.finish()
     fit.warn_if_inactive(trainer)
-
-
-def _with_constraints(
-    params: RBMParams, schema: Schema, data: ShardedDataset, is_new: bool
-) -> Schema:
-    """Take the rules of the shard that shows most, and check them on every shard."""
-    found = schema.constraints
-    if is_new:
-        most = partial(max, key=lambda x: len(x.orders) + len(x.lookups))
-        found = data.reduce(partial(fit.find_constraints, params, schema), most)
-    obeyed = data.reduce(
-        partial(fit.obeyed_by, params, found, schema), Constraints.shared_with
-    )
-    return fit.adopt_constraints(params, schema, found, obeyed)
 
 
 def _apply(function: Callable[[Dataset], Any], reader: Reader, block: Any) -> Any:

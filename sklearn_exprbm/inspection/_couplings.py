@@ -11,7 +11,6 @@ from .._inference.passes import Inference
 from .._rbm import ExpRBM
 from .._utils import rules
 from .._utils.typing import Array, Matrix, MatrixLike
-from .._utils.warnings import warn
 from ..units import Categorical
 
 _RBM = rules.Rule(
@@ -73,11 +72,6 @@ def couplings(
     rules.check("average_product", average_product, rules.AUTO | rules.BOOLEAN)
     rules.check("signed", signed, rules.BOOLEAN)
     stack = model._stack()
-    if "smooth" in (model.init, model.resolved_params_.get("init")):
-        warn(
-            "This model's weights began as large random features, so its couplings are "
-            "mostly noise. Fit a TabularRBM, or pass init='uniform'."
-        )
     X, layer = model._encode(X), stack.layers[0]
     sources = stack.lowest.state.schema.sources
     starts = np.flatnonzero(np.diff(sources, prepend=-1))

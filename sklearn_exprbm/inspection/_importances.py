@@ -63,7 +63,7 @@ def unit_importances(
     if len(rows) < 2:
         raise ValueError("Shuffling needs two or more rows, in X and in max_samples.")
     lowest, schema = stack.layers[0], stack.lowest.state.schema
-    rbm, v = lowest.model, as_dense(lowest.complete(read_rows(X, rows), np.float64))
+    rbm, v = lowest.upward, as_dense(lowest.complete(read_rows(X, rows), np.float64))
     v = np.clip(v, rbm.low, rbm.high)
 
     def features(inputs: Array) -> Array:

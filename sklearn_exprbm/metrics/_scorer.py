@@ -72,10 +72,10 @@ def scorer(
     >>> from sklearn.pipeline import make_pipeline
     >>> from sklearn_exprbm import ExpRBM, metrics
     >>> pipeline = make_pipeline(ExpRBM(8, random_state=0), GaussianNB())
-    >>> grid = {"exprbm__learning_rate": [1e-5, 1e-2]}
+    >>> grid = {"exprbm__hidden_units": ["bernoulli", "softplus"]}
     >>> search = GridSearchCV(pipeline, grid, scoring=metrics.scorer(), cv=2)
     >>> search.fit(*load_iris(return_X_y=True)).best_params_
-    {'exprbm__learning_rate': 0.01}
+    {'exprbm__hidden_units': 'softplus'}
     """
     rules.check("metric", metric, rules.one_of(*_SCORES))
     rules.check("step", step, rules.NONE | _STEP)

@@ -158,7 +158,7 @@ def _learned_curves(stack: Stack, H: Array) -> Array | None:
     """Trace each dReLU unit over the range of its means, in the columns of ``H``."""
     curves = []
     means = np.linspace(H.min(axis=0), H.max(axis=0), _N_POINTS, dtype=float)
-    for hidden in (stack.layers[i].model.hidden for i in stack.outputs):
+    for hidden in (stack.layers[i].upward.hidden for i in stack.outputs):
         own, means = np.hsplit(means, [hidden.size])
         if (is_learned := hidden.mask(DReLU)).any():
             curves.append(np.stack([hidden.finite_inverse(own), own])[..., is_learned])

@@ -340,7 +340,8 @@ def test_a_failed_sample_does_not_rewind_the_draws_of_another_thread(iris, monke
 
 
 def test_edited_and_assigned_weights_are_obeyed(iris):
-    rbm = clone(RBM).set_params(visible_units="gaussian", hidden_units="relu").fit(iris)
+    # Doubling a unit of the linear start would be taken for divergence.
+    rbm = clone(RBM).set_params(hidden_units="relu", init="uniform").fit(iris)
     rbm.transform(iris)
     rbm.components_[0] *= 2
     rbm.intercept_hidden_ = rbm.intercept_hidden_ + 1

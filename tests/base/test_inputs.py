@@ -257,7 +257,7 @@ def test_values_outside_a_chosen_units_range(iris, unit, factor):
 )
 def test_a_bad_column_is_named(make, column, cause):
     model = make()  # Ordinal units would take the dates and the huge numbers.
-    getattr(model, "rbm", model).set_params(visible_noise=1.0)
+    getattr(model, "rbm", model).set_params(missing_strategy="skip")
     with pytest.raises(ValueError, match=f"'bad' .*{cause}"):
         model.fit(pd.DataFrame({"good": [1, 2, 3], "bad": column}))
 

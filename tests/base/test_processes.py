@@ -50,7 +50,7 @@ def test_a_newer_format_is_refused(estimator, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("sklearn_exprbm._persistence.saving.FORMAT", 99)
         saved = pickle.dumps(estimator())
-    with pytest.raises(ValueError, match=r"format 99.*up to 3"):
+    with pytest.raises(ValueError, match=r"format 99.*up to 4"):
         pickle.loads(saved)
 
 

@@ -39,7 +39,7 @@ EXPECTED_FAILURES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:visible_units='auto' is being settled")
+@pytest.mark.filterwarnings("ignore:visible_units='auto' has to choose")
 @pytest.mark.filterwarnings("ignore:Most values of the columns")  # after a few rows
 @estimator_checks.parametrize_with_checks(
     ESTIMATORS + SUPERVISED,

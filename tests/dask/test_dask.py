@@ -23,8 +23,9 @@ from sklearn_exprbm.dask._shards import Shards
 
 X, y = load_digits(return_X_y=True)
 SORTED = X[np.argsort(y, kind="stable")]
-RBM = ExpRBM(24, n_iter=12, batch_size=10, random_state=0)
-QUICK = ExpRBM(8, n_iter=2, batch_size=20, random_state=0)
+# The linear start would leave the workers nothing to learn.
+RBM = ExpRBM(24, n_iter=12, batch_size=10, init="uniform", random_state=0)
+QUICK = ExpRBM(8, n_iter=2, batch_size=20, init="uniform", random_state=0)
 
 
 @pytest.fixture(scope="module")
@@ -169,6 +170,23 @@ def test_divergence_is_the_serial_error_and_loses_nothing(client, serial):
         fit(wild, in_blocks(X))
     assert str(raised.value) == str(expected.value)
     assert_array_equal(wild.components_, serial.components_)
+
+
+@pytest.mark.parametrize("to_block", [np.asarray, csr_array])
+def test_the_linear_start_is_that_of_a_local_fit(client, to_block):
+    rbm = ExpRBM(3, n_iter=1, learning_rate=1e-12, random_state=0)
+    spread = fit(clone(rbm), in_blocks(SORTED, (1500, 3, 294)).map_blocks(to_block))
+    assert spread.resolved_params_["init"] == "linear"
+    assert_allclose(spread.components_, rbm.fit(SORTED).components_, atol=1e-5)
+
+
+def test_the_units_and_the_random_components_are_those_of_a_local_fit(client):
+    rng = np.random.default_rng(0)
+    rows = np.c_[rng.normal(size=900), rng.lognormal(0, 2, 900)]
+    rbm = ExpRBM(80, n_iter=1, random_state=0)
+    spread = fit(clone(rbm), in_blocks(rows, (600, 300)))
+    assert spread.visible_units_ == rbm.fit(rows).visible_units_
+    assert_allclose(spread.components_[38:], rbm.components_[38:], atol=1e-6)
 
 
 def test_warm_starts_early_stopping_and_the_bar(client, capsys):

@@ -71,14 +71,16 @@ def model(request, frame):
 
 def test_units_and_names(frame):
     rbm = ExpRBM(4, **QUICK).fit(frame)
-    (numbers, columns), categories = rbm.visible_units_
-    assert isinstance(numbers, Ordinal)
-    assert columns == [0, 2, 3, 4, 5, 7]
-    assert categories == ("categorical", [1, 6])
+    assert rbm.visible_units_ == [
+        ("gaussian", [0, 2]),
+        ("categorical", [1, 6]),
+        (Ordinal(n_ramps=3), [3, 7]),
+        ("bernoulli", [4, 5]),
+    ]
     names = [name for name in rbm.visible_names_ if name.startswith(("col", "rooms"))]
     assert names == [
         *("colour=blue", "colour=green", "colour=red"),
-        *("rooms>0", "rooms>1", "rooms>2", "rooms>3"),
+        *("rooms>0", "rooms>2", "rooms>3"),
     ]
     assert rbm.components_.shape == (4, len(rbm.visible_names_))
     again = ExpRBM(4, visible_units=rbm.visible_units_, **QUICK).fit(frame)
@@ -306,7 +308,7 @@ def test_negative_counts_are_refused(documents):
 
 def test_proportions_in_a_table_are_measurements():
     frame = pd.DataFrame({"share": np.linspace(0.3, 0.9, 30), "kind": list("abc") * 10})
-    assert isinstance(ExpRBM(2, **QUICK).fit(frame).visible_units_[0][0], Ordinal)
+    assert ExpRBM(2, **QUICK).fit(frame).visible_units_[0] == ("gaussian", [0])
 
 
 def test_later_chunks_widen_what_the_first_one_showed():

@@ -73,6 +73,8 @@ def make_models():
         "dbn": (DBN([4, 3], rbm=rbm, n_fine_tune_iter=2, random_state=0), X),
         "classifier": (DBNClassifier(dbn, n_iter=5, random_state=0), X),
         "regressor": (DBNRegressor(dbn, n_iter=5, random_state=0), X),
+        "random": (ExpRBM(5, n_random_components=2, n_iter=20, random_state=0), table),
+        "gaps": (DBNClassifier(dbn, n_iter=5, random_state=0), table),
         "imputer": (RBMImputer(rbm), X),
         "patches": (PatchRBM(rbm, patch_size=2), X.reshape(10, 4, 3, 2)),
     }

@@ -259,7 +259,8 @@ def test_a_dbn_infers_each_missing_cell_once(monkeypatch):
         "_infer",
         lambda self, v: inferred.append(np.isnan(v).sum()) or infer(self, v),
     )
-    DBN([5, 4, 3], rbm=ExpRBM(n_iter=4)).fit(X)
+    # An ordinal cell would be counted once for each of its ramps.
+    DBN([5, 4, 3], rbm=ExpRBM(n_iter=4, visible_units="gaussian")).fit(X)
     assert sum(inferred) == np.isnan(X).sum()
 
 

@@ -62,7 +62,7 @@ def test_a_constant_column_is_ignored(iris, hidden, measure):
 
 def test_flags_among_measurements(iris):
     X = np.c_[iris[:, 2], iris[:, 0] > 6]
-    rbm = ExpRBM(4, hidden_units="bernoulli", visible_noise="learn", n_iter=50)
+    rbm = ExpRBM(4, hidden_units="bernoulli", n_iter=50)
     rbm.set_params(random_state=0).fit(X)
     points = np.array(list(itertools.product(np.arange(-15, 25, 0.05), [0, 1])))
     assert np.exp(metrics.log_likelihood(rbm, points)).sum() * 0.05 == pytest.approx(1)

@@ -13,7 +13,7 @@ from sklearn_exprbm import DBN, DBNRegressor, ExpRBM, TabularRBM
 
 
 def rare_share(rbm, X):
-    rbm.set_params(visible_units="gaussian")
+    rbm.set_params(visible_units="gaussian", n_random_components=0)
     return ((rbm.fit_transform(X) > 0).mean(axis=0) < 0.01).mean()
 
 
@@ -33,11 +33,19 @@ def test_rectified_units_stay_alive(unit, n_columns):
     "options", [{"batch_size": 2, "n_iter": 4}, {"solver": "sgd"}, {"algorithm": "pcd"}]
 )
 def test_they_stay_alive_in_other_kinds_of_training(options):
-    assert rare_share(ExpRBM(random_state=0, **options), collinear(2)) <= 0.05
+    assert (
+        rare_share(ExpRBM(hidden_units="relu", random_state=0, **options), collinear(2))
+        <= 0.05
+    )
 
 
 def test_the_push_can_be_turned_off():
-    assert rare_share(ExpRBM(sparsity_cost=0, random_state=0), collinear(8)) > 0.1
+    assert (
+        rare_share(
+            ExpRBM(hidden_units="relu", sparsity_cost=0, random_state=0), collinear(8)
+        )
+        > 0.1
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

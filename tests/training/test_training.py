@@ -189,8 +189,7 @@ def test_schedule(bits, schedule, steps):
 
 
 def test_automatic_number_of_epochs(iris):
-    assert ExpRBM(2, batch_size=3, visible_units="gaussian").fit(iris).n_iter_ == 40
-    assert ExpRBM(2, batch_size=3).fit(iris).n_iter_ == 20  # from a smooth start
+    assert ExpRBM(2, batch_size=3).fit(iris).n_iter_ == 40
 
 
 @pytest.mark.parametrize("fraction", [None, 0.2])
@@ -252,8 +251,9 @@ def test_batches_are_near_equal():
 def test_rows_of_zero_weight_are_ignored(iris):
     X, weights = np.r_[np.full((200, 4), 1e6), iris], np.r_[np.zeros(200), np.ones(150)]
     rbm = ExpRBM(4, n_iter=5, shuffle=False, random_state=0)
-    weighted = clone(rbm).fit(X, sample_weight=weights)
-    assert_array_equal(weighted.components_, rbm.fit(iris).components_)
+    for init in ("linear", "uniform"):
+        weighted = clone(rbm.set_params(init=init)).fit(X, sample_weight=weights)
+        assert_array_equal(weighted.components_, rbm.fit(iris).components_)
     assert rbm.loss_curve_[-1] < rbm.loss_curve_[0]
     weighted.partial_fit(X[:200], sample_weight=weights[:200])
     assert_array_equal(weighted.components_, rbm.components_)
@@ -285,16 +285,20 @@ def test_sorted_rows_are_as_good_as_shuffled():
 def test_partial_fit_is_close_to_fit(digits, visible, chunk):
     X = digits[:500] / (16 if visible == "bernoulli" else 1)
     n_passes = {1: 1, 7: 5, 500: 40}[chunk]
-    rbm = ExpRBM(16, visible_units=visible, random_state=0)
+    # Both start at random weights. `test_linear.py` has streams of the linear start.
+    rbm = ExpRBM(16, visible_units=visible, init="uniform", random_state=0)
     whole = clone(rbm).set_params(n_iter=n_passes, batch_size=min(chunk, 100)).fit(X)
     for start in list(range(0, 500, chunk)) * n_passes:
         rbm.partial_fit(X[start : start + chunk])
-    start = relative_error(untrained(X, n_components=16, visible_units=visible), X)
+    start = relative_error(
+        untrained(X, n_components=16, visible_units=visible, init="uniform"), X
+    )
     assert relative_error(rbm, X) < min(relative_error(whole, X) + 0.1, start - 0.03)
 
 
 def test_moving_statistics_leave_the_model_of_x_alone(iris):
-    rbm = ExpRBM(4, visible_units="gaussian", n_iter=15, random_state=0).fit(iris)
+    # The linear start would put the noise at its floor, which does move the model.
+    rbm = ExpRBM(4, init="uniform", n_iter=15, random_state=0).fit(iris)
     H = rbm.transform(iris)
     R = rbm.inverse_transform(H)
     assert (rbm.visible_noise_ < 0.99 * iris.std(axis=0)).any()  # so it must move too

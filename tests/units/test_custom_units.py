@@ -126,7 +126,7 @@ def test_a_subclass_of_a_builtin_runs_as_itself(iris):
 @pytest.mark.parametrize("layer", ["hidden_units", "visible_units"])
 def test_a_function_trains_like_its_builtin(iris, layer):
     builtin, custom = (
-        ExpRBM(8, n_iter=10, random_state=0, **{layer: unit}).fit(iris)
+        ExpRBM(8, n_iter=10, init="uniform", random_state=0, **{layer: unit}).fit(iris)
         for unit in ("softplus", units.from_function(lambda x: np.logaddexp(0, x)))
     )
     assert_allclose(custom.components_, builtin.components_, atol=2e-3)

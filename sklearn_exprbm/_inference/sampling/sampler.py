@@ -29,6 +29,7 @@ class Sampler:
     ) -> None:
         self._fitted, self._data = fitted, data
         self.encoder, self._model = fitted.encoder, fitted.model
+        self.n_hidden = fitted.model.hidden.size
         base = fitted.encoder.independent_model(fitted.model.hidden, data.hidden)
         self._chains = Chains(fitted.model, base, seed, fitted.hardware, verbose)
 

@@ -1,0 +1,98 @@
+"""The fixed hidden units, which are smooth random features of a row.
+
+Training turns units towards the relations between the columns, and a target need not
+follow those. These units bend within the range of the data, each along a few columns.
+"""
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._encoding.bins import Bins
+from .._encoding.encoder import Encoder
+from .._encoding.schema import Schema
+from .._inference.fitted import FittedRBM, State
+from .._model.tractable import FINITE
+from .._utils.randomness import Purpose, generator
+from .._utils.typing import Array
+from .initialization import ROWS_TO_TRUST_MEANS
+
+# These were chosen on rows held out from the training splits of nine tables.
+_SPREAD = 0.37  # This is the deviation of a unit's input.
+_CENTRE = 0.55  # The points at which units bend spread by this share of their inputs.
+_MAX_STRONG = 8  # A unit has strong weights on one to so many columns.
+_WEAK = 0.7  # Together, the other columns have this share of a strong one's weight.
+_CALENDAR = 0.5  # A date's weekday, time and season each have this share of it.
+_LEVEL = 3.0  # A level's weight is this many times its deviation.
+_ROUGHNESS = 0.4  # The ramps of one column differ by this share of their weight.
+
+
+def random_components(state: State, earlier: FittedRBM | None) -> tuple[Array, Array]:
+    """Give the units' rows of ``components_``, and their biases, in the units of X.
+
+    Those of an ``earlier`` fit stay as they are, but gain weights for any new columns.
+    """
+    encoder = state.encoder
+    n_units = state.n_random
+    # Draw for every unit, so that these stay the same if a few more are trained.
+    rng = generator(state.optimizer.seed, Purpose.RANDOM_COMPONENTS)
+    biases = _SPREAD * _CENTRE * rng.normal(size=state.n_components)[-n_units:]
+    weights = _draw_weights(state.schema, encoder, state.n_components, rng)
+    components = _SPREAD * weights.T[-n_units:] * encoder.gain
+    kept = np.zeros(components.shape)
+    if earlier and earlier.state.encoder.statistics.n_rows >= ROWS_TO_TRUST_MEANS:
+        kept = earlier.parameters.components_[-n_units:]
+        biases = earlier.parameters.intercept_hidden_[-n_units:]
+        components[:, kept.any(axis=0)] = 0
+    biases = biases - np.einsum("ji,i->j", components, encoder.statistics.mean)
+    return kept + components, biases
+
+
+def _draw_weights(
+    schema: Schema, encoder: Encoder, n_units: int, rng: np.random.Generator
+) -> Array:
+    """Draw weights on the encoded columns that give each input a variance near 1."""
+    # Each has its own stream, so that one more column leaves the others' draws alone.
+    for_weights, for_ramps, for_strong = rng.spawn(3)
+    layer = encoder.layer
+    deviation = np.sqrt(encoder.variance)
+    # A rare level gets a small weight, or its few rows would be outliers.
+    slopes = np.where(
+        layer.mask(*FINITE), _LEVEL * deviation, (deviation > 0) / deviation.clip(1)
+    )
+    # A variable is a number, a category or a part of a date, and may have many columns.
+    starts = np.flatnonzero(layer.starts_variable)
+    variables = np.cumsum(layer.starts_variable) - 1
+    power = np.add.reduceat((slopes * deviation) ** 2, starts)
+    noise = for_weights.normal(size=(layer.size, n_units))
+    for bins, ramps in schema.bins:
+        if len(bins.shares) > 2:
+            # The ramps share one random factor, so together they give a robust score.
+            slopes[ramps] = _robust_slopes(bins)
+            noise[ramps] = for_ramps.normal(size=n_units) + _ROUGHNESS * noise[ramps]
+            power[variables[ramps.start]] = 1
+
+    flags = len(schema.names) + np.arange(len(schema.indicators))
+    sources = np.r_[schema.sources, flags][starts]
+    n_sources = sources[-1] + 1
+    n_strong = np.rint(_MAX_STRONG ** rng.random(n_units))
+    ranks = for_strong.random((n_sources, n_units)).argsort(axis=0).argsort(axis=0)
+    is_strong = ranks < n_strong
+    gains = np.where(is_strong, 1, _WEAK / np.sqrt(n_sources))[sources]
+    gains[np.diff(sources, prepend=-1) == 0] *= _CALENDAR
+    gains /= np.sqrt(np.maximum(np.einsum("i,ij->j", power, gains**2), 1))
+    return slopes[:, None] * noise * gains[variables]
+
+
+def _robust_slopes(bins: Bins) -> Array:
+    """Give the ramps' weights in a blend of the z-score and the rank's normal score."""
+    shares = bins.shares
+
+    def standardized(x: Array) -> Array:
+        x = x / max(abs(x).max(), 1e-300)
+        x = x - shares @ x
+        return x / max(np.sqrt(shares @ x**2), 1e-300)
+
+    normal_scores = ndtri(shares.cumsum() - shares / 2)
+    blend = 0.7 * standardized(bins.centres) + 0.3 * standardized(normal_scores)
+    knots = np.arange(bins.width + 1)
+    return np.diff(np.interp(knots, bins.positions, standardized(blend)))
