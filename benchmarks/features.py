@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 from data import load, run_parts
 from sklearn import ensemble
-from sklearn.base import clone
 from sklearn.datasets import make_friedman1
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
@@ -37,34 +36,41 @@ GRID = {
 }
 UNTRAINED = {"learning_rate": 1e-12, "n_iter": 1}
 N_SPLITS = 10
+SEEDS = range(3)
 Figures = dict[str, float]
 
 
-def features(task: Task, name: str) -> Figures:
+def features(task: Task, name: str, seed: int) -> Figures:
     """Fit each extractor on all the rows, and score it with all labels and with 150."""
-    numbers, dbn = one_hot if name in TABLES else list, DBN(random_state=0).fit(task.X)
+    numbers = one_hot if name in TABLES else list
+    dbn = DBN(random_state=seed).fit(task.X)
     # The default gamma suits scaled columns. Pixels and words need their own variance.
     gamma = None if name in TABLES else 1 / task.X.var(axis=0).sum()
+    nystroem = Nystroem(gamma=gamma, n_components=256, random_state=seed)
     extractors = {
         "raw": [*numbers(), "passthrough"],
-        "Nystroem": [
-            *numbers(),
-            Nystroem(gamma=gamma, n_components=256, random_state=0),
-        ],
-        "untrained": [ExpRBM(**UNTRAINED, random_state=0)],
-        "ExpRBM": [ExpRBM(random_state=0)],
+        "Nystroem": [*numbers(), nystroem],
+        "untrained": [ExpRBM(**UNTRAINED, random_state=seed)],
+        "ExpRBM": [ExpRBM(random_state=seed)],
         "DBN's first": [FrozenEstimator(dbn.rbms_[0])],
         "DBN": [FrozenEstimator(dbn)],
     }
     if name in TABLES:
         extractors["splines"] = one_hot(SplineTransformer())
-        extractors["TabularRBM"] = [TabularRBM(random_state=0)]
+        extractors["TabularRBM"] = [TabularRBM(random_state=seed)]
     figures = {}
     for title, steps in extractors.items():
         fitted = FrozenEstimator(make_pipeline(*steps).fit(task.X))
         figures[title] = task.linear(fitted)
         figures[f"{title}, 150"] = task.with_labels(150).linear(fitted)
     return dict(sorted(figures.items(), key=lambda item: "150" in item[0]))
+
+
+def over_seeds(task: Task, name: str) -> Figures:
+    """Average over seeds, since one wild test row can make a single score a lottery."""
+    table = pd.DataFrame([features(task, name, seed) for seed in SEEDS])
+    print(name, "ExpRBM by seed:", table["ExpRBM"].round(3).tolist(), flush=True)
+    return table.mean().to_dict()
 
 
 def nets(task: Task, name: str) -> Figures:
@@ -90,8 +96,10 @@ def search(task: Task, name: str) -> Figures:
     split = ShuffleSplit(1, test_size=0.25, random_state=0)
     best = GridSearchCV(rbm, GRID, cv=split, refit=False).fit(task.X).best_params_
     print(name, best, flush=True)
-    tuned = clone(rbm).set_params(**best)
-    return {"defaults": task.linear(rbm), "searched": task.linear(tuned)}
+    return {
+        title: np.mean([task.linear(ExpRBM(**params, random_state=x)) for x in SEEDS])
+        for title, params in {"defaults": {}, "searched": best}.items()
+    }
 
 
 def wide(folder: Path | None) -> None:
@@ -138,7 +146,7 @@ def widths(folder: Path | None) -> None:
 
     def score(X: pd.DataFrame, y: Any, measure: str) -> float:
         task = Task(X, y, measure)
-        return np.mean([task.linear(ExpRBM(random_state=seed)) for seed in range(3)])
+        return np.mean([task.linear(ExpRBM(random_state=seed)) for seed in SEEDS])
 
     rng = np.random.default_rng(0)
     cells = read_wide_tasks("cells", folder, 1)[0]
@@ -180,8 +188,8 @@ def on_all(
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parts = {
-        "tables": partial(on_all, features, [*TABLES]),
-        "matrices": partial(on_all, features, MATRICES),
+        "tables": partial(on_all, over_seeds, [*TABLES]),
+        "matrices": partial(on_all, partial(features, seed=0), MATRICES),
         "wide": wide,
         "codes": codes,
         "widths": widths,

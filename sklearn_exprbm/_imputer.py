@@ -20,10 +20,12 @@ from ._base.estimator import (
 from ._base.generative import check_rows
 from ._base.validation import check_table
 from ._encoding.frames import library_of
-from ._encoding.table import Table, block_slices
+from ._encoding.statistics import ColumnStatistics
+from ._encoding.table import Rows, Table
 from ._inference.imputation import Fills, impute
 from ._rbm import RBM, ExpRBM
 from ._tabular import TabularRBM
+from ._training.layers import ROUNDING
 from ._utils import rules
 from ._utils.callbacks import with_callbacks
 from ._utils.typing import MatrixLike, RandomState
@@ -45,9 +47,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
     rbm : ExpRBM or None, default=None
         The model, which is cloned. For a table, None is
         ``TabularRBM(add_indicator=False, min_frequency=1)``, which keeps rare values.
-        For bits, pixels and other wide matrices, None is ``ExpRBM()``. Setting a nested
-        parameter, such as ``rbm__n_components``, always turns None into that
-        :class:`TabularRBM`.
+        For bits, pixels and other wide matrices, None is an :class:`ExpRBM` that has
+        Gaussian units for numbers beyond [0, 1]. Setting a nested parameter, such as
+        ``rbm__n_components``, always turns None into that :class:`TabularRBM`.
     sample_posterior : bool, default=False
         If True, draw each missing value from its conditional distribution, with new
         draws in each call. If False, use the best estimate.
@@ -120,12 +122,10 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         """
         rules.check("rbm", self.rbm, rules.NONE | RBM)
         rules.check("sample_posterior", self.sample_posterior, rules.BOOLEAN)
-        if self.rbm is not None:
-            rbm = clone(self.rbm)
-        elif _suits_tabular_rbm(check_table(copy(self), X, reset=True)):
-            rbm = _for_tables()
-        else:
-            rbm = ExpRBM()
+        template = self.rbm
+        if template is None:
+            template = _default_rbm(check_table(copy(self), X, reset=True))
+        rbm = clone(template)
         if self.random_state is not None:
             rbm.random_state = self.random_state
         validation = {"X_val": X_val, "sample_weight_val": sample_weight_val}
@@ -136,7 +136,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         if self.rbm is None and not isinstance(rbm, TabularRBM):
             # The nested names alone would turn None into a TabularRBM.
             resolved = nested("rbm", rbm.resolved_params_)
-            self.resolved_params_ = {"rbm": ExpRBM()} | resolved
+            self.resolved_params_ = {"rbm": template} | resolved
         return self
 
     def transform(self, X: MatrixLike) -> Any:
@@ -170,10 +170,15 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         return filled
 
 
-def _suits_tabular_rbm(table: Table) -> bool:
-    """Tell whether there are labels, or few enough numbers for many ramps each."""
+def _default_rbm(table: Table) -> ExpRBM:
+    """Choose a ``TabularRBM`` for labels, or for few enough numbers to bin finely."""
+    if table.labels or table.errors:
+        return _for_tables()
     X = table.numbers
-    if table.labels or not isinstance(X, np.ndarray) or X.shape[1] >= 50:
-        return bool(table.labels)
-    blocks = (X[rows] for rows in block_slices(*X.shape))
-    return any(np.any((x != 0) & (x != 1) & (x == x)) for x in blocks)
+    column_stats = ColumnStatistics.of(Rows.weighted(X, np.ones(X.shape[0])))
+    is_narrow = isinstance(X, np.ndarray) and X.shape[1] < 50
+    if is_narrow and not column_stats.is_binary.all():
+        return _for_tables()
+    # The few ramps that an ``ExpRBM`` gives a long tail would blur close relations.
+    is_number = (column_stats.minimum < 0) | (column_stats.maximum > 1 + ROUNDING)
+    return ExpRBM(visible_units=[("gaussian", np.flatnonzero(is_number).tolist())])

@@ -113,11 +113,11 @@ class ExpRBM(GenerativeTransformer):
 
         - "uniform" draws small weights, within ``init_scale`` of zero.
         - "sparse" connects each hidden unit to a few columns, by normal weights.
-        - "linear" makes the hidden units the factors of a linear model of the data.
+        - "linear" makes up to 32 hidden units the factors of a linear model.
         - "identity" makes each hidden unit a copy of one column.
-        - "auto" is "linear" for up to 32 rectified or Gaussian units over Gaussian
-          columns, and otherwise "uniform". An upper layer of a ``DBN`` uses "identity"
-          where it can.
+        - "auto" is "linear" over measurements, if the layer is small or has many units
+          for each column. It is otherwise "uniform", except that an upper layer of a
+          ``DBN`` uses "identity" where it can.
     init_scale : "auto" or float, default="auto"
         The size of the initial weights. "auto" adapts it to the data and the layers.
     l1_ratio : float, default=0.0
@@ -138,8 +138,9 @@ class ExpRBM(GenerativeTransformer):
     visible_noise : "auto", "learn", "shared" or float, default="auto"
         The standard deviation of each Gaussian column's noise, as a share of the
         column's scale. "learn" learns one for each column, as factor analysis does.
-        "shared" gives them all that of probabilistic PCA, and needs the linear start.
-        "auto" is "shared" for a short code, and otherwise "learn".
+        "shared" uses one value for all columns, as probabilistic PCA does, and takes it
+        from the linear start. "auto" is "shared" if that start has fewer units than
+        there are Gaussian columns, and otherwise "learn".
     sample_fractions : "auto" or bool, default="auto"
         How training reads a fraction, such as a grey pixel, under a binary visible
         unit. True draws a bit with that probability. False uses the fraction itself,

@@ -139,7 +139,7 @@ def _intervals(
     inner = np.unique(running.searchsorted(ranks * n_rows, "right"))
     cuts = [first, *inner[(inner > first) & (inner < stop)], stop]
     rows = np.diff([0, *running[np.array(cuts[1:-1], int) - 1], n_rows])
-    ends = between[cuts]
+    ends = between[np.array(cuts)]
     if first == stop:  # With only two values, take the middle half of their gap.
         ends = ends + np.ptp(values) * np.array([-0.25, 0.25]) * (last == 2)
     return [(low, high, n) for (low, high), n in zip(pairwise(ends), rows, strict=True)]

@@ -142,7 +142,7 @@ def _refuse_missing(values: Array, name: str) -> None:
     axes = tuple(range(1, values.ndim))
     for some in block_slices(len(values), values[0].size):
         extremes = values[some].min(axis=axes), values[some].max(axis=axes)
-        for i in np.flatnonzero(~np.isfinite(extremes).all(axis=0)):
+        for i in np.flatnonzero(~np.isfinite(np.array(extremes)).all(axis=0)):
             raise ValueError(
                 f"X[{some.start + i}] contains NaN or infinity, and {name} takes no "
                 "missing values. Fill them in first."

@@ -135,4 +135,4 @@ def gaussian_coupling(model: Model) -> Array:
 
 
 def _names(layer: Layer) -> str:
-    return " and ".join(repr(unit.name) for unit in layer.columns)
+    return " and ".join(dict.fromkeys(repr(unit.name) for unit in layer.columns))

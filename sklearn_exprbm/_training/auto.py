@@ -29,6 +29,7 @@ from ..units import (
     Gaussian,
     NReLU,
     Ordinal,
+    Poisson,
     ReLU,
     SharpSoftplus,
     Softplus,
@@ -39,12 +40,13 @@ from ..units._ordinal import FittedOrdinal
 from . import layers
 from .batches import count_batches
 from .params import RBMParams, Settings
+from .survey import suits_poisson
 
 SPARSE_FAN_IN = 15  # init="sparse" gives a unit this many columns (Martens 2010).
 RARE_FIRING = 0.03  # A rectified unit that fires less often responds to outliers alone.
 MIN_FREQUENCY = 3  # A value that fewer rows hold could identify one of them.
 _MIN_EPOCHS = 15
-_SMALL_LAYER = 32  # Up to this size, every unit is trained, from the linear model.
+SMALL_LAYER = 32  # So many units are always trained, and can be linear factors.
 _TRAINED_PER_COLUMN = 4
 _FEW_RAMPS = Ordinal(n_bins=64, n_ramps=3)
 # These hidden units are linear once their input is large.
@@ -71,7 +73,7 @@ def resolve_auto(params: RBMParams, encoding: Encoding, n_rows: int) -> Settings
     if AUTO.accepts(params.hidden_units):
         params = replace(params, hidden_units=hidden_units(encoding))
     if params.init == "auto":
-        params = replace(params, init=init(params, encoder))
+        params = replace(params, init=init(params, encoding))
     n_batches = count_batches(n_rows, params.batch_size)
     batch_rows = math.ceil(n_rows / n_batches)
     choices: dict[str, Callable[[], Any]] = {
@@ -114,11 +116,15 @@ def visible_layer(column_stats: ColumnStatistics, placed: Sequence[Placement]) -
 def revised_layer(
     layer: Layer, column_stats: ColumnStatistics, requested: Sequence[Placement]
 ) -> Layer:
-    """Make a table's column of 0 and 1 Gaussian, if later rows have other values."""
+    """Make a column Gaussian, if later rows show that it is not bits or counts."""
     is_auto = layers.is_left_to_auto(layer.size, requested)
-    if not (is_auto & layer.mask(Gaussian)).any():
+    is_wrong = layer.mask(Poisson) & ~suits_poisson(column_stats)
+    # In a matrix of bits alone, the other values are more likely probabilities.
+    if (is_auto & layer.mask(Gaussian) | layer.mask(FittedOrdinal)).any():
+        is_wrong |= layer.mask(Bernoulli) & ~column_stats.is_binary
+    is_wrong &= is_auto
+    if not is_wrong.any():
         return layer
-    is_wrong = is_auto & layer.mask(Bernoulli) & ~column_stats.is_binary
     return layer.with_units([Placement(Gaussian(), np.flatnonzero(is_wrong))])
 
 
@@ -143,7 +149,7 @@ def n_random_components(params: RBMParams, encoding: Encoding) -> int:
     has_numbers = not encoder.layer.mask(*BINARY, Categorical).all()
     if isinstance(params.hidden_units, list | tuple) or not has_numbers:
         return 0
-    n_occupied = max(_SMALL_LAYER, _TRAINED_PER_COLUMN * len(schema.names))
+    n_occupied = max(SMALL_LAYER, _TRAINED_PER_COLUMN * len(schema.names))
     return max(params.n_components - n_occupied, 0) * 7 // 8
 
 
@@ -160,17 +166,28 @@ def hidden_units(encoding: Encoding) -> Units:
     return "sharp_softplus" if has_measurements and not encoding.is_one_kind else "relu"
 
 
-def init(params: RBMParams, encoder: Encoder) -> str:
+def init(params: RBMParams, encoding: Encoding) -> str:
     """Start a small layer at the linear model, which it would be slow to find.
 
-    Its units start with large means, which only a centred gradient can bear.
+    So does a layer with many units for each column. Otherwise a small layer would
+    reconstruct better, and would win a search.
     """
+    schema, encoder, *_ = encoding
     if params.visible_noise == "shared":  # Only that start can give this noise.
         return "linear"
-    is_small = params.n_components <= _SMALL_LAYER
-    can_be_linear = params.hidden.mask(*RECTIFIERS, Gaussian).all() and params.center
-    is_linear = is_small and can_be_linear and not encoder.skips_missing
-    return "linear" if is_linear and encoder.is_gaussian.any() else "uniform"
+    # A ``TabularRBM`` is made for samples, and observed cells have their own model.
+    if params.default_unit or encoder.skips_missing:
+        return "uniform"
+    # Linear units have large means, which only a centred gradient can bear. They also
+    # return a row at nearly its full size, so chains that never restart can run away.
+    if not params.center or params.chains.leaves_data:
+        return "uniform"
+    is_small = params.n_components <= SMALL_LAYER
+    has_surplus = params.n_components > _TRAINED_PER_COLUMN * len(schema.names)
+    is_wanted = is_small or (has_surplus and not encoding.is_one_kind)
+    has_measurements = encoder.layer.mask(Gaussian, FittedOrdinal).any()
+    can_be_linear = params.hidden.mask(*RECTIFIERS, Gaussian).all()
+    return "linear" if is_wanted and has_measurements and can_be_linear else "uniform"
 
 
 def visible_noise(params: RBMParams, encoding: Encoding) -> str:
@@ -226,7 +243,7 @@ def learning_rate(params: RBMParams, encoder: Encoder, batch_rows: int) -> float
         return float(1.5 * factor * (1 - params.momentum) / spread)
     # Many unbounded hidden units on a few such columns overshoot the reconstruction
     # together, and a large step then switches them off for good.
-    weights = np.where(shrinks & np.isinf(hidden.bounds).any(), 4, 1 / 16)
+    weights = np.where(shrinks & np.isinf(np.array(hidden.bounds)).any(), 4, 1 / 16)
     spread = 16 + known_share * power.sum() + n_hidden * (weights * power).max()
     return 0.045 * factor / math.sqrt(gain * spread)
 
@@ -422,9 +439,9 @@ def dilations(length: int, patch: int, is_signal: bool) -> tuple[int, ...]:
 
 def patch_params(params: RBMParams, is_signal: bool) -> dict[str, Any]:
     """Choose the settings in which a model of windows differs from other models."""
-    # A pool has many windows, so even a rare unit gives a useful feature.
-    # It also counts how often a pattern occurs, which takes many trained patterns.
+    # A pool tells how often a pattern occurs, which a linear or random unit does not.
     chosen: dict[str, Any] = {"n_random_components": 0, "init": "uniform"}
+    # A pool has many windows, so even a rare unit gives a useful feature.
     if params.sparsity_target is None:
         chosen["min_firing_rate"] = RARE_FIRING
     if is_signal:  # A window has so few values that one epoch is enough.

@@ -40,7 +40,7 @@ class EncodedRows:
         is_too_large = shape[0] * shape[1] > _MAX_KEPT_CELLS
         if is_too_large or not (has_codecs or self.draws_missing):
             return
-        self._kept = np.zeros(shape, np.float32)
+        self._kept = np.zeros((shape[0], shape[1]), np.float32)
         for block in rows.blocks():
             self._kept[block.indices] = as_dense(self._encoder.read(block))
         if self.draws_missing:

@@ -22,7 +22,7 @@ from .linear import fit_linear_model
 from .params import Settings
 from .trainer import Checkpoint
 
-ROWS_TO_TRUST_MEANS = 100
+_ROWS_TO_TRUST_MEANS = 100
 _RECENCY = 4  # the statistics mostly cover the last quarter of the rows
 _MAX_DRIFT = 2  # of a column's scale, within which the model stays the same
 _COPY_NOISE = 0.1  # A layer that starts as a copy has this much noise variance.
@@ -113,9 +113,9 @@ def _random_start(settings: Settings, encoder: Encoder, seed: int) -> Checkpoint
 def _linear_start(
     settings: Settings, encoder: Encoder, data: Source, seed: int
 ) -> Checkpoint:
-    """Make each hidden unit a factor of the linear model, up to one for each column."""
+    """Make the first hidden units the factors of the linear model."""
     hidden = settings.hidden
-    n_factors = min(hidden.size, encoder.layer.size)
+    n_factors = min(hidden.size, encoder.layer.size, auto.SMALL_LAYER)
     noise_range = _linear_noise_range(settings, encoder)
     shares_noise = settings.visible_noise == "shared"
     noise, axes, variances = fit_linear_model(
@@ -197,7 +197,7 @@ def warm_start(
     """
     hidden, bias, noise = model.hidden, model.visible.bias, model.visible.dispersion
     offset_shift = (new.offset - old.offset) * old.gain
-    if old.statistics.n_rows < ROWS_TO_TRUST_MEANS:
+    if old.statistics.n_rows < _ROWS_TO_TRUST_MEANS:
         # The biases were set from too few rows, and a gradient would mend them slowly.
         change = new.independent_inputs() - old.independent_inputs() + offset_shift
         bias = bias + change

@@ -14,45 +14,57 @@ from .._inference.fitted import FittedRBM, State
 from .._model.tractable import FINITE
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array
-from .initialization import ROWS_TO_TRUST_MEANS
 
 # These were chosen on rows held out from the training splits of nine tables.
 _SPREAD = 0.37  # This is the deviation of a unit's input.
 _CENTRE = 0.55  # The points at which units bend spread by this share of their inputs.
+_HINGE = 4  # A unit of one column has so many times that spread, and so bends sharply.
+_HINGE_REACH = 1.5  # It bends within so many deviations of the column's mean.
 _MAX_STRONG = 8  # A unit has strong weights on one to so many columns.
-_WEAK = 0.7  # Together, the other columns have this share of a strong one's weight.
+_WEAK = 0.5  # Together, the other columns have this share of a strong one's weight.
 _CALENDAR = 0.5  # A date's weekday, time and season each have this share of it.
 _LEVEL = 3.0  # A level's weight is this many times its deviation.
 _ROUGHNESS = 0.4  # The ramps of one column differ by this share of their weight.
+_MAX_GROWTH = 2.5  # A column outgrows its weights when its scale grows this much.
 
 
 def random_components(state: State, earlier: FittedRBM | None) -> tuple[Array, Array]:
     """Give the units' rows of ``components_``, and their biases, in the units of X.
 
-    Those of an ``earlier`` fit stay as they are, but gain weights for any new columns.
+    Those of an ``earlier`` fit stay, and gain weights for any new columns. But if a
+    column has outgrown its weights it would drown the others, so they start again.
     """
     encoder = state.encoder
     n_units = state.n_random
     # Draw for every unit, so that these stay the same if a few more are trained.
     rng = generator(state.optimizer.seed, Purpose.RANDOM_COMPONENTS)
-    biases = _SPREAD * _CENTRE * rng.normal(size=state.n_components)[-n_units:]
-    weights = _draw_weights(state.schema, encoder, state.n_components, rng)
-    components = _SPREAD * weights.T[-n_units:] * encoder.gain
+    weights, biases = _draw_units(state.schema, encoder, state.n_components, rng)
+    components = weights.T[-n_units:] * encoder.gain
+    biases = biases[-n_units:]
     kept = np.zeros(components.shape)
-    if earlier and earlier.state.encoder.statistics.n_rows >= ROWS_TO_TRUST_MEANS:
-        kept = earlier.parameters.components_[-n_units:]
-        biases = earlier.parameters.intercept_hidden_[-n_units:]
-        components[:, kept.any(axis=0)] = 0
+    if earlier:
+        old = earlier.parameters.components_[-n_units:]
+        if (abs(old).sum(axis=0) <= _MAX_GROWTH * abs(components).sum(axis=0)).all():
+            kept = old
+            biases = earlier.parameters.intercept_hidden_[-n_units:]
+            components[:, kept.any(axis=0)] = 0
     biases = biases - np.einsum("ji,i->j", components, encoder.statistics.mean)
     return kept + components, biases
 
 
-def _draw_weights(
+def _draw_units(
     schema: Schema, encoder: Encoder, n_units: int, rng: np.random.Generator
-) -> Array:
-    """Draw weights on the encoded columns that give each input a variance near 1."""
+) -> tuple[Array, Array]:
+    """Draw weights on the encoded columns, and each unit's input for the mean row."""
     # Each has its own stream, so that one more column leaves the others' draws alone.
     for_weights, for_ramps, for_strong = rng.spawn(3)
+    n_strong = np.rint(_MAX_STRONG ** rng.random(n_units))
+    # The units of one column are like a spline basis, for effects that turn sharply.
+    is_hinge = n_strong == 1
+    spreads = _SPREAD * np.where(is_hinge, _HINGE, 1)
+    knots = rng.uniform(-_HINGE_REACH, _HINGE_REACH, n_units)
+    centres = np.where(is_hinge, knots, _CENTRE * rng.normal(size=n_units))
+
     layer = encoder.layer
     deviation = np.sqrt(encoder.variance)
     # A rare level gets a small weight, or its few rows would be outliers.
@@ -64,6 +76,8 @@ def _draw_weights(
     variables = np.cumsum(layer.starts_variable) - 1
     power = np.add.reduceat((slopes * deviation) ** 2, starts)
     noise = for_weights.normal(size=(layer.size, n_units))
+    # A small weight would move a hinge's bend beyond the data.
+    noise = np.where(is_hinge & encoder.is_gaussian[:, None], np.sign(noise), noise)
     for bins, ramps in schema.bins:
         if len(bins.shares) > 2:
             # The ramps share one random factor, so together they give a robust score.
@@ -74,13 +88,12 @@ def _draw_weights(
     flags = len(schema.names) + np.arange(len(schema.indicators))
     sources = np.r_[schema.sources, flags][starts]
     n_sources = sources[-1] + 1
-    n_strong = np.rint(_MAX_STRONG ** rng.random(n_units))
     ranks = for_strong.random((n_sources, n_units)).argsort(axis=0).argsort(axis=0)
     is_strong = ranks < n_strong
-    gains = np.where(is_strong, 1, _WEAK / np.sqrt(n_sources))[sources]
+    gains = np.where(is_strong, 1, ~is_hinge * _WEAK / np.sqrt(n_sources))[sources]
     gains[np.diff(sources, prepend=-1) == 0] *= _CALENDAR
     gains /= np.sqrt(np.maximum(np.einsum("i,ij->j", power, gains**2), 1))
-    return slopes[:, None] * noise * gains[variables]
+    return slopes[:, None] * noise * gains[variables] * spreads, centres * spreads
 
 
 def _robust_slopes(bins: Bins) -> Array:

@@ -21,11 +21,10 @@ from .layers import ROUNDING
 _SAMPLE_ROWS = 2000
 _SAMPLE_CELLS = 2**20
 _ALIKE_COLUMNS = 16  # Fewer columns can look alike by chance.
+_WIDE = 256  # Ordinal units for so many sparse columns would make training very slow.
 _SPARSE = 0.8  # A sparse column is at its minimum in this share of the rows.
 _GREY_LEVELS = 256
-_SMALL_COUNT = (
-    20  # A Poisson unit is not scaled, so a larger mean would swamp the rest.
-)
+_SMALL_COUNT = 10  # A Poisson unit has no scale, so larger counts swamp the rest.
 _SKEWED = 2  # This is the skewness of an exponential distribution.
 _OUTLIER = 6  # One normal value in 500 million lies so many deviations from the mean.
 _SPIKE = 0.3  # A spike is one value that holds this share of the rows.
@@ -43,25 +42,33 @@ class Survey(NamedTuple):
 
 
 def survey(data: Source, column_stats: ColumnStatistics) -> Survey:
-    """Tell a matrix of one kind from a table, and find a table's irregular columns."""
+    """Tell a matrix of one kind from a table, and find the irregular columns."""
     # Bits and constants suit any matrix, and so do labels, which are read as zeros.
     is_graded = ~column_stats.is_binary & (column_stats.span > 0)
     is_many = int(is_graded.sum()) >= _ALIKE_COLUMNS
-    if is_many or data.is_one_kind or not is_graded.any():
-        is_fraction = column_stats.minimum >= -ROUNDING
-        is_fraction &= column_stats.maximum <= 1 + ROUNDING
-        if _are_probabilities(column_stats, is_graded, is_fraction, is_many):
-            return Survey(True, (Placement(Bernoulli(), np.flatnonzero(is_fraction)),))
-    if data.is_one_kind or not is_graded.any():
-        return Survey(True)
-    if is_many and column_stats.is_mostly_missing:  # These are ratings.
-        return Survey(True)
+    is_ratings = is_many and column_stats.is_mostly_missing
+    found = Survey(data.is_one_kind or is_ratings or not is_graded.any())
+    is_fraction = column_stats.minimum >= -ROUNDING
+    is_fraction &= column_stats.maximum <= 1 + ROUNDING
+    if (is_many or found.is_one_kind) and _are_probabilities(
+        column_stats, is_graded, is_fraction, is_many
+    ):
+        found = Survey(True, (Placement(Bernoulli(), np.flatnonzero(is_fraction)),))
+        is_graded &= ~is_fraction
+    if data.is_one_kind or is_ratings or not is_graded.any():
+        return found
     n_rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(is_graded)) // data.n_shards + 1
     return data.reduce(
         partial(_sample, n_rows),
         lambda ours, theirs: np.vstack([ours, theirs]),
-        partial(_survey_sample, column_stats, is_graded),
+        partial(_survey_sample, found, column_stats, is_graded),
     )
+
+
+def suits_poisson(column_stats: ColumnStatistics) -> Array:
+    """Mark the columns that are never negative, and small on the whole."""
+    size = np.hypot(column_stats.mean, np.sqrt(column_stats.variance))
+    return (column_stats.minimum >= 0) & (size < _SMALL_COUNT)
 
 
 def _sample(n_rows: int, data: Dataset) -> Array:
@@ -70,19 +77,41 @@ def _sample(n_rows: int, data: Dataset) -> Array:
 
 
 def _survey_sample(
-    column_stats: ColumnStatistics, is_graded: Array, sample: Array
+    found: Survey, column_stats: ColumnStatistics, is_graded: Array, sample: Array
 ) -> Survey:
-    graded = sample[:, is_graded]
-    if is_graded.sum() >= _ALIKE_COLUMNS:
-        n_at_minimum = (graded == column_stats.minimum[is_graded]).sum(axis=0)
-        n_known = (~np.isnan(graded)).sum(axis=0)
-        if np.mean(n_at_minimum >= _SPARSE * n_known) > 0.5:
-            return Survey(True, _place_counts(column_stats, is_graded, sample))
-        if _share_levels(graded, column_stats.span[is_graded]):
-            return Survey(True)
-    columns = np.flatnonzero(is_graded).tolist()
-    irregular = (j for j in columns if _is_irregular(sample[:, j], column_stats, j))
-    return Survey(irregular=tuple(irregular))
+    """Look for the kinds that only rows can show, and judge each column of no kind."""
+    is_alike = np.zeros(len(is_graded), bool)
+    if is_graded.sum() >= _ALIKE_COLUMNS and not found.is_one_kind:
+        is_alike, shared = _find_kind(column_stats, is_graded, sample)
+        found = Survey(bool(is_alike.any()), shared)
+    others = np.flatnonzero(is_graded & ~is_alike).tolist()
+    irregular = (j for j in others if _is_irregular(sample[:, j], column_stats, j))
+    return found._replace(irregular=tuple(irregular))
+
+
+def _find_kind(
+    column_stats: ColumnStatistics, is_graded: Array, sample: Array
+) -> tuple[Array, tuple[Placement, ...]]:
+    """Mark the columns that are of the kind of most, and place any unit of counts."""
+    n_known = (~np.isnan(sample)).sum(axis=0)
+    n_at_minimum = (sample == column_stats.minimum).sum(axis=0)
+    is_sparse = (n_at_minimum >= _SPARSE * n_known)[is_graded].mean() > 0.5
+    is_count = suits_poisson(column_stats) & ~(sample % 1 > 0).any(axis=0)
+    # The lit pixels of an image are whole numbers too, but large ones.
+    is_small = (sample >= _SMALL_COUNT).sum(axis=0) <= (sample > 0).sum(axis=0) / 2
+    if is_sparse and (is_count & is_small)[is_graded].mean() > 0.75:
+        return is_count, (Placement(Poisson(), np.flatnonzero(is_count)),)
+
+    # Even the busiest column of a sparse matrix, or of an image, has some background.
+    has_background = n_at_minimum > 0.1 * n_known
+    usual_span = np.median(column_stats.span[is_graded])
+    has_usual_span = abs(column_stats.span - usual_span) <= usual_span / 4
+    is_pixels = has_usual_span[is_graded].mean() > 0.5 and _has_few_levels(
+        sample[:, is_graded]
+    )
+    if is_pixels:
+        return has_background | has_usual_span, ()
+    return has_background & is_sparse & (is_graded.sum() >= _WIDE), ()
 
 
 def _are_probabilities(
@@ -110,26 +139,11 @@ def _are_probabilities(
     return bool(is_many and looks_like_pixels_or_words and not is_min_max_scaled)
 
 
-def _place_counts(
-    column_stats: ColumnStatistics, is_graded: Array, sample: Array
-) -> tuple[Placement, ...]:
-    """Give Poisson units to sparse columns, if they mostly hold small whole numbers."""
-    is_count = (column_stats.minimum >= 0) & (column_stats.mean < _SMALL_COUNT)
-    is_count &= ~(sample % 1 > 0).any(axis=0)
-    # The lit pixels of an image are whole numbers too, but large ones.
-    is_small = (sample >= _SMALL_COUNT).sum(axis=0) <= (sample > 0).sum(axis=0) / 2
-    if (is_count & is_small)[is_graded].mean() > 0.9:
-        return (Placement(Poisson(), np.flatnonzero(is_count)),)
-    return ()
-
-
-def _share_levels(graded: Array, spans: Array) -> bool:
-    """Tell whether columns hold the same few values over one range, as pixels do."""
-    _, counts = np.unique(graded[~np.isnan(graded)], return_counts=True)
+def _has_few_levels(values: Array) -> bool:
+    """Tell whether nearly all the cells repeat a few values, as grey levels do."""
+    _, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     n_repeats = (np.sort(counts)[-_GREY_LEVELS:] - 1).sum()
-    usual_span = np.median(spans)
-    has_usual_span = abs(spans - usual_span) <= usual_span / 4
-    return bool(n_repeats > 0.9 * counts.sum() and has_usual_span.mean() > 0.5)
+    return bool(n_repeats > 0.9 * counts.sum())
 
 
 def _is_irregular(values: Array, column_stats: ColumnStatistics, j: int) -> bool:

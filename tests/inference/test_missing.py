@@ -252,3 +252,13 @@ def test_the_imputers_seed_overrides_its_models(iris):
 
     assert_array_equal(weights(1, 0), weights(0, None))
     assert (weights(1, 0) != weights(1, None)).all()
+
+
+def test_the_imputer_keeps_close_relations_between_many_skewed_columns():
+    rng = np.random.default_rng(0)
+    truth = rng.lognormal(0, 1, (400, 1)) + rng.normal(0, 0.1, (400, 50))
+    is_missing = rng.random(truth.shape) < 0.1
+    filled = RBMImputer(random_state=0).fit_transform(
+        np.where(is_missing, np.nan, truth)
+    )
+    assert (filled - truth)[is_missing].std() < 0.1 * truth.std()

@@ -109,13 +109,15 @@ def curve():
 
 def test_a_second_layer_keeps_what_the_first_found(curve):
     X, y = curve
-    dbn = DBN(random_state=0).fit(X[:2000])
-    first, second = (
-        make_pipeline(FrozenEstimator(model), StandardScaler(), RidgeCV())
-        .fit(X[:2000], y[:2000])
-        .score(X[2000:], y[2000:])
-        for model in (dbn.rbms_[0], dbn)
-    )
+
+    def score(model):
+        pipeline = make_pipeline(FrozenEstimator(model), StandardScaler(), RidgeCV())
+        return pipeline.fit(X[:2000], y[:2000]).score(X[2000:], y[2000:])
+
+    # The loss ranges from 0 to 0.006 between seeds, so compare the means of several.
+    nets = [DBN(random_state=seed).fit(X[:2000]) for seed in range(3)]
+    first = np.mean([score(dbn.rbms_[0]) for dbn in nets])
+    second = np.mean([score(dbn) for dbn in nets])
     assert second > first - 0.005 > 0.8
 
 

@@ -153,3 +153,22 @@ def test_the_start_does_not_depend_on_the_threads_of_blas(digits):
             return ExpRBM(8, n_iter=2, random_state=0).fit(digits).components_
 
     assert_array_equal(fit(1), fit(2))
+
+
+@pytest.mark.parametrize("n_components", [8, 32, 256])
+def test_samples_keep_the_shares_of_labels(n_components):
+    X = factors(1000, 8, 2)
+    frame = pd.DataFrame(X[:, :3]).add_prefix("x")
+    for j in range(3, 8):
+        frame[f"label{j}"] = np.array(list("abc"))[np.digitize(X[:, j], [-1, 0.5])]
+    rows = ExpRBM(n_components, random_state=0).fit(frame).sample(1000)
+    assert metrics.detection_score(frame, rows) < 0.7
+
+
+def test_sixteen_bits_can_train_from_the_start():
+    X = factors(500, 40, 5)
+    exact, rounded = (
+        ExpRBM(precision=x, n_iter=20, random_state=0).fit(X).score(X)
+        for x in ("float32", "int16")
+    )
+    assert rounded == pytest.approx(exact, rel=0.05)

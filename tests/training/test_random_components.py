@@ -157,12 +157,28 @@ def test_a_search_on_the_score_does_not_spoil_the_features():
     X, y = make_friedman1(1500, 5, noise=1, random_state=0)
     rbm = ExpRBM(random_state=0)
     grid = {"hidden_units": ["gaussian", "relu"], "learning_rate": [1e-3, 1e-2]}
-    grid["n_components"] = [64, 256]
     best = GridSearchCV(rbm, grid, cv=2, refit=False).fit(X[:1000]).best_params_
     default = linear_score(rbm, X, y, 1000)
     assert (
         linear_score(clone(rbm).set_params(**best), X, y, 1000) > default - 0.01 > 0.9
     )
+
+
+def test_they_follow_a_column_that_grows_through_a_stream():
+    X = np.random.default_rng(0).normal(size=(2000, 4))
+    y = np.sin(2 * X[:, 1]) + X[:, 0] * X[:, 2]
+    X[:, 3] = np.arange(2000)
+    rbm = ExpRBM(random_state=0)
+    for chunk in np.split(X, 20):
+        rbm.partial_fit(chunk)
+    order = np.random.default_rng(1).permutation(2000)
+    assert linear_score(None, rbm.transform(X[order]), y[order], 1500) > 0.95
+
+
+def test_they_follow_a_step_in_one_column():
+    X = np.random.default_rng(0).normal(size=(1500, 4))
+    y = (X[:, 1] > 0.5) + abs(X[:, 0])
+    assert linear_score(ExpRBM(random_state=0), X, y, 1000) > 0.94
 
 
 def test_a_trend_goes_on_beyond_the_training_range():

@@ -101,7 +101,7 @@ def make_matrices(digits):
         "bits": (counts > 0, "bernoulli"),
         "counts": (counts, "poisson"),
         "sparse counts": (csr_array(counts), "poisson"),
-        "scaled counts": (scale(counts), "gaussian"),
+        "scaled counts": (scale(rng.poisson(0.15, (300, 300))), "gaussian"),
         "word weights": (
             rng.random((300, 500)) * (rng.random((300, 500)) < 0.01),
             "bernoulli",
@@ -126,7 +126,10 @@ def test_a_matrix_of_one_kind_has_one_visible_unit_and_rectified_hidden_ones(dig
 def test_one_more_column_leaves_such_a_matrix_its_units(digits, name, more):
     X = pd.DataFrame(make_matrices(digits)[name][0][:300]).add_prefix("x")
     alone = fit(X)._state.encoder.layer
-    beside = fit(X.assign(more=COLUMNS[more][0][:300]))._state.encoder.layer
+    column, expected = COLUMNS[more]
+    rbm = fit(X.assign(more=column[:300]))
+    assert [u for u, some in rbm.visible_units_ if X.shape[1] in some] == [expected]
+    beside = rbm._state.encoder.layer
     assert all(beside.unit_at(j) == alone.unit_at(j) for j in range(alone.size))
 
 
@@ -156,3 +159,32 @@ def test_a_stream_keeps_the_units_of_its_first_chunk():
     rbm = ExpRBM(2).partial_fit(X)
     first = rbm.visible_units_
     assert rbm.partial_fit(X[:, ::-1].clip(0.1, 3)).visible_units_ == first
+
+
+@pytest.mark.parametrize("width", [3, 15, 16, 60])
+def test_amounts_that_are_mostly_zero_are_ordinal(width):
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(0, 1.5, (400, width)) * (rng.random((400, width)) < 0.15)
+    assert fit(X).visible_units_ == FEW_RAMPS
+
+
+def test_one_wild_count_leaves_the_other_counts_their_model():
+    X = np.random.default_rng(0).poisson(0.1, (600, 50))
+    wild = X.copy()
+    wild[0, 0] = 1000
+    usual, spoilt = (ExpRBM(64, random_state=0).fit(x).transform(X) for x in (X, wild))
+    assert np.median(spoilt.std(axis=0)) > 0.7 * np.median(usual.std(axis=0))
+
+
+@pytest.mark.parametrize("mean", [500, -5])
+def test_a_stream_learns_a_constant_column_that_proves_to_hold_no_counts(mean):
+    rng = np.random.default_rng(0)
+    X = rng.poisson(0.1, (600, 50)) * (np.arange(50) > 0) * 1.0
+    rbm = ExpRBM(64, random_state=0).partial_fit(X)
+    X[:, 0] = rng.normal(mean, 1, 600)
+    for _ in range(20):
+        rbm.partial_fit(X)
+    assert unit_of_first(rbm) == "gaussian"
+    assert np.mean(rbm.inverse_transform(rbm.transform(X))[:, 0]) == pytest.approx(
+        mean, rel=0.2
+    )

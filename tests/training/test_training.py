@@ -30,7 +30,7 @@ PAPER = {
 
 def untrained(X, **options):
     options = {"learning_rate": 1e-12, "n_iter": 1, "random_state": 0, **options}
-    return ExpRBM(**options).fit(X)
+    return ExpRBM(**{"init": "uniform"} | options).fit(X)
 
 
 def relative_error(rbm, X, X_test=None):
@@ -290,9 +290,7 @@ def test_partial_fit_is_close_to_fit(digits, visible, chunk):
     whole = clone(rbm).set_params(n_iter=n_passes, batch_size=min(chunk, 100)).fit(X)
     for start in list(range(0, 500, chunk)) * n_passes:
         rbm.partial_fit(X[start : start + chunk])
-    start = relative_error(
-        untrained(X, n_components=16, visible_units=visible, init="uniform"), X
-    )
+    start = relative_error(untrained(X, n_components=16, visible_units=visible), X)
     assert relative_error(rbm, X) < min(relative_error(whole, X) + 0.1, start - 0.03)
 
 

@@ -43,7 +43,7 @@ class Dates(Binned):
     ) -> Self | None:
         """Make the codec, or give None if the cells are not times."""
         cells, counts = list(tally), np.array(list(tally.values()))
-        if (reading := _read_all(cells, name, counts.sum())) is None:
+        if (reading := _read_all(cells, name, tally.total())) is None:
             return None
         clock, seconds = reading
 
@@ -54,7 +54,7 @@ class Dates(Binned):
         seen = np.unique(days) if clock.has_days else np.zeros(1)
         is_daily = False
         if len(seen) >= 14:
-            is_daily = counts.mean() < 2 or np.median(np.diff(seen)) < 7
+            is_daily = bool(counts.mean() < 2 or np.median(np.diff(seen)) < 7)
         weekdays = np.unique(seen % 7).astype(int).tolist() if is_daily else []
         has_times = len(seen) > 1 and np.ptp(times) > 0
         # Within one year, the moment itself says the season.

@@ -18,6 +18,7 @@ _MAX_PERIOD = 10
 # update. Chains that follow it at once overshoot, and need the later ones.
 _RELATIVE_RATES = (5, 1.5, 0.5, 0.1)
 _USUAL_MISMATCH = 0.03
+_ALWAYS_ON = 5  # This mean is half the least that the linear start gives a rectifier.
 _POWER_STEPS = 8
 _RIDGE = 0.02  # Directions with less than this share of the variance are left alone.
 
@@ -43,6 +44,8 @@ class RatesFPCDEngine(ChainEngine):
         # The hidden layer is centred on its value at zero input. Centred on its mean,
         # units that all switch off would drag the visible biases away from the data.
         offset = model.hidden.activation(np.zeros(model.hidden.size))
+        # But a linear unit never switches off, and its large mean must be taken out.
+        offset = np.where(data.hidden > _ALWAYS_ON, data.hidden, offset)
         state = OptimizerState(chains.seed, offset)
         rule = UpdateRule(visible, center=True, offset_rate=0)
         size = BatchSize(n_chains, accumulates=True)
