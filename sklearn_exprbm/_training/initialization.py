@@ -30,6 +30,9 @@ _COPY_NOISE = 0.1  # A layer that starts as a copy has this much noise variance.
 # leaves room for a factor that training has yet to find.
 _ACTIVE_DEVIATIONS = 4
 _ACTIVE = 10
+# Without this further noise, two rare levels that meet in a few rows would make a
+# factor, on which those rows lay dozens of deviations out.
+_RARE_NOISE = 0.1
 _MAX_GROWTH = 8  # of a column's scale, beyond which its weights are of no use
 
 
@@ -148,7 +151,7 @@ def _linear_noise_range(settings: Settings, encoder: Encoder) -> tuple[Array, Ar
     layer = encoder.layer
     own = encoder.variance / layer.shares
     own = np.where(layer.mask(Categorical), encoder.mean, own)
-    own = np.maximum(own, layer.variance(encoder.independent_inputs())).clip(1e-6)
+    own = np.maximum(own, layer.variance(encoder.independent_inputs())) + _RARE_NOISE
     bounds = noise_variance_range(settings, encoder)
     floor, ceiling = np.where(encoder.is_gaussian, bounds, own)
     return floor, ceiling

@@ -172,3 +172,12 @@ def test_sixteen_bits_can_train_from_the_start():
         for x in ("float32", "int16")
     )
     assert rounded == pytest.approx(exact, rel=0.05)
+
+
+def test_rare_levels_do_not_become_factors():
+    rng = np.random.default_rng(0)
+    zones = rng.zipf(1.5, 2000) % 150
+    frame = pd.DataFrame(factors(2000, 3, 1)).add_prefix("x")
+    frame["start"] = pd.Categorical(zones)
+    frame["end"] = pd.Categorical(np.where(rng.random(2000) < 0.5, zones, zones[::-1]))
+    assert abs(scale(ExpRBM(8, random_state=0).fit_transform(frame))).max() < 10
