@@ -24,7 +24,7 @@ _MAX_STRONG = 8  # A unit has strong weights on one to so many columns.
 _WEAK = 0.5  # Together, the other columns have this share of a strong one's weight.
 _CALENDAR = 0.5  # A date's weekday, time and season each have this share of it.
 _LEVEL = 3.0  # A level's weight is this many times its deviation.
-_ROUGHNESS = 0.4  # The ramps of one column differ by this share of their weight.
+_ROUGHNESS = 0.1  # The ramps of one column differ by this share of their weight.
 _MAX_GROWTH = 2.5  # A column outgrows its weights when its scale grows this much.
 
 
@@ -65,6 +65,10 @@ def _draw_units(
     knots = rng.uniform(-_HINGE_REACH, _HINGE_REACH, n_units)
     centres = np.where(is_hinge, knots, _CENTRE * rng.normal(size=n_units))
 
+    def sized(weights: Array) -> Array:
+        """Give hinges weights of one size. A small one would bend beyond the data."""
+        return np.where(is_hinge, np.sign(weights), weights)
+
     layer = encoder.layer
     deviation = np.sqrt(encoder.variance)
     # A rare level gets a small weight, or its few rows would be outliers.
@@ -76,13 +80,13 @@ def _draw_units(
     variables = np.cumsum(layer.starts_variable) - 1
     power = np.add.reduceat((slopes * deviation) ** 2, starts)
     noise = for_weights.normal(size=(layer.size, n_units))
-    # A small weight would move a hinge's bend beyond the data.
-    noise = np.where(is_hinge & encoder.is_gaussian[:, None], np.sign(noise), noise)
+    noise = np.where(encoder.is_gaussian[:, None], sized(noise), noise)
     for bins, ramps in schema.bins:
         if len(bins.shares) > 2:
             # The ramps share one random factor, so together they give a robust score.
             slopes[ramps] = _robust_slopes(bins)
-            noise[ramps] = for_ramps.normal(size=n_units) + _ROUGHNESS * noise[ramps]
+            factors = sized(for_ramps.normal(size=n_units))
+            noise[ramps] = factors + _ROUGHNESS * noise[ramps]
             power[variables[ramps.start]] = 1
 
     flags = len(schema.names) + np.arange(len(schema.indicators))
