@@ -115,9 +115,9 @@ class ExpRBM(GenerativeTransformer):
         - "sparse" connects each hidden unit to a few columns, by normal weights.
         - "linear" makes up to 32 hidden units the factors of a linear model.
         - "identity" makes each hidden unit a copy of one column.
-        - "auto" is "linear" over measurements, if the layer is small or has many units
-          for each column. It is otherwise "uniform", except that an upper layer of a
-          ``DBN`` uses "identity" where it can.
+        - "auto" is "linear" over measurements, and for a small layer over Gaussian
+          pixels. It is otherwise "uniform", except that an upper layer of a ``DBN``
+          uses "identity" where it can.
     init_scale : "auto" or float, default="auto"
         The size of the initial weights. "auto" adapts it to the data and the layers.
     l1_ratio : float, default=0.0

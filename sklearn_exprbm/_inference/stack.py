@@ -169,10 +169,8 @@ class Stack:
         A layer that takes them as Gaussian columns mixes slowly, so its rows are worse.
         """
         for i, (below, above) in enumerate(pairwise(self.rbms), start=1):
-            if (
-                above.state.encoder.layer != below.state.features
-                and not self.generative
-            ):
+            has_other_units = above.state.encoder.layer != below.state.features
+            if has_other_units and not self.generative:
                 return i
         return len(self.rbms)
 

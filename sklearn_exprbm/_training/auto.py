@@ -167,12 +167,11 @@ def hidden_units(encoding: Encoding) -> Units:
 
 
 def init(params: RBMParams, encoding: Encoding) -> str:
-    """Start a small layer at the linear model, which it would be slow to find.
+    """Start at the linear model of measurements, which training is slow to find.
 
-    So does a layer with many units for each column. Otherwise a small layer would
-    reconstruct better, and would win a search.
+    A large layer over a matrix of one kind does better to learn parts from the start.
     """
-    schema, encoder, *_ = encoding
+    encoder = encoding.encoder
     if params.visible_noise == "shared":  # Only that start can give this noise.
         return "linear"
     # A ``TabularRBM`` is made for samples, and observed cells have their own model.
@@ -182,9 +181,7 @@ def init(params: RBMParams, encoding: Encoding) -> str:
     # return a row at nearly its full size, so chains that never restart can run away.
     if not params.center or params.chains.leaves_data:
         return "uniform"
-    is_small = params.n_components <= SMALL_LAYER
-    has_surplus = params.n_components > _TRAINED_PER_COLUMN * len(schema.names)
-    is_wanted = is_small or (has_surplus and not encoding.is_one_kind)
+    is_wanted = params.n_components <= SMALL_LAYER or not encoding.is_one_kind
     has_measurements = encoder.layer.mask(Gaussian, FittedOrdinal).any()
     can_be_linear = params.hidden.mask(*RECTIFIERS, Gaussian).all()
     return "linear" if is_wanted and has_measurements and can_be_linear else "uniform"

@@ -15,7 +15,7 @@ from .._model.tractable import FINITE
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array
 
-# These were chosen on rows held out from the training splits of nine tables.
+# These were chosen on nine tables, without the test rows of their benchmark.
 _SPREAD = 0.37  # This is the deviation of a unit's input.
 _CENTRE = 0.55  # The points at which units bend spread by this share of their inputs.
 _HINGE = 4  # A unit of one column has so many times that spread, and so bends sharply.

@@ -35,15 +35,14 @@ class Survey(NamedTuple):
     """The numeric columns for which a Gaussian unit is not the best."""
 
     is_one_kind: bool = False
-    shared: tuple[
-        Placement, ...
-    ] = ()  # This is the unit of probabilities or of counts.
+    shared: tuple[Placement, ...] = ()  # Probabilities or counts have this unit.
     irregular: tuple[int, ...] = ()  # These have a long tail or a spike.
 
 
 def survey(data: Source, column_stats: ColumnStatistics) -> Survey:
     """Tell a matrix of one kind from a table, and find the irregular columns."""
-    # Bits and constants suit any matrix, and so do labels, which are read as zeros.
+    # A graded column has values beyond 0 and 1. Bits and constants suit any matrix, and
+    # so do labels, which are read as zeros here.
     is_graded = ~column_stats.is_binary & (column_stats.span > 0)
     is_many = int(is_graded.sum()) >= _ALIKE_COLUMNS
     is_ratings = is_many and column_stats.is_mostly_missing
@@ -106,10 +105,8 @@ def _find_kind(
     has_background = n_at_minimum > 0.1 * n_known
     usual_span = np.median(column_stats.span[is_graded])
     has_usual_span = abs(column_stats.span - usual_span) <= usual_span / 4
-    is_pixels = has_usual_span[is_graded].mean() > 0.5 and _has_few_levels(
-        sample[:, is_graded]
-    )
-    if is_pixels:
+    shares_range = has_usual_span[is_graded].mean() > 0.5
+    if shares_range and _has_few_levels(sample[:, is_graded]):
         return has_background | has_usual_span, ()
     return has_background & is_sparse & (is_graded.sum() >= _WIDE), ()
 
