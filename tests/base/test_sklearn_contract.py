@@ -92,7 +92,8 @@ def test_features_beat_raw_pixels():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning")
 @pytest.mark.filterwarnings("ignore:One or more of the test scores")
 def test_grid_search_needs_no_scoring_and_is_the_same_in_parallel(digits):
-    rbm = ExpRBM(16, n_iter=10, random_state=0)
+    # The linear start is good even at the lowest rate, which would leave no order.
+    rbm = ExpRBM(16, n_iter=10, init="uniform", random_state=0)
     grid = {"learning_rate": [1e-6, 1e3, 1e-2]}
     serial, parallel = (
         GridSearchCV(rbm, grid, cv=2, n_jobs=n).fit(digits).cv_results_ for n in (1, 2)
