@@ -80,8 +80,11 @@ class Bins(NamedTuple):
         """
         (lows, highs, *_), means = self.distribution, self.means(ramps)
         after = lows.searchsorted(means).clip(max=len(lows) - 1)
-        gaps = (lows[after] - highs[after - 1]) * (means > highs[after - 1])
-        is_misleading = gaps > highs[-1] / 2 - lows[0] / 2
+        # Halving first keeps the differences of huge numbers finite.
+        half_gaps = (lows[after] / 2 - highs[after - 1] / 2) * (
+            means > highs[after - 1]
+        )
+        is_misleading = half_gaps > highs[-1] / 4 - lows[0] / 4
         medians = np.interp((ramps > 0.5).sum(axis=1), self.positions, self.centres)
         values = self.distribution.nearest(np.where(is_misleading, medians, means))
         if not ((lows == highs).all() and len(lows) == self.width + 1):

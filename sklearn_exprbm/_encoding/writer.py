@@ -32,6 +32,10 @@ class Writer:
 
     def fills(self, means: Array, known: Array) -> Array:
         """Decode means into valid values that agree with the ``known`` cells."""
+        # The chains clip in float32, which can round past the end of an integer dtype.
+        column_stats = self.encoder.statistics
+        clipped = means.clip(column_stats.minimum, column_stats.maximum)
+        means = np.where(self.encoder.is_gaussian, clipped, means)
         numbers = self._join(c.fills(means[:, span]) for c, span in self.schema.spans)
         bits = [j for j, x in enumerate(self.schema.types) if x.kind == "boolean"]
         numbers[:, bits] = np.rint(numbers[:, bits])

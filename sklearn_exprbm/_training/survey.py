@@ -44,15 +44,20 @@ def survey(data: Source, column_stats: ColumnStatistics) -> Survey:
     # A graded column has values beyond 0 and 1. Bits and constants suit any matrix, and
     # so do labels, which are read as zeros here.
     is_graded = ~column_stats.is_binary & (column_stats.span > 0)
+    # Only bins can hold numbers whose squares overflow.
+    is_huge = ~np.isfinite(column_stats.variance)
+    is_graded &= ~is_huge
+    huge = tuple(np.flatnonzero(is_huge).tolist())
     is_many = int(is_graded.sum()) >= _ALIKE_COLUMNS
     is_ratings = is_many and column_stats.is_mostly_missing
-    found = Survey(data.is_one_kind or is_ratings or not is_graded.any())
+    found = Survey(data.is_one_kind or is_ratings or not is_graded.any(), (), huge)
     is_fraction = column_stats.minimum >= -ROUNDING
     is_fraction &= column_stats.maximum <= 1 + ROUNDING
     if (is_many or found.is_one_kind) and _are_probabilities(
         column_stats, is_graded, is_fraction, is_many
     ):
-        found = Survey(True, (Placement(Bernoulli(), np.flatnonzero(is_fraction)),))
+        fractions = Placement(Bernoulli(), np.flatnonzero(is_fraction))
+        found = Survey(True, (fractions,), huge)
         is_graded &= ~is_fraction
     if data.is_one_kind or is_ratings or not is_graded.any():
         return found
@@ -82,10 +87,10 @@ def _survey_sample(
     is_alike = np.zeros(len(is_graded), bool)
     if is_graded.sum() >= _ALIKE_COLUMNS and not found.is_one_kind:
         is_alike, shared = _find_kind(column_stats, is_graded, sample)
-        found = Survey(bool(is_alike.any()), shared)
+        found = Survey(bool(is_alike.any()), shared, found.irregular)
     others = np.flatnonzero(is_graded & ~is_alike).tolist()
     irregular = (j for j in others if _is_irregular(sample[:, j], column_stats, j))
-    return found._replace(irregular=tuple(irregular))
+    return found._replace(irregular=(*found.irregular, *irregular))
 
 
 def _find_kind(
@@ -151,7 +156,7 @@ def _is_irregular(values: Array, column_stats: ColumnStatistics, j: int) -> bool
         return True
     mean = column_stats.mean[j]
     deviation = np.sqrt(column_stats.variance[j])
-    if not 0 < deviation < np.inf:  # The squares of such numbers leave a float's range.
+    if not deviation:  # The squares of such small numbers underflow.
         return True
     # The sample may lack the one wild reading, which the column's extremes still show.
     reach = max(column_stats.maximum[j] - mean, mean - column_stats.minimum[j])

@@ -188,3 +188,9 @@ def test_a_stream_learns_a_constant_column_that_proves_to_hold_no_counts(mean):
     assert np.mean(rbm.inverse_transform(rbm.transform(X))[:, 0]) == pytest.approx(
         mean, rel=0.2
     )
+
+
+@pytest.mark.parametrize("values", [[1.7e308], [-1.7e308, 1.7e308], [0, 1e200]])
+def test_numbers_whose_variance_overflows_can_be_fitted(values):
+    X = np.c_[np.resize(values, N_ROWS), COLUMNS["normal"][0]]
+    assert np.isfinite(fit(X).transform(X)).all()
