@@ -63,6 +63,8 @@ def test_without_the_card_the_error_says_so(digits):
     ids=str,
 )
 def test_it_learns_as_well_as_the_cpu(digits, options):
+    # The linear start would leave nothing to learn.
+    options = options | {"init": "uniform"}
     X = csr_array(digits) if "visible_units" in options else digits
     gpu, cpu = (rbm(**options, device=device).fit(X) for device in ("cuda", "cpu"))
     assert gpu.score(X) == pytest.approx(cpu.score(X), rel=0.03)
