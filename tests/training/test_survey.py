@@ -194,3 +194,15 @@ def test_a_stream_learns_a_constant_column_that_proves_to_hold_no_counts(mean):
 def test_numbers_whose_variance_overflows_can_be_fitted(values):
     X = np.c_[np.resize(values, N_ROWS), COLUMNS["normal"][0]]
     assert np.isfinite(fit(X).transform(X)).all()
+
+
+def test_a_gaussian_fill_stays_within_an_integer_dtype():
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        column = rng.integers(2**31, size=40)
+        column[:3] = 2**31 - 1
+        X = pd.DataFrame({"count": pd.array(column, "Int32"), "twin": column * 1.0})
+        rbm = ExpRBM(3, n_iter=1, random_state=0).fit(X)
+        # So high a twin puts the estimate at the very end of the column's range.
+        row = pd.DataFrame({"count": pd.array([None, 1], "Int32"), "twin": 1e10})
+        assert rbm.impute(row)["count"].dtype == "Int32"
