@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import statsmodels.formula.api as smf
 from data import run_parts
 from peers.tables import by_iterative_imputer, by_miceforest, by_usual_values, is_label
 from scipy import optimize, special, stats
@@ -130,40 +131,50 @@ def draws(folder: Path | None) -> None:
     print(table.round(3).to_string(), flush=True)
 
 
-def simulate(seed: int, n_rows: int = 500) -> pd.DataFrame:
-    """Make a table in which y has a mean of 0, and a slope of 0.5 on x and on z."""
+def simulate(seed: int, steepness: float, n_rows: int = 500) -> pd.DataFrame:
+    """Make a table in which every coefficient of y and of the logit of b is 0.5.
+
+    About 30% of z, y and b are missing. The log odds of that rise with x at some
+    ``steepness``, and 0 is MCAR.
+    """
     rng = np.random.default_rng(seed)
     x, z, noise = rng.normal(size=(3, n_rows))
-    z = 0.6 * x + 0.8 * z
-    table = pd.DataFrame({"x": x, "z": z, "y": 0.5 * x + 0.5 * z + noise})
-    is_hidden = rng.random((n_rows, 2)) < special.expit(x - 1)[:, None]
+    y = 0.5 * (x + z + x**2 + x * z) + noise
+    b = 1.0 * (rng.random(n_rows) < special.expit(0.5 * (x + z)))
+    is_hidden = rng.random((n_rows, 3)) < special.expit(steepness * x - 1)[:, None]
+    table = pd.DataFrame({"x": x, "z": z, "y": y, "b": b})
     return table.mask(np.c_[np.zeros(n_rows, bool), is_hidden])
 
 
-def pooled(folder: Path | None, n_tables: int = 100, m: int = 5) -> None:
-    """Count how often 95% intervals by Rubin's rules hold the true mean and slopes."""
-    errors, hits = [], []
-    for seed in range(n_tables):
-        found = []
-        for copy in multiple_impute(simulate(seed), n_imputations=m, random_state=seed):
-            A, y = np.c_[copy[["x", "z"]], np.ones(len(copy))], copy["y"]
-            weights, (squares,), *_ = np.linalg.lstsq(A, y)
-            variances = squares / (len(y) - 3) * np.linalg.inv(A.T @ A).diagonal()
-            found.append([[y.mean(), *weights[:2]], [y.sem() ** 2, *variances[:2]]])
-        values, variances = np.transpose(found, (1, 0, 2))
-        within, between = (
-            variances.mean(axis=0),
-            (1 + 1 / m) * values.var(axis=0, ddof=1),
-        )
-        freedom = (m - 1) * (1 + within / between) ** 2
-        errors.append(values.mean(axis=0) - [0, 0.5, 0.5])
-        hits.append(
-            abs(errors[-1]) < stats.t.ppf(0.975, freedom) * np.sqrt(within + between)
-        )
-    figures = {"bias": np.mean(errors, axis=0), "coverage": np.mean(hits, axis=0)}
-    print(
-        pd.DataFrame(figures, ["mean", "slope on x", "slope on z"]).round(3), flush=True
-    )
+def coefficients(copy: pd.DataFrame) -> pd.DataFrame:
+    fits = {
+        "linear": smf.ols("y ~ x + z + I(x ** 2) + x:z", copy).fit(),
+        "logit": smf.logit("b ~ x + z", copy).fit(disp=False),
+    }
+    found = {
+        k: pd.DataFrame({"value": x.params, "variance": x.bse**2})
+        for k, x in fits.items()
+    }
+    return pd.concat(found).drop("Intercept", level=1)
+
+
+def pool(seed: int, steepness: float, m: int = 5) -> pd.DataFrame:
+    """Give each coefficient's error, and whether its 95% interval holds the truth."""
+    table = simulate(seed, steepness)
+    copies = multiple_impute(table, n_imputations=m, random_state=seed)
+    found = pd.concat(map(coefficients, copies)).groupby(level=[0, 1])
+    within = found["variance"].mean()
+    between = (1 + 1 / m) * found["value"].var()
+    freedom = (m - 1) * (1 + within / between) ** 2
+    errors = found["value"].mean() - 0.5
+    reach = stats.t.ppf(0.975, freedom) * np.sqrt(within + between)
+    return pd.DataFrame({"bias": errors, "coverage": abs(errors) < reach})
+
+
+def pooled(steepness: float, folder: Path | None, n_tables: int = 100) -> None:
+    """Count how often intervals by Rubin's rules hold the true coefficients."""
+    tables = [pool(seed, steepness) for seed in range(n_tables)]
+    print(pd.concat(tables).groupby(level=[0, 1]).mean().round(3), flush=True)
 
 
 def shares(folder: Path | None) -> None:
@@ -183,4 +194,5 @@ def shares(folder: Path | None) -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     parts = {kind: partial(estimates, kind) for kind in ("MCAR", "MAR")}
-    run_parts(__doc__, parts | {x.__name__: x for x in (draws, pooled, shares)})
+    parts |= {"pooled_MCAR": partial(pooled, 0), "pooled_MAR": partial(pooled, 1)}
+    run_parts(__doc__, parts | {x.__name__: x for x in (draws, shares)})

@@ -1,37 +1,31 @@
 """An RBM as a step that fills missing cells."""
 
-from copy import copy
 from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
-import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from ._base.estimator import (
     MetaEstimator,
     fit_inner_rbm,
-    nested,
     output_library,
     parameters,
 )
 from ._base.generative import check_rows
-from ._base.validation import check_table
 from ._encoding.frames import library_of
-from ._encoding.statistics import ColumnStatistics
-from ._encoding.table import Rows, Table
+from ._encoding.table import Table
 from ._inference.imputation import Fills, impute
 from ._rbm import RBM, ExpRBM
 from ._tabular import TabularRBM
-from ._training.layers import ROUNDING
 from ._utils import rules
 from ._utils.callbacks import with_callbacks
 from ._utils.typing import MatrixLike, RandomState
 
 # An imputer shares no rows, so it keeps rare labels and needs no flags.
-_for_tables = partial(TabularRBM, add_indicator=False, min_frequency=1)
+_default_rbm = partial(TabularRBM, add_indicator=False, min_frequency=1)
 
 
 @parameters
@@ -45,11 +39,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
     Parameters
     ----------
     rbm : ExpRBM or None, default=None
-        The model, which is cloned. For a table, None is
-        ``TabularRBM(add_indicator=False, min_frequency=1)``, which keeps rare values.
-        For bits, pixels and other wide matrices, None is an :class:`ExpRBM` that has
-        Gaussian units for numbers beyond [0, 1]. Setting a nested parameter, such as
-        ``rbm__n_components``, always turns None into that :class:`TabularRBM`.
+        The model, which is cloned. None is
+        ``TabularRBM(add_indicator=False, min_frequency=1)``, which keeps rare labels.
+        For pixels or ratings, ``ExpRBM()`` is much faster.
     sample_posterior : bool, default=False
         If True, draw each missing value from its conditional distribution, with new
         draws in each call. If False, use the best estimate.
@@ -88,7 +80,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
     sample_posterior: bool = False
     random_state: RandomState = None
 
-    _inner = ("rbm", _for_tables)
+    _inner = ("rbm", _default_rbm)
 
     @with_callbacks
     def fit(
@@ -122,10 +114,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         """
         rules.check("rbm", self.rbm, rules.NONE | RBM)
         rules.check("sample_posterior", self.sample_posterior, rules.BOOLEAN)
-        template = self.rbm
-        if template is None:
-            template = _default_rbm(check_table(copy(self), X, reset=True))
-        rbm = clone(template)
+        rbm = _default_rbm() if self.rbm is None else clone(self.rbm)
         if self.random_state is not None:
             rbm.random_state = self.random_state
         validation = {"X_val": X_val, "sample_weight_val": sample_weight_val}
@@ -133,10 +122,6 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         given = {name: x for name, x in validation.items() if x is not None}
         fit = partial(rbm.fit, X, y, sample_weight=sample_weight, **given)
         fit_inner_rbm(self, rbm, fit, arguments)
-        if self.rbm is None and not isinstance(rbm, TabularRBM):
-            # The nested names alone would turn None into a TabularRBM.
-            resolved = nested("rbm", rbm.resolved_params_)
-            self.resolved_params_ = {"rbm": template} | resolved
         return self
 
     def transform(self, X: MatrixLike) -> Any:
@@ -168,17 +153,3 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         if is_foreign and output_library(self) == "pandas":
             return nw.from_native(filled).to_pandas()
         return filled
-
-
-def _default_rbm(table: Table) -> ExpRBM:
-    """Choose a ``TabularRBM`` for labels, or for few enough numbers to bin finely."""
-    if table.labels or table.errors:
-        return _for_tables()
-    X = table.numbers
-    column_stats = ColumnStatistics.of(Rows.weighted(X, np.ones(X.shape[0])))
-    is_narrow = isinstance(X, np.ndarray) and X.shape[1] < 50
-    if is_narrow and not column_stats.is_binary.all():
-        return _for_tables()
-    # The few ramps that an ``ExpRBM`` gives a long tail would blur close relations.
-    is_number = (column_stats.minimum < 0) | (column_stats.maximum > 1 + ROUNDING)
-    return ExpRBM(visible_units=[("gaussian", np.flatnonzero(is_number).tolist())])

@@ -19,7 +19,6 @@ from ._training.params import RBMParams
 from ._utils import rules
 from ._utils.callbacks import Attributes, Publisher, with_callbacks
 from ._utils.typing import Array, MatrixLike, RandomState
-from .units import Ordinal
 from .units._names import Units
 
 # An ``ExpRBM`` lacks these parameters of ``TabularRBM``, and so has them turned off.
@@ -284,9 +283,7 @@ class ExpRBM(GenerativeTransformer):
     device: str = "cpu"
     precision: str = "auto"
 
-    _default_unit: ClassVar[Ordinal | None] = (
-        None  # Columns left to "auto" get this unit.
-    )
+    _is_tabular: ClassVar[bool] = False
 
     def fit(
         self,
@@ -435,7 +432,7 @@ class ExpRBM(GenerativeTransformer):
         return stack.lowest.inference.energies(X, H)
 
     def _params(self) -> RBMParams:
-        fixed = {"default_unit": self._default_unit}
+        fixed = {"is_tabular": self._is_tabular}
         return RBMParams.checked(_NOT_TABULAR | fixed | vars(self))
 
     @with_callbacks
@@ -465,7 +462,7 @@ class ExpRBM(GenerativeTransformer):
             **curves,
             "_state": state,
             "visible_names_": np.array(names, object),
-            "visible_units_": describe_units(layer, schema, params.default_unit),
+            "visible_units_": describe_units(layer, schema),
             "resolved_params_": resolved_params(self, vars(settings)),
             "learning_rate_": float(settings.learning_rate),
             "precision_": settings.precision,

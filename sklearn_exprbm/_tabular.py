@@ -10,7 +10,6 @@ from ._training.auto import MIN_FREQUENCY
 from ._training.fit import FitResult
 from ._training.params import RBMParams
 from ._utils.callbacks import Attributes
-from .units import Ordinal
 from .units._names import Units
 
 
@@ -146,7 +145,7 @@ class TabularRBM(ExpRBM):
     min_frequency: int = MIN_FREQUENCY
     constraints: Literal["auto"] | Sequence[str] | None = "auto"
 
-    _default_unit = Ordinal(n_bins=128, n_ramps=24)
+    _is_tabular = True
 
     def _attributes(
         self, params: RBMParams, header: Any, is_warm: bool, result: FitResult

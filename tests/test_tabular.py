@@ -93,7 +93,7 @@ def test_samples_keep_working_days_and_hours(houses, rows):
 
 
 def test_cells_that_do_not_apply_stay_missing_unless_asked_for(rbm, houses, rows):
-    assert (rows["pool"].notna() == rows["has_pool"]).mean() > 0.95
+    assert rows["pool"].notna().equals(rows["has_pool"])
     assert rows["pool"].isna().equals(rows["depth"].isna())
     assert rbm.sample(50, complete=True).notna().all(axis=None)
     assert rbm.sample(50, given={"has_pool": False}).notna().all(axis=None)
@@ -103,7 +103,7 @@ def test_cells_that_do_not_apply_stay_missing_unless_asked_for(rbm, houses, rows
 
 
 def test_that_a_cell_is_known_says_something_of_its_row(houses):
-    rbm = TabularRBM(64, n_iter=100, alpha=0.001, random_state=0).fit(houses)
+    rbm = TabularRBM(random_state=0).fit(houses)
     drawn = rbm.sample(200, given={"pool": "good"})
     assert drawn.dtypes.equals(houses.dtypes)
     assert drawn["has_pool"].mean() > 0.9
@@ -257,7 +257,7 @@ def test_columns_that_mark_one_group_together(seed):
     is_member = rng.random(500) < 0.3
     answers = rng.choice(["yes", "no"], (500, 8))
     X = pd.DataFrame(np.where(is_member[:, None], "none", answers)).add_prefix("q")
-    rbm = TabularRBM(n_iter=150, min_frequency=1, random_state=seed).fit(X)
+    rbm = TabularRBM(random_state=seed).fit(X)
     assert max(rbm.loss_curve_) < 8 * np.log(3)
     n_marks = (rbm.sample(1000) == "none").sum(axis=1)
     assert n_marks.isin([0, 8]).mean() > 0.9

@@ -10,7 +10,7 @@ from sklearn.utils import metadata_routing
 
 from .._encoding.table import Table
 from .._inference.imputation import Fills, impute
-from .._inference.sampling.chains import SampleParams
+from .._inference.sampling.chains import TABLE_CHAINS, USUAL_CHAINS, SampleParams
 from .._inference.stack import Stack
 from .._utils import rules
 from .._utils.randomness import Purpose, derive_seed, to_seed
@@ -142,7 +142,7 @@ class GenerativeTransformer(
         *,
         method: str = "auto",
         given: Any = None,
-        n_chains: int = 100,
+        n_chains: Literal["auto"] | int = "auto",
         burn_in: Literal["auto"] | int = "auto",
         thinning: int = 10,
         fast_rate: Literal["auto"] | float = "auto",
@@ -154,9 +154,9 @@ class GenerativeTransformer(
     ) -> Any:
         """Draw new rows by Markov chain Monte Carlo. The fitted model does not change.
 
-        The chains start from independent draws of the columns. A ``DBN`` runs them in
-        its top RBM, and then samples each layer given the one above. With ``given``, it
-        uses only its lowest RBM.
+        The chains start from independent draws of the columns, or from the linear model
+        of a ``TabularRBM``. A ``DBN`` runs them in its top RBM, and then samples each
+        layer given the one above. With ``given``, it uses only its lowest RBM.
 
         Parameters
         ----------
@@ -184,8 +184,9 @@ class GenerativeTransformer(
             Values to condition on, with NaN for the values to draw. A single row, or a
             dict that maps some columns to values, applies to every sample. Several rows
             get one sample each, and ``n_samples`` must then be 1 or their number.
-        n_chains : int, default=100
-            Number of chains, which take turns to give a row.
+        n_chains : "auto" or int, default="auto"
+            The most chains to run, which take turns to give a row. "auto" is 100, or
+            512 for a ``TabularRBM`` that has a linear model.
         burn_in : "auto" or int, default="auto"
             Number of steps that each chain discards at the start. "auto" is 1,000.
             With ``given``, the default method starts each row at a free sample that
@@ -219,8 +220,11 @@ class GenerativeTransformer(
             integers. In an array, each column is clipped to its training range, unless
             the method is "exact" or "tempering".
         """
-        params = rules.read_params(SampleParams, locals())
         stack = self._stack()
+        if rules.AUTO.accepts(n_chains):
+            has_table_model = stack.lowest.state.encoder.table_model is not None
+            n_chains = TABLE_CHAINS if has_table_model else USUAL_CHAINS
+        params = rules.read_params(SampleParams, locals())
         if given is not None:
             rows = stack.lowest.writer.as_rows(given, params.n_samples, return_means)
             given = check_rows(self, stack, rows)

@@ -8,7 +8,8 @@ import numpy as np
 from .._utils.typing import Array, Uniform
 from ..units import Ordinal
 from ..units._ordinal import FittedOrdinal
-from .distribution import Distribution, real_span
+from .distribution import Distribution, real_span, round_to
+from .text import FEW_LEVELS
 
 _FEW_CELLS = 10  # So few cells can all lie beyond a range by chance.
 _LARGE_SPIKE = 0.15  # A value with this share of the rows gets ramps of its own.
@@ -30,7 +31,7 @@ class Bins(NamedTuple):
     def learn(cls, distribution: Distribution, unit: Ordinal) -> Self:
         lows, highs, counts, _ = distribution
         counts = counts if counts.any() else np.ones(1)
-        firsts = _cut(counts / counts.sum(), int(unit.n_bins))
+        firsts = _cut(counts / counts.sum(), lows == highs, int(unit.n_bins))
         shares = np.add.reduceat(counts / counts.sum(), firsts)
         # Beside an interval, the bin of a single value takes little but that value.
         is_interval, below, above = 1.0 * (lows < highs), firsts[1:] - 1, firsts[1:]
@@ -55,10 +56,21 @@ class Bins(NamedTuple):
         return float(self.shares @ abs(self.centres - median))
 
     def ramps(self, x: Array) -> Array:
-        """Give the ramps of each value's bin."""
+        """Give the ramps of each value's bin. Bins that hold no rows know no value."""
+        is_missing = np.isnan(x) | ~self.distribution.counts.any()
         bins = self.edges.searchsorted(x)
-        positions = np.where(np.isnan(x), np.nan, self.positions[bins])
+        positions = np.where(is_missing, np.nan, self.positions[bins])
         return np.clip(positions[:, None] - np.arange(self.width), 0, 1)
+
+    def standardized(self, scores: Array) -> Array:
+        """Give a score for each bin a mean of 0 and a variance of 1 over the rows."""
+        scores = scores / max(abs(scores).max(), 1e-300)
+        scores = scores - self.shares @ scores
+        return scores / max(np.sqrt(self.shares @ scores**2), 1e-300)
+
+    def slopes(self, scores: Array) -> Array:
+        """Give the weights under which the ramps follow a score for each bin."""
+        return np.diff(np.interp(np.arange(self.width + 1), self.positions, scores))
 
     def is_outgrown(self, x: Array) -> bool:
         """Tell whether values mostly lie well beyond the range of the bins."""
@@ -87,6 +99,10 @@ class Bins(NamedTuple):
         is_misleading = half_gaps > highs[-1] / 4 - lows[0] / 4
         medians = np.interp((ramps > 0.5).sum(axis=1), self.positions, self.centres)
         values = self.distribution.nearest(np.where(is_misleading, medians, means))
+        if lows[0] == highs[0] == 0 and len(lows) > FEW_LEVELS:
+            # An amount is often zero or else large, and its mean belongs in between.
+            is_small = means < lows[1]
+            values[is_small] = round_to(means[is_small], self.distribution.step)
         if not ((lows == highs).all() and len(lows) == self.width + 1):
             return values
         # The mean of a ramp is about the chance that the value lies beyond it.
@@ -113,17 +129,20 @@ def find_centres(distribution: Distribution, shares: Array) -> Array:
     )
 
 
-def _cut(shares: Array, n_bins: int) -> Array:
-    """Give each bin's first value. A value with over a bin's share is alone in one."""
+def _cut(shares: Array, is_value: Array, n_bins: int) -> Array:
+    """Give each bin's first piece. A value with over a bin's share is alone in one."""
     if len(shares) <= n_bins:
         return np.arange(len(shares))
-    commonest = np.argsort(-shares, kind="stable")[: (n_bins - 1) // 2]
+    commonest = np.argsort(-shares * is_value, kind="stable")[: (n_bins - 1) // 2]
     is_spike = np.isin(np.arange(len(shares)), commonest) & (shares > 1 / n_bins)
+    is_spike &= is_value
     rest = shares * ~is_spike
     ranks = ((rest.cumsum() - rest / 2) / rest.sum()).clip(0, 1 - 1e-12)
     # The tails get narrower shares, as their values lie further apart.
     ranks = ranks / 2 + np.arcsin(np.sqrt(ranks)) / np.pi
-    numbers = np.floor(ranks * (n_bins - 2 * is_spike.sum()))
+    # Each spike takes a bin, and each run of spikes may cut another bin in two.
+    n_runs = (is_spike[1:] & ~is_spike[:-1]).sum()
+    numbers = np.floor(ranks * (n_bins - is_spike.sum() - n_runs))
     return np.flatnonzero(
         np.r_[True, (np.diff(numbers) > 0) | is_spike[1:] | is_spike[:-1]]
     )

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._utils.typing import Array
 from .bins import Bins
+from .distribution import round_to
 
 AT_MOST, DETERMINES = " <= ", " determines "
 _SPIKE = 0.05  # A value with this share of the rows is drawn by the column's own unit.
@@ -28,7 +29,11 @@ class Order(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    """The value in the column ``first`` determines that in the column ``second``."""
+    """The value in the column ``first`` determines that in the column ``second``.
+
+    The flags of missing cells count as columns after the table's own. A flag may be
+    determined by only some of the keys.
+    """
 
     first: int
     second: int
@@ -112,7 +117,8 @@ class Constraints:
     ) -> None:
         """Change free cells, in place, so that each row obeys the rules.
 
-        ``gaps`` has the model's value of each gap, and ``bins`` those of the columns.
+        ``x`` ends with the flags. ``gaps`` has the model's value of each gap, and
+        ``bins`` those of the columns.
         """
         is_free = is_free & ~np.isnan(x)
         for gap, sizes in zip(self.gaps, gaps, strict=True):
@@ -120,30 +126,40 @@ class Constraints:
                 _place_by_gap(x, is_free, gap, sizes, bins)
         self._keep_orders(x, is_free, bins)
         if self.lookups:
-            self._keep_lookups(x, is_free)
+            _keep_lookups(x, is_free, self.lookups)
             self._keep_orders(x, is_free, bins)
 
     def _keep_orders(self, x: Array, is_free: Array, bins: dict[int, Bins]) -> None:
-        """Raise the upper cells, and then lower what is above a cell that is fixed."""
-        for rule in self.orders:
-            rows = rule.broken_by(x) & is_free[:, rule.second]
-            upper = bins[rule.second].distribution
-            x[rows, rule.second] = upper.at_least(x[rows, rule.first])
-        for rule in reversed(self.orders):
-            rows = rule.broken_by(x) & is_free[:, rule.first]
-            lower = bins[rule.first].distribution
-            x[rows, rule.first] = lower.at_most(x[rows, rule.second])
+        """Raise the upper cells, and then lower what is above a cell that is fixed.
 
-    def _keep_lookups(self, x: Array, is_free: Array) -> None:
-        """Look up the dependent cells. Each cell that has been used is then fixed."""
-        for rule in self.lookups:
-            _look_up(x, is_free, rule, ~is_free[:, rule.first])
-        for first in dict.fromkeys(rule.first for rule in self.lookups):
-            rules = [rule for rule in self.lookups if rule.first == first]
-            _match_key(x, is_free, rules)
-            is_free[:, first] = False
-            for rule in rules:
-                _look_up(x, is_free, rule, True)
+        A missing cell passes its own bound on, because implied rules are not listed.
+        """
+        floors = x.copy()
+        for first, second in self.orders:
+            rows = (floors[:, first] > x[:, second]) & is_free[:, second]
+            x[rows, second] = bins[second].distribution.at_least(floors[rows, first])
+            passed_on = np.fmax(floors[:, first], floors[:, second])
+            floors[:, second] = np.where(
+                np.isnan(x[:, second]), passed_on, x[:, second]
+            )
+        ceilings = x.copy()
+        for first, second in reversed(self.orders):
+            rows = (x[:, first] > ceilings[:, second]) & is_free[:, first]
+            x[rows, first] = bins[first].distribution.at_most(ceilings[rows, second])
+            passed_on = np.fmin(ceilings[:, first], ceilings[:, second])
+            ceilings[:, first] = np.where(np.isnan(x[:, first]), passed_on, x[:, first])
+
+
+def _keep_lookups(x: Array, is_free: Array, lookups: Sequence[Lookup]) -> None:
+    """Look up the dependent cells. Each cell that has been used is then fixed."""
+    for rule in lookups:
+        _look_up(x, is_free, rule, ~is_free[:, rule.first])
+    for first in dict.fromkeys(rule.first for rule in lookups):
+        rules = [rule for rule in lookups if rule.first == first]
+        _match_key(x, is_free, rules)
+        is_free[:, first] = False
+        for rule in rules:
+            _look_up(x, is_free, rule, True)
 
 
 def _differ(x: Array, y: Array) -> Array:
@@ -155,22 +171,29 @@ def _differ(x: Array, y: Array) -> Array:
 def _place_by_gap(
     x: Array, is_free: Array, gap: Gap, sizes: Array, bins: dict[int, Bins]
 ) -> None:
-    """Work out one end of a gap from the other, where the result is in its range."""
+    """Work out one end of a gap from the other, where the result is in its range.
+
+    If the other end lies above its own range, as in later data, the result follows it.
+    """
     upper, lower = gap.column, gap.lower[0]
     is_broken = gap.floor(x) > x[:, upper]
 
-    def place(j: int, values: Array, rows: Array) -> Array:
-        lows, highs, counts, _ = distribution = bins[j].distribution
+    def place(j: int, values: Array, rows: Array, others: list[int]) -> Array:
+        lows, highs, counts, step = distribution = bins[j].distribution
         # A sum would seldom hit a spike, such as the day on which a study ended.
         spikes = lows[(lows == highs) & (counts > _SPIKE * counts.sum())]
         rows = rows & is_free[:, j] & (is_broken | ~np.isin(x[:, j], spikes))
+        tops = [bins[k].distribution.highs[-1] for k in others]
+        is_later = ((x[:, others] > tops) & ~is_free[:, others]).any(axis=1)
+        is_later &= rows & (values > highs[-1]) & np.isfinite(values)
+        x[is_later, j] = round_to(values[is_later], step)
         rows &= (lows[0] <= values) & (values <= highs[-1])
         x[rows, j] = distribution.nearest(values[rows])
-        return rows
+        return rows | is_later
 
-    is_placed = place(upper, gap.floor(x) + sizes, np.ones(len(x), bool))
+    is_placed = place(upper, gap.floor(x) + sizes, np.ones(len(x), bool), gap.lower)
     if len(gap.lower) == 1 and gap.is_narrower_than(bins[lower]):
-        place(lower, x[:, upper] - sizes, ~is_placed)
+        place(lower, x[:, upper] - sizes, ~is_placed, [upper])
 
 
 def _look_up(x: Array, is_free: Array, rule: Lookup, rows: Array | bool) -> None:

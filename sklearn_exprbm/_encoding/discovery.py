@@ -21,6 +21,9 @@ from .table import Rows
 # A rule needs so many rows that would break it if its columns were unrelated. The
 # chance that none does is then about exp(-20).
 _EVIDENCE = 20
+# Keys that fewer rows hold, or more numbers than these, could each be one person.
+_GROUP_ROWS = 20
+_MAX_NUMERIC_KEYS = 32
 _CLOSE = 0.2  # This is a share both of the rows and of a column's spread.
 _MOSTLY_KNOWN = 0.95
 _MAX_DISTORTION = 0.03
@@ -45,7 +48,7 @@ def learn(
     gaps = (_make_gap(x, j, orders, schema, min_frequency) for j in uppers)
     return Constraints(
         [Order(*pair) for pair in orders],
-        [_make_lookup(x, *pair, min_frequency) for pair in lookups],
+        [_make_lookup(x, *pair, schema, min_frequency) for pair in lookups],
         [gap for gap in gaps if gap],
     )
 
@@ -57,7 +60,7 @@ def obeyed(
     for block in rows.blocks():
         x = _read(schema, block)
         lookups = [
-            rule.extended(_make_lookup(x, rule.first, rule.second, min_frequency))
+            rule.extended(_make_lookup(x, *rule[:2], schema, min_frequency))
             for rule in constraints.lookups
         ]
         constraints = replace(constraints, lookups=lookups).obeyed_by(x)
@@ -65,7 +68,7 @@ def obeyed(
 
 
 def _read(schema: Schema, rows: Rows) -> Array:
-    """Give one number for each cell, and NaN where no rule can use the cell."""
+    """Give one number for each cell and flag, and NaN where no rule can use it."""
     x = np.full((len(rows), len(schema.names)), np.nan)
     coded = read_coded(rows.X, rows.indices)
     for codec in schema.special:
@@ -73,41 +76,74 @@ def _read(schema: Schema, rows: Rows) -> Array:
             cells = coded[:, codec.start]
             is_unseen = (cells == UNSEEN) & isinstance(codec, Category)
             x[:, codec.start] = np.where(is_unseen, np.nan, cells)
-    return x
+    flags = [np.isnan(coded[:, list(j)]).all(axis=1) for j in schema.indicators]
+    return np.column_stack([x, *flags])
 
 
 def _find_orders(x: Array, schema: Schema) -> Pairs:
     """Find the orders in rows that have been shuffled."""
-    pairs: Pairs = []
+    graph = np.zeros((x.shape[1],) * 2, bool)
     for i in schema.column_bins:
-        for j in np.flatnonzero(~(x[:, [i]] > x).any(axis=0)).tolist():
-            if i == j or (j, i) in pairs or not _can_order(schema, i, j):
-                continue
-            both = _known_pairs(x, i, j)
-            if (both[:-1, 0] > both[1:, 1]).sum() >= _EVIDENCE:
-                pairs.append((i, j))
-    return pairs
+        rows = x[~np.isnan(x[:, i])]
+        above = np.flatnonzero(~(rows[:, [i]] > rows).any(axis=0) & ~graph[:, i])
+        evidence = (rows[:-1, [i]] > rows[1:, above]).sum(axis=0)
+        for j in above[evidence >= _EVIDENCE].tolist():
+            graph[i, j] = i != j and _can_order(schema, i, j)
+    return _not_implied(graph, np.ones(len(graph), bool))
 
 
 def _find_lookups(x: Array, schema: Schema, min_frequency: int) -> Pairs:
     """Find the columns that determine others, in rows that have been shuffled."""
-    pairs: Pairs = []
+    n_columns = len(schema.names)
+    graph = np.zeros((x.shape[1],) * 2, bool)
+    n_settled = np.zeros((n_columns, len(schema.indicators)))
     # Of two columns that determine each other, the labels make the better key.
-    for i in sorted(range(x.shape[1]), key=schema.column_bins.__contains__):
+    for i in sorted(range(n_columns), key=schema.column_bins.__contains__):
         order = np.argsort(x[:, i])[: (~np.isnan(x[:, i])).sum()]
         _, starts, counts = np.unique(x[order, i], True, return_counts=True)
-        if counts[counts >= max(min_frequency, 2)].sum() <= len(order) / 2:
+        if not _can_be_key(counts, i in schema.column_bins, min_frequency):
             continue
-        highs, lows = (f.reduceat(x[order], starts) for f in (np.fmax, np.fmin))
+        cells, flags = np.split(x[order], [n_columns], axis=1)
+        n_settled[i] = counts @ _settles(np.add.reduceat(flags, starts), counts)
+        highs, lows = (f.reduceat(cells, starts) for f in (np.fmax, np.fmin))
         for j in np.flatnonzero(~(highs > lows).any(axis=0)).tolist():
             # The sorted keys are now unrelated to the values beside them.
             keys, values = _known_pairs(x, i, j).T
             keys = np.sort(keys)
             evidence = ((keys[1:] == keys[:-1]) & (values[1:] != values[:-1])).sum()
-            is_new = i != j and (j, i) not in pairs and evidence >= _EVIDENCE
-            if is_new and _distortion(x, i, j, min_frequency) <= _MAX_DISTORTION:
-                pairs.append((i, j))
-    return pairs
+            if i != j and not graph[j, i] and evidence >= _EVIDENCE:
+                graph[i, j] = _distortion(x, i, j, min_frequency) <= _MAX_DISTORTION
+    # A flag gets one rule, from the column that settles it in the most rows.
+    flagged = np.flatnonzero(n_settled.any(axis=0))
+    graph[n_settled.argmax(axis=0)[flagged], n_columns + flagged] = True
+    return _not_implied(graph, ~np.isnan(x).any(axis=0))
+
+
+def _can_be_key(counts: Array, is_numeric: bool, min_frequency: int) -> bool:
+    """Tell whether most rows share their value of a column with enough others.
+
+    If a key stood for a person, its lookups would hold and reproduce that person.
+    """
+    is_secret = min_frequency > 1
+    if is_secret and is_numeric and len(counts) > _MAX_NUMERIC_KEYS:
+        return False
+    least = max(min_frequency, _GROUP_ROWS if is_secret else 2)
+    return bool(counts[counts >= least].sum() > counts.sum() / 2)
+
+
+def _settles(n_missing: Array, counts: Array) -> Array:
+    """Mark each key whose rows all agree on a flag, where chance would not do that."""
+    counts = counts[:, None]
+    expected = counts * n_missing.sum(axis=0) / max(counts.sum(), 1)
+    agrees = (n_missing == 0) | (n_missing == counts)
+    return agrees & (abs(n_missing - expected) >= _EVIDENCE)
+
+
+def _not_implied(graph: Array, can_bridge: Array) -> Pairs:
+    """List the rules that no chain of others gives, by way of some of the columns."""
+    steps = csgraph.shortest_path(graph * can_bridge[:, None], "D", unweighted=True)
+    is_implied = graph.astype(float) @ (np.isfinite(steps) & (steps > 0)) > 0
+    return [(i, j) for i, j in np.argwhere(graph & ~is_implied).tolist()]
 
 
 def _distortion(x: Array, i: int, j: int, min_frequency: int) -> float:
@@ -129,11 +165,18 @@ def _known_pairs(x: Array, i: int, j: int) -> Array:
 
 
 def _can_order(schema: Schema, i: int, j: int) -> bool:
+    if not {i, j} <= schema.column_bins.keys():
+        return False
     first, second = schema.codec_at(i), schema.codec_at(j)
     if isinstance(first, Dates) and isinstance(second, Dates):
         # Each column is counted on its own wall clock.
         return first.clock.zone == second.clock.zone
     return type(first) is type(second) is Binned
+
+
+def _can_look_up(schema: Schema, i: int, j: int) -> bool:
+    coded = {x.start for x in schema.special if isinstance(x, Binned | Category)}
+    return i in coded and (j in coded or j >= len(schema.names))
 
 
 def _parse(texts: Sequence[str], schema: Schema) -> tuple[Pairs, Pairs]:
@@ -152,10 +195,7 @@ def _parse(texts: Sequence[str], schema: Schema) -> tuple[Pairs, Pairs]:
                 f"a and b are two of the columns {list(columns)[:20]}."
             )
         word, i, j = readings[0]
-        can_look_up = all(
-            isinstance(schema.codec_at(k), Binned | Category) for k in (i, j)
-        )
-        if not (_can_order(schema, i, j) if word == AT_MOST else can_look_up):
+        if not (_can_order if word == AT_MOST else _can_look_up)(schema, i, j):
             raise ValueError(
                 f"The constraint {text!r} does not suit its columns. Both need ordinal "
                 "or categorical units, and '<=' compares two numbers, or two dates "
@@ -189,6 +229,8 @@ def _make_gap(
     sizes = round_to(sizes[np.isfinite(sizes)], step)
     sizes, counts = np.unique(sizes, return_counts=True)
     steps = CLOCK_STEPS if isinstance(codec, Dates) else DECIMAL_STEPS
+    if counts.sum() < min_frequency:
+        return None
     distribution = Distribution.of(sizes, counts, min_frequency, steps)
     gap = gap._replace(bins=Bins.learn(distribution, codec.requested))
     is_close = counts[sizes <= _CLOSE * codec.bins.spread].sum() > _CLOSE * counts.sum()
@@ -196,8 +238,12 @@ def _make_gap(
     return gap if (is_known or is_close) and gap.is_narrower_than(codec.bins) else None
 
 
-def _make_lookup(x: Array, i: int, j: int, min_frequency: int) -> Lookup:
+def _make_lookup(
+    x: Array, i: int, j: int, schema: Schema, min_frequency: int
+) -> Lookup:
     both = _known_pairs(x, i, j)
-    keys, firsts, counts = np.unique(both[:, 0], True, return_counts=True)
+    keys, firsts, at, counts = np.unique(both[:, 0], True, True, True)
     is_kept = counts >= min_frequency
+    if j >= len(schema.names):
+        is_kept &= _settles(np.bincount(at, both[:, 1])[:, None], counts)[:, 0]
     return Lookup(i, j, keys[is_kept], both[firsts[is_kept], 1], counts[is_kept])

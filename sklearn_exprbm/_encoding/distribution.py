@@ -11,6 +11,8 @@ DECIMAL_STEPS = (1000, 100, 10, 1, 0.5, *(10.0**-d for d in range(1, 10)))
 CLOCK_STEPS = (86400, 3600, 900, 300, 60, 1, 1e-3, 1e-6)  # These are seconds.
 _MAX_VALUES, _MAX_INTERVALS = 1024, 512
 _ON_GRID = 0.95  # A few odd cells do not change a column's grid.
+_WILD_ROWS = 2  # So many rows at each end of a column may be typos or totals.
+_ROWS_TO_JUDGE = 20  # Fewer rows cannot show that a value is wild.
 _SINGLE_NOISE, _DOUBLE_NOISE = 5e-7, 1e-13  # These are shares of a value's size.
 
 
@@ -37,6 +39,9 @@ class Distribution(NamedTuple):
         """Summarise values, of which so many rows hold each."""
         values, at = np.unique(values, return_inverse=True)
         counts = np.bincount(at, counts, len(values)).astype(float)
+        if min_frequency <= _WILD_ROWS:  # Otherwise so few extremes are hidden anyway.
+            is_usual = ~_is_wild(values, counts)
+            values, counts = values[is_usual], counts[is_usual]
         if len(values) > 1 and not real_span(values[0], values[-1]):
             values, counts = values[[counts.argmax()]], counts.sum(keepdims=True)
         is_kept = counts >= max(min_frequency, 2)
@@ -121,6 +126,18 @@ def round_to(x: Array, step: float) -> Array:
     if step == 0.5:
         return np.where(is_small, np.rint(x * is_small * 2) / 2, x)
     return np.where(is_small, np.round(x * is_small, round(-np.log10(step))), x)
+
+
+def _is_wild(values: Array, counts: Array) -> Array:
+    """Mark the few extremes that lie a whole range beyond all the other values."""
+    running = counts.cumsum()
+    if counts.sum() < _ROWS_TO_JUDGE:
+        return np.zeros(len(values), bool)
+    inner = running.searchsorted([_WILD_ROWS + 1, running[-1] - _WILD_ROWS])
+    # Python's floats overflow without a warning, and an infinite reach is right then.
+    low, high = values[inner].tolist()
+    reach = high - low or np.inf
+    return (values < low - reach) | (values > high + reach)
 
 
 def _intervals(

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, issparse
 from .._engine.cpu.panels import as_floats
 from .._engine.cpu.runtime import kernels
 from .._model.layer import Layer
+from .._model.linear import TableModel
 from .._model.rbm import Independent, Model
 from .._utils.typing import Array, Matrix
 from ..units import Gaussian
@@ -33,7 +34,8 @@ class Encoder:
     cells, so their ``statistics`` are pooled; ``column_stats`` has them as they are.
     Two cells of one of its rows have the ``row_correlation``, on average.
 
-    The last ``n_flags`` columns mark which cells are missing.
+    The last ``n_flags`` columns mark which cells are missing. With a ``table_model``,
+    the first ``n_linear`` hidden units stand for it, and never change.
     """
 
     def __init__(
@@ -43,10 +45,14 @@ class Encoder:
         skips_missing: bool = False,
         n_flags: int = 0,
         row_correlation: float = 0.0,
+        table_model: TableModel | None = None,
     ) -> None:
         self.layer, self.column_stats = layer, column_stats
         self.skips_missing, self.n_flags = skips_missing, n_flags
         self.row_correlation = row_correlation
+        self.table_model = table_model
+        self.n_linear = table_model.n_factors if table_model else 0
+        self._visible = table_model.curved(layer) if table_model else layer
         statistics = column_stats.pooled() if skips_missing else column_stats
         self.statistics = statistics
         self.is_gaussian = layer.mask(Gaussian)
@@ -153,13 +159,34 @@ class Encoder:
 
     def updated(self, layer: Layer, column_stats: ColumnStatistics) -> "Encoder":
         """Take in the statistics of more rows."""
-        return self.replaced(layer, self.column_stats.merge(column_stats))
-
-    def replaced(self, layer: Layer, column_stats: ColumnStatistics) -> "Encoder":
-        """Make an encoder of other columns, which treats missing cells alike."""
-        return Encoder(
-            layer, column_stats, self.skips_missing, self.n_flags, self.row_correlation
+        return self.replaced(
+            layer, self.column_stats.merge(column_stats), self.table_model
         )
+
+    def replaced(
+        self, layer: Layer, column_stats: ColumnStatistics, table: TableModel | None
+    ) -> "Encoder":
+        """Make an encoder of other columns, which treats missing cells alike."""
+        missing = (self.skips_missing, self.n_flags, self.row_correlation)
+        return Encoder(layer, column_stats, *missing, table)
+
+    def guess(
+        self,
+        v: Array,
+        rng: np.random.Generator | None = None,
+        n_draws: int | None = None,
+    ) -> Array:
+        """Fill missing cells cheaply: by any table model, and else with their means.
+
+        With ``rng`` that model draws them. If ``n_draws`` is 1, all the rows share
+        their random numbers, so that none depends on the others.
+        """
+        if table := self.table_model:
+            deviations = (
+                table.model.draw_deviations(n_draws or len(v), rng) if rng else 0.0
+            )
+            v = table.complete(v, self.layer, deviations)
+        return np.where(np.isnan(v), self.mean.astype(v.dtype), v)
 
     def decode(self, values: Array) -> Array:
         return self.layer.clip(values * self.scale + self.offset)
@@ -173,7 +200,7 @@ class Encoder:
         noise_variance: Array,
     ) -> Model:
         """Make a model of the encoded columns."""
-        visible = self.layer.with_parameters(
+        visible = self._visible.with_parameters(
             bias=visible_bias, noise_variance=noise_variance
         )
         hidden = hidden.with_parameters(bias=hidden_bias, **hidden.shapes)

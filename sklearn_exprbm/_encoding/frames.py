@@ -5,7 +5,7 @@ or objects. None of the first three is imported until one of its frames has been
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from importlib import import_module
@@ -136,7 +136,9 @@ def fill_column(
         suited = cells if dtype.name == "object" else cells.astype(str).astype(object)
         old = _cast(old, make_column(suited, dtype, library))
     elif dtype.categories and not set(suited) <= {*dtype.categories, None}:
-        dtype = dtype._replace(categories=_extended(dtype.categories, suited, fitted))
+        dtype = dtype._replace(
+            categories=extended_categories(dtype.categories, suited, fitted)
+        )
         old = make_column(column.objects(), dtype, library)
     # Picking rows by position is the one way that works for every dtype.
     new = _cast(make_column(suited, dtype, library), old)
@@ -235,8 +237,8 @@ def _suit(cell: Any, dtype: ColumnType, levels: Sequence[Any]) -> Any:
     return bool(number) if kind == "boolean" else int(number)
 
 
-def _extended(
-    categories: Sequence[Any], cells: Array, fitted: ColumnType
+def extended_categories(
+    categories: Sequence[Any], cells: Iterable[Any], fitted: ColumnType
 ) -> tuple[Any, ...]:
     """Add new cells to the categories, in the order of ``fit`` if they share it."""
     index, last = LevelIndex(fitted.categories), [len(fitted.categories)]

@@ -16,12 +16,13 @@ from .codecs import Binned, Category, Codec, Counts, Dates, OneHot
 from .codecs.base import time_error
 from .codecs.category import merge_spellings
 from .columns import NUMERIC_KINDS, Column, ColumnError, ColumnType
+from .frames import extended_categories
 from .schema import Schema, raise_errors
 from .table import Table, as_dense, block_slices, read_rows
 from .text import check_categories, check_header
 
 MAX_TALLIED_ROWS = 100_000
-_ROWS_TO_SETTLE = 50  # A stream's bins are learned anew until they have so many rows.
+ROWS_TO_SETTLE = 50  # A stream's bins are learned anew until they have so many rows.
 
 
 class Options(NamedTuple):
@@ -31,9 +32,10 @@ class Options(NamedTuple):
     binned: Collection[int]  # These numbers are cut into bins, though nobody asked.
     ordinal: Ordinal | None  # They get this unit, and so do dates.
     add_indicator: bool
-    min_frequency: int  # A number or a date that fewer rows hold is not kept.
-    min_level_frequency: int  # This is the same for labels.
+    min_frequency: int  # Nothing may show a value that fewer rows of one call hold.
+    min_number_frequency: int  # A number that fewer rows hold is spread out.
     is_chunk: bool
+    settled: Collection[int] = ()  # A linear model depends on these columns' bins.
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,8 @@ def learn_schema(
         was_empty = earlier is None or earlier.is_empty[j]
         if (j in old and old[j].is_group) or not (j in old or was_empty):
             continue
+        if j in options.settled:
+            continue
         unit = units.get(j, options.ordinal)
         try:
             codec = _revise(old.get(j), was_empty, j, unit, options, summary, doubts)
@@ -134,21 +138,20 @@ def learn_schema(
             continue
         codecs = [x for x in codecs if x.start != j] + ([codec] if codec else [])
     raise_errors(errors, summary.doubts)
-    is_integer, is_empty = summary.counts[1] == 0, summary.counts[0] == 0
+    is_integer = summary.counts[1] == 0
+    is_empty = summary.counts[0] < options.min_frequency
     is_empty &= bool(summary.library)
     for j in summary.tallies:  # Labels can all be too rare to keep.
         is_label = bool(types) and summary.types[j].kind in ("text", "category")
         if is_label and isinstance(units.get(j), Categorical | Ordinal | None):
             is_empty[j] = True
     is_empty[[x.start for x in codecs if isinstance(x, Category | Dates)]] = False
-    if earlier is None and not options.is_chunk:
-        least = options.min_level_frequency
-        types = [_without_rare(x, summary.tally(j), least) for j, x in enumerate(types)]
     special = sorted(codecs, key=lambda codec: codec.start)
     if earlier is None:
         alike: dict[bytes, list[int]] = {}
         for j in np.flatnonzero(summary.patterns.any(axis=0)).tolist():
             alike.setdefault(summary.patterns[:, j].tobytes(), []).append(j)
+        types = _with_common_levels(types, special, summary)
         about = (summary.names, summary.library, types)
         return Schema(*about, special, [*alike.values()], is_integer, is_empty), doubts
     if earlier.library == summary.library:
@@ -156,15 +159,27 @@ def learn_schema(
         has_changed = (earlier.is_empty & ~is_empty) | has_first_fraction
         for j in np.flatnonzero(has_changed).tolist():
             types[j] = summary.types[j]
+    types = _with_common_levels(types, special, summary)
     is_integer, is_empty = is_integer & earlier.is_integer, is_empty & earlier.is_empty
     changes: Any = {"special": special, "is_integer": is_integer, "is_empty": is_empty}
     return replace(earlier, types=types, **changes), doubts
 
 
-def _without_rare(dtype: ColumnType, tally: Counter[Any], least: int) -> ColumnType:
-    """Drop the rare levels from a category dtype, which would give them away."""
-    kept = (level for level in dtype.categories if not 0 < tally[level] < least)
-    return dtype._replace(categories=tuple(kept))
+def _with_common_levels(
+    types: list[ColumnType], codecs: list[Codec], summary: Summary
+) -> list[ColumnType]:
+    """Let category dtypes hold the codecs' levels, but not give rare ones away."""
+    levels = {x.start: x.levels for x in codecs if isinstance(x, Category)}
+    types = list(types)
+    for j, (dtype, latest) in enumerate(zip(types, summary.types, strict=False)):
+        if dtype.kind == "category" and (dtype.categories or latest.categories):
+            own = levels.get(j, [])
+            rare = summary.tally(j).keys() - own
+            known = extended_categories(dtype.categories, own, latest)
+            types[j] = dtype._replace(
+                categories=tuple(x for x in known if x not in rare)
+            )
+    return types
 
 
 def _tally(column: Column, rows: Array, max_rows: int) -> Counter[Any]:
@@ -211,7 +226,7 @@ def _revise(
             return old
         return _learn(j, name, dtype, tally, unit, options, doubts)
     n_rows, is_constant = old.bins.distribution.counts.sum(), len(old.bins.shares) == 1
-    if not (n_rows < _ROWS_TO_SETTLE or is_constant) or not tally:
+    if not (n_rows < ROWS_TO_SETTLE or is_constant) or not tally:
         return old
     if dtype.kind not in NUMERIC_KINDS and not isinstance(old, Dates):
         return old
@@ -229,9 +244,12 @@ def _learn(
     doubts: list[str],
 ) -> Codec | None:
     """Choose a column's codec. None leaves it to be read as plain numbers."""
-    least, least_level = options.min_frequency, options.min_level_frequency
-    if options.is_chunk and tally.total() < _ROWS_TO_SETTLE:
-        least = least_level = 1  # Later chunks must be able to add to these counts.
+    least = options.min_number_frequency
+    keeps_all = options.is_chunk and options.min_frequency == 1
+    if keeps_all and tally.total() < ROWS_TO_SETTLE:
+        least = 1  # Later chunks must be able to add to these counts.
+    if tally.total() < options.min_frequency:  # Even their mean would show the values.
+        tally = Counter()
     if dtype.kind == "time" and tally and not isinstance(unit, Categorical | Ordinal):
         raise time_error(name)
     if dtype.kind == "other" and tally:
@@ -253,8 +271,8 @@ def _learn(
         if dtype.kind == "text" and not isinstance(unit, Categorical) and tally:
             doubts += check_categories(tally, name)
     # A later chunk may bring the declared levels that the first one lacks.
-    is_open = options.is_chunk and dtype.categories
-    return Category.learn(j, tally, dtype.categories, 0 if is_open else least_level)
+    least = 0 if keeps_all and dtype.categories else options.min_frequency
+    return Category.learn(j, tally, dtype.categories, least)
 
 
 def _floats_are_exact(tally: Counter[Any]) -> bool:

@@ -36,6 +36,7 @@ class Schema:
     is_integer: Array  # A frame's column has held no fraction.
     is_empty: Array  # A frame's column has held no value that the model keeps.
     constraints: Constraints = field(default_factory=Constraints)
+    default_unit: Ordinal | None = None  # In a ``TabularRBM``, "ordinal" means this.
 
     @cached_property
     def codecs(self) -> list[Codec]:
@@ -73,8 +74,9 @@ class Schema:
 
     @property
     def rule_names(self) -> list[Any]:
-        """The columns as the constraints call them."""
-        return [f"x{j}" if self.library in (None, "numpy") else j for j in self.names]
+        """The columns and then the flags, as the constraints call them."""
+        names = [f"x{j}" if self.library in (None, "numpy") else j for j in self.names]
+        return names + [f"whether {names[j]} is missing" for j, *_ in self.indicators]
 
     @property
     def bins(self) -> list[tuple[Bins, slice]]:
@@ -243,12 +245,17 @@ class Schema:
         sums[:, flagged] += values[:, len(self.sources) :]
         return sums
 
-    def find_blanks(self, values: Array) -> Array:
-        """Mark the cells of ``X`` that drawn rows of the model's flag as missing."""
-        is_blank = np.zeros((len(values), len(self.names)), bool)
+    def find_blanks(self, values: Array, numbers: Array) -> Array:
+        """Mark the cells of drawn rows that their flags or the rules call missing."""
+        is_blank = np.zeros(numbers.shape, bool)
         flags = values[:, len(self.sources) :].T
         for columns, flag in zip(self.indicators, flags, strict=True):
             is_blank[:, columns] = flag[:, None] > 0.5
+        for rule in self.constraints.lookups:
+            if (k := rule.second - len(self.names)) >= 0:
+                flag = rule.find(numbers[:, rule.first])
+                rows = np.flatnonzero(~np.isnan(flag) & ~is_blank[:, rule.first])
+                is_blank[np.ix_(rows, self.indicators[k])] = flag[rows, None]
         return is_blank
 
     def totals(self, rows: Table | int, total: int | None = None) -> list[Array]:

@@ -66,7 +66,7 @@ class Writer:
             parts.append(x)
         numbers = self._join(iter(parts))
         if not complete:
-            numbers[schema.find_blanks(values)] = np.nan
+            numbers[schema.find_blanks(values, numbers)] = np.nan
         gaps = [gap.bins.draw(values[:, x], uniform) for gap, x in schema.gap_spans]
         return self._constrained(numbers, known, gaps)
 
@@ -202,8 +202,14 @@ class Writer:
         types = enumerate(self.schema.types)
         singles = [j for j, x in types if x.name.lower() == "float32"]
         numbers[:, singles] = numbers[:, singles].astype(np.float32)
-        self.schema.constraints.enforce(numbers, is_free, gaps, self.schema.column_bins)
-        return numbers
+        # That a cell is known can decide the column that determines its flag.
+        flagged = [first for first, *_ in self.schema.indicators]
+        x = np.hstack(
+            [numbers, np.where(is_free[:, flagged], np.nan, 0)], dtype=numbers.dtype
+        )
+        is_free = np.pad(is_free, [(0, 0), (0, len(flagged))])
+        self.schema.constraints.enforce(x, is_free, gaps, self.schema.column_bins)
+        return x[:, : numbers.shape[1]]
 
     def _join(self, parts: Iterator[Array]) -> Array:
         numbers = np.hstack(list(parts))

@@ -67,6 +67,7 @@ class UpdateRule:
     momentum: float = 0.0
     epsilon: float = 1e-8  # Adam takes small steps for gradients below this size.
     center: bool = False
+    n_fixed: int = 0  # So many of the first hidden units keep their weights and biases.
     offset_rate: float = 0.05  # at which the hidden offsets follow the activity
     alpha: float = 0.0
     l1_ratio: float = 0.0

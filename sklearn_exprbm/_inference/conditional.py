@@ -19,7 +19,7 @@ from .._engine.interface import MAX_ROWS
 from .._model.observed import ObservedModel
 from .._model.rbm import Model
 from .._model.tractable import FINITE
-from .._utils.randomness import generator
+from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
 
 Steps = tuple[int, int]
@@ -29,6 +29,7 @@ _FOR_FEATURES = (0, 1), (2, 3)
 _FOR_ESTIMATES = (3, 30), (20, 100)
 _FOR_NEW_DRAWS = (20, 1), (100, 1)
 _FOR_NEXT_DRAWS = (0, 1), (2, 1)
+_DRAWS_PER_CHAIN = 10  # One chain barely moves if two close columns are both missing.
 _SOFT_EDGE = 0.1  # This is in units of a column's scale.
 
 
@@ -53,18 +54,20 @@ class Conditional:
             if self.encoder.skips_missing:
                 means = self._predict(some)
             else:
-                means = self._run(some, self.encoder.mean, _keys_of(some), steps)[1]
+                start = self.encoder.guess(some)
+                means = self._run(some, start, _keys_of(some), steps)[1]
             out[rows] = np.where(np.isnan(some), means, some)
         return out
 
     def draw(
         self, v: Array, start: Array | None = None, burn_in: int | None = None
     ) -> Array:
-        """Put draws in a copy, by chains from ``start`` or else from the means."""
+        """Put draws in a copy, by chains from ``start`` or else from a guess."""
         out, steps = v.copy(), self._choose(_FOR_NEW_DRAWS)
         steps = steps if burn_in is None else (burn_in, 1)
+        rng = generator(self.seed, Purpose.CHAINS)
         for rows in _groups(v):
-            own = self.encoder.mean if start is None else start[rows]
+            own = self.encoder.guess(v[rows], rng) if start is None else start[rows]
             out[rows] = self._draw(v[rows], own, rows.astype(np.uint32), steps)
         return out
 
@@ -74,12 +77,16 @@ class Conditional:
 
     def draws(self, v: Array) -> Iterator[Array]:
         """Go on drawing for up to `MAX_ROWS` rows. A row's draws depend on it alone."""
-        drawn, keys = self.encoder.mean, _keys_of(v)
-        steps = self._choose(_FOR_NEW_DRAWS)
-        for first_step in count(0, sum(steps)):
-            drawn = self._draw(v, drawn, keys, steps, first_step)
-            yield drawn
+        keys, first_step = _keys_of(v), 0
+        rng = generator(self.seed, Purpose.CHAINS)
+        for number in count():
             steps = self._choose(_FOR_NEXT_DRAWS)
+            if number % _DRAWS_PER_CHAIN == 0:
+                drawn = self.encoder.guess(v, rng, n_draws=1)
+                steps = self._choose(_FOR_NEW_DRAWS)
+            drawn = self._draw(v, drawn, keys, steps, first_step)
+            first_step += sum(steps)
+            yield drawn
 
     @property
     def is_finite(self) -> bool:

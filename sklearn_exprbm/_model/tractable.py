@@ -90,8 +90,7 @@ class Variable(NamedTuple):
 
 def as_variable(unit: Unit, start: int, stop: int) -> Variable:
     if isinstance(unit, FittedOrdinal):
-        positions, shares = unit._bins()
-        return Variable(slice(start, stop), positions, np.log(shares))
+        return Variable(slice(start, stop), *unit._bins())
     if isinstance(unit, Group):
         return Variable(slice(start, stop), None, np.zeros(stop - start))
     return Variable(slice(start, stop), np.arange(2.0), np.zeros(2))

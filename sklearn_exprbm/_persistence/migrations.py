@@ -7,6 +7,7 @@ import numpy as np
 from .._encoding.bins import Bins, find_centres
 from .._encoding.clock import DAY, Clock
 from .._encoding.distribution import Distribution
+from ..units import Ordinal
 from .plain import from_plain, to_plain
 
 Saved = dict[str, Any]
@@ -160,13 +161,15 @@ def _upgrade_bins(saved: Saved, n_rows: int, scale: int = 1) -> Any:
 
 
 def _upgrade_format_3(attributes: Saved) -> None:
-    """Give an RBM no random units, and a net no inputs for its missing cells."""
+    """Give an RBM no random or linear units, and a net no inputs for missing cells."""
     if "visible_noise" in attributes:
         attributes["n_random_components"] = "auto"
         if attributes["init"] == "smooth":
             attributes["init"] = "auto"
     if "_state" in attributes:
-        new = {"n_random": 0, "shares_noise": False}
+        new: Saved = {"n_random": 0, "shares_noise": False, "table_model": None}
+        is_tabular = "add_indicator" in attributes
+        new["default_unit"] = Ordinal(n_bins=128, n_ramps=24) if is_tabular else None
         attributes["_state"] = attributes["_state"] | new
     if "_parameters" in attributes:
         attributes["_flagged"] = np.empty(0, np.intp)

@@ -14,6 +14,7 @@ from .._encoding.bins import Bins
 from .._encoding.clock import Clock, zone_name
 from .._encoding.constraints import Gap, Lookup, Order
 from .._encoding.distribution import Distribution
+from .._model.linear import LinearModel, TableModel
 
 _TAG = "_type"
 
@@ -53,6 +54,8 @@ _TYPES: dict[tuple[str, str], tuple[Callable[[Any], list[Any]], Callable[..., An
     ("sklearn_exprbm", "Lookup"): (list, Lookup),
     ("sklearn_exprbm", "Gap"): (list, Gap),
     ("sklearn_exprbm", "Clock"): (list, Clock),
+    ("sklearn_exprbm", "LinearModel"): (list, LinearModel),
+    ("sklearn_exprbm", "TableModel"): (list, TableModel),
     ("decimal", "Decimal"): (lambda x: [str(x)], Decimal),
     ("datetime", "date"): (lambda x: [str(x)], datetime.date.fromisoformat),
     ("datetime", "time"): (lambda x: [str(x)], datetime.time.fromisoformat),

@@ -48,6 +48,9 @@ MIN_FREQUENCY = 3  # A value that fewer rows hold could identify one of them.
 _MIN_EPOCHS = 15
 SMALL_LAYER = 32  # So many units are always trained, and can be linear factors.
 _TRAINED_PER_COLUMN = 4
+_STREAM_ROWS = 2000  # A stream is taken to have at least so many rows.
+_MAX_RAMPS = 1024  # Training costs in proportion to the ramps of a whole table.
+_MAX_BINS = 8192  # Sampling costs in proportion to its bins.
 _FEW_RAMPS = Ordinal(n_bins=64, n_ramps=3)
 # These hidden units are linear once their input is large.
 RECTIFIERS = (ReLU, NReLU, Softplus, SharpSoftplus)
@@ -78,9 +81,7 @@ def resolve_auto(params: RBMParams, encoding: Encoding, n_rows: int) -> Settings
     batch_rows = math.ceil(n_rows / n_batches)
     choices: dict[str, Callable[[], Any]] = {
         # The encoder needed these two, so they have been chosen already.
-        "visible_units": lambda: layers.describe_units(
-            encoder.layer, schema, params.default_unit
-        ),
+        "visible_units": lambda: layers.describe_units(encoder.layer, schema),
         "missing_strategy": lambda: "skip" if encoder.skips_missing else "draw",
         "visible_noise": lambda: visible_noise(params, encoding),
         "sample_fractions": lambda: sample_fractions(encoder),
@@ -100,7 +101,24 @@ def resolve_auto(params: RBMParams, encoding: Encoding, n_rows: int) -> Settings
 def ordinal_unit(params: RBMParams) -> Ordinal | None:
     """Give the unit of dates and of irregular numbers, if the engine can run one."""
     can_run = not params.hardware.is_gpu and params.missing_strategy != "skip"
-    return params.default_unit or (_FEW_RAMPS if can_run else None)
+    return _FEW_RAMPS if can_run else None
+
+
+def tabular_unit(column_stats: ColumnStatistics, is_chunk: bool) -> Ordinal:
+    """Give a ``TabularRBM`` as many ramps as its rows can bear, and time allows.
+
+    Many ramps make the best samples of a long table. On few rows for each column they
+    learn noise, and they also learn their own draws of missing cells back.
+    """
+    is_number = column_stats.span > 0  # Labels and dates are read as zeros here.
+    n_columns = max(int(is_number.sum()), 1)
+    n_rows = max(column_stats.n_rows, _STREAM_ROWS * is_chunk)
+    known_shares = column_stats.weights[is_number] / column_stats.total_weight
+    known_share = known_shares.mean() if is_number.any() else 1
+    n_ramps = 1.4 * math.sqrt(n_rows) / math.cbrt(n_columns) * known_share**5
+    n_ramps = min(n_ramps, _MAX_RAMPS / n_columns, 48)
+    n_bins = min(max(_MAX_BINS // n_columns, 16), 128)
+    return Ordinal(n_bins, max(round(n_ramps), 3))
 
 
 def visible_layer(column_stats: ColumnStatistics, placed: Sequence[Placement]) -> Layer:
@@ -174,8 +192,7 @@ def init(params: RBMParams, encoding: Encoding) -> str:
     encoder = encoding.encoder
     if params.visible_noise == "shared":  # Only that start can give this noise.
         return "linear"
-    # A ``TabularRBM`` is made for samples, and observed cells have their own model.
-    if params.default_unit or encoder.skips_missing:
+    if encoder.skips_missing:  # Observed cells have their own model.
         return "uniform"
     # Linear units have large means, which only a centred gradient can bear. They also
     # return a row at nearly its full size, so chains that never restart can run away.
@@ -183,6 +200,8 @@ def init(params: RBMParams, encoding: Encoding) -> str:
         return "uniform"
     is_wanted = params.n_components <= SMALL_LAYER or not encoding.is_one_kind
     has_measurements = encoder.layer.mask(Gaussian, FittedOrdinal).any()
+    if params.is_tabular:
+        has_measurements = encoder.layer.mask(FittedOrdinal).any()
     can_be_linear = params.hidden.mask(*RECTIFIERS, Gaussian).all()
     return "linear" if is_wanted and has_measurements and can_be_linear else "uniform"
 
@@ -197,7 +216,7 @@ def visible_noise(params: RBMParams, encoding: Encoding) -> str:
     if encoding.earlier:
         return "shared" if encoding.earlier.state.shares_noise else "learn"
     n_gaussian = encoding.encoder.is_gaussian.sum()
-    is_short_code = params.init == "linear" and params.hidden.size < n_gaussian
+    is_short_code = params.trains_factors and params.hidden.size < n_gaussian
     needs_own_noise = params.hidden.mask(Gaussian).all() or encoding.is_chunk
     return "shared" if is_short_code and not needs_own_noise else "learn"
 
@@ -235,7 +254,7 @@ def learning_rate(params: RBMParams, encoder: Encoder, batch_rows: int) -> float
     shrinks = encoder.is_gaussian & isinstance(params.visible_noise, str)
     if params.solver == "sgd":
         # The linear start has its small noise from the first update.
-        power = power * np.where(shrinks, 50 if params.init == "linear" else 5, 1)
+        power = power * np.where(shrinks, 50 if params.trains_factors else 5, 1)
         spread = 16 + known_share * power.sum() + n_hidden * power.max() / 16
         return float(1.5 * factor * (1 - params.momentum) / spread)
     # Many unbounded hidden units on a few such columns overshoot the reconstruction
@@ -247,7 +266,7 @@ def learning_rate(params: RBMParams, encoder: Encoder, batch_rows: int) -> float
 
 def init_scale(params: RBMParams, encoder: Encoder) -> float:
     """Leave a start that computes its weights as it is, and size a random one."""
-    is_computed = params.init in ("linear", "identity")
+    is_computed = params.trains_factors or params.init == "identity"
     return 1.0 if is_computed else random_scale(params, encoder)
 
 
@@ -280,15 +299,12 @@ def n_iter(params: RBMParams, encoder: Encoder, n_rows: int, n_batches: int) -> 
 def alpha(params: RBMParams, encoder: Encoder) -> float:
     """Penalise the weights of a small table, as a prior that is worth some rows would.
 
-    A few rows' worth predicts missing values best. Several times as much is needed to
-    keep the model from learning single rows. That weakens the relations between the
-    columns, so it is not done if ``min_frequency`` is 1.
+    The prior is worth a row for each column after the first two, since a wide row is
+    easier to memorise. It pulls the model towards its linear units, which are not
+    penalised.
     """
     n_rows = encoder.statistics.n_rows
-    n_columns = int(encoder.layer.starts_variable.sum())
-    prior_rows: float = min(n_columns, 10)
-    if params.min_frequency > 1:
-        prior_rows = min(5 * n_columns, 18 * math.sqrt(n_columns))
+    prior_rows = max(int(encoder.layer.starts_variable.sum()) - 2, 1)
     return max(prior_rows * min(500 / n_rows, 1) ** 1.5 / n_rows, 0.001)
 
 
@@ -333,6 +349,8 @@ def precision(
 ) -> str:
     """Read 16 bits where the engine can, and sampling noise hides the rounding."""
     if params.hardware.is_gpu or params.chains.tempering or encoder.skips_missing:
+        return "float32"
+    if params.fixes_factors or encoder.n_linear:  # Their weights dwarf the others.
         return "float32"
     if earlier and has_large_weights(earlier.inference.model):
         return "float32"
@@ -470,7 +488,7 @@ def _left_to_auto(params: RBMParams, chosen: dict[str, Any]) -> dict[str, Any]:
 
 def _has_many_ramps(params: RBMParams, encoder: Encoder) -> bool:
     """Tell whether this is a ``TabularRBM`` of a table with numbers or dates."""
-    return bool(params.default_unit and encoder.layer.mask(FittedOrdinal).any())
+    return bool(params.is_tabular and encoder.layer.mask(FittedOrdinal).any())
 
 
 def _column_power(params: RBMParams, encoder: Encoder) -> Array:

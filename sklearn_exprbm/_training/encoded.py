@@ -5,18 +5,23 @@ from collections.abc import Callable
 import numpy as np
 
 from .._encoding.encoder import Encoder
-from .._encoding.table import Rows, as_dense, has_missing
+from .._encoding.table import Rows, as_dense, block_slices, has_missing
 from .._inference.conditional import Conditional
 from .._model.rbm import Model
 from .._model.tractable import FINITE
-from .._utils.randomness import Purpose, derive_seed
+from .._utils.randomness import Purpose, derive_seed, generator
 from .._utils.typing import Array, Matrix
 from ..units import Categorical
 from ..units._ordinal import FittedOrdinal
+from .table_model import draw_labels
 
 _MAX_KEPT_CELLS = 2**26
 _EXACT_DRAWS = 32  # Exact draws are costly, and a fit needs about so many of each cell.
 _BURN_IN = 2
+# A table model's draws are kept for these shares of the epochs. A half-trained RBM
+# would draw worse cells, and learn its errors back. It has no linear units for labels.
+_NUMBER_WAIT = 0.1
+_LABEL_WAIT = 0.75
 
 
 class EncodedRows:
@@ -31,7 +36,10 @@ class EncodedRows:
         has_missing = encoder.statistics.has_missing
         self.draws_missing = has_missing and not encoder.skips_missing
         self._kept: Array | None = None
-        self._is_missing, self._period = np.empty((0, 0), bool), 1
+        self._is_missing = np.empty((0, 0), bool)
+        # A column's kept cells are drawn anew from its first epoch on, once a period.
+        self._first_epochs = np.zeros(encoder.layer.size)
+        self._period = 1
 
     def keep(self, rows: Rows, n_epochs: int) -> None:
         """Encode a table once for all its epochs, if there is room."""
@@ -45,9 +53,20 @@ class EncodedRows:
             self._kept[block.indices] = as_dense(self._encoder.read(block))
         if self.draws_missing:
             self._is_missing = np.isnan(self._kept)
-            np.copyto(self._kept, self._encoder.mean, where=self._is_missing)
+            self._guess_missing(self._kept, rows)
+            if self._encoder.table_model:
+                waits = np.where(layer.mask(Categorical), _LABEL_WAIT, _NUMBER_WAIT)
+                self._first_epochs = waits * (n_epochs - 1)
         if layer.mask(*FINITE).all():
             self._period = max(n_epochs // _EXACT_DRAWS, 1)
+
+    def _guess_missing(self, v: Array, rows: Rows) -> None:
+        encoder = self._encoder
+        rng = generator(self._seed, Purpose.GIVEN)
+        for some in block_slices(*v.shape):
+            v[some] = encoder.guess(v[some], rng)
+        if encoder.table_model:
+            draw_labels(v, self._is_missing, rows.indices, encoder, rng)
 
     def read(
         self, block: Rows, model: Callable[[], Model], epoch: int | None = None
@@ -62,7 +81,8 @@ class EncodedRows:
             )
         v = self._kept[block.indices]
         if self.draws_missing and epoch is not None and epoch % self._period == 0:
-            known = np.where(self._is_missing[block.indices], np.nan, v)
+            is_due = self._is_missing[block.indices] & (epoch >= self._first_epochs)
+            known = np.where(is_due, np.nan, v)
             v = self._conditional(block, model(), epoch).redraw(known, v)
             self._kept[block.indices] = v
         return v

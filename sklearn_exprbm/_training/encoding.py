@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from operator import add
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from .._engine.cpu.memory import check_size
 from .._inference.fitted import FittedRBM
 from .._model.layer import Placement
 from .._utils.warnings import warn
+from ..units import Ordinal
 from . import auto, layers
 from .auto import Encoding
 from .dataset import Dataset, Source
@@ -41,21 +43,32 @@ def fit_encoding(
     """Learn how to encode the rows, anew or in the way of an ``earlier`` fit."""
     column_stats = None
     found = Survey()
+    default_unit = None
     if earlier:
         found = Survey(irregular=tuple(earlier.state.schema.column_bins))
-    elif not params.default_unit:
+        default_unit = earlier.state.schema.default_unit
+    elif params.is_tabular:
+        default_unit = auto.tabular_unit(_column_statistics(data), data.is_chunk)
+    else:
         column_stats = _column_statistics(data)
         found = survey(data, column_stats)
 
-    options = _codec_options(params, data, found, earlier)
+    options = _codec_options(params, data, found, earlier, default_unit)
     max_rows = MAX_TALLIED_ROWS // data.n_shards
     schema, doubts = data.reduce(
         lambda shard: summarize(shard.table, shard.rows.indices, options, max_rows),
         Summary.merge,
         partial(learn_schema, options, earlier.state.schema if earlier else None),
     )
+    if data.is_chunk and data.reduce(lambda x: len(x.rows), add) < params.min_frequency:
+        doubts.append(
+            f"This chunk has fewer rows than min_frequency={params.min_frequency}, so "
+            "it can show the model no new label or range. Use larger chunks, or "
+            "min_frequency=1 if nothing is secret."
+        )
     if doubts:
         warn("\n".join(doubts))
+    schema = replace(schema, default_unit=default_unit)
     check_size(schema.width, params.n_components)
     earlier = earlier and with_schema(earlier, schema, options.requested)
     if params.constraints or schema.constraints.has_rules:
@@ -78,28 +91,35 @@ def _column_statistics(data: Source) -> ColumnStatistics:
 
 
 def _codec_options(
-    params: RBMParams, data: Source, found: Survey, earlier: FittedRBM | None
+    params: RBMParams,
+    data: Source,
+    found: Survey,
+    earlier: FittedRBM | None,
+    default_unit: Ordinal | None,
 ) -> Options:
     """Gather what the parameters and the survey ask of the columns of ``X``."""
     names = earlier.state.schema.names if earlier else names_of(data.header)
     requested = layers.place_visible_units(
-        params.visible_units, names, data.header, params.default_unit
+        params.visible_units, names, data.header, default_unit
     )
-    ordinal = auto.ordinal_unit(params)
-    binned = np.flatnonzero(layers.is_left_to_auto(len(names), requested)).tolist()
-    if not params.default_unit:
-        binned = [j for j in found.irregular if ordinal and j in binned]
-    # Only ``TabularRBM`` drops rare labels, but every ordinal unit hides rare numbers.
-    for_labels = params.min_frequency
-    for_numbers = for_labels if params.default_unit else auto.MIN_FREQUENCY
+    ordinal = default_unit or auto.ordinal_unit(params)
+    is_binned = layers.is_left_to_auto(len(names), requested)
+    if not default_unit:
+        is_binned &= np.isin(np.arange(len(names)), found.irregular) & bool(ordinal)
+    settled = set()
+    if earlier and (table := earlier.state.encoder.table_model):
+        settled = set(
+            earlier.state.schema.sources[np.flatnonzero(table.slopes)].tolist()
+        )
     return Options(
         requested,
-        binned,
+        np.flatnonzero(is_binned).tolist(),
         ordinal,
         params.add_indicator,
-        for_numbers,
-        for_labels,
+        params.min_frequency,
+        params.min_frequency if params.is_tabular else auto.MIN_FREQUENCY,
         data.is_chunk,
+        settled,
     )
 
 
@@ -191,7 +211,7 @@ def _fit_encoder(
     if is_empty.any() and not (options.is_chunk or skips):
         empty = [schema.names[j] for j in np.flatnonzero(is_empty)[:20].tolist()]
         warn(
-            f"The columns {empty} have no values to learn from, or only labels "
+            f"The columns {empty} have no values to learn from, or only values "
             "that are too rare for min_frequency. The model cannot predict them, so "
             "they stay missing, except that RBMImputer fills numeric ones with 0."
         )

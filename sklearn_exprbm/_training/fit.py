@@ -49,7 +49,6 @@ def fit_rbm(
 ) -> None:
     """Train an RBM on validated rows, anew or from an ``earlier`` fit."""
     encoding = fit_encoding(params, data, earlier)
-    encoder = encoding.encoder
     dtype = float_dtype(data.table.numbers)
     data = data.read(encoding.schema)
     if earlier:
@@ -57,7 +56,8 @@ def fit_rbm(
 
     # Resolve each "auto", and initialise the model.
     settings = auto.resolve_auto(params, encoding, len(data.rows))
-    start = initialize(settings, encoding, data)
+    encoding, start = initialize(settings, encoding, data)
+    encoder = encoding.encoder
     make_trainer = partial(LocalTrainer, data, encoder, start)
     if params.n_iter == "auto" and (data.validation or params.validation_fraction):
         settings = stop_early(settings, encoder, len(data.rows), make_trainer)

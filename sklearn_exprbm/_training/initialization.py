@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._encoding.encoder import Encoder
+from .._encoding.learning import ROWS_TO_SETTLE
 from .._encoding.schema import Schema
 from .._engine.interface import OptimizerState
 from .._inference.fitted import FittedRBM
 from .._model.layer import Layer, Placement
+from .._model.linear import TableModel
 from .._model.rbm import Model, SufficientStatistics
 from .._utils.randomness import Purpose, generator, to_seed
 from .._utils.typing import Array
@@ -18,8 +21,9 @@ from ..units import Categorical, Gaussian
 from . import auto
 from .auto import RECTIFIERS, SPARSE_FAN_IN, Encoding, noise_variance_range
 from .dataset import Source
-from .linear import fit_linear_model
+from .linear import fit_linear_model, measure_encoded
 from .params import Settings
+from .table_model import fit_table_model, linear_units
 from .trainer import Checkpoint
 
 _ROWS_TO_TRUST_MEANS = 100
@@ -36,16 +40,35 @@ _RARE_NOISE = 0.1
 _MAX_GROWTH = 8  # of a column's scale, beyond which its weights are of no use
 
 
-def initialize(settings: Settings, encoding: Encoding, data: Source) -> Checkpoint:
-    """Start from new weights, or from those of an earlier fit."""
+def initialize(
+    settings: Settings, encoding: Encoding, data: Source
+) -> tuple[Encoding, Checkpoint]:
+    """Start from new weights, or from those of an earlier fit.
+
+    If the start is a table model, the encoding gains it.
+    """
     _, encoder, earlier, *_ = encoding
-    if earlier is None:
-        seed = to_seed(settings.random_state)
-        if settings.init == "linear":
-            return _linear_start(settings, encoder, data, seed)
-        if settings.init == "identity":
-            return _copying_start(settings, encoder, seed)
-        return _random_start(settings, encoder, seed)
+    seed = earlier.state.optimizer.seed if earlier else to_seed(settings.random_state)
+    # The first few rows of a stream have taught nothing that is worth keeping.
+    is_early = not earlier or earlier.state.encoder.statistics.n_rows < ROWS_TO_SETTLE
+    is_wanted = settings.fixes_factors and is_early and not encoder.table_model
+    if is_wanted and (found := fit_table_model(encoding, data, settings.hidden)):
+        table, biases = found
+        encoder = encoder.replaced(encoder.layer, encoder.column_stats, table)
+        start = _table_start(settings, encoder, table, biases, seed)
+        return encoding._replace(encoder=encoder, earlier=None), start
+    if earlier:
+        return encoding, _earlier_start(settings, encoder, earlier)
+    if settings.trains_factors:
+        return encoding, _linear_start(settings, encoder, data, seed)
+    if settings.init == "identity":
+        return encoding, _copying_start(settings, encoder, seed)
+    return encoding, _random_start(settings, encoder, seed)
+
+
+def _earlier_start(
+    settings: Settings, encoder: Encoder, earlier: FittedRBM
+) -> Checkpoint:
     state, model = earlier.state, earlier.inference.model
     model = warm_start(model, state.optimizer, state.encoder, encoder, settings)
     model = reattach(model, state.detached)
@@ -53,6 +76,7 @@ def initialize(settings: Settings, encoding: Encoding, data: Source) -> Checkpoi
     is_new = (state.encoder.statistics.weights == 0) & ~encoder.is_gaussian
     if (is_new := is_new & (encoder.statistics.weights > 0)).any():
         fresh = _random_start(settings, encoder, state.optimizer.seed).model
+        fresh.weights[:, : encoder.n_linear] = 0
         model = model.with_parameters(
             weights=np.where(is_new[:, None], fresh.weights, model.weights),
             visible_bias=np.where(is_new, fresh.visible.bias, model.visible.bias),
@@ -83,7 +107,9 @@ def with_schema(
     )
     fields = vars(old.column_stats)
     own: dict[str, Any] = {k: take(x) for k, x in fields.items() if np.ndim(x)}
-    encoder = old.replaced(layer, replace(old.column_stats, **own))
+    table = old.table_model
+    table = table and table._replace(slopes=take(table.slopes))
+    encoder = old.replaced(layer, replace(old.column_stats, **own), table)
     slots = {
         slot: {k: x if k.startswith("hidden") else take(x) for k, x in arrays.items()}
         for slot, arrays in state.optimizer.slots.items()
@@ -121,25 +147,49 @@ def _linear_start(
     n_factors = min(hidden.size, encoder.layer.size, auto.SMALL_LAYER)
     noise_range = _linear_noise_range(settings, encoder)
     shares_noise = settings.visible_noise == "shared"
-    noise, axes, variances = fit_linear_model(
-        data, encoder, n_factors, noise_range, shares_noise, seed
+    linear = fit_linear_model(
+        partial(measure_encoded, data, encoder),
+        encoder.mean,
+        n_factors,
+        noise_range,
+        generator(seed),
+        shares_noise=shares_noise,
     )
-
-    # A linear unit with a weight w gives its axis the variance 1 / (1 - w**2).
-    slopes = settings.init_scale * np.sqrt(1 - 1 / variances)
-    dispersion = np.where(encoder.is_gaussian, noise, 1)
-    gains = (encoder.variance > 0) * dispersion / np.sqrt(noise)
+    variances = linear.variances
+    dispersion = np.where(encoder.is_gaussian, linear.noise, 1)
+    gains = settings.init_scale * (encoder.variance > 0) * dispersion
     # A unit for which the rows show no factor keeps small random weights.
     weights = _initial_weights(encoder, settings, seed)
     weights *= np.sqrt(dispersion)[:, None]
     found = np.flatnonzero(variances > 1)
-    weights[:, found] = (gains[:, None] * axes * slopes)[:, found]
+    weights[:, found] = (gains[:, None] * linear.weights)[:, found]
 
     # A rectifier is linear as long as its input stays well above its bend.
     inputs = np.zeros(hidden.size)
     inputs[:n_factors] = np.maximum(_ACTIVE_DEVIATIONS * np.sqrt(variances), _ACTIVE)
     inputs *= hidden.mask(*RECTIFIERS)
     return _centred_start(settings, encoder, weights, inputs, dispersion, seed)
+
+
+def _table_start(
+    settings: Settings, encoder: Encoder, table: TableModel, biases: Array, seed: int
+) -> Checkpoint:
+    """Make the first hidden units a table model, which has these visible biases."""
+    model, optimizer, _ = _random_start(settings, encoder, seed)
+    linear = slice(table.n_factors)
+    weights = model.weights.astype(float)
+    hidden_bias = model.hidden.bias.copy()
+    weights[:, linear], hidden_bias[linear] = linear_units(table, encoder)
+
+    # A rectifier is linear as long as its input stays well above its bend.
+    deviations = np.sqrt(table.model.variances - 1)
+    offset = optimizer.hidden_offset
+    offset[linear] = _ACTIVE_DEVIATIONS * deviations + _ACTIVE
+    hidden_bias[linear] += offset[linear]
+    model = model.with_parameters(
+        weights=weights, visible_bias=biases - weights @ offset, hidden_bias=hidden_bias
+    )
+    return Checkpoint(model, optimizer)
 
 
 def _linear_noise_range(settings: Settings, encoder: Encoder) -> tuple[Array, Array]:
@@ -283,7 +333,7 @@ def _initial_weights(encoder: Encoder, settings: Settings, seed: int) -> Array:
     rng = generator(seed, Purpose.WEIGHTS)
     shape = (encoder.layer.size, settings.hidden.size)
     scale = settings.init_scale
-    if settings.init == "linear":  # Its init_scale is for the factors.
+    if settings.trains_factors:  # Its init_scale is for the factors.
         scale = auto.random_scale(settings, encoder)
     elif settings.init == "identity":  # Other weights must not disturb the copies.
         scale = 0.001

@@ -117,7 +117,7 @@ def _position(key: Any, names: Sequence[Any]) -> int:
     )
 
 
-def describe_units(layer: Layer, schema: Schema, default: Unit | None) -> Units:
+def describe_units(layer: Layer, schema: Schema) -> Units:
     """Put a visible layer as ``visible_units`` would, with the columns' positions."""
     groups = {span.start for codec, span in schema.spans if codec.is_group}
     columns: dict[tuple[Unit, int | None], list[int]] = {}
@@ -131,6 +131,7 @@ def describe_units(layer: Layer, schema: Schema, default: Unit | None) -> Units:
         key = (plain, start if start in groups else None)  # each group keeps its entry
         sources = np.unique(schema.sources[start:stop])
         columns.setdefault(key, []).extend(sources.tolist())
+    default = schema.default_unit
     pairs = [
         (_name(unit, default), sorted(set(some))) for (unit, _), some in columns.items()
     ]

@@ -109,7 +109,7 @@ class Monitor:
             )
 
         def inputs(v: Matrix) -> Array:
-            h = engine.hidden_means(self._at_means(v))
+            h = engine.hidden_means(v)
             return self._model.clip_inputs(engine.visible_inputs(h))
 
         return self._error(inputs)
@@ -135,14 +135,10 @@ class Monitor:
         if has_missing(v):
             weights = weights * cell_weights(known, self._encoder)
             known = np.nan_to_num(known)
+            if not self._hides:  # A guess at the missing cells is enough for a curve.
+                v = self._encoder.guess(as_dense(v))
         known = self._model.visible.clip(known)
         return _Block(v, known, np.broadcast_to(weights, v.shape))
-
-    def _at_means(self, v: Matrix) -> Matrix:
-        """Put missing cells at their columns' means, which is enough for a curve."""
-        if not has_missing(v):
-            return v
-        return np.where(np.isnan(v := as_dense(v)), self._encoder.mean, v)
 
     def inactive_share(self, engine: Any) -> float:
         """Give the share of hidden units that sit where their activation is flat."""
@@ -157,7 +153,7 @@ class Monitor:
 
     def _hidden_means(self, engine: Any) -> Array:
         """Give those of some rows, or of none if the rows are all the same."""
-        v = as_dense(self._at_means(next(iter(self._blocks())).v))
+        v = as_dense(next(iter(self._blocks())).v)
         return np.empty(0) if (v == v[0]).all() else engine.hidden_means(v)
 
 

@@ -12,7 +12,6 @@ from .._model.layer import Layer
 from .._utils import rules
 from .._utils.rules import AUTO, BOOLEAN, COUNT, NONE, NOT_NEGATIVE, POSITIVE, one_of
 from .._utils.typing import RandomState
-from ..units import Ordinal
 from ..units._names import Units
 from . import layers
 from .algorithms import ALGORITHMS, Algorithm
@@ -70,7 +69,7 @@ class RBMParams:
     min_frequency: Annotated[int, COUNT]
     constraints: Annotated[Auto | Sequence[str] | None, AUTO | NONE | _TEXTS]
     add_indicator: Annotated[bool, BOOLEAN]
-    default_unit: Annotated[Ordinal | None, _CHECKED_ON_USE]
+    is_tabular: Annotated[bool, BOOLEAN]
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:
@@ -116,6 +115,16 @@ class RBMParams:
             return self.hidden == state.hidden
         resolved = replace(self, n_random_components=state.n_random)
         return AUTO.accepts(self.hidden_units) or resolved.hidden == state.hidden
+
+    @property
+    def fixes_factors(self) -> bool:
+        """Whether the linear start is a table model, whose units are never trained."""
+        is_shared = self.visible_noise == "shared"  # Only Gaussian columns have that.
+        return self.init == "linear" and self.is_tabular and not is_shared
+
+    @property
+    def trains_factors(self) -> bool:
+        return self.init == "linear" and not self.fixes_factors
 
     @property
     def chains(self) -> Algorithm:

@@ -102,14 +102,7 @@ def _draw_units(
 
 def _robust_slopes(bins: Bins) -> Array:
     """Give the ramps' weights in a blend of the z-score and the rank's normal score."""
-    shares = bins.shares
-
-    def standardized(x: Array) -> Array:
-        x = x / max(abs(x).max(), 1e-300)
-        x = x - shares @ x
-        return x / max(np.sqrt(shares @ x**2), 1e-300)
-
-    normal_scores = ndtri(shares.cumsum() - shares / 2)
-    blend = 0.7 * standardized(bins.centres) + 0.3 * standardized(normal_scores)
-    knots = np.arange(bins.width + 1)
-    return np.diff(np.interp(knots, bins.positions, standardized(blend)))
+    normal_scores = ndtri(bins.shares.cumsum() - bins.shares / 2)
+    blend = 0.7 * bins.standardized(bins.centres)
+    blend += 0.3 * bins.standardized(normal_scores)
+    return bins.slopes(bins.standardized(blend))

@@ -245,6 +245,7 @@ def _update_rule(model: Model, encoder: Encoder, settings: Settings) -> UpdateRu
         adam=is_adam,
         momentum=settings.momentum,
         center=bool(settings.center),
+        n_fixed=encoder.n_linear,
         offset_rate=chains.offset_rate,
         alpha=settings.alpha,
         l1_ratio=settings.l1_ratio,

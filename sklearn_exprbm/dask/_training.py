@@ -87,7 +87,6 @@ def fit_rbm_on_cluster(
 ) -> None:
     """Do what `fit_rbm` does, with the workers' models averaged in each round."""
     encoding = fit_encoding(params, data, earlier)
-    encoder = encoding.encoder
     dtype = data.reduce(lambda d: float_dtype(d.table.numbers), np.promote_types)
     data = data.read(encoding.schema)
 
@@ -100,9 +99,10 @@ def fit_rbm_on_cluster(
     if params.n_iter == "auto":  # The workers take their steps side by side.
         n_batches = math.ceil(count_batches(n_rows, params.batch_size) / n_workers)
         settings = replace(
-            settings, n_iter=auto.n_iter(settings, encoder, n_rows, n_batches)
+            settings, n_iter=auto.n_iter(settings, encoding.encoder, n_rows, n_batches)
         )
-    start = initialize(settings, encoding, data)
+    encoding, start = initialize(settings, encoding, data)
+    encoder = encoding.encoder
 
     with ExitStack() as cleanup:
 

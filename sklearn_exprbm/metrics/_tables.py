@@ -8,6 +8,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import OrdinalEncoder
 
 from .._encoding.table import block_slices
+from .._utils import rules
 from .._utils.randomness import generator, to_seed
 from .._utils.typing import Array, MatrixLike, RandomState
 from ._comparison import as_numbers
@@ -17,7 +18,11 @@ _LEAST_BROKEN = 10  # Fewer samples could break an order by chance.
 
 
 def detection_score(
-    real: MatrixLike, samples: MatrixLike, *, random_state: RandomState = 0
+    real: MatrixLike,
+    samples: MatrixLike,
+    *,
+    differences: bool = True,
+    random_state: RandomState = 0,
 ) -> float:
     """Compute how well boosted trees tell sampled rows from real ones.
 
@@ -25,15 +30,16 @@ def detection_score(
     larger table is cut down to the size of the smaller. More rows show more flaws, so
     compare scores only at one size.
 
-    If one number or date is never above another in the real rows, but is in the
-    samples, the trees also see the difference of the two.
-
     Parameters
     ----------
     real : {array-like, DataFrame} of shape (n_real, n_features)
         Real rows, preferably ones that the model was not trained on.
     samples : {array-like, DataFrame} of shape (n_samples, n_features)
         Sampled rows, with the same columns.
+    differences : bool, default=True
+        If one number or date is never above another in the real rows, but is in the
+        samples, show the trees the difference of the two. They would hardly notice
+        otherwise. This favours a synthesiser that enforces such orders.
     random_state : int, RandomState, Generator or None, default=0
         Fixes the rows, the folds and the trees.
 
@@ -54,6 +60,7 @@ def detection_score(
     >>> round(detection_score(real, real + 10), 2)
     1.0
     """
+    rules.check("differences", differences, rules.BOOLEAN)
     rng = generator(to_seed(random_state))
     tables, is_label, _ = as_numbers(real=real, samples=samples)
     X = np.vstack(_equal_parts(tables, rng, least=2 * _FOLDS))
@@ -62,7 +69,8 @@ def detection_score(
             X[:, is_label]
         )
     X[:, np.isnan(X).all(axis=0)] = 0
-    X = np.hstack([X, _differences(X, is_label)])
+    if differences:
+        X = np.hstack([X, _differences(X, is_label)])
     y, seed = np.arange(len(X)) >= len(X) / 2, int(rng.integers(2**31))
     trees = HistGradientBoostingClassifier(
         categorical_features=np.flatnonzero(is_label) if is_label.any() else None,

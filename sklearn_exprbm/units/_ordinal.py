@@ -49,13 +49,13 @@ class Ordinal(Group):
         self.n_bins, self.n_ramps = n_bins, n_ramps
 
     def _bins(self) -> tuple[Array, Array]:
-        """Give each bin's position, which is the sum of its ramps, and its share."""
+        """Give each bin's position, which is its ramps' sum, and its log share."""
         positions = np.linspace(0, self.n_ramps, self.n_bins)
-        return positions, np.full(self.n_bins, 1 / self.n_bins)
+        return positions, np.full(self.n_bins, -np.log(self.n_bins))
 
     def _states(self, width: int) -> tuple[Array, Array]:
-        positions, shares = self._bins()
-        return np.clip(positions[:, None] - np.arange(width), 0, 1), np.log(shares)
+        positions, log_shares = self._bins()
+        return np.clip(positions[:, None] - np.arange(width), 0, 1), log_shares
 
     def _bin_of(self, h: Array) -> Array:
         positions = self._bins()[0]
@@ -108,7 +108,7 @@ class Ordinal(Group):
         return self.base_energy(h)
 
     def base_energy(self, h: Array) -> Array:
-        surprise = -np.log(self._bins()[1])[self._bin_of(h), None]
+        surprise = -self._bins()[1][self._bin_of(h), None]
         return surprise / h.shape[-1] + np.zeros_like(h)
 
     def divergence(self, x: Array, h: Array) -> Array:
@@ -126,12 +126,20 @@ class Ordinal(Group):
 class FittedOrdinal(Ordinal):
     """The unit of one column, with the bins that ``fit`` found in it."""
 
+    _curve_of_bins: Array | float = 0.0
+
     def __init__(self, positions: Array, shares: Array) -> None:
         self.n_bins, self.n_ramps = len(positions), max(round(positions[-1]), 1)
         self._positions, self._shares = positions, shares
 
     def _bins(self) -> tuple[Array, Array]:
-        return self._positions, self._shares
+        return self._positions, np.log(self._shares) + self._curve_of_bins
+
+    def with_curve(self, curve: Array) -> "FittedOrdinal":
+        """Add a value to each bin's log base measure."""
+        unit = FittedOrdinal(self._positions, self._shares)
+        unit._curve_of_bins = curve
+        return unit
 
     def __hash__(self) -> int:
         return hash((self._positions.tobytes(), self._shares.tobytes()))

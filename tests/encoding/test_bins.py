@@ -74,3 +74,10 @@ def test_the_units_functions_agree():
 def test_bad_sizes(options):
     with pytest.raises(ValueError, match=f"{next(iter(options))} must be an integer"):
         Ordinal(**options)
+
+
+@pytest.mark.parametrize("n_rows", [400, 500, 700])
+def test_rare_values_that_are_spread_out_leave_no_bin_too_large(n_rows):
+    x = np.random.default_rng(0).normal(size=n_rows)
+    bins = Bins.learn(Distribution.of(x, np.ones(n_rows), 3), Ordinal(128, 8))
+    assert bins.shares.max() < 4 / 128

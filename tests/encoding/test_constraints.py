@@ -175,3 +175,47 @@ def test_an_order_survives_a_narrower_float():
     X = pd.DataFrame({"low": low, "high": low + 1.5 * rng.integers(2, size=500)})
     rows = quick().fit(X).sample(500, **BRIEF)
     assert (rows["low"] > rows["high"]).mean() < 0.01
+
+
+@pytest.mark.parametrize("missing_share", [0, 0.2])
+def test_orders_that_others_imply_are_obeyed_but_not_listed(missing_share):
+    rng = np.random.default_rng(0)
+    X = (rng.lognormal(size=(400, 1)) * rng.random((400, 12))).cumsum(axis=1)
+    rbm = quick().fit(np.where(rng.random(X.shape) < missing_share, np.nan, X))
+    assert rbm.constraints_ == [f"x{j} <= x{j + 1}" for j in range(11)]
+    rows = rbm.sample(500, **BRIEF)
+    assert not (rows < np.fmax.accumulate(rows, axis=1)).any()
+
+
+def test_a_lookup_that_others_imply_is_obeyed_but_not_listed():
+    town = np.random.default_rng(0).integers(8, size=400)
+    X = pd.DataFrame({"town": town, "county": town // 2, "state": town // 4}).astype(
+        "category"
+    )
+    rbm = quick().fit(X)
+    assert rbm.constraints_ == ["town determines county", "county determines state"]
+    rows = rbm.sample(300, **BRIEF)
+    assert (rows["state"].astype(int) == rows["town"].astype(int) // 4).all()
+
+
+@pytest.mark.parametrize("known_otherwise", [0, 0.4])
+def test_a_cell_that_a_flag_requires_is_never_missing(known_otherwise):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"has_loan": rng.random(400) < 0.4, "rate": rng.random(400)})
+    X["rate"] = X["rate"].where(X["has_loan"] | (rng.random(400) < known_otherwise))
+    rules = quick().fit(X).constraints_
+    assert rules == ["has_loan determines whether rate is missing"]
+    rows = quick(constraints=rules).fit(X).sample(1000, **BRIEF)
+    is_known = rows["rate"].notna()
+    assert is_known[rows["has_loan"]].all()
+    assert is_known[~rows["has_loan"]].any() == bool(known_otherwise)
+
+
+def test_a_gap_is_kept_after_the_training_period():
+    later = stays(50, seed=1)
+    later[["admitted", "discharged"]] += pd.Timedelta(days=800)
+    rbm = quick().fit(stays(400))
+    for name in ("admitted", "discharged"):
+        with pytest.warns(UserWarning, match="lie beyond"):
+            filled = rbm.impute(later.assign(**{name: pd.NaT}))
+        assert (filled["discharged"] - filled["admitted"]).dt.days.between(0, 4).all()

@@ -1,5 +1,7 @@
 """Flips, annealing, tempering and rates-FPCD, on every instruction set."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -107,7 +109,9 @@ def test_rates_fpcd_equals_numpy():
     model = random_model(["bernoulli"] * 60 + ["gaussian"] * 9, ["softplus"] * 66, 0.05)
     rng, draws, v = np.random.default_rng(0), Draws(SEED), some_rows(model, 13)
     data = SufficientStatistics(rng.random(69), rng.random(66), rng.random((69, 66)))
-    chains = Chains(model, base_of(model), SEED, Hardware(2), verbose=0)
+    chains = Chains(
+        model, SimpleNamespace(n_linear=0), base_of(model), SEED, Hardware(2), verbose=0
+    )
     engine = RatesFPCDEngine(chains, data, fast_rate=0.002, period=2, n_chains=13)
     engine.start_chains(v)
     precision, neutral = 1 / model.visible.dispersion, np.full(66, np.log(2))

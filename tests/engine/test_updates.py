@@ -131,6 +131,14 @@ def test_restarts_equal_numpy(instruction_set, share, n_pieces):
     assert_equals_numpy(Hardware(2), model, options, np.arange(9) * 37, n_pieces)
 
 
+@pytest.mark.parametrize("n_fixed", [3, 65])
+@pytest.mark.parametrize("options", [{}, {**EVERYTHING, "l1_ratio": 0.4, "adam": True}])
+def test_fixed_units_equal_numpy(instruction_set, options, n_fixed):
+    model = random_model(["bernoulli"] * 71, ["bernoulli"] * 67)
+    options = options | {"n_fixed": n_fixed}
+    assert_equals_numpy(Hardware(2), model, options, [0, 37, 73, 110])
+
+
 @pytest.mark.parametrize("n_pieces", [1, 2])
 def test_the_push_on_rare_units_equals_numpy(same_numbers, n_pieces):
     model = random_model(["gaussian"] * 5, ["relu"] * 67)

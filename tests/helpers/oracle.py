@@ -230,6 +230,7 @@ class PlainLearner:
         self.n_updates += 1
         step = {name: self.step(name, g, rate) for name, g in gradient.items()}
         step["weights"] = self.shrunk(step["weights"], rate)
+        step["weights"][:, : rule.n_fixed] = step["hidden_bias"][: rule.n_fixed] = 0
         if rule.center:
             step["visible_bias"] -= step["weights"] @ self.hidden_offset
             step["hidden_bias"] -= rule.visible_offset @ step["weights"]

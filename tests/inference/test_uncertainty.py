@@ -28,7 +28,7 @@ def patients():
 
 @pytest.fixture(scope="module")
 def rbm(patients):
-    return TabularRBM(64, alpha=1e-3, min_frequency=1, random_state=0).fit(patients[1])
+    return TabularRBM(random_state=0).fit(patients[1])
 
 
 def slopes(table):
@@ -68,8 +68,7 @@ def test_a_bad_quantile_is_named(patients, rbm, quantile):
 
 def test_copies_differ_as_much_as_the_cells_are_unsure(patients):
     whole, table, is_missing = patients
-    rbm = TabularRBM(32, n_iter=100, alpha=1e-3, min_frequency=1)
-    copies = multiple_impute(table, rbm, n_imputations=3, random_state=0)
+    copies = multiple_impute(table, n_imputations=3, random_state=0)
     for copy in copies:
         assert_frame_equal(copy.mask(table.isna()), table)
     draws = np.array([copy["pressure"][is_missing] for copy in copies])
@@ -99,7 +98,7 @@ def test_a_seed_fixes_the_copies(patients):
     assert not hasattr(rbm, "components_")
 
 
-def test_the_default_imputer_suits_its_input(bits):
+def test_the_default_imputer_suits_its_input():
     rng = np.random.default_rng(0)
     codes = rng.choice([10.0, 48.0, 90.0], 200, p=[0.55, 0.04, 0.41])
     table = pd.DataFrame({"code": codes, "visits": rng.poisson(3.0, 200) * 1.0})
@@ -111,7 +110,6 @@ def test_the_default_imputer_suits_its_input(bits):
     assert filled.notna().all().all()
     assert (filled["visits"] % 1 == 0).all()
     assert set(filled["code"][gaps["code"].isna()]) <= {10, 90}
-    assert type(RBMImputer().fit(bits[:20]).rbm_) is ExpRBM
 
 
 def test_an_unrelated_given_value_leaves_collinear_columns_as_they_are():

@@ -53,3 +53,12 @@ def test_tables_must_match():
 def test_small_tables_can_be_told_apart(n_rows):
     real = np.random.default_rng(0).normal(size=(n_rows, 2))
     assert detection_score(real, real + 100) > 0.95
+
+
+def test_only_the_differences_show_a_broken_order():
+    rng = np.random.default_rng(0)
+    start, length = rng.uniform(0, 1000, (2, 600)), rng.exponential(1, (2, 600))
+    real = np.c_[start[0], start[0] + length[0]]
+    samples = np.c_[start[1], start[1] + length[1] - 1]
+    assert detection_score(real, samples) > 0.75
+    assert detection_score(real, samples, differences=False) < 0.6

@@ -1,11 +1,14 @@
 """What samples and saved models give away of the training rows."""
 
 import pickle
+import struct
 import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from sklearn_exprbm import ExpRBM, TabularRBM, metrics
 
@@ -111,3 +114,86 @@ def test_a_category_dtype_does_not_give_rare_labels_away(library):
     dtype = rbm.sample(5, burn_in=1)["team"].dtype
     assert list(dtype.categories) == ["b", "unused", "a"]
     assert rbm.impute(X).equals(X)
+
+
+@settings(max_examples=30)
+@given(
+    chunk_sizes=st.lists(st.sampled_from([1, 2, 7, 30, 120]), min_size=1, max_size=3),
+    n_holders=st.integers(1, 2),
+    n_passes=st.sampled_from([0, 1, 3]),
+    dtype=st.sampled_from([object, "category"]),
+    seed=st.integers(0, 1000),
+)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_no_rare_value_is_ever_sampled_or_saved(
+    chunk_sizes, n_holders, n_passes, dtype, seed
+):
+    """No passes stands for ``fit``. Several show the same rows again, as epochs do."""
+    rng = np.random.default_rng(seed)
+    stops = np.cumsum(chunk_sizes)
+    is_rare = rng.permutation(stops[-1]) < n_holders
+    number = rng.uniform(1e4, 1e5)
+    day = pd.Timestamp("1931-05-17")
+    X = pd.DataFrame(
+        {
+            "among_numbers": np.where(is_rare, number, rng.normal(5e4, 1e4, stops[-1])),
+            "among_zeros": is_rare * number,
+            "alone": np.where(is_rare, number, np.nan),
+            "date_alone": pd.Series(day, range(stops[-1])).where(is_rare),
+            "label": np.where(is_rare, "Secret", rng.choice(["a", "b"], stops[-1])),
+        }
+    ).astype({"label": dtype})
+    rbm = quick() if n_passes else quick().fit(X)
+    for start, stop in n_passes * list(zip(stops - chunk_sizes, stops, strict=True)):
+        rbm.partial_fit(X[start:stop])
+
+    rows = rbm.sample(300, burn_in=3, complete=True)
+    assert not rows.astype(object).isin([number, day, "Secret"]).any(axis=None)
+    saved = pickle.dumps(rbm)
+    for value in (number, day.timestamp()):
+        assert struct.pack("<d", value) not in saved  # as an array holds it
+        assert struct.pack(">d", value) not in saved  # as a Python float is pickled
+    assert b"Secret" not in saved
+    assert b"1931-05-17" not in saved
+
+
+def test_a_declared_level_joins_the_dtype_once_a_chunk_has_enough_of_it():
+    dtype = pd.CategoricalDtype(["low", "mid", "high"], ordered=True)
+    first, second = (["low", "high"] * 30 + ["mid"] * n for n in (1, 40))
+    rbm = quick().partial_fit(pd.DataFrame({"grade": first}, dtype=dtype))
+    assert list(rbm.sample(5)["grade"].cat.categories) == ["low", "high"]
+    grades = rbm.partial_fit(pd.DataFrame({"grade": second}, dtype=dtype)).sample(200)
+    assert grades["grade"].dtype == dtype
+    assert set(grades["grade"]) == {"low", "mid", "high"}
+
+
+def test_a_chunk_that_is_too_small_to_show_any_value_gets_a_warning():
+    rbm = quick().partial_fit(staff())
+    with pytest.warns(UserWarning, match="fewer rows than min_frequency=3"):
+        rbm.partial_fit(staff()[:2])
+
+
+@pytest.mark.parametrize(("key", "n_visits"), [("pay", 4), ("pay", 25), ("name", 6)])
+def test_no_rule_takes_a_person_as_its_key(key, n_visits):
+    rng = np.random.default_rng(0)
+    keys = {"pay": rng.uniform(2e4, 9e4, 100), "name": [f"p{i}" for i in range(100)]}
+    people = pd.DataFrame({key: keys[key], "blood": rng.choice(["A", "B", "O"], 100)})
+    visits = people.loc[people.index.repeat(n_visits)]
+    assert quick().fit(visits).constraints_ == []
+    assert quick(min_frequency=1).fit(visits).constraints_ == [
+        f"{key} determines blood"
+    ]
+
+
+def test_samples_do_not_reproduce_people_who_have_several_rows():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(
+        {
+            "pay": rng.uniform(2e4, 9e4, 150).round(),
+            "shoe": rng.integers(35, 48, 150),
+            "town": rng.choice(list("abcdefgh"), 150),
+        }
+    )
+    visits = people.loc[people.index.repeat(4)].assign(pulse=rng.normal(70, 9, 600))
+    rows = TabularRBM(random_state=0).fit(visits).sample(1000)
+    assert len(rows.merge(people)) < 100  # Independent columns would give about 10.

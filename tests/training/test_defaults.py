@@ -98,8 +98,8 @@ def test_early_stopping_only_chooses_the_epochs(words):
 
 
 def test_a_small_wide_table_gets_fewer_epochs():
-    X = np.random.default_rng(0).normal(size=(1000, 20))
-    assert TabularRBM(2).fit(X).n_iter_ == 40  # for 400 updates
+    X = np.random.default_rng(0).normal(size=(500, 20))
+    assert TabularRBM(2).fit(X).n_iter_ == 80  # for 400 updates
 
 
 @pytest.fixture(scope="module")

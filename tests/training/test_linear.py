@@ -14,7 +14,7 @@ from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
 from sklearn_exprbm import ExpRBM, metrics
-from sklearn_exprbm._training.linear import LinearModel
+from sklearn_exprbm._model.linear import LinearModel
 
 WINE = load_wine().data
 
@@ -107,15 +107,18 @@ def test_cells_that_are_missing_at_random_do_not_weaken_the_start():
 def test_missing_cells_are_drawn_from_their_conditional():
     rng = np.random.default_rng(0)
     axes = np.linalg.qr(rng.normal(size=(5, 2)))[0]
-    model = LinearModel(rng.uniform(0.2, 1, 5), axes, np.array([9.0, 4.0]))
+    model = LinearModel(np.zeros(5), rng.uniform(0.2, 1, 5), axes, np.array([9.0, 4.0]))
     covariance = model.loadings @ model.loadings.T + np.diag(model.noise)
     row = np.array([1.0, -2.0, np.nan, np.nan, np.nan])
-    drawn = model.draw_missing(np.tile(row, (40_000, 1)), rng)
+    drawn = model.complete(
+        np.tile(row, (40_000, 1)), model.draw_deviations(40_000, rng)
+    )
     slopes = covariance[2:, :2] @ np.linalg.inv(covariance[:2, :2])
     rest = covariance[2:, 2:] - slopes @ covariance[:2, 2:]
     assert (drawn[:, :2] == row[:2]).all()
     assert_allclose(drawn[:, 2:].mean(axis=0), slopes @ row[:2], atol=0.03)
     assert_allclose(np.cov(drawn[:, 2:].T), rest, atol=0.05)
+    assert_allclose(model.complete(row[None])[0, 2:], slopes @ row[:2])
 
 
 def test_labels_and_long_tails_join_the_code():

@@ -248,6 +248,7 @@ cdef inline Training as_training(arrays, rule) except *:
             rates=floats(arrays.firing_rates),
         ),
         center=rule.center,
+        n_fixed=rule.n_fixed,
         unit_rate_factor=rule.unit_rate_factor,
         l1=rule.alpha * rule.l1_ratio,
         l2=rule.alpha * (1 - rule.l1_ratio),

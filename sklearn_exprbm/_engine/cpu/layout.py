@@ -66,13 +66,13 @@ def _tables(layer: Layer) -> tuple[Array | None, Array]:
 
 def _groups(layer: Layer) -> tuple[Array, Array, Array]:
     """Give each ``Group`` of ``units/layers.pxd``, and the ordinal units' bins."""
-    groups, positions, shares = [], list[float](), list[float]()
+    groups, positions, log_shares = [], list[float](), list[float]()
     for unit, start, stop in layer.groups:
         bins = unit._bins() if isinstance(unit, Ordinal) else (np.zeros(0), np.zeros(0))
         groups.append((start, stop, unit.n_draws, len(positions), len(bins[0])))
         positions.extend(bins[0])
-        shares.extend(bins[1])
-    tables = (np.array([*x, 0], np.float32) for x in (positions, np.log(shares)))
+        log_shares.extend(bins[1])
+    tables = (np.array([*x, 0], np.float32) for x in (positions, log_shares))
     return np.array(groups, np.int32).reshape(-1, 5), next(tables), next(tables)
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from ..._encoding.encoder import Encoder
 from ..._engine.devices import make_engine
 from ..._engine.interface import ChainEngine, Engine, Hardware
 from ..._model.rbm import Independent, Model
@@ -14,7 +15,10 @@ from ..._utils.progress import Progress, show_progress
 from ..._utils.randomness import Purpose, generator
 from ..._utils.typing import Array
 
-USUAL_CHAINS, _BURN_IN = 100, 1000
+USUAL_CHAINS = 100
+# A chain moves slowly along a close relation, so a table model needs more of them.
+TABLE_CHAINS = 512
+_BURN_IN = 1000
 _METHODS = rules.one_of("auto", "rates_fpcd", "gibbs", "exact", "tempering")
 
 
@@ -45,9 +49,10 @@ class SampleParams:
 
 @dataclass(frozen=True)
 class Chains:
-    """Chains on a model, from independent columns."""
+    """Chains on a model, from its table model or else from independent columns."""
 
     model: Model
+    encoder: Encoder
     base: Independent
     seed: int
     hardware: Hardware
@@ -68,8 +73,7 @@ class Chains:
         with show_progress(self.verbose, total, "steps") as progress:
             for group in engine.chain_groups(params.n_chains):
                 n = group.stop - group.start
-                inputs = np.tile(self.base.visible, (n, 1))
-                start = self.model.visible.sample(inputs, rng)
+                start = self._starts(group, rng)
                 if self.given is None:
                     engine.start_chains(start)
                 else:
@@ -79,6 +83,18 @@ class Chains:
                     rows = out[first:][group]
                     rows[:] = advance(engine, n, params.thinning, progress)[: len(rows)]
         return out
+
+    def _starts(self, group: slice, rng: np.random.Generator) -> Array:
+        layer, table = self.encoder.layer, self.encoder.table_model
+        n_chains = group.stop - group.start
+        v = layer.sample(np.tile(self.base.visible, (n_chains, 1)), rng)
+        if table and self.given is None:
+            table.redraw(v, layer, rng)
+        elif table and self.given is not None:
+            deviations = table.model.draw_deviations(n_chains, rng)
+            drawn = table.complete(self.given[group], layer, deviations)
+            v = np.where(np.isnan(drawn), v, drawn)
+        return v
 
     def _burn_in(
         self, engine: ChainEngine, n_chains: int, n_steps: int, progress: Progress

@@ -47,9 +47,12 @@ class RatesFPCDEngine(ChainEngine):
         # But a linear unit never switches off, and its large mean must be taken out.
         offset = np.where(data.hidden > _ALWAYS_ON, data.hidden, offset)
         state = OptimizerState(chains.seed, offset)
-        rule = UpdateRule(visible, center=True, offset_rate=0)
+        n_linear = chains.encoder.n_linear
+        rule = UpdateRule(visible, center=True, offset_rate=0, n_fixed=n_linear)
         size = BatchSize(n_chains, accumulates=True)
         hardware = for_sampling(chains.hardware, model, n_chains)
+        if n_linear:  # Their weights would round the others away.
+            hardware = hardware._replace(precision="float32")
         self.copy = make_training_engine(model, state, rule, size, hardware)
         self.copy.set_target(SufficientStatistics(visible, data.hidden, products))
         self.n_rows = self.copy.n_rows
@@ -74,9 +77,13 @@ class RatesFPCDEngine(ChainEngine):
 
 
 def sample_by_rates_fpcd(
-    chains: Chains, params: SampleParams, data: SufficientStatistics, encoder: Encoder
+    chains: Chains, params: SampleParams, data: SufficientStatistics
 ) -> Array:
     """Give visible states, under the first fast rate that keeps them near the data."""
+    encoder = chains.encoder
+    # The statistics need many chains, even if few rows are wanted.
+    n_chains = min(params.n_chains, max(params.n_samples, USUAL_CHAINS))
+    params = replace(params, n_chains=n_chains)
     whole = replace(params, n_samples=max(params.n_samples, params.n_chains))
     best, least, period = None, np.inf, min(params.thinning, _MAX_PERIOD)
     if params.fast_rate == "auto":
@@ -126,6 +133,7 @@ def _fast_rates(
     dispersion = model.visible.dispersion
     covariance = data.products - np.outer(data.visible, data.hidden)
     covariance /= dispersion[:, None].astype(np.float32)
+    covariance = covariance[:, encoder.n_linear :]  # The linear units do not move.
     spread = max((encoder.variance / dispersion**2).sum(), 1e-12)
     curvature = (1 + spread) * (1 + _largest_square(covariance) / spread)
     factor = min(model.hidden.rate_tolerance, 1)

@@ -31,7 +31,9 @@ class Sampler:
         self.encoder, self._model = fitted.encoder, fitted.model
         self.n_hidden = fitted.model.hidden.size
         base = fitted.encoder.independent_model(fitted.model.hidden, data.hidden)
-        self._chains = Chains(fitted.model, base, seed, fitted.hardware, verbose)
+        self._chains = Chains(
+            fitted.model, fitted.encoder, base, seed, fitted.hardware, verbose
+        )
 
     def from_scratch(self, params: SampleParams, given: Matrix | None = None) -> Array:
         """Draw encoded rows, given one row for them all or one for each."""
@@ -57,7 +59,7 @@ class Sampler:
 
     def _free(self, params: SampleParams) -> Array:
         chains = self._within_data_range()
-        return sample_by_rates_fpcd(chains, params, self._data, self.encoder)
+        return sample_by_rates_fpcd(chains, params, self._data)
 
     def _given(self, params: SampleParams, v: Array) -> Array:
         """Use the conditional, since the data's statistics would be wrong for it."""

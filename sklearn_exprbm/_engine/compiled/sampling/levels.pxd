@@ -5,6 +5,7 @@
 # that sum is smooth. So it is worked out at the ends and in the middle of the ramp, and
 # a parabola gives it for the bins in between, to about a thousandth.
 
+from libc.math cimport INFINITY
 from libc.string cimport memcpy, memset
 
 from ..headers cimport HALF, ONE, PANEL, ZERO, at_least, in_floats, out_floats, sum_row
@@ -70,7 +71,7 @@ cdef inline void weigh_bins(
     cdef float* inputs = scratch + width
     cdef float rises[MAX_RAMPS + 1]
     cdef float knots[MAX_RAMPS + 1]
-    cdef float t, sag, highest, best = ZERO, biases = ZERO
+    cdef float t, sag, highest, best = -INFINITY, biases = ZERO
 
     memcpy(inputs, rest, width * sizeof(float))
     rises[0] = knots[0] = ZERO
@@ -80,10 +81,11 @@ cdef inline void weigh_bins(
         add_scaled(weights, ONE, width, inputs)
         biases += bias[m]
         knots[m + 1] = rises[m + 1] + biases
-        best = at_least(knots[m + 1], best)
     for k in range(variable.n_states):
         m = min(<Py_ssize_t>positions[k], n_ramps - 1)
         odds[k] = knots[m] + (positions[k] - m) * (knots[m + 1] - knots[m])
+        if positions[k] == <int>positions[k]:  # A bin on a knot has its exact odds.
+            best = at_least(odds[k] + variable.log_shares[k], best)
     if variable.n_states == n_ramps + 1:
         return
 
@@ -91,8 +93,9 @@ cdef inline void weigh_bins(
     memcpy(inputs, rest, width * sizeof(float))
     k = 0
     for m in range(n_ramps):
-        first, highest = k, at_least(knots[m], knots[m + 1])
+        first, highest = k, -INFINITY
         while k < variable.n_states and positions[k] < m + 1:
+            highest = at_least(odds[k] + variable.log_shares[k], highest)
             k += 1
         copy_weights(rbm, variable.start + m, weights)
         if k > first and positions[k - 1] > m and highest > best - NEGLIGIBLE:

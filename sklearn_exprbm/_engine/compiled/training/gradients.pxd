@@ -65,6 +65,7 @@ cdef struct Training:
     ShapeGradient shapes
     Firing firing
     bint center
+    int n_fixed  # So many of the first hidden units keep their weights and biases.
     float unit_rate_factor  # the rate of noise and shapes, over that of the weights
     float l1, l2, sparsity_target, sparsity_cost, offset_rate
     # The data's rows, then the model's:
@@ -288,7 +289,7 @@ cdef inline bint is_plain(const Training* training) noexcept nogil:
     return not (
         optimizer.adam or optimizer.momentum or optimizer.clip or training.l1
         or training.l2 or training.center or training.noise.learned or training.pending
-        or training.weights.with_fast
+        or training.weights.with_fast or training.n_fixed
     )
 
 
@@ -327,6 +328,8 @@ cdef inline void apply_tile(
     cdef const float* weights
     cdef float offset, difference
     cdef Py_ssize_t row, at, part
+    cdef size_t fixed_bytes = count_fixed(training, h) * sizeof(float)
+    cdef float fixed[PANEL]
     cdef int j
 
     memset(correction, 0, sizeof(correction))
@@ -342,7 +345,12 @@ cdef inline void apply_tile(
         if training.center:
             for j in range(PANEL):
                 step[j] -= offset * hidden_difference[j] + difference * hidden_offset[j]
+        if fixed_bytes:
+            memcpy(fixed, weights, fixed_bytes)
         move_weights(training, optimizer, at, step)
+        if fixed_bytes:
+            memcpy(rbm.weights + at, fixed, fixed_bytes)
+            memset(step, 0, fixed_bytes)
         if training.weights.with_fast:
             update_fast(optimizer, &training.weights, at, step)
         if training.center:
@@ -352,6 +360,10 @@ cdef inline void apply_tile(
     if training.center:
         part = (v * rbm.hidden.n_panels + h) * PANEL
         memcpy(training.hidden.correction + part, correction, sizeof(correction))
+
+
+cdef inline int count_fixed(const Training* training, Py_ssize_t panel) noexcept nogil:
+    return min(max(training.n_fixed - panel * PANEL, 0), PANEL)
 
 
 cdef inline void move_weights(
@@ -418,6 +430,10 @@ cdef inline void learn_hidden(
     track_activity(layer, training, panel, total_weight)
     if training.firing.least_rates:
         keep_alive(layer, training, panel, total_weight)
+    memset(
+        training.hidden.difference + panel * PANEL, 0,
+        count_fixed(training, panel) * sizeof(float),
+    )
     learn_bias(training, &training.hidden, optimizer, panel, layer.n_panels, n_parts)
 
 

@@ -104,17 +104,25 @@ cdef inline void weigh_ramps(
 ) noexcept nogil:
     """Write the bins' odds. Along each ramp their logarithm is a straight line."""
     cdef float intercepts[MAX_RAMPS]
-    cdef float knot = ZERO, highest = ZERO
-    cdef Py_ssize_t k, m
+    cdef float largest[STRIDE]
+    cdef float knot = ZERO
+    cdef Py_ssize_t j, k, m
     for m in range(n_ramps):
         intercepts[m] = knot - m * slopes[m]
         knot += slopes[m]
-        highest = at_least(knot, highest)
     for k in range(n_bins):
         m = min(<int>positions[k], n_ramps - 1)
-        weights[k] = intercepts[m] + positions[k] * slopes[m]
+        weights[k] = intercepts[m] + positions[k] * slopes[m] + log_shares[k]
+    # The largest is found in STRIDE interleaved groups, which vectorises.
+    for j in range(STRIDE):
+        largest[j] = weights[n_bins + j] = weights[0]
+    for k in range((n_bins + STRIDE - 1) // STRIDE):
+        for j in range(STRIDE):
+            largest[j] = at_least(weights[k * STRIDE + j], largest[j])
+    for j in range(1, STRIDE):
+        largest[0] = at_least(largest[j], largest[0])
     for k in range(n_bins):
-        weights[k] = fast_exp(weights[k] + log_shares[k] - highest)
+        weights[k] = fast_exp(weights[k] - largest[0])
 
 
 cdef inline Py_ssize_t pick_by_weight(
