@@ -17,9 +17,10 @@ from .units._names import Units
 class TabularRBM(ExpRBM):
     """Restricted Boltzmann machine that imputes missing values and synthesises tables.
 
-    It models each number or date by that column's own histogram. So skew, spikes at
-    zero and outliers need no preprocessing, and samples keep the columns' shapes. It
-    also learns which values tend to be missing, and which rules hold between columns.
+    It starts at the linear model of the numbers, and learns what that model misses. It
+    models each number or date by that column's own histogram. So skew, spikes at zero
+    and outliers need no preprocessing, and samples keep the columns' shapes. It also
+    learns which values tend to be missing, and which rules hold between columns.
 
     Most users need only the first thirteen parameters, up to ``random_state``, and the
     last three, which this class adds to those of :class:`ExpRBM`. The manual's page
@@ -33,12 +34,12 @@ class TabularRBM(ExpRBM):
         So many of those are fixed random features, which only ``transform`` uses.
         "auto" fixes more of them on fewer columns, as in :class:`ExpRBM`.
     hidden_units : str, Unit or list of (unit, count), default="softplus"
-        The kind of trained unit, from :mod:`sklearn_exprbm.units`. Smooth units, such
-        as the default, keep the linear trends between columns.
+        The kind of trained unit, from :mod:`sklearn_exprbm.units`. Only softplus,
+        rectified and Gaussian units can start at the linear model.
     visible_units : str, Unit or list of (unit, columns), default="auto"
         The kind of unit that models each column. "auto" makes text and categories
-        "categorical", and numbers and dates "ordinal", which here stands for
-        ``units.Ordinal(n_bins=128, n_ramps=24)``. A list overrides that for some
+        "categorical", and numbers and dates "ordinal", which here has up to 48 ramps,
+        and fewer in a short, wide or incomplete table. A list overrides that for some
         columns, as in ``[("categorical", ["postcode"])]``.
     missing_values : float or "absent", default=np.nan
         A number that marks a missing value, in addition to NaN and nulls. With
@@ -55,10 +56,9 @@ class TabularRBM(ExpRBM):
         Number of epochs. "auto" gives a small table more epochs than a large one, but
         fewer updates in all, so that the model does not memorise its rows.
     alpha : "auto" or float, default="auto"
-        The strength of the penalty on the weights. "auto" penalises a table more if it
-        has few rows or many columns. That keeps the model from memorising rows, but
-        weakens the correlations in a small table. With ``min_frequency=1``, "auto"
-        chooses a lighter penalty, which imputes better.
+        The strength of the penalty, which pulls the model towards its linear start.
+        "auto" penalises a table more if it has few rows or many columns, which keeps
+        the model from memorising rows.
     warm_start : bool, default=False
         Let ``fit`` continue from the fitted model.
     verbose : int, default=0
@@ -71,7 +71,8 @@ class TabularRBM(ExpRBM):
         The optimiser. By default it is Adam on centred gradients, and the learning rate
         falls to zero over the second half of ``fit``.
     init, init_scale : optional
-        The initial weights, which by default are small and uniform.
+        The initial weights. By default the first units are the linear model, and are
+        never trained. The others are small and uniform, of the size ``init_scale``.
     l1_ratio, gradient_clip, sparsity_target, sparsity_cost, min_firing_rate : optional
         Further regularisation: an L1 penalty, gradient clipping, and limits on how
         active the hidden units are. With the default units, none of it is on.
@@ -99,9 +100,10 @@ class TabularRBM(ExpRBM):
         privacy. If you will share neither the model nor its samples, pass 1.
     constraints : "auto", list of str or None, default="auto"
         Rules between two columns that samples and imputed values must obey. They have
-        the form ``"start <= end"`` or ``"city determines country"``. "auto" looks for
-        rules that every training row obeys, and None uses no rules. If a training row
-        breaks a rule that you have listed, ``fit`` raises an error.
+        the form ``"start <= end"``, ``"city determines country"`` or
+        ``"has_car determines whether mileage is missing"``. "auto" looks for rules that
+        every training row obeys, and None uses no rules. If a training row breaks a
+        rule that you have listed, ``fit`` raises an error.
 
     Attributes
     ----------

@@ -186,11 +186,12 @@ class GenerativeTransformer(
             get one sample each, and ``n_samples`` must then be 1 or their number.
         n_chains : "auto" or int, default="auto"
             The most chains to run, which take turns to give a row. "auto" is 100, or
-            512 for a ``TabularRBM`` that has a linear model.
+            4,096 for a ``TabularRBM`` that has a linear model.
         burn_in : "auto" or int, default="auto"
-            Number of steps that each chain discards at the start. "auto" is 1,000.
-            With ``given``, the default method starts each row at a free sample that
-            suits it, and "auto" then takes only as many more steps as the row needs.
+            Number of steps that each chain discards at the start. "auto" is 1,000, or
+            300 with that linear model. With ``given``, the default method starts each
+            row at a free sample that suits it, and "auto" then takes only as many more
+            steps as the row needs.
         thinning : int, default=10
             Number of steps that a chain takes for each row.
         fast_rate : "auto" or float, default="auto"

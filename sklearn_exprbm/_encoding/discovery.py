@@ -43,12 +43,13 @@ def learn(
         lookups = _find_lookups(shuffled, schema, min_frequency)
     else:
         orders, lookups = _parse(requested, schema)
+    evidence = _EVIDENCE if requested == "auto" else 0
     orders, lookups = _in_order(orders, x.shape[1]), _in_order(lookups, x.shape[1])
     uppers = dict.fromkeys(second for _, second in orders)
     gaps = (_make_gap(x, j, orders, schema, min_frequency) for j in uppers)
     return Constraints(
         [Order(*pair) for pair in orders],
-        [_make_lookup(x, *pair, schema, min_frequency) for pair in lookups],
+        [_make_lookup(x, *pair, schema, min_frequency, evidence) for pair in lookups],
         [gap for gap in gaps if gap],
     )
 
@@ -131,12 +132,12 @@ def _can_be_key(counts: Array, is_numeric: bool, min_frequency: int) -> bool:
     return bool(counts[counts >= least].sum() > counts.sum() / 2)
 
 
-def _settles(n_missing: Array, counts: Array) -> Array:
+def _settles(n_missing: Array, counts: Array, evidence: int = _EVIDENCE) -> Array:
     """Mark each key whose rows all agree on a flag, where chance would not do that."""
     counts = counts[:, None]
     expected = counts * n_missing.sum(axis=0) / max(counts.sum(), 1)
     agrees = (n_missing == 0) | (n_missing == counts)
-    return agrees & (abs(n_missing - expected) >= _EVIDENCE)
+    return agrees & (abs(n_missing - expected) >= evidence)
 
 
 def _not_implied(graph: Array, can_bridge: Array) -> Pairs:
@@ -192,7 +193,9 @@ def _parse(texts: Sequence[str], schema: Schema) -> tuple[Pairs, Pairs]:
         if len(readings) != 1 or readings[0][1] == readings[0][2]:
             raise ValueError(
                 f"The constraint {text!r} must be 'a <= b' or 'a determines b', where "
-                f"a and b are two of the columns {list(columns)[:20]}."
+                f"a and b are two of the columns {list(columns)[:20]}. A rule "
+                "on missing cells needs add_indicator=True, and names the first of any "
+                "columns that are always missing together."
             )
         word, i, j = readings[0]
         if not (_can_order if word == AT_MOST else _can_look_up)(schema, i, j):
@@ -239,11 +242,21 @@ def _make_gap(
 
 
 def _make_lookup(
-    x: Array, i: int, j: int, schema: Schema, min_frequency: int
+    x: Array,
+    i: int,
+    j: int,
+    schema: Schema,
+    min_frequency: int,
+    evidence: int = _EVIDENCE,
 ) -> Lookup:
     both = _known_pairs(x, i, j)
     keys, firsts, at, counts = np.unique(both[:, 0], True, True, True)
     is_kept = counts >= min_frequency
     if j >= len(schema.names):
-        is_kept &= _settles(np.bincount(at, both[:, 1])[:, None], counts)[:, 0]
+        is_kept &= _settles(np.bincount(at, both[:, 1])[:, None], counts, evidence)[
+            :, 0
+        ]
+        if not (evidence or is_kept.any()):
+            names = schema.rule_names
+            raise ValueError(f"No value of {names[i]!r} determines {names[j]}.")
     return Lookup(i, j, keys[is_kept], both[firsts[is_kept], 1], counts[is_kept])

@@ -80,6 +80,9 @@ class Monitor:
         # These rows may lack the outliers that set a Gaussian column's scale.
         usual = encoder.variance[encoder.is_gaussian].sum() / 2
         self._baseline = max(self._start(encoder.independent_inputs()), float(usual))
+        self._tolerated = self._baseline
+        if encoder.n_linear:  # Rows that defy the fixed units start with a huge error.
+            self._tolerated = max(self._baseline, self._loss(model))
 
     def _start(self, independent: Array) -> float:
         """Prepare the rows, and give the error of independent columns."""
@@ -97,7 +100,7 @@ class Monitor:
     def evaluate(self, engine: Any) -> Evaluation:
         # A few rows can lie very near the means by chance.
         slack = self._model.visible.size * max(1 / len(self._rows), 1e-3)
-        limit = DIVERGED * self._baseline + slack
+        limit = DIVERGED * self._tolerated + slack
         return Evaluation(self._loss(engine), self._baseline, limit)
 
     def _loss(self, engine: Any) -> float:

@@ -219,3 +219,13 @@ def test_a_gap_is_kept_after_the_training_period():
         with pytest.warns(UserWarning, match="lie beyond"):
             filled = rbm.impute(later.assign(**{name: pd.NaT}))
         assert (filled["discharged"] - filled["admitted"]).dt.days.between(0, 4).all()
+
+
+def test_a_listed_rule_on_missing_cells_needs_no_evidence_but_must_hold():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"has_loan": np.arange(60) < 10, "rate": rng.random(60)})
+    rbm = quick(constraints=["has_loan determines whether rate is missing"])
+    rows = rbm.fit(X.assign(rate=X["rate"].where(X["has_loan"]))).sample(300, **BRIEF)
+    assert rows["rate"].notna().equals(rows["has_loan"])
+    with pytest.raises(ValueError, match="No value of 'has_loan' determines whether"):
+        rbm.fit(X.assign(rate=X["rate"].where(X.index % 2 == 0)))

@@ -84,3 +84,8 @@ def test_weights_choose_the_rows_that_the_start_follows():
     rbm = TabularRBM(8, n_iter=1, random_state=0)
     rbm.fit(X, sample_weight=np.repeat([1, 1e-3], 1000))
     assert np.corrcoef(rbm.sample(500, method="gibbs").T)[0, 1] > 0.8
+
+
+def test_a_later_row_that_defies_a_close_relation_is_no_divergence():
+    rbm = TabularRBM(random_state=0).partial_fit(pair(0.05, 300))
+    assert rbm.partial_fit([[1.5, -1.5], [0, 0], [1, 1]]).n_iter_ == 2

@@ -16,9 +16,11 @@ from ..._utils.randomness import Purpose, generator
 from ..._utils.typing import Array
 
 USUAL_CHAINS = 100
-# A chain moves slowly along a close relation, so a table model needs more of them.
-TABLE_CHAINS = 512
 _BURN_IN = 1000
+# A table model starts its chains well, but they move slowly along a close relation. So
+# many short chains make better rows than a few long ones.
+TABLE_CHAINS = 4096
+_TABLE_BURN_IN = 300
 _METHODS = rules.one_of("auto", "rates_fpcd", "gibbs", "exact", "tempering")
 
 
@@ -67,7 +69,8 @@ class Chains:
         """Give visible states, of which row ``i`` is chain ``i % n_chains``'s."""
         out = np.empty((params.n_samples, self.model.visible.size), np.float32)
         rng = generator(self.seed, Purpose.CHAINS)
-        burn_in = _BURN_IN if params.burn_in == "auto" else params.burn_in
+        usual = _TABLE_BURN_IN if self.encoder.table_model else _BURN_IN
+        burn_in = usual if params.burn_in == "auto" else params.burn_in
         n_rounds = -(-params.n_samples // params.n_chains)
         total = params.n_chains * (burn_in + n_rounds * params.thinning)
         with show_progress(self.verbose, total, "steps") as progress:
