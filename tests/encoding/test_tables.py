@@ -57,7 +57,8 @@ def frame(request):
     return request.param(make_columns())
 
 
-RBM = ExpRBM(16, n_iter=800)
+# With 16 units, one seed in four fills a row that lacks two labels wrongly.
+RBM = ExpRBM(32, n_iter=800)
 
 
 @pytest.fixture(

@@ -104,12 +104,15 @@ def test_a_wider_table_gets_fewer_ramps():
     assert narrow.components_.shape[1] / 5 > 4 * wide.components_.shape[1] / 200
 
 
-def test_samples_of_a_tiny_table_keep_its_correlations():
-    rng = np.random.default_rng(0)
-    X = 1.5 * rng.normal(size=(35, 1)) + rng.normal(size=(35, 4))
-    rows = TabularRBM(random_state=0).fit(X).sample(500)
-    pairs = np.triu_indices(4, 1)
-    assert np.corrcoef(rows.T)[pairs].mean() > 0.9 * np.corrcoef(X.T)[pairs].mean()
+def test_samples_of_tiny_tables_keep_their_correlations_on_average():
+    """A single table of 35 rows keeps anything from 75% to 99% of them."""
+    pairs, kept = np.triu_indices(4, 1), []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = 1.5 * rng.normal(size=(35, 1)) + rng.normal(size=(35, 4))
+        rows = TabularRBM(random_state=0).fit(X).sample(500)
+        kept.append(np.corrcoef(rows.T)[pairs].mean() / np.corrcoef(X.T)[pairs].mean())
+    assert np.mean(kept) > 0.9
 
 
 def test_samples_keep_a_risk_factor():

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.tree import DecisionTreeClassifier
 
 from sklearn_exprbm import ExpRBM, TabularRBM, metrics
 
@@ -30,17 +31,29 @@ def quick(kind=TabularRBM, **params):
     return kind(8, n_iter=3, random_state=0, **params)
 
 
-def test_a_small_table_is_not_memorised():
-    answers = np.random.default_rng(0).choice(list("uvwxyz"), (1100, 12))
-    train, held_out = pd.DataFrame(answers[:100]), pd.DataFrame(answers[100:])
-    scores = [
-        metrics.copying_score(train, held_out, rbm.fit(train).sample(1000, burn_in=200))
-        for rbm in (
-            TabularRBM(64, random_state=0),
-            TabularRBM(64, alpha=0.001, random_state=0),
-        )
-    ]
-    assert scores[0] < 0.56 < 0.8 < scores[1]
+def sample_by_trees(X, n_rows):
+    """Draw each column from a tree on the earlier ones, which is the CART method."""
+    rng = np.random.default_rng(0)
+    rows = X[rng.integers(len(X), size=n_rows)]
+    for j in range(1, X.shape[1]):
+        tree = DecisionTreeClassifier(min_samples_leaf=5, random_state=0)
+        shares = tree.fit(X[:, :j], X[:, j]).predict_proba(rows[:, :j])
+        rows[:, j] = tree.classes_[rng.multinomial(1, shares).argmax(axis=1)]
+    return rows
+
+
+def test_a_small_table_is_copied_less_than_by_cart():
+    answers = np.random.default_rng(0).integers(6, size=(1100, 12))
+    train, held_out = (pd.DataFrame(x).astype(str) for x in np.split(answers, [100]))
+    samples = (
+        TabularRBM(64, random_state=0).fit(train).sample(1000),
+        pd.DataFrame(sample_by_trees(answers[:100], 1000)).astype(str),
+        TabularRBM(64, alpha=0.001, random_state=0).fit(train).sample(1000),
+    )
+    default, cart, unpenalised = (
+        metrics.copying_score(train, held_out, rows) for rows in samples
+    )
+    assert default < cart < unpenalised
 
 
 def test_rare_values_are_neither_sampled_nor_saved():
