@@ -19,6 +19,7 @@ from ._inference.fitted import Parameters, State
 from ._rbm import ExpRBM
 from ._training.fit import fit_rbm, without_training
 from ._training.layers import ROUNDING
+from ._training.usual_rows import measure_usual_rows
 from ._utils import rules
 from ._utils.callbacks import Attributes, assign
 from ._utils.typing import Array, MatrixLike
@@ -33,7 +34,7 @@ def from_bernoulli_rbm(rbm: BernoulliRBM, X: MatrixLike | None = None) -> ExpRBM
 
     On values from 0 to 1, ``transform`` gives the same features. It clips others, so a
     model that was trained on them cannot be converted. ``score_samples`` differs: here
-    it is minus the reconstruction error, and the pseudo-likelihood is
+    it is a score for finding outliers, and the pseudo-likelihood is
     :func:`~sklearn_exprbm.metrics.pseudo_log_likelihood`.
 
     Parameters
@@ -113,6 +114,8 @@ def _attributes(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike) -> Attribut
         state.optimizer, hidden_offset=rbm.h_samples_.mean(0), chains=chains
     )
     statistics = model.statistics(v, rows.weights)
+    inference = replace(fresh._fitted().inference, model=model, encoder=encoder)
+    usual_rows = measure_usual_rows(schema, inference, data, earlier=None)
     fitted = {name: x for name, x in vars(fresh).items() if name.endswith("_")}
     fitted.pop("feature_names_in_", None)
     names = getattr(rbm, "feature_names_in_", fresh.visible_names_)
@@ -121,7 +124,9 @@ def _attributes(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike) -> Attribut
         | column_attributes(rbm)
         | parameters._asdict()
         | {
-            "_state": State(schema, encoder, hidden, optimizer, statistics, {}),
+            "_state": State(
+                schema, encoder, hidden, optimizer, statistics, {}, usual_rows
+            ),
             "_n_draws": 0,
             "visible_names_": names.copy(),
         }

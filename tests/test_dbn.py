@@ -7,7 +7,7 @@ from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-from sklearn_exprbm import DBN, ExpRBM
+from sklearn_exprbm import DBN, ExpRBM, metrics
 
 
 def test_is_a_greedy_stack(bits):
@@ -26,7 +26,8 @@ def test_is_a_greedy_stack(bits):
     R = low.inverse_transform(top.inverse_transform(H))
     assert_array_equal(dbn.inverse_transform(H), R)
     assert_allclose(
-        dbn.score_samples(bits), stats.bernoulli.logpmf(bits, R).sum(axis=1)
+        -metrics.reconstruction_error(dbn, bits),
+        stats.bernoulli.logpmf(bits, R).sum(axis=1),
     )
 
 

@@ -7,7 +7,7 @@ from oracle import UNITS, binary_rows
 from scipy import stats
 from scipy.special import expit, logsumexp, softmax
 
-from sklearn_exprbm import ExpRBM, units
+from sklearn_exprbm import ExpRBM, metrics, units
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 
 
@@ -53,7 +53,7 @@ def test_score_is_the_bregman_divergence_on_the_datas_scale(table):
     scale = np.maximum(table.std(axis=0), np.ptp(table, axis=0) / 8)[:4]
     error = (((table - R)[:, :4] / scale) ** 2).sum(axis=1) / 2
     error -= stats.bernoulli.logpmf(table[:, 4], R[:, 4])
-    assert_allclose(rbm.score_samples(table), -error, rtol=1e-5)
+    assert_allclose(metrics.reconstruction_error(rbm, table), error, rtol=1e-5)
     weights = np.arange(150)
     expected = -np.average(error, weights=weights)
     assert rbm.score(table, sample_weight=weights) == pytest.approx(expected)

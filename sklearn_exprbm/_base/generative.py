@@ -10,6 +10,7 @@ from sklearn.utils import metadata_routing
 
 from .._encoding.table import Table
 from .._inference.imputation import Fills, impute
+from .._inference.outliers import outlier_costs
 from .._inference.sampling.chains import TABLE_CHAINS, USUAL_CHAINS, SampleParams
 from .._inference.stack import Stack
 from .._utils import rules
@@ -97,25 +98,31 @@ class GenerativeTransformer(
         stack, table = self._read(X)
         return impute(stack.lowest, table, Fills(quantile))
 
-    def score_samples(self, X: MatrixLike) -> Array:
-        """Compute minus the reconstruction error of each row.
+    def score_samples(self, X: MatrixLike, *, per_cell: bool = False) -> Array:
+        """Tell how usual each row is. The lower its score, the more unusual it is.
 
-        The error is the Bregman divergence between a row and its reconstruction from
-        the hidden means, so it is deterministic. A row with missing values is scored on
-        its known values, and that error is scaled up to the full number of columns.
+        A row loses points for its squared Mahalanobis distance from the training rows,
+        for what the RBM fails to reconstruct, and for each value beyond the training
+        range or label that ``fit`` did not see. A missing cell scores as an average
+        one. A ``DBN`` uses only its lowest layer.
 
         Parameters
         ----------
         X : {array-like, sparse matrix, DataFrame} of shape (n_samples, n_features)
-            The rows to score.
+            The rows to score. The score of one does not depend on the others.
+        per_cell : bool, default=False
+            Give each cell's part of the score. The lowest part is the most to blame.
 
         Returns
         -------
-        scores : ndarray of shape (n_samples,), dtype float64
-            Zero for a perfect reconstruction, and lower for a worse one.
+        scores : ndarray of shape (n_samples,) or (n_samples, n_features)
+            Finite, and zero or less, in ``float64``. They are not log-likelihoods, so
+            compare them with the same model's scores of rows that you know.
         """
+        rules.check("per_cell", per_cell, rules.BOOLEAN)
         stack, table = self._read(X)
-        return -stack.errors(table, per_cell=False)
+        rows = stack.lowest.state.schema.read(table, warns=False)
+        return -outlier_costs(stack.lowest, rows, per_cell)
 
     def score(self, X: MatrixLike, y: Any = None, sample_weight: Any = None) -> float:
         """Compute minus the mean reconstruction error, so that higher is better.
@@ -132,9 +139,10 @@ class GenerativeTransformer(
         Returns
         -------
         score : float
-            The mean of :meth:`score_samples`.
+            Minus the mean of :func:`~sklearn_exprbm.metrics.reconstruction_error`.
         """
-        return weighted_mean(self.score_samples(X), sample_weight)
+        stack, table = self._read(X)
+        return weighted_mean(-stack.errors(table, per_cell=False), sample_weight)
 
     def sample(
         self,

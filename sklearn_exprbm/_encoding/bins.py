@@ -11,6 +11,7 @@ from ..units._ordinal import FittedOrdinal
 from .distribution import Distribution, real_span, round_to
 from .text import FEW_LEVELS
 
+_CLIPPING_STEPS = 5
 _FEW_CELLS = 10  # So few cells can all lie beyond a range by chance.
 _LARGE_SPIKE = 0.15  # A value with this share of the rows gets ramps of its own.
 _OUTLIER = 2  # An outlier lies this many ranges beyond the middle 98% of the rows.
@@ -71,6 +72,24 @@ class Bins(NamedTuple):
     def slopes(self, scores: Array) -> Array:
         """Give the weights under which the ramps follow a score for each bin."""
         return np.diff(np.interp(np.arange(self.width + 1), self.positions, scores))
+
+    def standardizing_slopes(self) -> Array:
+        """Give the ramps' weights in a z-score with no heavier tails than a normal one.
+
+        A linear model multiplies z-scores, so it would vastly overrate how often the
+        far values of two columns meet. Beyond ``z``, a normal tail holds at most a
+        share of ``exp(-z**2 / 2)``. Each bin is pulled in until its own tail does too.
+        """
+        shares = self.shares
+        tails = np.array([shares.cumsum(), shares[::-1].cumsum()[::-1]])
+        below, above = np.sqrt(-2 * np.log(tails.clip(max=0.5)))
+        ramps = np.clip(self.positions[:, None] - np.arange(self.width), 0, 1)
+        scores = self.centres
+        for _ in range(_CLIPPING_STEPS):
+            clipped = self.standardized(scores).clip(-below, above)
+            slopes = self.slopes(clipped)
+            scores = ramps @ slopes
+        return slopes
 
     def is_outgrown(self, x: Array) -> bool:
         """Tell whether values mostly lie well beyond the range of the bins."""

@@ -10,10 +10,12 @@ from numpy.typing import DTypeLike
 from .._encoding.encoder import Encoder
 from .._encoding.incomplete import Marker
 from .._encoding.schema import Schema
+from .._encoding.standardizer import Standardizer, UsualRows
 from .._encoding.table import as_dense, float_dtype, has_missing, read_rows
 from .._encoding.writer import Writer
 from .._engine.interface import Hardware, OptimizerState
 from .._model.layer import Layer
+from .._model.linear import LinearModel
 from .._model.rbm import Model, SufficientStatistics
 from .._utils.typing import Array, Matrix
 from ..units import SharpSoftplus
@@ -114,6 +116,7 @@ class State:
     optimizer: OptimizerState
     statistics: SufficientStatistics
     detached: dict[str, Array]  # `detach_constant_columns` explains these weights.
+    usual_rows: UsualRows
     n_random: int = 0  # So many fixed units follow the trained ones.
     shares_noise: bool = False  # The noise is the linear start's, and is not learned.
 
@@ -125,6 +128,15 @@ class State:
     def features(self) -> Layer:
         """All the hidden units, whose means ``transform`` gives."""
         return self.hidden.extended(SharpSoftplus(), self.n_random)
+
+    @cached_property
+    def standardizer(self) -> Standardizer:
+        return Standardizer(self.schema, self.encoder)
+
+    @cached_property
+    def usual_model(self) -> LinearModel:
+        """The linear model of the standardised training rows."""
+        return self.standardizer.linear_model(self.usual_rows.loadings)
 
 
 @dataclass(frozen=True)

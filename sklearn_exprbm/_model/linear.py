@@ -6,8 +6,10 @@ import numpy as np
 from scipy.special import ndtr
 
 from .._utils.typing import Array
+from ..units import Gaussian
 from ..units._ordinal import FittedOrdinal
 from .layer import Layer, Placement
+from .rbm import Model
 
 _SOLVED_CELLS = 2**21  # The rows' precision matrices are made so many cells at a time.
 
@@ -36,6 +38,24 @@ class LinearModel(NamedTuple):
         slopes = np.sqrt(1 - 1 / self.variances)
         return self.axes * slopes / np.sqrt(self.noise)[:, None]
 
+    @property
+    def precisions(self) -> Array:
+        """One over the variance of each column, given all the others."""
+        return 1 / self.noise - (self.weights**2).sum(axis=1)
+
+    def whitening_rbm(self) -> Model:
+        """Make a linear RBM that leaves white noise when it reconstructs a row.
+
+        The row is a deviation from the mean, over that of each column's noise. Nothing
+        is rotated, so each error of the reconstruction still belongs to its column.
+        """
+        weights = self.axes * np.sqrt(1 - self.variances**-0.5)
+        visible, hidden = (
+            Layer.uniform(Gaussian(), size).with_parameters(bias=np.zeros(size))
+            for size in weights.shape
+        )
+        return Model.of(visible, hidden, weights)
+
     def draw_deviations(self, n_rows: int, rng: np.random.Generator) -> Array:
         """Draw rows of the model, less its mean."""
         factors = rng.normal(size=(n_rows, len(self.variances)))
@@ -56,8 +76,9 @@ class LinearModel(NamedTuple):
         scaled = loadings / self.noise[:, None]
         factors = np.where(is_known, x - free, 0) @ scaled
         products = scaled[:, :, None] * loadings[:, None]
-        n_blocks = len(x) * n_factors**2 // _SOLVED_CELLS + 1
-        for rows in np.array_split(np.arange(len(x)), n_blocks):
+        incomplete = np.flatnonzero(~is_known.all(axis=1))
+        n_blocks = len(incomplete) * n_factors**2 // _SOLVED_CELLS + 1
+        for rows in np.array_split(incomplete, n_blocks):
             precisions = np.tensordot(is_known[rows], products, 1) + np.eye(n_factors)
             factors[rows] = np.linalg.solve(precisions, factors[rows, :, None])[..., 0]
         return np.where(is_known, x, free + factors @ loadings.T)

@@ -8,6 +8,7 @@ from .._encoding.columns import ColumnType
 from .._encoding.constraints import Constraints
 from .._encoding.encoder import Encoder
 from .._encoding.schema import Schema
+from .._encoding.standardizer import UsualRows
 from .._encoding.statistics import ColumnStatistics
 from .._engine.interface import OptimizerState
 from .._inference.fitted import State
@@ -66,6 +67,7 @@ def _flatten(state: State) -> Saved:
         "optimizer": vars(state.optimizer) | {"chains": chains},
         "statistics": state.statistics._asdict(),
         "detached": state.detached,
+        "usual_rows": state.usual_rows._asdict(),
         "n_random": state.n_random,
         "shares_noise": state.shares_noise,
     }
@@ -101,6 +103,7 @@ def _unflatten(saved: Saved) -> State:
         OptimizerState(**saved["optimizer"]),
         SufficientStatistics(**saved["statistics"]),
         saved["detached"],
+        UsualRows(**saved["usual_rows"]),
         saved["n_random"],
         saved["shares_noise"],
     )

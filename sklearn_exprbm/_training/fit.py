@@ -14,17 +14,19 @@ from sklearn.exceptions import ConvergenceWarning
 from .._encoding.encoder import Encoder
 from .._encoding.table import float_dtype
 from .._inference.fitted import FittedRBM, Parameters, State
+from .._inference.passes import Inference
 from .._utils.callbacks import Publisher, Task
 from .._utils.warnings import warn
 from . import auto, initialization
 from .auto import Encoding
-from .dataset import Dataset
+from .dataset import Dataset, Source
 from .encoding import fit_encoding
 from .initialization import initialize
 from .loop import History, run_epochs
 from .params import RBMParams, Settings
 from .random_components import random_components
 from .trainer import LocalTrainer, RBMTrainer
+from .usual_rows import measure_usual_rows
 
 _DECAY_STRETCH = 1.4  # A decaying learning rate needs this many times the epochs.
 
@@ -64,7 +66,7 @@ def fit_rbm(
 
     # Loop over the epochs, and publish the result.
     trainer = make_trainer(settings)
-    result = partial(result_of, trainer, encoding, dtype)
+    result = partial(result_of, trainer, encoding, data, dtype)
     with publisher.publishing(result, settings.n_iter) as task:
         run_epochs(trainer, task)
         trainer.finish()
@@ -111,7 +113,9 @@ def stop_early(
     return replace(settings, n_iter=min(best, settings.n_iter))
 
 
-def result_of(trainer: RBMTrainer, encoding: Encoding, dtype: DTypeLike) -> FitResult:
+def result_of(
+    trainer: RBMTrainer, encoding: Encoding, data: Source, dtype: DTypeLike
+) -> FitResult:
     """Put the trainer's model, as it is now, into the form that an estimator keeps."""
     schema, encoder, earlier, _, is_chunk = encoding
     model, optimizer, statistics = trainer.result()
@@ -124,6 +128,9 @@ def result_of(trainer: RBMTrainer, encoding: Encoding, dtype: DTypeLike) -> FitR
         statistics = initialization.blend_statistics(
             old.statistics, statistics, old.encoder, encoder
         )
+    dtype = np.result_type(dtype, earlier.dtype) if earlier else dtype
+    parameters = Parameters.of(model, encoder, dtype)
+    inference = Inference(model, model, encoder, settings.hardware)
     state = State(
         schema,
         encoder,
@@ -131,11 +138,10 @@ def result_of(trainer: RBMTrainer, encoding: Encoding, dtype: DTypeLike) -> FitR
         optimizer,
         statistics,
         detached,
+        measure_usual_rows(schema, inference, data, earlier.state if earlier else None),
         settings.n_random_components,
         shares_noise=settings.visible_noise == "shared",
     )
-    dtype = np.result_type(dtype, earlier.dtype) if earlier else dtype
-    parameters = Parameters.of(model, encoder, dtype)
     if state.n_random:
         parameters = parameters.with_more_units(*random_components(state, earlier))
     return FitResult(state, parameters, settings, trainer.history)

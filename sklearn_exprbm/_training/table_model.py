@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from .._encoding.bins import Bins
 from .._encoding.encoder import Encoder
 from .._encoding.learning import ROWS_TO_SETTLE
 from .._encoding.table import as_dense
@@ -39,7 +38,6 @@ _N_STEPS = 40  # This is enough for a column of which four fifths are missing.
 _NOISE_RATIO = 0.6
 _LABEL_RIDGE = 0.02  # It keeps collinear numbers from deciding a label by their noise.
 _SCALING_STEPS = 20
-_CLIPPING_STEPS = 5
 
 
 class _Sample(NamedTuple):
@@ -59,7 +57,7 @@ def fit_table_model(
         # A later chunk may still change the bins that only a few rows have shown.
         is_settled = bins.distribution.counts.sum() >= ROWS_TO_SETTLE
         if len(bins.shares) > 1 and (is_settled or not encoding.is_chunk):
-            slopes[ramps] = _standardizing_slopes(bins)
+            slopes[ramps] = bins.standardizing_slopes()
     columns = ordinal_columns(encoder.layer, slopes)
     n_able = hidden.mask(*RECTIFIERS, Gaussian).cumprod().sum()
     n_factors = min(len(columns), hidden.size // 2, n_able, _MAX_FACTORS)
@@ -164,25 +162,6 @@ def draw_labels(
         v[missing, start:stop] = unit.sample(x[missing] @ slopes + intercepts, rng)
 
 
-def _standardizing_slopes(bins: Bins) -> Array:
-    """Give the ramps' weights in a z-score that has no heavier tails than a normal one.
-
-    A linear model multiplies z-scores, so it would vastly overrate how often the far
-    values of two columns meet. Beyond ``z``, a normal tail holds at most a share of
-    ``exp(-z**2 / 2)``, and each bin is pulled in until that is true of its own tail.
-    """
-    shares = bins.shares
-    tails = np.array([shares.cumsum(), shares[::-1].cumsum()[::-1]])
-    below, above = np.sqrt(-2 * np.log(tails.clip(max=0.5)))
-    ramps = np.clip(bins.positions[:, None] - np.arange(bins.width), 0, 1)
-    scores = bins.centres
-    for _ in range(_CLIPPING_STEPS):
-        clipped = bins.standardized(scores).clip(-below, above)
-        slopes = bins.slopes(clipped)
-        scores = ramps @ slopes
-    return slopes
-
-
 def _ridge(x: Array, columns: list[OrdinalColumn]) -> Array:
     """Give the noise to add to each column, so that its relations are not overrated.
 
@@ -210,7 +189,7 @@ def _log_odds(
     weights = model.weights
     completed = model.complete(sample.x, model.draw_deviations(len(sample.x), rng))
     deviations = completed - model.mean
-    precisions = 1 / model.noise - (weights**2).sum(axis=1)
+    precisions = model.precisions
     gradients = deviations @ weights @ weights.T - deviations / model.noise
     predicted = deviations + gradients / precisions
 

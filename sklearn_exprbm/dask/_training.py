@@ -116,7 +116,7 @@ def fit_rbm_on_cluster(
         if params.n_iter == "auto" and params.validation_fraction:
             settings = fit.stop_early(settings, encoder, n_rows, make_trainer)
         trainer = make_trainer(settings)
-        result = partial(fit.result_of, trainer, encoding, dtype)
+        result = partial(fit.result_of, trainer, encoding, data, dtype)
         with publisher.publishing(result, settings.n_iter) as task:
             run_epochs(trainer, task)
             trainer.cancel()

@@ -15,6 +15,7 @@ from sklearn_exprbm._base.estimator import Estimator
 from sklearn_exprbm._persistence.saving import FORMAT
 
 FILES = sorted(FOLDER.glob("*/*.pkl"))
+WITHOUT_SCORES = {"classifier", "gaps", "imputer", "patches", "regressor"}
 # NumPy 2 may remark on the module paths in a pickle of NumPy 1.
 pytestmark = pytest.mark.filterwarnings("ignore:numpy.core:DeprecationWarning")
 
@@ -41,16 +42,34 @@ def test_an_old_model_opens_whole(path):
     is_same = np.ones(len(X), bool)
     if isinstance(X, pd.DataFrame) and path.parent.name in ("format-1", "format-2"):
         is_same = X.notna().all(axis=1).to_numpy()
-    for name, expected in saved["outputs"].items():
+    then = saved["outputs"]
+    if "score_samples" in then and "errors" not in then:
+        then["errors"] = -then.pop("score_samples")  # So it was before format 4.
+    for name, expected in then.items():
         for rows, bound in [(is_same, tolerance), (~is_same, 0.05)]:
             assert_allclose(
                 now[name][rows], expected[rows], rtol=bound, atol=bound, err_msg=name
             )
     assert repr(clone(model)) == repr(model)
     if hasattr(model, "sample"):
-        assert saved["scorer"](model, X) == pytest.approx(now["score_samples"].mean())
+        assert saved["scorer"](model, X) == pytest.approx(-now["errors"].mean())
         assert model.sample(3, burn_in=5).shape == (3, X.shape[1])
         assert np.isfinite(model.partial_fit(X).score(X))
+
+
+@pytest.mark.parametrize(
+    "path",
+    [path for path in FILES if path.stem not in WITHOUT_SCORES],
+    ids=lambda path: f"{path.parent.name}/{path.stem}",
+)
+def test_an_old_model_ranks_a_gross_outlier_last(path):
+    saved = load(path)
+    model, X = saved["model"], as_rows(saved["columns"]).copy()
+    if isinstance(X, pd.DataFrame):
+        X.loc[5, "size"] = 1e4
+    else:
+        X[5, 0] = "Z" if X.dtype.kind == "U" else 1e4
+    assert model.score_samples(X).argmin() == 5
 
 
 def layout(value):

@@ -143,7 +143,9 @@ def test_reconstructions_have_float_means_and_modal_categories(model, frame):
         np.isnan(errors).T,
         [[x is None for x in cells(frame, c)] for c in frame.columns],
     )
-    assert_allclose(-model.score_samples(frame), np.nanmean(errors, axis=1) * 8)
+    assert_allclose(
+        metrics.reconstruction_error(model, frame), np.nanmean(errors, axis=1) * 8
+    )
 
 
 def test_given_cells(model, frame):
@@ -274,7 +276,8 @@ def test_long_rows_are_scaled_down_and_scored_on_their_shares(topic_model, docum
     assert_allclose(topic_model.transform(documents), H, atol=1e-4)
     means = topic_model.inverse_transform(H, total=1) * seen.sum(axis=1, keepdims=True)
     assert_allclose(
-        -topic_model.score_samples(documents), kl_div(seen, means).sum(axis=1)
+        metrics.reconstruction_error(topic_model, documents),
+        kl_div(seen, means).sum(axis=1),
     )
     groups = [H[3:][k::3].mean(axis=0) for k in range(3)]
     nearest = np.linalg.norm(H[3:, None] - groups, axis=2).argmin(axis=1)

@@ -56,6 +56,27 @@ def test_odds_through_tables_equal_numpy():
     assert_allclose(odds[0], expected, atol=2e-4)
 
 
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize(("n_rows", "n_threads"), [(1, 1), (300, 3)])
+def test_a_reconstruction_equals_numpy(n_rows, n_threads):
+    visible = [
+        ("gaussian", 60),
+        (units.Categorical(), 9),
+        (units.Ordinal(n_bins=40, n_ramps=5), 5),
+        (units.Multinomial(20), 70),
+        ("bernoulli", 3),
+        ("poisson", 3),
+    ]
+    model = random_model(visible, UNITS[:3] * 25, scale=0.05)
+    rng = np.random.default_rng(0)
+    v = model.visible.sample(np.zeros((n_rows, 150)), rng)
+    v[:, 74:144] = rng.multinomial(10, np.full(70, 1 / 70), n_rows)
+    expected = model.visible.activation(model.visible_inputs(model.hidden_means(v)))
+    expected[:, 74:144] /= 2  # The rows have half the counts that the unit allows.
+    means = CompiledEngine(model, n_rows, n_threads).reconstruct(v)
+    assert_allclose(means, expected, rtol=1e-3, atol=1e-4)
+
+
 def grouped_model():
     visible = [
         "gaussian",

@@ -93,7 +93,10 @@ def as_rows(columns):
 
 def outputs(model, columns):
     X = as_rows(columns)
-    return {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
+    found = {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
+    if "score_samples" in found:
+        found["errors"] = metrics.reconstruction_error(model, X)
+    return found
 
 
 if __name__ == "__main__":

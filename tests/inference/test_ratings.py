@@ -70,6 +70,7 @@ def test_every_marker_is_the_same_as_nan(form, share):
     for call in [
         ExpRBM.transform,
         ExpRBM.score_samples,
+        metrics.reconstruction_error,
         lambda m, X: as_dense(m.impute(X)),
         lambda m, X: metrics.reconstruction_error(m, X, per_cell=True),
         lambda m, X: m.gibbs(X, random_state=0),

@@ -22,7 +22,7 @@ def test_cells_add_up_to_the_score(digits, model):
     cells = metrics.reconstruction_error(model, digits, per_cell=True)
     assert cells.shape == digits.shape
     assert_allclose(cells.sum(axis=1), metrics.reconstruction_error(model, digits))
-    assert_allclose(cells.sum(axis=1), -model.score_samples(digits))
+    assert_allclose(cells.sum(axis=1).mean(), -model.score(digits))
 
 
 def test_counts_are_measured_by_the_poisson_deviance(digits):

@@ -69,6 +69,7 @@ def test_the_model_is_that_of_the_trained_units_alone(iris, make):
     assert_allclose(more.energy(iris, H), alone.energy(iris, H[:, :6]))
     for answer in (
         lambda rbm: rbm.score_samples(gaps),
+        lambda rbm: metrics.reconstruction_error(rbm, gaps),
         lambda rbm: rbm.free_energy(iris),
         lambda rbm: rbm.impute(gaps),
         lambda rbm: rbm.sample(20, burn_in=5),

@@ -146,7 +146,9 @@ def test_up_and_down_take_their_own_weights(X):
     back = expit(top.inverse_transform(H) @ down.components_ + down.intercept_visible_)
     assert_allclose(dbn.inverse_transform(H), back, rtol=1e-5)
     assert_allclose(
-        dbn.score_samples(X), stats.bernoulli.logpmf(X, back).sum(axis=1), 1e-5
+        -metrics.reconstruction_error(dbn, X),
+        stats.bernoulli.logpmf(X, back).sum(axis=1),
+        1e-5,
     )
 
 
@@ -179,6 +181,7 @@ def test_up_down_does_not_depend_on_threads(bits, batch_size):
         DBN([70, 9], rbm=r, n_fine_tune_iter=2, random_state=0).fit(bits) for r in rbms
     )
     assert_array_equal(one.score_samples(bits), many.score_samples(bits))
+    assert one.score(bits) == many.score(bits)
 
 
 def test_partial_fit_comes_close_to_fit(digits):

@@ -142,7 +142,8 @@ def test_partial_fit_follows_heavy_tails(law, unit):
     for chunk in np.split(X, 50):
         rbm.partial_fit(chunk)
     errors = [
-        -model.score_samples(X) for model in (rbm, untrained(X, visible_units=unit))
+        metrics.reconstruction_error(model, X)
+        for model in (rbm, untrained(X, visible_units=unit))
     ]
     assert errors[0].mean() < errors[1].mean()
 

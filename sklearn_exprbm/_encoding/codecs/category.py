@@ -27,6 +27,7 @@ class Category(Codec):
     # An unseen value may then be one of those, so it gets no warning.
     is_partial: bool = False
     hides_levels: bool = False  # Some training rows held a level that was left out.
+    rare_share: float = 0.0  # This share of new rows may be expected to have no level.
 
     reads_numbers = True
 
@@ -41,7 +42,12 @@ class Category(Codec):
         levels = [x for x in everything if tally[x] >= min_frequency]
         is_partial = len(levels) < len(everything)
         hides_levels = any(0 < count < min_frequency for count in tally.values())
-        return cls(j, j + 1, levels, is_partial, hides_levels) if levels else None
+        if not levels:
+            return None
+        # New labels turn up as often as those that were seen once (Good 1953).
+        n_rare = sum(n for n in tally.values() if n < max(min_frequency, 2))
+        rare_share = n_rare / max(tally.total(), 1)
+        return cls(j, j + 1, levels, is_partial, hides_levels, rare_share)
 
     def extended(self, later: Self) -> Self:
         """Add the levels of later rows."""
@@ -52,6 +58,7 @@ class Category(Codec):
             levels=self.levels + new,
             is_partial=self.is_partial or later.is_partial,
             hides_levels=self.hides_levels or later.hides_levels,
+            rare_share=min(self.rare_share, later.rare_share),
         )
 
     @property

@@ -23,7 +23,7 @@ from .linalg.products cimport uses_blas
 from .sampling.annealing cimport anneal
 from .sampling.conditional cimport Conditional, complete_rows
 from .sampling.flips cimport flip_rows
-from .sampling.gibbs cimport TILE_ROWS, RBM, Output, down, up
+from .sampling.gibbs cimport TILE_ROWS, RBM, Output, down, reconstruct, up
 from .sampling.pooling cimport Pooling, pool_images
 from .sampling.replicas cimport Replicas, find_inputs
 from .sampling.tempering cimport temper
@@ -130,6 +130,10 @@ cdef void infer_work(const Call* call, Worker* worker) noexcept nogil:
         else:
             down(rbm, worker, 0, n_rows, False, &output)
         first += n_rows
+
+
+cdef void reconstruct_work(const Call* call, Worker* worker) noexcept nogil:
+    reconstruct(call.rbm, worker, &call.block, call.n_rows, call.out)
 
 
 cdef void round_work(const Call* call, Worker* worker) noexcept nogil:
@@ -260,6 +264,12 @@ cdef class Kernels:
         exact.rounded.isa = FLOAT32
         call.rbm, call.out = &exact, floats(out)
         self.run(infer_work, &call)
+
+    def reconstruct(self, block, out):
+        """Write the visible means that the hidden means of the rows lead to."""
+        cdef Call call = self.call_for(block, True)
+        call.out = floats(out)
+        self.run(reconstruct_work, &call)
 
     def sweep(self, int n_rows, int n_steps, bint upward):
         """Sample the visible layer, each time after the hidden one if `upward`."""

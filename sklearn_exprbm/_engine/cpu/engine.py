@@ -62,6 +62,12 @@ class CompiledEngine(Engine):
         self._run(self._kernels.infer, as_block(h), False, out)
         return out
 
+    def reconstruct(self, v: Matrix) -> Array:
+        """Give the visible means that the hidden means of these rows lead to."""
+        out = np.empty(v.shape, np.float32)
+        self._run(self._kernels.reconstruct, as_block(v), out)
+        return out
+
     def start_chains(self, v: Matrix) -> None:
         self._load(v, visible=True)
 

@@ -10,8 +10,10 @@ from ..linalg.products cimport multiply
 from ..linalg.rounding cimport TILE_PAIRS, RoundedWeights, multiply_rounded, round_rows
 from ..team cimport Worker, share_start, share_stop
 from ..units.activations cimport GROUP
-from ..units.groups cimport draw_groups
-from ..units.layers cimport Layer, keyed, respond, rows_of, set_states, units_in
+from ..units.groups cimport average_groups, draw_groups
+from ..units.layers cimport (
+    Block, Layer, index_row, keyed, load, respond, rows_of, set_states, units_in,
+)
 from ..units.randomness cimport Stream
 
 
@@ -65,6 +67,32 @@ cdef inline void down(
     """From the hidden states to the visible ones that start at `visible_row`."""
     cdef Factor source = rows_of(&rbm.hidden, 0)
     propagate(rbm, worker, source, &rbm.visible, visible_row, n_rows, sample, output)
+
+
+cdef inline void reconstruct(
+    const RBM* rbm, Worker* worker, const Block* block, Py_ssize_t n_rows, float* out
+) noexcept nogil:
+    """Pass rows up and down again, with means in place of samples."""
+    cdef const Layer* hidden = &rbm.hidden
+    cdef Py_ssize_t row, first = 0, width = rbm.visible.size
+    cdef Output to_states = Output(
+        hidden.states, hidden.stride, PANEL, NULL, False, NULL
+    )
+    cdef Output means = Output(NULL, width, PANEL, NULL, False, NULL)
+    cdef int n
+    while first < n_rows:
+        n = min(hidden.capacity, n_rows - first)
+        load(&rbm.visible, worker, block, first, n, False)
+        up(rbm, worker, 0, n, False, &to_states)
+        for row in range(share_start(worker, n), share_stop(worker, n)):
+            index_row(hidden, row)
+        barrier()
+        means.values = out + first * width
+        down(rbm, worker, 0, n, False, &means)
+        for row in range(share_start(worker, n), share_stop(worker, n)):
+            average_groups(&rbm.visible, worker, row, means.values + row * width)
+        barrier()
+        first += n
 
 
 cdef inline void propagate(

@@ -90,6 +90,36 @@ cdef inline void draw_bin(
         ramps[m] = ramp_at(positions[k], m)
 
 
+cdef inline void average_groups(
+    const Layer* layer, const Worker* worker, Py_ssize_t row, float* values
+) noexcept nogil:
+    """Replace the inputs of a row's groups by their means."""
+    cdef float* weights = worker.scratch
+    cdef float* running
+    cdef float* own
+    cdef const float* positions
+    cdef Group group
+    cdef Py_ssize_t g, size
+    for g in range(layer.n_groups):
+        group = layer.groups[g]
+        own = values + group.start
+        size = group.stop - group.start
+        positions = layer.bin_positions + group.first_bin
+        running = weights + group.n_bins + STRIDE
+        if group.n_bins:
+            weigh_ramps(
+                own, size, positions, layer.bin_log_shares + group.first_bin,
+                group.n_bins, weights,
+            )
+            cumulate(weights, group.n_bins, running)
+            memset(own, 0, size * sizeof(float))
+            add_mean_ramps(positions, running, group.n_bins, ONE, own)
+        else:
+            cumulate_exponentials(own, size, running)
+            memset(own, 0, size * sizeof(float))
+            add_mean_levels(running, size, layer.totals[row * layer.n_groups + g], own)
+
+
 cdef inline float ramp_at(float position, float ramp) noexcept nogil:
     return clip(position - ramp, ZERO, ONE)
 

@@ -1,0 +1,89 @@
+"""Encoded rows as standardised values, whose covariance describes the usual rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._model.linear import LinearModel
+from .._utils.typing import Array, Matrix
+from .encoder import Encoder
+from .schema import Schema
+from .table import as_dense
+
+RIDGE = 0.02
+"""The variance that is added to each value and error, so that none is too narrow."""
+UNKNOWN_ERROR = 0.1
+"""A common size of a squared error, which is assumed until it has been measured."""
+
+
+class UsualRows(NamedTuple):
+    """What a fit keeps of the standardised training rows, to find unusual ones by.
+
+    Both arrays have a row for each encoded column, so that they follow the weights when
+    a later chunk adds columns. Only the rows in `Standardizer.columns` are used.
+    """
+
+    loadings: Array  # The covariance of two values is the product of their rows.
+    errors: Array  # This is the mean squared error of each value's reconstruction.
+
+    @classmethod
+    def unknown(cls, width: int) -> "UsualRows":
+        """Stand in for rows that were not measured, as independent columns."""
+        return cls(np.zeros((width, 1), np.float32), np.full(width, UNKNOWN_ERROR))
+
+
+class Standardizer:
+    """Gives one value for each ordinal unit, and one for each other encoded column.
+
+    A value has a mean of 0 and a variance of at most 1. Bits, levels and small counts
+    keep their own scale, or a rare one would outweigh the rest of its row. The flags of
+    missing cells have no value.
+    """
+
+    def __init__(self, schema: Schema, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self._width = len(schema.sources)
+        low, high = encoder.edges
+        scale = np.maximum(np.sqrt(encoder.variance), np.minimum(high - low, 1))
+        slopes = 1 / np.where(high > low, scale, np.inf)
+        variance = encoder.variance * slopes**2
+        is_first = np.ones(self._width, bool)
+        for bins, ramps in schema.bins:
+            slopes[ramps] = bins.standardizing_slopes()
+            values = bins.ramps(bins.centres) @ slopes[ramps]
+            variance[ramps.start] = bins.shares @ (values - bins.shares @ values) ** 2
+            is_first[ramps.start + 1 : ramps.stop] = False
+        self.columns = np.flatnonzero(is_first)  # A value starts at each of these.
+        self.variance = variance[self.columns]
+        self._slopes, self._mean, self._low, self._high = np.array(
+            [slopes, encoder.mean, low, high], np.float32
+        )
+
+    def encode(self, block: Matrix) -> Array:
+        return self.clip(as_dense(self._encoder.encode(block, np.float32)))
+
+    def clip(self, v: Array) -> Array:
+        """Keep encoded rows within the range of the training rows."""
+        clipped = np.maximum(v, self._low)
+        return np.minimum(clipped, self._high, out=clipped)
+
+    def values(self, v: Array) -> Array:
+        """Standardise encoded rows."""
+        terms = v - self._mean
+        terms *= self._slopes
+        return self.add_ramps(terms)
+
+    def add_ramps(self, terms: Array) -> Array:
+        """Add up the terms of the encoded columns that make each value."""
+        terms = terms[:, : self._width]
+        if len(self.columns) == self._width:
+            return terms
+        return np.add.reduceat(terms, self.columns, axis=1)
+
+    def linear_model(self, loadings: Array) -> LinearModel:
+        """Model the values by factors, with the rest of their variance as noise."""
+        loadings = loadings[self.columns].astype(np.float64)
+        noise = np.maximum(self.variance - (loadings**2).sum(axis=1), 0) + RIDGE
+        scaled = loadings / np.sqrt(noise)[:, None]
+        axes, lengths, _ = np.linalg.svd(scaled, full_matrices=False)
+        return LinearModel(np.zeros(len(noise)), noise, axes, 1 + lengths**2)

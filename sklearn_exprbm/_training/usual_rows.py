@@ -1,0 +1,119 @@
+"""The last step of a fit: measuring the training rows, to find unusual ones by."""
+
+from functools import partial
+
+import numpy as np
+
+from .._encoding.encoder import Encoder
+from .._encoding.schema import Schema
+from .._encoding.standardizer import Standardizer, UsualRows
+from .._inference.fitted import State
+from .._inference.outliers import BLOCK_CELLS, ReconstructionErrors
+from .._inference.passes import Inference
+from .._model.linear import LinearModel
+from .._utils.randomness import generator
+from .._utils.typing import Array
+from .dataset import Dataset, Source
+
+_N_FACTORS = 32  # More of them found no more outliers.
+_COVARIANCE_ROWS = 3000
+_ERROR_ROWS = 500
+# With three tenths of the cells missing, each pass halves the error of a correlation.
+_PASSES_WITH_MISSING = 5
+_ROUNDING = 1e-6  # A variance below this share of the largest is an error of float32.
+
+
+def measure_usual_rows(
+    schema: Schema, inference: Inference, data: Source, earlier: State | None
+) -> UsualRows:
+    """Describe the rows, together with those that an ``earlier`` fit has seen."""
+    encoder = inference.encoder
+    standardizer = Standardizer(schema, encoder)
+    usual = UsualRows.unknown(schema.width)
+    share = 1.0  # This is how much of all the weight the new rows have.
+    n_earlier_rows = 1  # The earlier errors count as so many rows.
+    if earlier:
+        usual, old = earlier.usual_rows, earlier.encoder.column_stats
+        share = 1 - old.total_weight / encoder.column_stats.total_weight
+        n_earlier_rows = min(old.n_rows, _ERROR_ROWS)
+
+    loadings = usual.loadings
+    if not encoder.skips_missing:  # Otherwise few rows hold any one pair of columns.
+        loadings = _fit_loadings(standardizer, encoder, data, loadings, share)
+
+    n_rows = _ERROR_ROWS // data.n_shards + 1
+    add_up = partial(_add_up_errors, standardizer, inference, n_rows)
+    sums, counts = data.reduce(add_up, np.add)
+    errors, columns = usual.errors.copy(), standardizer.columns
+    errors[columns] = (sums + n_earlier_rows * errors[columns]) / (
+        counts + n_earlier_rows
+    )
+    return UsualRows(loadings, errors)
+
+
+def _fit_loadings(
+    standardizer: Standardizer,
+    encoder: Encoder,
+    data: Source,
+    loadings: Array,
+    share: float,
+) -> Array:
+    """Update the ``loadings`` L by rows that have this ``share`` of all the weight.
+
+    The covariance C is only multiplied by a few random vectors V. Nystroem's
+    approximation is then ``L L' = C V (V' C V)^-1 V' C``, which is exact if the values
+    are no more than the vectors.
+    """
+    columns = standardizer.columns
+    shape = (len(columns), min(len(columns), _N_FACTORS))
+    vectors = np.linalg.qr(generator(0).normal(size=shape))[0]
+    earlier_product = loadings[columns] @ (loadings[columns].T @ vectors)
+    has_missing = encoder.statistics.has_missing
+    n_rows = _COVARIANCE_ROWS // data.n_shards + 1
+    for _ in range(_PASSES_WITH_MISSING if has_missing else 1):
+        model = standardizer.linear_model(loadings) if has_missing else None
+        multiply = partial(_scatter_times, vectors, model, standardizer, n_rows)
+        scatter, weight = data.reduce(multiply, lambda a, b: [*map(np.add, a, b)])
+        product = (1 - share) * earlier_product + share * scatter / weight
+        variances, rotation = np.linalg.eigh(vectors.T @ product)
+        variances[variances <= _ROUNDING * abs(variances).max()] = np.inf
+        loadings = np.zeros((encoder.layer.size, len(variances)), np.float32)
+        loadings[columns] = product @ rotation / np.sqrt(variances)
+    return loadings
+
+
+def _scatter_times(
+    vectors: Array,
+    model: LinearModel | None,
+    standardizer: Standardizer,
+    n_rows: int,
+    data: Dataset,
+) -> tuple[Array, float]:
+    """Estimate a shard's weighted sum of ``z z' vectors``, and give its weight.
+
+    The ``model`` draws any missing values.
+    """
+    rng = generator(0)
+    rows = data.rows.some(n_rows, rng)
+    product = np.zeros(vectors.shape)
+    for block in rows.blocks(BLOCK_CELLS):
+        z = standardizer.values(standardizer.encode(block.read()))
+        if model:
+            z = model.complete(z, model.draw_deviations(len(z), rng))
+        product += z.T @ (block.weights[:, None] * (z @ vectors))
+    weight = data.rows.weights.sum()
+    return product * (weight / rows.weights.sum()), weight
+
+
+def _add_up_errors(
+    standardizer: Standardizer, inference: Inference, n_rows: int, data: Dataset
+) -> Array:
+    """Give the sum and the number of each value's squared errors, in some rows."""
+    rows = data.rows.some(n_rows, generator(0))
+    measure = ReconstructionErrors(standardizer, inference, len(rows))
+    totals = np.zeros((2, len(standardizer.columns)))
+    for block in rows.blocks(BLOCK_CELLS):
+        errors = measure(standardizer.encode(block.read()))
+        weights = block.weights / rows.weights.mean()
+        totals += weights @ np.array([np.nan_to_num(errors), ~np.isnan(errors)])
+    return totals
