@@ -51,6 +51,11 @@ class Bins(NamedTuple):
         return max(round(self.positions[-1]), 1)
 
     @property
+    def states(self) -> Array:
+        """The ramps, with a row for each bin."""
+        return np.clip(self.positions[:, None] - np.arange(self.width), 0, 1)
+
+    @property
     def spread(self) -> float:
         """The mean distance of the values from their median."""
         median = self.centres[self.shares.cumsum().searchsorted(0.5)]
@@ -83,12 +88,11 @@ class Bins(NamedTuple):
         shares = self.shares
         tails = np.array([shares.cumsum(), shares[::-1].cumsum()[::-1]])
         below, above = np.sqrt(-2 * np.log(tails.clip(max=0.5)))
-        ramps = np.clip(self.positions[:, None] - np.arange(self.width), 0, 1)
         scores = self.centres
         for _ in range(_CLIPPING_STEPS):
             clipped = self.standardized(scores).clip(-below, above)
             slopes = self.slopes(clipped)
-            scores = ramps @ slopes
+            scores = self.states @ slopes
         return slopes
 
     def is_outgrown(self, x: Array) -> bool:

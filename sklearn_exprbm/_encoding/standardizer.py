@@ -50,7 +50,7 @@ class Standardizer:
         is_first = np.ones(self._width, bool)
         for bins, ramps in schema.bins:
             slopes[ramps] = bins.standardizing_slopes()
-            values = bins.ramps(bins.centres) @ slopes[ramps]
+            values = bins.states @ slopes[ramps]
             variance[ramps.start] = bins.shares @ (values - bins.shares @ values) ** 2
             is_first[ramps.start + 1 : ramps.stop] = False
         self.columns = np.flatnonzero(is_first)  # A value starts at each of these.

@@ -132,5 +132,4 @@ def test_skops(path):
         assert_array_equal(
             *(x.sample(2, burn_in=5, complete=True) for x in (loaded, model))
         )
-    for name, expected in outputs(model, X).items():
-        assert_array_equal(getattr(loaded, name)(X), expected)
+    np.testing.assert_equal(outputs(loaded, X), outputs(model, X))

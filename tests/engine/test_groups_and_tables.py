@@ -60,12 +60,12 @@ def test_odds_through_tables_equal_numpy():
 @pytest.mark.parametrize(("n_rows", "n_threads"), [(1, 1), (300, 3)])
 def test_a_reconstruction_equals_numpy(n_rows, n_threads):
     visible = [
-        ("gaussian", 60),
+        (units.Gaussian(), 60),
         (units.Categorical(), 9),
         (units.Ordinal(n_bins=40, n_ramps=5), 5),
         (units.Multinomial(20), 70),
-        ("bernoulli", 3),
-        ("poisson", 3),
+        (units.Bernoulli(), 3),
+        (units.Poisson(), 3),
     ]
     model = random_model(visible, UNITS[:3] * 25, scale=0.05)
     rng = np.random.default_rng(0)
