@@ -62,7 +62,7 @@ def test_a_reconstruction_equals_numpy(n_rows, n_threads):
     visible = [
         (units.Gaussian(), 60),
         (units.Categorical(), 9),
-        (units.Ordinal(n_bins=40, n_ramps=5), 5),
+        (units.Ordinal(n_bins=41, n_ramps=5), 5),
         (units.Multinomial(20), 70),
         (units.Bernoulli(), 3),
         (units.Poisson(), 3),

@@ -100,6 +100,7 @@ cdef inline void average_groups(
     cdef const float* positions
     cdef Group group
     cdef Py_ssize_t g, size
+    cdef int total
     for g in range(layer.n_groups):
         group = layer.groups[g]
         own = values + group.start
@@ -117,7 +118,8 @@ cdef inline void average_groups(
         else:
             cumulate_exponentials(own, size, running)
             memset(own, 0, size * sizeof(float))
-            add_mean_levels(running, size, layer.totals[row * layer.n_groups + g], own)
+            total = <int>layer.totals[row * layer.n_groups + g]
+            add_mean_levels(running, size, total, own)
 
 
 cdef inline float ramp_at(float position, float ramp) noexcept nogil:
