@@ -47,9 +47,10 @@ def outlier_costs(rbm: FittedRBM, X: Matrix, per_cell: bool) -> Array:
     for rows in block_slices(n_rows, schema.width, BLOCK_CELLS):
         block = as_dense(read_rows(X, rows))
         v = standardizer.encode(block)
-        costs = errors(v)
+        completed = errors.complete(v)
+        costs = errors.squares(v, completed)
         costs *= error_weights
-        costs += distances(standardizer.values(v))
+        costs += distances(standardizer.values(completed))
         # A missing cell costs what an average one does.
         np.copyto(costs, usual_costs, where=np.isnan(costs))
         cells = read_coded(X, rows) if schema.special else block
@@ -69,20 +70,17 @@ class _Distances:
     """
 
     def __init__(self, linear: LinearModel, n_rows: int, n_threads: int | None) -> None:
-        self._linear = linear
         self._gains = (linear.noise**-0.5).astype(np.float32)
         self._engine = CompiledEngine(linear.whitening_rbm(), n_rows, n_threads)
 
     def __call__(self, z: Array) -> Array:
-        if has_missing(z):
-            z = self._linear.complete(z).astype(np.float32)
         terms = z * self._gains
         terms -= self._engine.reconstruct(terms)
         return np.square(terms, out=terms)
 
 
 class ReconstructionErrors:
-    """Gives the squared error of each value's encoded columns, or NaN if missing."""
+    """Compares encoded rows with their reconstructions, in the engine."""
 
     def __init__(
         self, standardizer: Standardizer, inference: Inference, n_rows: int
@@ -92,8 +90,12 @@ class ReconstructionErrors:
         n_threads = inference.hardware.n_threads
         self._engine = CompiledEngine(inference.model, n_rows, n_threads)
 
-    def __call__(self, v: Array) -> Array:
-        completed = self._conditional.means(v, is_quick=True) if has_missing(v) else v
+    def complete(self, v: Array) -> Array:
+        """Infer the missing cells of encoded rows, as ``transform`` does."""
+        return self._conditional.means(v, is_quick=True) if has_missing(v) else v
+
+    def squares(self, v: Array, completed: Array) -> Array:
+        """Give each standardised value's squared error, or NaN if it is missing."""
         errors = self._standardizer.clip(self._engine.reconstruct(completed))
         errors -= v
         return self._standardizer.add_ramps(np.square(errors, out=errors))

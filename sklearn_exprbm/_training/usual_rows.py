@@ -113,7 +113,8 @@ def _add_up_errors(
     measure = ReconstructionErrors(standardizer, inference, len(rows))
     totals = np.zeros((2, len(standardizer.columns)))
     for block in rows.blocks(BLOCK_CELLS):
-        errors = measure(standardizer.encode(block.read()))
+        v = standardizer.encode(block.read())
+        errors = measure.squares(v, measure.complete(v))
         weights = block.weights / rows.weights.mean()
         totals += weights @ np.array([np.nan_to_num(errors), ~np.isnan(errors)])
     return totals
