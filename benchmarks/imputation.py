@@ -21,6 +21,7 @@ from tasks import TABLES, read_table, without_dates
 from sklearn_exprbm import RBMImputer, multiple_impute
 
 Imputer = Callable[[pd.DataFrame], pd.DataFrame]
+N_COPIES = 5
 
 
 def hide(
@@ -158,14 +159,24 @@ def coefficients(copy: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(found).drop("Intercept", level=1)
 
 
-def pool(seed: int, steepness: float, m: int = 5) -> pd.DataFrame:
+def copies_by_rbm(table: pd.DataFrame, seed: int) -> list[pd.DataFrame]:
+    return multiple_impute(table, n_imputations=N_COPIES, random_state=seed)
+
+
+def copies_by_miceforest(table: pd.DataFrame, seed: int) -> list[pd.DataFrame]:
+    from miceforest import ImputationKernel
+
+    kernel = ImputationKernel(table, num_datasets=N_COPIES, random_state=seed)
+    kernel.mice(3, num_threads=1)
+    return [kernel.complete_data(i) for i in range(N_COPIES)]
+
+
+def pool(copies: list[pd.DataFrame]) -> pd.DataFrame:
     """Give each coefficient's error, and whether its 95% interval holds the truth."""
-    table = simulate(seed, steepness)
-    copies = multiple_impute(table, n_imputations=m, random_state=seed)
     found = pd.concat(map(coefficients, copies)).groupby(level=[0, 1])
     within = found["variance"].mean()
-    between = (1 + 1 / m) * found["value"].var()
-    freedom = (m - 1) * (1 + within / between) ** 2
+    between = (1 + 1 / N_COPIES) * found["value"].var()
+    freedom = (N_COPIES - 1) * (1 + within / between) ** 2
     errors = found["value"].mean() - 0.5
     reach = stats.t.ppf(0.975, freedom) * np.sqrt(within + between)
     return pd.DataFrame({"bias": errors, "coverage": abs(errors) < reach})
@@ -173,8 +184,11 @@ def pool(seed: int, steepness: float, m: int = 5) -> pd.DataFrame:
 
 def pooled(steepness: float, folder: Path | None, n_tables: int = 100) -> None:
     """Count how often intervals by Rubin's rules hold the true coefficients."""
-    tables = [pool(seed, steepness) for seed in range(n_tables)]
-    print(pd.concat(tables).groupby(level=[0, 1]).mean().round(3), flush=True)
+    for impute in (copies_by_rbm, copies_by_miceforest):
+        seeds = range(n_tables)
+        tables = [pool(impute(simulate(seed, steepness), seed)) for seed in seeds]
+        means = pd.concat(tables).groupby(level=[0, 1]).mean()
+        print(impute.__name__, means.round(3), sep="\n", flush=True)
 
 
 def shares(folder: Path | None) -> None:
