@@ -1,4 +1,4 @@
-"""Encoded rows as standardised values, whose covariance describes the usual rows."""
+"""Encoded rows as z-scores, whose covariance describes the usual rows."""
 
 from typing import NamedTuple
 
@@ -11,33 +11,33 @@ from .schema import Schema
 from .table import as_dense
 
 RIDGE = 0.02
-"""The variance that is added to each value and error, so that none is too narrow."""
+"""The variance that is added to each z-score and error, so that none is too narrow."""
 UNKNOWN_ERROR = 0.1
 """A common size of a squared error, which is assumed until it has been measured."""
 
 
-class UsualRows(NamedTuple):
+class RowSummary(NamedTuple):
     """What a fit keeps of the standardised training rows, to find unusual ones by.
 
     Both arrays have a row for each encoded column, so that they follow the weights when
-    a later chunk adds columns. Only the rows in `Standardizer.columns` are used.
+    a later chunk adds columns. Only the rows in `Standardizer.starts` are used.
     """
 
-    loadings: Array  # The covariance of two values is the product of their rows.
-    errors: Array  # This is the mean squared error of each value's reconstruction.
+    loadings: Array  # The covariance of two z-scores is the product of their rows.
+    errors: Array  # This is the mean squared error of each one's reconstruction.
 
     @classmethod
-    def unknown(cls, width: int) -> "UsualRows":
+    def unknown(cls, width: int) -> "RowSummary":
         """Stand in for rows that were not measured, as independent columns."""
         return cls(np.zeros((width, 1), np.float32), np.full(width, UNKNOWN_ERROR))
 
 
 class Standardizer:
-    """Gives one value for each ordinal unit, and one for each other encoded column.
+    """Turns encoded rows into z-scores, with a mean of 0 and a variance of up to 1.
 
-    A value has a mean of 0 and a variance of at most 1. Bits, levels and small counts
-    keep their own scale, or a rare one would outweigh the rest of its row. The flags of
-    missing cells have no value.
+    The ramps of an ordinal unit share one z-score, and any other encoded column has its
+    own, except for the flags of missing cells. Bits, levels and small counts are only
+    centred, or a rare one would outweigh the rest of its row.
     """
 
     def __init__(self, schema: Schema, encoder: Encoder) -> None:
@@ -53,8 +53,8 @@ class Standardizer:
             values = bins.states @ slopes[ramps]
             variance[ramps.start] = bins.shares @ (values - bins.shares @ values) ** 2
             is_first[ramps.start + 1 : ramps.stop] = False
-        self.columns = np.flatnonzero(is_first)  # A value starts at each of these.
-        self.variance = variance[self.columns]
+        self.starts = np.flatnonzero(is_first)  # Each z-score's columns start here.
+        self.variance = variance[self.starts]
         self._slopes, self._mean, self._low, self._high = np.array(
             [slopes, encoder.mean, low, high], np.float32
         )
@@ -67,22 +67,21 @@ class Standardizer:
         clipped = np.maximum(v, self._low)
         return np.minimum(clipped, self._high, out=clipped)
 
-    def values(self, v: Array) -> Array:
-        """Standardise encoded rows."""
+    def z_scores(self, v: Array) -> Array:
         terms = v - self._mean
         terms *= self._slopes
-        return self.add_ramps(terms)
+        return self.sum_ramps(terms)
 
-    def add_ramps(self, terms: Array) -> Array:
-        """Add up the terms of the encoded columns that make each value."""
+    def sum_ramps(self, terms: Array) -> Array:
+        """Add up the terms of each z-score, and drop the flags."""
         terms = terms[:, : self._width]
-        if len(self.columns) == self._width:
+        if len(self.starts) == self._width:
             return terms
-        return np.add.reduceat(terms, self.columns, axis=1)
+        return np.add.reduceat(terms, self.starts, axis=1)
 
     def linear_model(self, loadings: Array) -> LinearModel:
-        """Model the values by factors, with the rest of their variance as noise."""
-        loadings = loadings[self.columns].astype(np.float64)
+        """Model the z-scores by factors, with the rest of their variance as noise."""
+        loadings = loadings[self.starts].astype(np.float64)
         noise = np.maximum(self.variance - (loadings**2).sum(axis=1), 0) + RIDGE
         scaled = loadings / np.sqrt(noise)[:, None]
         axes, lengths, _ = np.linalg.svd(scaled, full_matrices=False)

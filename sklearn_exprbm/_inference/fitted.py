@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from .._encoding.encoder import Encoder
 from .._encoding.incomplete import Marker
 from .._encoding.schema import Schema
-from .._encoding.standardizer import Standardizer, UsualRows
+from .._encoding.standardizer import RowSummary, Standardizer
 from .._encoding.table import as_dense, float_dtype, has_missing, read_rows
 from .._encoding.writer import Writer
 from .._engine.interface import Hardware, OptimizerState
@@ -116,7 +116,7 @@ class State:
     optimizer: OptimizerState
     statistics: SufficientStatistics
     detached: dict[str, Array]  # `detach_constant_columns` explains these weights.
-    usual_rows: UsualRows
+    usual_rows: RowSummary
     n_random: int = 0  # So many fixed units follow the trained ones.
     shares_noise: bool = False  # The noise is the linear start's, and is not learned.
 

@@ -18,65 +18,111 @@ from .._encoding.standardizer import RIDGE, Standardizer
 from .._encoding.table import as_dense, block_slices, has_missing, read_rows
 from .._engine.cpu.engine import CompiledEngine
 from .._engine.cpu.memory import allocate_output
-from .._model.linear import LinearModel
 from .._utils.typing import Array, Matrix
+from ..units import Categorical
 from .fitted import FittedRBM, State
 from .passes import Inference
 
-BLOCK_CELLS = 2**18  # The steps of a block then work in the cache.
+BLOCK_CELLS = 2**18  # Rows are scored so many cells at a time, which fit in the cache.
+_REFINING_STEPS = 4  # Each multiplies a fill's error by about the row's missing share.
+# A row's known cells are judged together with usual ones of this cost, which is that of
+# ten numbers. So one odd cell in a short row does not make its missing cells odd too.
+_PRIOR_COST = 20
+# A label's cost bends here. A lower bend finds more odd numbers beside labels, and a
+# higher one more labels that contradict each other.
+_LABEL_BEND = 8
+_FEW_RARE_LABELS = 0.002  # If this share of labels are rare, a new one costs half.
 _MAX_DEVIATIONS = 1e100  # Their squares still add up to a finite number.
-_ROUNDING = 2e-7  # A constant may change by this share of itself in float32.
+_SINGLE_ROUNDING = 2e-7  # A constant may change by this share of itself in float32.
 
 
 def outlier_costs(rbm: FittedRBM, X: Matrix, per_cell: bool) -> Array:
-    """Give the cost of each row of what `Schema.read` gave, or of each cell."""
-    state, n_rows = rbm.state, X.shape[0]
-    schema, standardizer = state.schema, state.standardizer
-    distances = _Distances(state.usual_model, n_rows, rbm.hardware.n_threads)
-    errors = ReconstructionErrors(standardizer, rbm.inference, n_rows)
-    usual_errors = state.usual_rows.errors[standardizer.columns]
-    error_weights = (1 / (usual_errors + RIDGE)).astype(np.float32)
-    # The ridge makes the mean of each term less than 1.
-    usual_costs = np.maximum(1 - RIDGE * state.usual_model.precisions, 0)
-    usual_costs += error_weights * usual_errors
-    ranges = _Ranges(state, usual_costs.sum())
-
-    n_columns = len(schema.names)
-    first_values = schema.sources[standardizer.columns].searchsorted(range(n_columns))
+    """Give a cost for each row of ``X``, or for each cell. `Schema.read` gave ``X``."""
+    schema, standardizer = rbm.state.schema, rbm.state.standardizer
+    n_rows, n_columns = X.shape[0], len(schema.names)
+    within = _CostsWithinRange(rbm, n_rows)
+    beyond = _CostsBeyondRange(rbm.state, float(within.usual.sum()))
+    first_scores = schema.sources[standardizer.starts].searchsorted(range(n_columns))
     out = allocate_output((n_rows, n_columns) if per_cell else (n_rows,), np.float64)
     for rows in block_slices(n_rows, schema.width, BLOCK_CELLS):
+        # The block has the model's columns, and `cells` has those of the user's table.
         block = as_dense(read_rows(X, rows))
-        v = standardizer.encode(block)
-        completed = errors.complete(v)
-        costs = errors.squares(v, completed)
-        costs *= error_weights
-        costs += distances(standardizer.values(completed))
-        # A missing cell costs what an average one does.
-        np.copyto(costs, usual_costs, where=np.isnan(costs))
         cells = read_coded(X, rows) if schema.special else block
-        i, j, excess = ranges.costs(cells, block)
+        for gap, span in schema.gap_spans:  # The missing bound may be the nearest one.
+            block[np.isnan(cells[:, gap.lower]).any(axis=1), span] = np.nan
+        costs = within.compute(standardizer.encode(block))
+        i, j, excess = beyond.compute(cells, block)
         if per_cell:
-            out[rows] = np.add.reduceat(costs, first_values, axis=1)
+            out[rows] = np.add.reduceat(costs, first_scores, axis=1)
             out[rows][i, j] += excess
         else:
-            out[rows] = costs.sum(axis=1) + np.bincount(i, excess, len(v))
+            out[rows] = costs.sum(axis=1) + np.bincount(i, excess, len(block))
     return out
 
 
-class _Distances:
-    """Splits each row's squared Mahalanobis distance among its standardised values.
+class _CostsWithinRange:
+    """The first two terms, for each z-score. ``usual`` has their training means."""
 
-    The engine does the products, since BLAS's threads would compete with its own.
-    """
-
-    def __init__(self, linear: LinearModel, n_rows: int, n_threads: int | None) -> None:
+    def __init__(self, rbm: FittedRBM, n_rows: int) -> None:
+        state, linear = rbm.state, rbm.state.usual_model
+        self._standardizer = state.standardizer
+        starts = state.standardizer.starts
+        self._labels = [
+            slice(*starts.searchsorted([start, stop]))
+            for unit, start, stop in state.encoder.layer.groups
+            if isinstance(unit, Categorical)
+        ]
+        # The engine whitens the rows, since BLAS's threads would compete with its own.
+        n_threads = rbm.hardware.n_threads
+        self._whitener = CompiledEngine(linear.whitening_rbm(), n_rows, n_threads)
         self._gains = (linear.noise**-0.5).astype(np.float32)
-        self._engine = CompiledEngine(linear.whitening_rbm(), n_rows, n_threads)
+        self._errors = ReconstructionErrors(state.standardizer, rbm.inference, n_rows)
+        usual_errors = state.usual_rows.errors[starts]
+        self._error_weights = (1 / (usual_errors + RIDGE)).astype(np.float32)
 
-    def __call__(self, z: Array) -> Array:
-        terms = z * self._gains
-        terms -= self._engine.reconstruct(terms)
-        return np.square(terms, out=terms)
+        # Whitened rows would have a variance of 1 if they really had the ridge's noise.
+        usual_distances = np.maximum(1 - RIDGE * linear.precisions, 0)
+        self.usual = usual_distances + self._error_weights * usual_errors
+        self._soften_labels(self.usual[None])
+
+    def compute(self, v: Array) -> Array:
+        """Give the costs of encoded rows."""
+        completed = self._errors.complete(v)
+        costs = self._errors.squares(v, completed)
+        is_missing = np.isnan(costs)
+        costs *= self._error_weights
+        costs += self._distances(completed, is_missing)
+        self._soften_labels(costs)
+        if not is_missing.any():
+            return costs
+        # A missing cell costs as much, for its column, as the row's known cells do.
+        known = np.nansum(costs, axis=1) + _PRIOR_COST
+        expected = np.einsum("ij,j->i", ~is_missing, self.usual) + _PRIOR_COST
+        guesses = np.outer(known / expected, self.usual)
+        return np.where(is_missing, guesses.astype(np.float32), costs)
+
+    def _distances(self, completed: Array, is_missing: Array) -> Array:
+        """Split each row's squared Mahalanobis distance among its z-scores."""
+        z = self._standardizer.z_scores(completed) * self._gains
+        # A rough fill would break a close relation, and the known cells would pay. So
+        # the fills go down the gradient of the distance, which is z whitened twice.
+        for _ in range(_REFINING_STEPS if is_missing.any() else 0):
+            z -= is_missing * self._whiten(self._whiten(z))
+        return self._whiten(z) ** 2
+
+    def _whiten(self, z: Array) -> Array:
+        return z - self._whitener.reconstruct(z)
+
+    def _soften_labels(self, costs: Array) -> None:
+        """Make the large costs of labels grow as a logarithm, in place.
+
+        A level with the share p has a squared distance of about ``1 / p``, so rare
+        levels would drown out the numbers beside them.
+        """
+        for levels in self._labels:
+            sums = costs[:, levels].sum(axis=1, keepdims=True)
+            softened = _LABEL_BEND * np.log1p(sums / _LABEL_BEND)
+            costs[:, levels] *= softened / np.maximum(sums, 1e-30)
 
 
 class ReconstructionErrors:
@@ -95,18 +141,18 @@ class ReconstructionErrors:
         return self._conditional.means(v, is_quick=True) if has_missing(v) else v
 
     def squares(self, v: Array, completed: Array) -> Array:
-        """Give each standardised value's squared error, or NaN if it is missing."""
+        """Give each z-score's squared error, or NaN if it is missing."""
         errors = self._standardizer.clip(self._engine.reconstruct(completed))
         errors -= v
-        return self._standardizer.add_ramps(np.square(errors, out=errors))
+        return self._standardizer.sum_ramps(np.square(errors, out=errors))
 
 
-class _Ranges:
-    """The range that each column of ``X`` had in the training rows.
+class _CostsBeyondRange:
+    """The third term, for each cell of the user's table.
 
     Beyond an edge, a z-score grows as fast as it did from the mean to that edge, which
-    is slowly along a long tail. Labels and constants have no z-score. There, any new
-    value has a fixed cost: that of the rarest level, and of a usual row on top.
+    is slowly along a long tail. Labels and constants have no scale, so there any new
+    value has a fixed cost, which is that of a usual row and of seven deviations more.
     """
 
     def __init__(self, state: State, usual_cost: float) -> None:
@@ -116,34 +162,31 @@ class _Ranges:
         first = schema.sources.searchsorted(range(len(schema.names)))
         # These arrays have a row for the lower edges, and one for the upper ones.
         self._edges = np.array([statistics.minimum, statistics.maximum])[:, first]
-        z = standardizer.values(state.encoder.edges)
-        self._z = abs(z[:, standardizer.columns.searchsorted(first)])
+        z = standardizer.z_scores(state.encoder.edges)
+        self._z = abs(z[:, standardizer.starts.searchsorted(first)])
 
         mean = statistics.mean[first]
-        fixed_costs = np.full(len(first), 1 / RIDGE + usual_cost)
+        self._fixed_costs = np.full(len(first), usual_cost + 7**2)
         for codec in schema.special:
             j = codec.start
             if isinstance(codec, Binned):
                 self._edges[:, j] = codec.bins.centres[[0, -1]]
                 mean[j] = codec.bins.shares @ codec.bins.centres
-            elif isinstance(codec, Category):  # An unseen label has a negative number.
-                self._edges[:, j] = 0, len(codec.levels)
+            elif isinstance(codec, Category):
+                # A label is read as its level's position, or as -1 if it is unseen.
+                self._edges[:, j] = 0, np.inf
                 self._z[:, j] = 0
-                mean[j] = np.inf  # This gives it an infinite scale, and so no distance.
-                fixed_costs[j] *= RIDGE / (RIDGE + codec.rare_share)
-        has_scale = (self._z > 0) & (self._edges != mean)
-        self._fixed_costs = np.where(has_scale, 0, fixed_costs)
-        # Where there is no scale, a further value must still cost more.
-        self._scales = np.tile(np.maximum(abs(mean), 1), (2, 1))
+                self._fixed_costs[j] /= 1 + codec.rare_share / _FEW_RARE_LABELS
+        self._has_scale = (self._z > 0) & (self._edges != mean)
+        self._scales = np.ones(self._edges.shape)
         with np.errstate(over="ignore"):
-            np.divide(abs(self._edges - mean), self._z, self._scales, where=has_scale)
+            reach = abs(self._edges - mean)
+            np.divide(reach, self._z, out=self._scales, where=self._has_scale)
 
-    def costs(self, cells: Array, block: Array) -> tuple[Array, Array, Array]:
-        """Give the row, the column and the cost of each cell beyond the range.
-
-        The ``block`` holds the same rows in the model's columns.
-        """
-        for codec, span in self._counts:  # The model knows counts given their total.
+    def compute(self, cells: Array, block: Array) -> tuple[Array, Array, Array]:
+        """Give the row, the column and the cost of each cell beyond the range."""
+        # The model knows multinomial counts only as it has scaled them down.
+        for codec, span in self._counts:
             cells[:, codec.start : codec.stop] = block[:, span]
         low, high = self._edges
         i, j = np.divmod(np.flatnonzero((cells < low) | (cells > high)), len(low))
@@ -155,6 +198,8 @@ class _Ranges:
             excess = np.minimum(distances / self._scales[side, j], _MAX_DEVIATIONS)
         # This is what the square of a z-score gains between the edge and the value.
         gains = excess * (excess + 2 * self._z[side, j])
-        # A whole number is exact, so a change of 1 is real however large it is.
-        is_changed = distances > np.minimum(_ROUNDING * abs(edges), 0.5)
-        return i, j, gains + is_changed * self._fixed_costs[side, j]
+        # No rounding changes a whole number by more than 0.5, however large it is.
+        is_new = distances > np.minimum(_SINGLE_ROUNDING * abs(edges), 0.5)
+        # Without a scale, the logarithm ranks values but hardly depends on their units.
+        unscaled = is_new * self._fixed_costs[j] + np.log1p(distances)
+        return i, j, np.where(self._has_scale[side, j], gains, unscaled)

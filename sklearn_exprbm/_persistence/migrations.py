@@ -7,7 +7,7 @@ import numpy as np
 from .._encoding.bins import Bins, find_centres
 from .._encoding.clock import DAY, Clock
 from .._encoding.distribution import Distribution
-from .._encoding.standardizer import UsualRows
+from .._encoding.standardizer import RowSummary
 from ..units import Ordinal
 from .plain import from_plain, to_plain
 
@@ -170,7 +170,7 @@ def _upgrade_format_3(attributes: Saved) -> None:
     if "_state" in attributes:
         new: Saved = {"n_random": 0, "shares_noise": False, "table_model": None}
         width = len(attributes["_state"]["columns"]["mean"])
-        new["usual_rows"] = UsualRows.unknown(width)._asdict()
+        new["usual_rows"] = RowSummary.unknown(width)._asdict()
         is_tabular = "add_indicator" in attributes
         new["default_unit"] = Ordinal(n_bins=128, n_ramps=24) if is_tabular else None
         attributes["_state"] = attributes["_state"] | new

@@ -8,7 +8,7 @@ from .._encoding.columns import ColumnType
 from .._encoding.constraints import Constraints
 from .._encoding.encoder import Encoder
 from .._encoding.schema import Schema
-from .._encoding.standardizer import UsualRows
+from .._encoding.standardizer import RowSummary
 from .._encoding.statistics import ColumnStatistics
 from .._engine.interface import OptimizerState
 from .._inference.fitted import State
@@ -103,7 +103,7 @@ def _unflatten(saved: Saved) -> State:
         OptimizerState(**saved["optimizer"]),
         SufficientStatistics(**saved["statistics"]),
         saved["detached"],
-        UsualRows(**saved["usual_rows"]),
+        RowSummary(**saved["usual_rows"]),
         saved["n_random"],
         saved["shares_noise"],
     )

@@ -10,7 +10,7 @@ import numpy as np
 from .._encoding.encoder import Encoder
 from .._encoding.learning import ROWS_TO_SETTLE
 from .._encoding.schema import Schema
-from .._encoding.standardizer import UNKNOWN_ERROR, UsualRows
+from .._encoding.standardizer import UNKNOWN_ERROR, RowSummary
 from .._engine.interface import OptimizerState
 from .._inference.fitted import FittedRBM
 from .._model.layer import Layer, Placement
@@ -126,7 +126,7 @@ def with_schema(
     state = replace(state, schema=schema, encoder=encoder, detached={})
     state = replace(state, optimizer=optimizer, statistics=statistics)
     loadings, errors = state.usual_rows
-    usual_rows = UsualRows(take(loadings), take(errors, UNKNOWN_ERROR))
+    usual_rows = RowSummary(take(loadings), take(errors, UNKNOWN_ERROR))
     state = replace(state, usual_rows=usual_rows)
     return replace(earlier, state=state, parameters=parameters)
 

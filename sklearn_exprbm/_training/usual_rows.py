@@ -6,7 +6,7 @@ import numpy as np
 
 from .._encoding.encoder import Encoder
 from .._encoding.schema import Schema
-from .._encoding.standardizer import Standardizer, UsualRows
+from .._encoding.standardizer import RowSummary, Standardizer
 from .._inference.fitted import State
 from .._inference.outliers import BLOCK_CELLS, ReconstructionErrors
 from .._inference.passes import Inference
@@ -16,39 +16,40 @@ from .._utils.typing import Array
 from .dataset import Dataset, Source
 
 _N_FACTORS = 32  # More of them found no more outliers.
-_COVARIANCE_ROWS = 3000
-_ERROR_ROWS = 500
+_COVARIANCE_ROWS = 3000  # They give a correlation to within 0.02, which is the ridge.
+_ERROR_ROWS = 500  # They give a mean squared error to within about a tenth.
 # With three tenths of the cells missing, each pass halves the error of a correlation.
 _PASSES_WITH_MISSING = 5
-_ROUNDING = 1e-6  # A variance below this share of the largest is an error of float32.
+_NEGLIGIBLE = 1e-6  # A variance below this share of the largest is an error of float32.
 
 
 def measure_usual_rows(
     schema: Schema, inference: Inference, data: Source, earlier: State | None
-) -> UsualRows:
+) -> RowSummary:
     """Describe the rows, together with those that an ``earlier`` fit has seen."""
     encoder = inference.encoder
     standardizer = Standardizer(schema, encoder)
-    usual = UsualRows.unknown(schema.width)
+    usual = RowSummary.unknown(schema.width)
     share = 1.0  # This is how much of all the weight the new rows have.
-    n_earlier_rows = 1  # The earlier errors count as so many rows.
+    n_earlier_rows = 1  # The earlier or assumed errors count as so many rows.
     if earlier:
         usual, old = earlier.usual_rows, earlier.encoder.column_stats
         share = 1 - old.total_weight / encoder.column_stats.total_weight
         n_earlier_rows = min(old.n_rows, _ERROR_ROWS)
 
     loadings = usual.loadings
-    if not encoder.skips_missing:  # Otherwise few rows hold any one pair of columns.
+    # Ratings get no factors, because few rows hold any one pair of their columns.
+    if not encoder.skips_missing:
         loadings = _fit_loadings(standardizer, encoder, data, loadings, share)
 
     n_rows = _ERROR_ROWS // data.n_shards + 1
     add_up = partial(_add_up_errors, standardizer, inference, n_rows)
     sums, counts = data.reduce(add_up, np.add)
-    errors, columns = usual.errors.copy(), standardizer.columns
+    errors, columns = usual.errors.copy(), standardizer.starts
     errors[columns] = (sums + n_earlier_rows * errors[columns]) / (
         counts + n_earlier_rows
     )
-    return UsualRows(loadings, errors)
+    return RowSummary(loadings, errors)
 
 
 def _fit_loadings(
@@ -61,10 +62,10 @@ def _fit_loadings(
     """Update the ``loadings`` L by rows that have this ``share`` of all the weight.
 
     The covariance C is only multiplied by a few random vectors V. Nystroem's
-    approximation is then ``L L' = C V (V' C V)^-1 V' C``, which is exact if the values
-    are no more than the vectors.
+    approximation is then ``L L' = C V (V' C V)^-1 V' C``, which is exact if the
+    z-scores are no more than the vectors.
     """
-    columns = standardizer.columns
+    columns = standardizer.starts
     shape = (len(columns), min(len(columns), _N_FACTORS))
     vectors = np.linalg.qr(generator(0).normal(size=shape))[0]
     earlier_product = loadings[columns] @ (loadings[columns].T @ vectors)
@@ -72,17 +73,17 @@ def _fit_loadings(
     n_rows = _COVARIANCE_ROWS // data.n_shards + 1
     for _ in range(_PASSES_WITH_MISSING if has_missing else 1):
         model = standardizer.linear_model(loadings) if has_missing else None
-        multiply = partial(_scatter_times, vectors, model, standardizer, n_rows)
+        multiply = partial(_multiply_scatter, vectors, model, standardizer, n_rows)
         scatter, weight = data.reduce(multiply, lambda a, b: [*map(np.add, a, b)])
         product = (1 - share) * earlier_product + share * scatter / weight
         variances, rotation = np.linalg.eigh(vectors.T @ product)
-        variances[variances <= _ROUNDING * abs(variances).max()] = np.inf
+        variances[variances <= _NEGLIGIBLE * abs(variances).max()] = np.inf
         loadings = np.zeros((encoder.layer.size, len(variances)), np.float32)
         loadings[columns] = product @ rotation / np.sqrt(variances)
     return loadings
 
 
-def _scatter_times(
+def _multiply_scatter(
     vectors: Array,
     model: LinearModel | None,
     standardizer: Standardizer,
@@ -97,7 +98,7 @@ def _scatter_times(
     rows = data.rows.some(n_rows, rng)
     product = np.zeros(vectors.shape)
     for block in rows.blocks(BLOCK_CELLS):
-        z = standardizer.values(standardizer.encode(block.read()))
+        z = standardizer.z_scores(standardizer.encode(block.read()))
         if model:
             z = model.complete(z, model.draw_deviations(len(z), rng))
         product += z.T @ (block.weights[:, None] * (z @ vectors))
@@ -108,10 +109,10 @@ def _scatter_times(
 def _add_up_errors(
     standardizer: Standardizer, inference: Inference, n_rows: int, data: Dataset
 ) -> Array:
-    """Give the sum and the number of each value's squared errors, in some rows."""
+    """Give the sum and the number of each z-score's squared errors, in some rows."""
     rows = data.rows.some(n_rows, generator(0))
     measure = ReconstructionErrors(standardizer, inference, len(rows))
-    totals = np.zeros((2, len(standardizer.columns)))
+    totals = np.zeros((2, len(standardizer.starts)))
     for block in rows.blocks(BLOCK_CELLS):
         v = standardizer.encode(block.read())
         errors = measure.squares(v, measure.complete(v))

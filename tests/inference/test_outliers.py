@@ -158,6 +158,28 @@ def test_an_empty_row_is_far_from_the_best_and_the_worst(model):
     assert 0.1 < auc(model, USUAL, empty) < 0.9
 
 
+def test_a_missing_bound_of_a_gap_raises_no_alarm():
+    rng = np.random.default_rng(0)
+    start = rng.normal(0, 10, (1300, 1))
+    lower = start + rng.normal(0, 1, (1300, 2))
+    X = np.c_[lower, lower.max(axis=1) + rng.uniform(0, 0.3, 1300)]
+    rbm, rows = TabularRBM(random_state=0).fit(X[:1000]), X[1000:]
+    assert any(len(gap.lower) == 2 for gap in rbm._state.schema.constraints.gaps)
+    limit = np.quantile(rbm.score_samples(rows), 0.05)
+    assert (rbm.score_samples(rows * [np.nan, 1, 1]) < limit).mean() < 0.1
+
+
+@pytest.mark.parametrize("kind", [ExpRBM, TabularRBM])
+def test_many_levels_do_not_drown_out_a_number(kind):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1300, 3)), columns=list("abc"))
+    X["zone"] = [f"z{k}" for k in rng.geometric(0.15, 1300).clip(max=22)]
+    rbm, usual = kind(random_state=0).fit(X[:1000]), X[1000:]
+    cells = rbm.score_samples(usual.assign(a=5), per_cell=True)
+    assert (cells.argmin(axis=1) == 0).mean() > 0.95
+    assert auc(rbm, usual.assign(zone="z20"), usual.assign(zone="new")) > 0.95
+
+
 def test_relations_are_learned_through_missing_cells():
     X = correlated(1000, 0)
     X[np.random.default_rng(1).random(X.shape) < 0.3] = np.nan
