@@ -1,4 +1,8 @@
-"""The last step of a fit: measuring the training rows, to find unusual ones by."""
+"""The last step of a fit: measuring the training rows, to find unusual ones by.
+
+BLAS runs on one thread here. Its other threads would go on spinning afterwards, and
+make the next chunk of a stream train several times slower.
+"""
 
 from functools import partial
 
@@ -7,10 +11,11 @@ import numpy as np
 from .._encoding.encoder import Encoder
 from .._encoding.schema import Schema
 from .._encoding.standardizer import RowSummary, Standardizer
+from .._encoding.table import has_missing
+from .._engine.cpu.runtime import serial_blas
 from .._inference.fitted import State
 from .._inference.outliers import BLOCK_CELLS, ReconstructionErrors
 from .._inference.passes import Inference
-from .._model.linear import LinearModel
 from .._utils.randomness import generator
 from .._utils.typing import Array
 from .dataset import Dataset, Source
@@ -65,43 +70,45 @@ def _fit_loadings(
     approximation is then ``L L' = C V (V' C V)^-1 V' C``, which is exact if the
     z-scores are no more than the vectors.
     """
-    columns = standardizer.starts
-    shape = (len(columns), min(len(columns), _N_FACTORS))
-    vectors = np.linalg.qr(generator(0).normal(size=shape))[0]
-    earlier_product = loadings[columns] @ (loadings[columns].T @ vectors)
-    has_missing = encoder.statistics.has_missing
+    starts = standardizer.starts
+    shape = (len(starts), min(len(starts), _N_FACTORS))
+    with serial_blas():
+        vectors = np.linalg.qr(generator(0).normal(size=shape))[0]
+        earlier_product = loadings[starts] @ (loadings[starts].T @ vectors)
     n_rows = _COVARIANCE_ROWS // data.n_shards + 1
-    for _ in range(_PASSES_WITH_MISSING if has_missing else 1):
-        model = standardizer.linear_model(loadings) if has_missing else None
-        multiply = partial(_multiply_scatter, vectors, model, standardizer, n_rows)
+    for _ in range(_PASSES_WITH_MISSING if encoder.statistics.has_missing else 1):
+        multiply = partial(_multiply_scatter, vectors, loadings, standardizer, n_rows)
         scatter, weight = data.reduce(multiply, lambda a, b: [*map(np.add, a, b)])
         product = (1 - share) * earlier_product + share * scatter / weight
-        variances, rotation = np.linalg.eigh(vectors.T @ product)
-        variances[variances <= _NEGLIGIBLE * abs(variances).max()] = np.inf
-        loadings = np.zeros((encoder.layer.size, len(variances)), np.float32)
-        loadings[columns] = product @ rotation / np.sqrt(variances)
+        with serial_blas():
+            variances, rotation = np.linalg.eigh(vectors.T @ product)
+            variances[variances <= _NEGLIGIBLE * abs(variances).max()] = np.inf
+            loadings = np.zeros((encoder.layer.size, len(variances)), np.float32)
+            loadings[starts] = product @ rotation / np.sqrt(variances)
     return loadings
 
 
 def _multiply_scatter(
     vectors: Array,
-    model: LinearModel | None,
+    loadings: Array,
     standardizer: Standardizer,
     n_rows: int,
     data: Dataset,
 ) -> tuple[Array, float]:
     """Estimate a shard's weighted sum of ``z z' vectors``, and give its weight.
 
-    The ``model`` draws any missing values.
+    Missing z-scores are drawn from the linear model that has these ``loadings``.
     """
     rng = generator(0)
     rows = data.rows.some(n_rows, rng)
     product = np.zeros(vectors.shape)
     for block in rows.blocks(BLOCK_CELLS):
         z = standardizer.z_scores(standardizer.encode(block.read()))
-        if model:
-            z = model.complete(z, model.draw_deviations(len(z), rng))
-        product += z.T @ (block.weights[:, None] * (z @ vectors))
+        with serial_blas():
+            if has_missing(z):
+                model = standardizer.linear_model(loadings)
+                z = model.complete(z, model.draw_deviations(len(z), rng))
+            product += z.T @ (block.weights[:, None] * (z @ vectors))
     weight = data.rows.weights.sum()
     return product * (weight / rows.weights.sum()), weight
 

@@ -147,11 +147,11 @@ def allow_threads(n_threads: int) -> Iterator[None]:
 
 def blas_limit() -> AbstractContextManager[None]:
     """Give the context in which a job of the engine must run."""
-    return _serial_blas() if kernels().USES_BLAS else nullcontext()
+    return serial_blas() if kernels().USES_BLAS else nullcontext()
 
 
 @contextmanager
-def _serial_blas() -> Iterator[None]:
+def serial_blas() -> Iterator[None]:
     """Ask that BLAS stay on the thread that calls it, for one Python thread at a time.
 
     OpenBLAS with its own threads has one limit for the process, so holders that
