@@ -53,7 +53,7 @@ def test_a_small_table_is_copied_less_than_by_cart():
     default, cart, unpenalised = (
         metrics.copying_score(train, held_out, rows) for rows in samples
     )
-    assert default < cart < unpenalised
+    assert default < cart < 0.8 < unpenalised
 
 
 def test_rare_values_are_neither_sampled_nor_saved():
