@@ -16,6 +16,7 @@ from ._encoding.encoder import Encoder
 from ._encoding.frames import library_of
 from ._encoding.table import as_dense
 from ._inference.fitted import Parameters, State
+from ._inference.passes import Inference
 from ._rbm import ExpRBM
 from ._training.fit import fit_rbm, without_training
 from ._training.layers import ROUNDING
@@ -114,7 +115,7 @@ def _attributes(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike) -> Attribut
         state.optimizer, hidden_offset=rbm.h_samples_.mean(0), chains=chains
     )
     statistics = model.statistics(v, rows.weights)
-    inference = replace(fresh._fitted().inference, model=model, encoder=encoder)
+    inference = Inference(model, model, encoder, converted._params().hardware)
     usual_rows = measure_usual_rows(schema, inference, data, earlier=None)
     fitted = {name: x for name, x in vars(fresh).items() if name.endswith("_")}
     fitted.pop("feature_names_in_", None)

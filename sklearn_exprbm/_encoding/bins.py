@@ -7,7 +7,7 @@ import numpy as np
 
 from .._utils.typing import Array, Uniform
 from ..units import Ordinal
-from ..units._ordinal import FittedOrdinal
+from ..units._ordinal import FittedOrdinal, ramps_at
 from .distribution import Distribution, real_span, round_to
 from .text import FEW_LEVELS
 
@@ -53,7 +53,7 @@ class Bins(NamedTuple):
     @property
     def states(self) -> Array:
         """The ramps, with a row for each bin."""
-        return np.clip(self.positions[:, None] - np.arange(self.width), 0, 1)
+        return ramps_at(self.positions, self.width)
 
     @property
     def spread(self) -> float:
@@ -66,7 +66,7 @@ class Bins(NamedTuple):
         is_missing = np.isnan(x) | ~self.distribution.counts.any()
         bins = self.edges.searchsorted(x)
         positions = np.where(is_missing, np.nan, self.positions[bins])
-        return np.clip(positions[:, None] - np.arange(self.width), 0, 1)
+        return ramps_at(positions, self.width)
 
     def standardized(self, scores: Array) -> Array:
         """Give a score for each bin a mean of 0 and a variance of 1 over the rows."""

@@ -72,6 +72,11 @@ class Schema:
         gaps = [np.full(gap.bins.width, gap.column) for gap in self.constraints.gaps]
         return np.sort(np.concatenate(own + gaps))
 
+    @cached_property
+    def first_columns(self) -> Array:
+        """The first of the model's columns that comes from each one of ``X``."""
+        return self.sources.searchsorted(np.arange(len(self.names)))
+
     @property
     def rule_names(self) -> list[Any]:
         """The columns and then the flags, as the constraints call them."""
@@ -239,8 +244,8 @@ class Schema:
 
     def collapse(self, values: Array) -> Array:
         """Add up the model's columns that come from each one of ``X``."""
-        starts = self.sources.searchsorted(np.arange(len(self.names)))
-        sums = np.add.reduceat(values[:, : len(self.sources)], starts, axis=1)
+        unflagged = values[:, : len(self.sources)]
+        sums = np.add.reduceat(unflagged, self.first_columns, axis=1)
         flagged = [first for first, *_ in self.indicators]
         sums[:, flagged] += values[:, len(self.sources) :]
         return sums

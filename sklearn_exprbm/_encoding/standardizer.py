@@ -54,6 +54,8 @@ class Standardizer:
             variance[ramps.start] = bins.shares @ (values - bins.shares @ values) ** 2
             is_first[ramps.start + 1 : ramps.stop] = False
         self.starts = np.flatnonzero(is_first)  # Each z-score's columns start here.
+        # A column of X may have several z-scores, and this is the first of each.
+        self.first_scores = self.starts.searchsorted(schema.first_columns)
         self.variance = variance[self.starts]
         self._slopes, self._mean, self._low, self._high = np.array(
             [slopes, encoder.mean, low, high], np.float32

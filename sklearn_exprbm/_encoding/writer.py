@@ -114,7 +114,7 @@ class Writer:
     @property
     def is_empty(self) -> Array:
         """Mark the columns of ``X`` of which the model knows nothing."""
-        firsts = self.schema.sources.searchsorted(np.arange(len(self.schema.names)))
+        firsts = self.schema.first_columns
         return self.encoder.statistics.weights[firsts] == 0
 
     def as_rows(self, given: Any, n_rows: int, as_means: bool) -> Any:

@@ -42,7 +42,6 @@ def outlier_costs(rbm: FittedRBM, X: Matrix, per_cell: bool) -> Array:
     n_rows, n_columns = X.shape[0], len(schema.names)
     within = _CostsWithinRange(rbm, n_rows)
     beyond = _CostsBeyondRange(rbm.state, float(within.usual.sum()))
-    first_scores = schema.sources[standardizer.starts].searchsorted(range(n_columns))
     out = allocate_output((n_rows, n_columns) if per_cell else (n_rows,), np.float64)
     for rows in block_slices(n_rows, schema.width, BLOCK_CELLS):
         # The block has the model's columns, and `cells` has those of the user's table.
@@ -53,7 +52,7 @@ def outlier_costs(rbm: FittedRBM, X: Matrix, per_cell: bool) -> Array:
         costs = within.compute(standardizer.encode(block))
         i, j, excess = beyond.compute(cells, block)
         if per_cell:
-            out[rows] = np.add.reduceat(costs, first_scores, axis=1)
+            out[rows] = np.add.reduceat(costs, standardizer.first_scores, axis=1)
             out[rows][i, j] += excess
         else:
             out[rows] = costs.sum(axis=1) + np.bincount(i, excess, len(block))
@@ -159,11 +158,11 @@ class _CostsBeyondRange:
         schema, standardizer = state.schema, state.standardizer
         statistics = state.encoder.statistics
         self._counts = [(c, span) for c, span in schema.spans if isinstance(c, Counts)]
-        first = schema.sources.searchsorted(range(len(schema.names)))
+        first = schema.first_columns
         # These arrays have a row for the lower edges, and one for the upper ones.
         self._edges = np.array([statistics.minimum, statistics.maximum])[:, first]
         z = standardizer.z_scores(state.encoder.edges)
-        self._z = abs(z[:, standardizer.starts.searchsorted(first)])
+        self._z = abs(z[:, standardizer.first_scores])
 
         mean = statistics.mean[first]
         self._fixed_costs = np.full(len(first), usual_cost + 7**2)

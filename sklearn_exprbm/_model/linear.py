@@ -7,7 +7,7 @@ from scipy.special import ndtr
 
 from .._utils.typing import Array
 from ..units import Gaussian
-from ..units._ordinal import FittedOrdinal
+from ..units._ordinal import FittedOrdinal, ramps_at
 from .layer import Layer, Placement
 from .rbm import Model
 
@@ -100,7 +100,7 @@ def ordinal_columns(layer: Layer, slopes: Array) -> list[OrdinalColumn]:
     for unit, start, stop in layer.groups:
         if isinstance(unit, FittedOrdinal) and slopes[start:stop].any():
             positions, log_shares = unit._bins()
-            ramps = np.clip(positions[:, None] - np.arange(stop - start), 0, 1)
+            ramps = ramps_at(positions, stop - start)
             columns = slice(start, stop)
             values = ramps @ slopes[columns]
             found.append(

@@ -50,10 +50,9 @@ def measure_usual_rows(
     n_rows = _ERROR_ROWS // data.n_shards + 1
     add_up = partial(_add_up_errors, standardizer, inference, n_rows)
     sums, counts = data.reduce(add_up, np.add)
-    errors, columns = usual.errors.copy(), standardizer.starts
-    errors[columns] = (sums + n_earlier_rows * errors[columns]) / (
-        counts + n_earlier_rows
-    )
+    errors = usual.errors.copy()
+    sums += n_earlier_rows * errors[standardizer.starts]
+    errors[standardizer.starts] = sums / (counts + n_earlier_rows)
     return RowSummary(loadings, errors)
 
 
@@ -102,11 +101,12 @@ def _multiply_scatter(
     rng = generator(0)
     rows = data.rows.some(n_rows, rng)
     product = np.zeros(vectors.shape)
+    model = None
     for block in rows.blocks(BLOCK_CELLS):
         z = standardizer.z_scores(standardizer.encode(block.read()))
         with serial_blas():
             if has_missing(z):
-                model = standardizer.linear_model(loadings)
+                model = model or standardizer.linear_model(loadings)
                 z = model.complete(z, model.draw_deviations(len(z), rng))
             product += z.T @ (block.weights[:, None] * (z @ vectors))
     weight = data.rows.weights.sum()

@@ -12,6 +12,11 @@ MAX_BINS = 256
 _NEWTON_STEPS, _RIDGE = 40, 1e-9
 
 
+def ramps_at(positions: Array, n_ramps: int) -> Array:
+    """Give a row of ramps for each position, which is their sum."""
+    return np.clip(positions[:, None] - np.arange(n_ramps), 0, 1)
+
+
 class Ordinal(Group):
     """A number or a date, as one of several ordered bins. Visible only.
 
@@ -55,7 +60,7 @@ class Ordinal(Group):
 
     def _states(self, width: int) -> tuple[Array, Array]:
         positions, log_shares = self._bins()
-        return np.clip(positions[:, None] - np.arange(width), 0, 1), log_shares
+        return ramps_at(positions, width), log_shares
 
     def _bin_of(self, h: Array) -> Array:
         positions = self._bins()[0]

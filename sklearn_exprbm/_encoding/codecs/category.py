@@ -44,7 +44,7 @@ class Category(Codec):
         hides_levels = any(0 < count < min_frequency for count in tally.values())
         if not levels:
             return None
-        # New labels turn up as often as those that were seen once (Good 1953).
+        # New labels turn up as often as those seen once: the Good-Turing estimate.
         n_rare = sum(n for n in tally.values() if n < max(min_frequency, 2))
         rare_share = n_rare / max(tally.total(), 1)
         return cls(j, j + 1, levels, is_partial, hides_levels, rare_share)
