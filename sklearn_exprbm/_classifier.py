@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from ._base import validation as valid
 from ._base.estimator import parameters
-from ._deep.backpropagation import cross_entropy
+from ._deep.supervised import cross_entropy
 from ._supervised import FineTuned, Objective
 from ._utils import rules
 from ._utils.typing import Array, MatrixLike

@@ -15,19 +15,23 @@ from ._base.estimator import (
     MetaEstimator,
     curve_attributes,
     parameters,
+    resolved_params,
 )
 from ._base.generative import GenerativeTransformer
-from ._deep.greedy import GreedyStacking
+from ._deep.autoencoder import Autoencoder
+from ._deep.greedy import FineTuningPlan, GreedyStacking
 from ._deep.up_down import UpDown
 from ._engine.cpu.memory import check_stack_size
-from ._inference.fitted import Parameters
+from ._inference.fitted import FittedRBM, Parameters
 from ._inference.stack import Stack
 from ._rbm import RBM, ExpRBM
+from ._training import auto
 from ._training.auto import Encoding, resolve_auto
 from ._training.dataset import Dataset
 from ._training.fit import FitFunction, fit_rbm
 from ._training.layers import requested_units
 from ._training.loop import run_epochs
+from ._training.params import Settings
 from ._utils import rules
 from ._utils.callbacks import Attributes, Publisher, assign, with_callbacks
 from ._utils.randomness import Purpose, derive_seed, to_seed
@@ -115,7 +119,8 @@ class DBN(GenerativeTransformer, MetaEstimator):
     rbm: ExpRBM | None = None
     tied_init: bool = False
     upper_input: str = "means"
-    n_fine_tune_iter: int = 0
+    fine_tuning: str = "auto"
+    n_fine_tune_iter: Literal["auto"] | int = "auto"
     fine_tune_rate_factor: float = 0.3
     output_layers: int | Sequence[int] | Literal["all"] = -1
     verbose: int = 0
@@ -167,7 +172,7 @@ class DBN(GenerativeTransformer, MetaEstimator):
             X_val=X_val,
             sample_weight_val=sample_weight_val,
         )
-        return self._fit(rbms, data)
+        return self._fit(rbms, data, plan_fine_tuning(self, rbms, data.header.shape[1]))
 
     @with_callbacks
     def partial_fit(
@@ -206,9 +211,10 @@ class DBN(GenerativeTransformer, MetaEstimator):
             return self
         rbms = _continued(self.rbms_, rbms) if is_warm else rbms
         if not (is_warm and self.generative_):
-            return self._fit(rbms, data)
+            plan = plan_fine_tuning(self, rbms, data.header.shape[1])
+            return self._fit(rbms, data, plan)
         draft = assign(copy(self), {"rbms_": rbms})
-        trainer = draft._up_down(data)
+        trainer = draft._fine_tuner(data, 1)
         publisher = Publisher(self, data.arguments, draft._fine_tuned_attributes)
         with publisher.publishing(lambda: trainer, 1) as task:
             run_epochs(trainer, task)
@@ -263,57 +269,76 @@ class DBN(GenerativeTransformer, MetaEstimator):
         return assign(self, dict(vars(draft)))
 
     @with_callbacks
-    def _fit(self, rbms: list[ExpRBM], data: Any, fit: FitFunction = fit_rbm) -> Self:
-        """Train the layers by ``fit``, and then run any epochs of up-down."""
-        samples, has_up_down = self.upper_input == "samples", self.n_fine_tune_iter > 0
-        stacking = GreedyStacking(rbms, data, fit, self.tied_init, samples, has_up_down)
-        fine_tunes = has_up_down and not data.is_chunk
+    def _fit(
+        self,
+        rbms: list[ExpRBM],
+        data: Any,
+        plan: FineTuningPlan,
+        fit: FitFunction = fit_rbm,
+    ) -> Self:
+        """Train the layers by ``fit``, and then run any epochs of fine-tuning."""
+        samples = self.upper_input == "samples"
+        stacking = GreedyStacking(rbms, data, fit, self.tied_init, samples, plan)
+        fine_tunes = plan.n_iter != 0 and not data.is_chunk
         trainer = None
 
         def attributes() -> Attributes | None:
             if trainer is None:
-                return stacking.attributes()
-            return greedy | draft._fine_tuned_attributes(trainer)
+                latest = stacking.attributes()
+            else:
+                latest = greedy | draft._fine_tuned_attributes(trainer)
+            if latest:
+                n_iter = trainer.schedule.n_epochs if trainer else 0
+                used = {"fine_tuning": plan.method, "n_fine_tune_iter": n_iter}
+                own = resolved_params(self, used)
+                latest["resolved_params_"] = own | latest["resolved_params_"]
+            return latest
 
         publisher = Publisher[Attributes](self, data.arguments, dict)
         with publisher.publishing(attributes, len(rbms) + fine_tunes) as task:
             if stacking.train(task) and fine_tunes:
                 draft = assign(copy(self), greedy := stacking.attributes() or {})
-                trainer = draft._up_down(data)
-                subtask = task.begin("up-down", trainer.schedule.n_epochs)
+                trainer = draft._fine_tuner(data, plan.n_iter)
+                name = plan.method.replace("_", "-")
+                subtask = task.begin(name, trainer.schedule.n_epochs)
                 run_epochs(trainer, subtask)
                 trainer.finish()
                 subtask.end()
         return self
 
-    def _up_down(self, data: Dataset) -> UpDown:
-        """Prepare to fine-tune the fitted layers, each with the settings of its fit."""
-        settings = []
-        for rbm in self.rbms_:
-            fitted = rbm._fitted()
-            encoding = Encoding(fitted.state.schema, fitted.state.encoder, fitted)
-            own = resolve_auto(rbm._params(), encoding, len(data.rows))
-            is_auto = rbm.learning_rate == "auto"
-            rate = rbm.learning_rate_ if is_auto else rbm.learning_rate
-            rate *= self.fine_tune_rate_factor
-            settings.append(replace(own, learning_rate=rate))
-        n_iter = int(self.n_fine_tune_iter)
-        top = replace(settings[-1], n_iter=n_iter, learning_rate_schedule="decay")
-        settings[-1] = top.for_one_pass() if data.is_chunk else top
-        return UpDown(self._stack(), settings, data)
+    def _fine_tuner(
+        self, data: Dataset, n_iter: Literal["auto"] | int
+    ) -> UpDown | Autoencoder:
+        """Prepare to fine-tune the fitted layers, with the top RBM's batches."""
+        stack = self._stack()
+        settings = [_fine_tuning_settings(rbm, len(data.rows)) for rbm in self.rbms_]
+        top = settings.pop()
+        if stack.is_autoencoder:
+            top = auto.autoencoder_settings(
+                top, stack.rbms, len(data.rows), data.is_chunk
+            )
+        if n_iter != "auto":
+            top = replace(top, n_iter=int(n_iter))
+        settings.append(top.for_one_pass() if data.is_chunk else top)
+        factor = self.fine_tune_rate_factor
+        settings = [
+            replace(x, learning_rate=factor * x.learning_rate) for x in settings
+        ]
+        if stack.is_autoencoder:
+            return Autoencoder(stack, settings[-1], data, len(self.loss_curve_))
+        return UpDown(stack, settings, data)
 
-    def _fine_tuned_attributes(self, trainer: UpDown) -> Attributes:
-        up, down, top, top_state = trainer.result()
-        *below, top_rbm = self.rbms_
+    def _fine_tuned_attributes(self, trainer: UpDown | Autoencoder) -> Attributes:
+        up, down, top_attributes = trainer.result()
+        *below, top = self.rbms_
 
         def with_weights(rbm: ExpRBM, weights: Parameters) -> ExpRBM:
             return assign(copy(rbm), weights._asdict())
 
-        top_rbm = assign(with_weights(top_rbm, top), {"_state": top_state})
         return curve_attributes(trainer.history, self) | {
-            "rbms_": [*below, top_rbm],
-            "recognition_": list(map(with_weights, below, up)),
-            "generative_": list(map(with_weights, below, down)),
+            "rbms_": [*below, assign(copy(top), top_attributes)],
+            "recognition_": list(map(with_weights, self.rbms_, up)),
+            "generative_": list(map(with_weights, self.rbms_, down)),
         }
 
     def _stack(self) -> Stack:
@@ -323,8 +348,14 @@ class DBN(GenerativeTransformer, MetaEstimator):
             [rbm._fitted() for rbm in layers]
             for layers in (self.rbms_, self.recognition_, self.generative_)
         )
+        if recognition:
+            recognition[0] = replace(recognition[0], pretrained=rbms[0])
+        if self._is_autoencoder:
+            # Back-propagation takes the features beyond their range in pre-training.
+            recognition[1:] = map(FittedRBM.unclipped, recognition[1:])
+            generative[1:] = map(FittedRBM.unclipped, generative[1:])
         outputs = choose_outputs(self.output_layers, len(rbms))
-        return Stack(rbms, outputs, recognition, generative)
+        return Stack(rbms, outputs, recognition, generative, self._is_autoencoder)
 
     @property
     def _is_seeded(self) -> bool:
@@ -343,12 +374,8 @@ def plan_layers(dbn: DBN) -> list[ExpRBM]:
         check_stack_size(list(map(int, sizes)))
     seed, rbms = to_seed(dbn.random_state), _as_rbms(dbn)
     choose_outputs(dbn.output_layers, len(rbms))
-    if dbn.n_fine_tune_iter and len(rbms) == 1:
-        raise ValueError("n_fine_tune_iter must be 0 if there is only one layer.")
     for i, rbm in enumerate(rbms):
-        hardware = rbm._params().hardware
-        if dbn.n_fine_tune_iter:
-            hardware.require_cpu("Up-down fine-tuning")
+        rbm._params()
         if dbn.random_state is not None:
             rbm.random_state = derive_seed(seed, Purpose.LAYERS, i)
         rbm.verbose = dbn.verbose or rbm.verbose
@@ -359,6 +386,39 @@ def plan_layers(dbn: DBN) -> list[ExpRBM]:
                 "visible units, which suit the lowest layer alone."
             )
     return rbms
+
+
+def plan_fine_tuning(dbn: DBN, rbms: list[ExpRBM], n_columns: int) -> FineTuningPlan:
+    """Choose the method for rows of so many columns, and refuse what it cannot do."""
+    layers = [rbm._params() for rbm in rbms]
+    plan = FineTuningPlan(dbn.fine_tuning, dbn.n_fine_tune_iter)
+    if plan.method == "auto":
+        is_generative = dbn.tied_init or dbn.upper_input == "samples"
+        if auto.ends_in_code(layers, n_columns) and not is_generative:
+            plan = FineTuningPlan("autoencoder", plan.n_iter)
+        else:
+            plan = FineTuningPlan(
+                "up_down", 0 if plan.n_iter == "auto" else plan.n_iter
+            )
+    if plan.is_autoencoder or plan.n_iter == 0:
+        return plan
+    if len(layers) == 1:
+        raise ValueError(
+            "Up-down fine-tuning needs two layers or more, so n_fine_tune_iter must be "
+            "0 if there is only one layer, or fine_tuning must be 'autoencoder'."
+        )
+    for layer in layers:
+        layer.hardware.require_cpu("Up-down fine-tuning")
+    return plan
+
+
+def _fine_tuning_settings(rbm: ExpRBM, n_rows: int) -> Settings:
+    """Give the settings of a layer's own fit, with a learning rate that decays."""
+    fitted = rbm._fitted()
+    encoding = Encoding(fitted.state.schema, fitted.state.encoder, fitted)
+    settings = resolve_auto(rbm._params(), encoding, n_rows)
+    rate = rbm.learning_rate_ if rbm.learning_rate == "auto" else rbm.learning_rate
+    return replace(settings, learning_rate=rate, learning_rate_schedule="decay")
 
 
 def choose_outputs(output_layers: Any, n_layers: int) -> list[int]:
@@ -443,7 +503,8 @@ _LAYERS = rules.list_of(
 _RULES = {
     "tied_init": rules.BOOLEAN,
     "upper_input": rules.one_of("means", "samples"),
-    "n_fine_tune_iter": rules.COUNT_OR_ZERO,
+    "fine_tuning": rules.one_of("auto", "autoencoder", "up_down"),
+    "n_fine_tune_iter": rules.AUTO | rules.COUNT_OR_ZERO,
     "fine_tune_rate_factor": rules.POSITIVE,
     "verbose": rules.VERBOSE,
 }

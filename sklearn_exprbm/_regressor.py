@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from ._deep.backpropagation import squared_error
+from ._deep.supervised import squared_error
 from ._supervised import FineTuned, Objective
 from ._utils.typing import Array, MatrixLike
 

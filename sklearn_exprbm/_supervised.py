@@ -21,13 +21,13 @@ from ._base.estimator import (
     resolved_params,
 )
 from ._base.generative import check_rows
-from ._dbn import DBN, plan_layers
-from ._deep.backpropagation import (
-    Backpropagation,
+from ._dbn import DBN, plan_fine_tuning, plan_layers
+from ._deep.backpropagation import feed_forward
+from ._deep.supervised import (
     FineTuningParams,
     Labelled,
     Loss,
-    feed_forward,
+    SupervisedFineTuning,
     feed_forward_net,
 )
 from ._encoding.statistics import ColumnStatistics
@@ -161,7 +161,7 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
             layers = _on_the_cpu(dbn._stack(), params.n_threads)
             training, validation = _labelled(dbn._stack(), data, labels)
             loss, bias = objective.loss, objective.output_bias
-            trainer = Backpropagation(
+            trainer = SupervisedFineTuning(
                 layers, bias, training, validation, loss, params, seed
             )
             subtask = task.begin("fine-tuning", trainer.schedule.n_epochs)
@@ -211,9 +211,11 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
         unlabelled = {k: x for k, x in arguments.items() if k != "y_val"}
         data = replace(data, arguments=unlabelled)
         fit = fit_rbm if self.pretrain else without_training(fit_rbm)
-        return dbn, data, partial(dbn._fit, rbms, data, fit)
+        # The top layer feeds the output layer, so a narrow one is not meant as a code.
+        plan = plan_fine_tuning(dbn, rbms, n_columns=0)
+        return dbn, data, partial(dbn._fit, rbms, data, plan, fit)
 
-    def _attributes(self, dbn: DBN, trainer: Backpropagation) -> Attributes:
+    def _attributes(self, dbn: DBN, trainer: SupervisedFineTuning) -> Attributes:
         resolved = resolved_params(self, trainer.resolved)
         if self.pretrain and not isinstance(self.dbn, FrozenEstimator):
             resolved |= nested("dbn", dbn.resolved_params_)

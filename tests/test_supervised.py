@@ -65,7 +65,7 @@ def test_the_net_starts_as_the_pretrained_one(iris, monkeypatch):
     monkeypatch.setattr("sklearn_exprbm._deep.backpropagation._MIN_SIGNAL", -1)
     regressor = small(DBNRegressor, learning_rate=1e-30, n_iter=1)
     monkeypatch.setattr(
-        "sklearn_exprbm._deep.backpropagation._gain_under_noise",
+        "sklearn_exprbm._deep.supervised._gain_under_noise",
         lambda layer, below: layer.encoder.gain,
     )
     regressor.set_params(dbn__rbm__hidden_units="gaussian").fit(iris, iris[:, 0])

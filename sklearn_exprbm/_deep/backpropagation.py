@@ -1,314 +1,114 @@
-"""Supervised fine-tuning of a stack, by back-propagation with noisy hidden units."""
+"""A feed-forward net that learns by back-propagation, with or without labels."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
-from sklearn.linear_model import RidgeCV
 
-from .._encoding.statistics import ColumnStatistics
-from .._encoding.table import Rows, as_dense
+from .._encoding.table import as_dense
 from .._engine.cpu.directed import DirectedLayer
-from .._engine.interface import OptimizerState, UpdateRule
-from .._inference.passes import Inference
-from .._model.layer import Layer
+from .._engine.interface import BatchSize, MicroBatches, OptimizerState, UpdateRule
 from .._model.rbm import Model, Products
-from .._training import auto
-from .._training.batches import Batches
-from .._training.dataset import hold_out
-from .._training.loop import DIVERGED, Evaluation, Schedule, Trainer
-from .._utils import rules
-from .._utils.progress import Progress
 from .._utils.randomness import Purpose, derive_seed, generator
 from .._utils.typing import Array, Matrix
-from ..units import Bernoulli, Gaussian
 
-_L1_WEIGHT = 0.1  # An L1 penalty is this share of the L2 penalty that it replaces.
-_OFFSET_ROWS = 1000
+TYPICAL_ROWS = 1000  # So many rows are enough to centre the layers on.
 _MIN_SIGNAL = 0.1  # a unit's variance over the rows, as a share of that of its noise
 _SPREAD = 2  # of a weak unit's new input, which must stand out from that noise
 
-NetParameters = list[tuple[Array, Array]]
-"""The weights and the biases of each layer of a feed-forward net."""
-Loss = Callable[[Array, Array], tuple[Array, Array]]
-"""From outputs and targets to each row's loss, and minus its gradient."""
+
+class Penalty(NamedTuple):
+    """The penalty on a layer's weights."""
+
+    alpha: float
+    l1_ratio: float = 0.0
 
 
-def cross_entropy(outputs: Array, classes: Array) -> tuple[Array, Array]:
-    rows, log_chances = np.arange(len(classes)), log_softmax(outputs, axis=1)
-    residuals = -np.exp(log_chances)
-    residuals[rows, classes] += 1
-    return -log_chances[rows, classes], residuals
+class Network:
+    """Layers in the compiled engine. The last is linear, and its outputs have no noise.
+
+    Each model leads from its visible layer to its hidden one.
+    """
+
+    def __init__(self, layers: Sequence[DirectedLayer]) -> None:
+        self.layers = layers
+        self._slopes: list[Array] = []
+
+    def forward(self, v: Matrix, noise: float = 0.0) -> Array:
+        """Give the outputs for a micro-batch, and keep what `backward` needs."""
+        self._slopes = []
+        for layer in self.layers:
+            outputs, slopes = layer.forward(v, 0 if layer is self.layers[-1] else noise)
+            self._slopes.append(slopes)
+            v = outputs
+        return outputs
+
+    def backward(self, residuals: Array, batch: MicroBatches) -> None:
+        """Learn from the latest `forward`, given minus the gradient at its outputs."""
+        delta = (residuals * batch.row_weights[:, None]).astype(np.float32, copy=False)
+        for layer, slopes in zip(self.layers[::-1], self._slopes[::-1], strict=True):
+            gradient = delta * slopes
+            if layer is not self.layers[0]:
+                delta = layer.pass_back(gradient)
+            layer.learn_upward(gradient, batch.last_rate)
+
+    def models(self) -> list[Model]:
+        return [layer.results()[0] for layer in self.layers]
 
 
-def squared_error(outputs: Array, targets: Array) -> tuple[Array, Array]:
-    return ((targets - outputs) ** 2).sum(axis=1) / 2, targets - outputs
+def load_network(
+    models: Sequence[Model],
+    v: Matrix,
+    penalties: Sequence[Penalty],
+    size: BatchSize,
+    n_threads: int | None,
+    seed: int,
+    is_fine_tuned: bool = False,
+) -> Network:
+    """Prepare to train by Adam. Each layer is centred on what it reads from ``v``.
+
+    Weak units start afresh, unless the net ``is_fine_tuned`` already.
+    """
+    layers = []
+    for i, (model, penalty) in enumerate(zip(models, penalties, strict=True)):
+        if model is not models[-1] and not is_fine_tuned:
+            rng = generator(seed, Purpose.WEIGHTS, i)
+            model = reinitialize_weak_units(model, v, rng)
+        rule = UpdateRule(
+            np.asarray(v.mean(axis=0)),
+            adam=True,
+            momentum=0.9,
+            center=True,
+            offset_rate=0,
+            alpha=penalty.alpha,
+            l1_ratio=penalty.l1_ratio,
+            l1_warm_up=100,
+        )
+        layer_seed = derive_seed(seed, Purpose.LAYERS, i)
+        state = OptimizerState(layer_seed, np.zeros(model.hidden.size))
+        layers.append(DirectedLayer(model, state, rule, size, n_threads))
+        v = layers[-1].hidden_means(v)
+    return Network(layers)
 
 
-@dataclass(frozen=True)
-class FineTuningParams:
-    """The parameters of a supervised net, each with the values that it may take."""
+def drop(v: Matrix, share: float | Array, rng: np.random.Generator) -> Matrix:
+    """Zero some cells, and scale up the rest to keep their mean.
 
-    pretrain: Annotated[bool, rules.BOOLEAN]
-    n_iter: Annotated[Literal["auto"] | int, rules.AUTO | rules.COUNT]
-    learning_rate: Annotated[Literal["auto"] | float, rules.AUTO | rules.POSITIVE]
-    batch_size: Annotated[int | None, rules.NONE | rules.COUNT]
-    noise: Annotated[Literal["auto"] | float, rules.AUTO | rules.NOT_NEGATIVE]
-    dropout: Annotated[float, rules.BELOW_ONE]
-    alpha: Annotated[Literal["auto"] | float, rules.AUTO | rules.NOT_NEGATIVE]
-    early_stopping: Annotated[bool, rules.BOOLEAN]
-    validation_fraction: Annotated[float, rules.FRACTION]
-    n_iter_no_change: Annotated[int, rules.COUNT]
-    tol: Annotated[float, rules.NOT_NEGATIVE]
-    n_threads: Annotated[int | None, rules.NONE | rules.THREADS]
-    verbose: Annotated[int, rules.VERBOSE]
+    Dense rows may have a ``share`` for each column.
+    """
+    if not np.any(share):
+        return v
+    v = v.copy()
+    cells = v if isinstance(v, np.ndarray) else v.data
+    cells *= rng.random(cells.shape, np.float32) >= np.float32(share)
+    cells /= np.float32(1 - share)
+    return v
 
 
 def feed_forward(models: Sequence[Products], v: Matrix) -> Array:
     for model in models[:-1]:
         v = model.hidden_means(v)
     return models[-1].hidden_means(v)
-
-
-def propagate(
-    layers: Sequence[DirectedLayer],
-    v: Matrix,
-    targets: Array,
-    weights: Array,
-    loss: Loss,
-    noise: float,
-    rate: float | None,
-) -> float:
-    """Pass rows up with noise, and the loss's gradient down. Give the loss."""
-    slopes = []
-    for layer in layers:
-        outputs, slope = layer.forward(v, 0 if layer is layers[-1] else noise)
-        v = outputs
-        slopes.append(slope)
-    losses, delta = loss(outputs, targets)
-    delta = (delta * weights[:, None]).astype(np.float32)
-    for layer, slope in zip(layers[::-1], slopes[::-1], strict=True):
-        gradient = delta * slope
-        if layer is not layers[0]:
-            delta = layer.pass_back(gradient)
-        layer.learn_upward(gradient, rate)
-    return float((losses * weights).sum())
-
-
-class Labelled(NamedTuple):
-    """Rows, and a target for every row of the matrix that they are from."""
-
-    rows: Rows
-    targets: Array
-
-    def completed(self, lowest: Inference, flagged: Array) -> "Labelled":
-        X = lowest.completed(self.rows.X, flagged)
-        return self._replace(rows=replace(self.rows, X=X))
-
-
-class Backpropagation(Trainer):
-    """Fine-tunes a pre-trained stack, with a linear output layer on top, by Adam."""
-
-    name, loss_name = "Fine-tuning", "loss"
-
-    def __init__(
-        self,
-        stack: Sequence[Inference],
-        output_bias: Array,
-        data: Labelled,
-        validation: Labelled | None,
-        loss: Loss,
-        params: FineTuningParams,
-        seed: int,
-    ) -> None:
-        self.flagged = _incomplete_variables(data.rows, stack[0].model.visible)
-        data = data.completed(stack[0], self.flagged)
-        validation = validation and validation.completed(stack[0], self.flagged)
-        self._loss, self._validation = loss, validation
-        (self._rows, self._targets), self._params, self._seed = data, params, seed
-        rows, targets = data.rows, data.targets[data.rows.indices]
-        guesses = np.tile(output_bias, (len(rows), 1))
-        self._baseline = float(np.average(loss(guesses, targets)[0], 0, rows.weights))
-        if params.early_stopping and validation is None:
-            strata = targets if loss is cross_entropy else None
-            self._rows, held = hold_out(rows, params.validation_fraction, seed, strata)
-            self._validation = data._replace(rows=held)
-        self._batches = Batches(len(self._rows), params.batch_size)
-        n_columns = int(stack[0].model.visible.starts_variable.sum())
-        self._l1_share = 1 - auto.width_share(n_columns)
-        some = self._rows.some(_OFFSET_ROWS, generator(seed, Purpose.STATISTICS))
-        v = some.read()
-        unexplained = 1.0
-        if loss is squared_error:
-            unexplained = _unexplained_share(v, self._targets[some.indices])
-        n_batches = self._batches.count
-        choices = auto.fine_tuning(len(self._rows), n_columns, n_batches, unexplained)
-        given = {name: getattr(params, name) for name in choices}
-        self.resolved = {k: choices[k] if x == "auto" else x for k, x in given.items()}
-        n_epochs = self.resolved["n_iter"]
-        patience = params.n_iter_no_change if params.early_stopping else None
-        schedule = Schedule(n_epochs, True, patience, params.tol)
-        super().__init__(schedule, len(self._rows), params.verbose)
-        parameters = _pretrained_parameters(stack, len(self.flagged), output_bias)
-        self._layers = self._make_layers(feed_forward_net(stack, parameters), v)
-        self._rng = generator(seed, Purpose.DRAWS)
-        self._best: list[Model] | None = None
-
-    def train_epoch(self, epoch: int, progress: Progress) -> Evaluation:
-        rows = self._rows.shuffled(generator(self._seed, Purpose.SHUFFLE, epoch))
-        count, total = self._batches.count, 0.0
-        rates = self.schedule.learning_rates(
-            self.resolved["learning_rate"], epoch, count
-        )
-        blocks = self._batches.blocks(rows, rates, rows.weights.mean())
-        with np.errstate(all="ignore"):  # a diverged net gives NaN, which is reported
-            for block, batches in blocks:
-                v, targets = self._drop(block.read()), self._targets[block.indices]
-                for some, batch in batches.each():
-                    data = (v[some], targets[some], batch.row_weights)
-                    options = (self._loss, self.resolved["noise"], batch.last_rate)
-                    total += propagate(self._layers, *data, *options)
-                    progress.advance(len(batch.row_weights))
-            return self._evaluate(total / count)
-
-    def _evaluate(self, loss: float) -> Evaluation:
-        """Score the validation rows; under early stopping, keep the best models."""
-        limit, total = DIVERGED * self._baseline + 1, 0.0
-        if self._validation is None:
-            return Evaluation(loss, self._baseline, limit)
-        rows, targets = self._validation
-        for block in rows.blocks():
-            outputs = feed_forward(self._layers, block.read())
-            losses = self._loss(outputs, targets[block.indices])[0]
-            total += (losses * block.weights).sum()
-        latest = float(total / rows.weights.sum())
-        if self._params.early_stopping:
-            least = min([latest, *self.history.validation_losses])
-            if latest == least:
-                self._best = [layer.results()[0] for layer in self._layers]
-            if least < limit:  # a good epoch is kept, whatever follows it
-                limit = math.inf
-        return Evaluation(loss, self._baseline, limit, latest)
-
-    def result(self) -> NetParameters:
-        models = self._best or [layer.results()[0] for layer in self._layers]
-        self.check_finite(models)
-        return [(model.weights, model.hidden.bias) for model in models]
-
-    def _make_layers(self, models: Sequence[Model], v: Matrix) -> list[DirectedLayer]:
-        """Centre each layer on what it reads from these typical rows."""
-        layers = []
-        for i, model in enumerate(models):
-            if model is not models[-1]:
-                rng = generator(self._seed, Purpose.WEIGHTS, i)
-                model = reinitialize_weak_units(model, v, rng)
-            means = np.asarray(v.mean(axis=0))
-            rule = UpdateRule(
-                means,
-                adam=True,
-                momentum=0.9,
-                center=True,
-                offset_rate=0,
-                alpha=self.resolved["alpha"],
-            )
-            if i == 0 and self._l1_share:
-                # Most of a table's columns and levels say nothing about the target.
-                l1 = _L1_WEIGHT * self._l1_share
-                total = l1 + 1 - self._l1_share
-                rule = replace(
-                    rule, alpha=total * rule.alpha, l1_ratio=l1 / total, l1_warm_up=100
-                )
-            seed = derive_seed(self._seed, Purpose.LAYERS, i)
-            state = OptimizerState(seed, np.zeros(model.hidden.size))
-            size, n_threads = self._batches.size, self._params.n_threads
-            layers.append(DirectedLayer(model, state, rule, size, n_threads))
-            v = layers[-1].hidden_means(v)
-        return layers
-
-    def _drop(self, v: Matrix) -> Matrix:
-        """Zero some encoded cells, and scale up the rest to keep their mean."""
-        if not (share := self._params.dropout):
-            return v
-        v = v.copy()
-        cells = v if isinstance(v, np.ndarray) else v.data
-        cells *= self._rng.random(cells.shape, np.float32) >= share
-        cells /= np.float32(1 - share)
-        return v
-
-    def cures(self) -> list[str]:
-        return [f"a learning_rate below {self.resolved['learning_rate']:.3g}"]
-
-
-def feed_forward_net(
-    stack: Sequence[Inference], parameters: NetParameters
-) -> list[Model]:
-    """Give a stack's layers these parameters, with a linear layer for the last pair.
-
-    Any further weights of the lowest layer are for the flags of missing cells.
-    """
-    lowest = stack[0].model
-    n_flags = len(parameters[0][0]) - lowest.visible.size
-    outputs = [layer.upward.hidden for layer in stack]
-    inputs = [layer.model.visible for layer in stack] + outputs[-1:]
-    inputs[0] = inputs[0].extended(Bernoulli(), n_flags)
-    outputs.append(Layer.uniform(Gaussian(), len(parameters[-1][1])))
-    models = []
-    for v, h, (weights, bias) in zip(inputs, outputs, parameters, strict=True):
-        visible = Layer(v.segments, {"bias": np.zeros(v.size)})
-        models.append(Model.of(visible, h.with_parameters(bias=bias), weights))
-    low = np.r_[lowest.low, np.zeros(n_flags)]
-    high = np.r_[lowest.high, np.ones(n_flags)]
-    return [replace(models[0], low=low, high=high), *models[1:]]
-
-
-def _unexplained_share(v: Matrix, targets: Array) -> float:
-    """Give the share of the targets' variance that a linear model fails to predict."""
-    variance = targets.var(axis=0).mean()
-    if not variance:
-        return 1.0
-    ridge = RidgeCV(np.logspace(-2, 4, 7)).fit(v.astype(np.float64), targets)
-    # Rounding keeps the last bits, which depend on the threads, out of the penalty.
-    return float(np.clip(round(-ridge.best_score_ / variance, 3), 0.001, 1))
-
-
-def _incomplete_variables(rows: Rows, layer: Layer) -> Array:
-    """Give the first column of each number or category that some of the rows lack."""
-    column_stats = ColumnStatistics.of(rows)
-    is_incomplete = column_stats.weights < (1 - 1e-9) * column_stats.total_weight
-    return np.flatnonzero(is_incomplete & layer.starts_variable)
-
-
-def _pretrained_parameters(
-    stack: Sequence[Inference], n_flags: int, output_bias: Array
-) -> NetParameters:
-    """Take the recognition weights. Above the lowest, they take in the scaling too."""
-    parameters = []
-    for below, layer in zip([None, *stack], stack, strict=False):
-        weights = layer.upward.upward_weights.astype(float)
-        bias = layer.upward.hidden.bias
-        if below:
-            weights = weights * _gain_under_noise(layer, below.upward.hidden)[:, None]
-            bias = bias - np.einsum("ij,i->j", weights, layer.encoder.offset)
-        else:
-            weights = np.pad(weights, [(0, n_flags), (0, 0)])
-        parameters.append((weights, bias))
-    return [*parameters, (np.zeros((len(bias), len(output_bias))), output_bias)]
-
-
-def _gain_under_noise(layer: Inference, below: Layer) -> Array:
-    """Scale an upper layer's columns, now that the units below add their own noise.
-
-    A Gaussian column's weights are divided by its noise variance, which pre-training
-    on means may have left tiny.
-    """
-    encoder = layer.encoder
-    learned = encoder.scale**2 * layer.model.visible.dispersion
-    added = below.variance(below.finite_inverse(encoder.statistics.mean))
-    share = learned / np.maximum(learned + added, 1e-30)
-    return encoder.gain * np.where(encoder.is_gaussian, share, 1)
 
 
 def reinitialize_weak_units(model: Model, v: Matrix, rng: np.random.Generator) -> Model:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -33,6 +33,17 @@ class StackedRBM(Protocol):
     def __sklearn_is_fitted__(self) -> bool: ...
 
 
+class FineTuningPlan(NamedTuple):
+    """What follows the greedy training."""
+
+    method: str
+    n_iter: Literal["auto"] | int
+
+    @property
+    def is_autoencoder(self) -> bool:
+        return self.method == "autoencoder"
+
+
 @dataclass
 class GreedyStacking:
     """Trains its own RBMs in turn. They are fitted already if training goes on."""
@@ -42,7 +53,7 @@ class GreedyStacking:
     fit: FitFunction
     tied_init: bool
     samples_below: bool  # The upper layers train on samples, and not on means.
-    will_fine_tune: bool
+    plan: FineTuningPlan
     _chosen: dict[int, Attributes] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -82,6 +93,7 @@ class GreedyStacking:
         first = {} if self._is_warm else column_attributes(rbms[0]) | {"_n_draws": 0}
         return {
             **first,
+            "_is_autoencoder": self.plan.is_autoencoder,
             **curve_attributes(History()),
             "rbms_": rbms,
             "recognition_": [],
@@ -112,10 +124,14 @@ class GreedyStacking:
     ) -> None:
         rbm = rbms[i]
         is_top = i == len(rbms) - 1
-        is_generative = self.tied_init or self.samples_below or self.will_fine_tune
+        # Fine-tuning passes rows down through every unit, as a generative stack does.
+        is_unrolled = self.plan.is_autoencoder or self.plan.n_iter != 0
+        is_generative = self.tied_init or self.samples_below or is_unrolled
         chosen = auto.stacked_layer_params(rbm._params(), is_top, is_generative)
-        if i:
-            below = rbms[i - 1]._fitted()
+        below = rbms[i - 1]._fitted() if i else None
+        if self.plan.is_autoencoder:
+            chosen |= auto.autoencoder_layer_params(rbm._params(), i == 0, is_top)
+        if below:
             schema = rbms[0]._fitted().state.schema
             # A number is one column, however many ramps its ordinal unit has.
             n_columns = schema.width - sum(bins.width - 1 for bins, _ in schema.bins)
@@ -126,7 +142,8 @@ class GreedyStacking:
                 chosen["sample_fractions"] = True
         self._chosen[i] = self._chosen.get(i, {}) | chosen
         params = assign(rbm, chosen)._params()
-        if i == 0:
+        if below is None:
+            params = replace(params, keeps_variance=self.plan.is_autoencoder)
             rbm._fit(params, data, fit)
             return
         place = f"In layers[{i}], whose columns are the hidden units of the layer below"

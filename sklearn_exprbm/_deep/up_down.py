@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._encoding.encoder import Encoder
 from .._encoding.statistics import ColumnStatistics
 from .._encoding.table import Rows, as_dense
 from .._engine.cpu.directed import DirectedLayer
 from .._engine.cpu.engine import CompiledTrainingEngine
 from .._engine.interface import MAX_ROWS, MicroBatches, OptimizerState, UpdateRule
-from .._inference.fitted import FittedRBM, Parameters, State
+from .._inference.fitted import FittedRBM
 from .._inference.passes import Inference
-from .._inference.stack import Stack
+from .._inference.stack import Stack, UntiedWeights
 from .._model.rbm import Model, SufficientStatistics
 from .._training.batches import Batches
 from .._training.dataset import Dataset
@@ -64,7 +63,7 @@ class UpDown(Trainer):
         self._seed = derive_seed(optimizer.seed, Purpose.LAYERS, optimizer.n_draws)
         encoder, model = self._lowest.encoder, self._lowest.model
         self._monitors = Monitors(
-            data, encoder, model, top.settings, self._seed, _monitor
+            data, top.settings, self._seed, lambda x, _: Monitor(x, encoder, model)
         )
         rows = self._monitors.training_rows
         self._rows = replace(rows, X=self._lowest.completed(rows.X))
@@ -145,8 +144,7 @@ class UpDown(Trainer):
         self._checkpoint = self._rbm.results()
         self._statistics = self._rbm.statistics(blocks)
 
-    def result(self) -> tuple[list[Parameters], list[Parameters], Parameters, State]:
-        """Give the recognition weights, the generative ones, and the top RBM."""
+    def result(self) -> UntiedWeights:
         up = [layer.results()[0] for layer in self._recognition]
         down = [layer.results()[0] for layer in self._generative]
         model, optimizer = self._checkpoint if self._statistics else self._rbm.results()
@@ -156,11 +154,13 @@ class UpDown(Trainer):
             detach_constant_columns(lowest, self._is_constant, values, means)
         *below, top = self._stack.rbms
         statistics = self._statistics or self._statistics_so_far(model)
-        return (
+        state = replace(
+            top.state, optimizer=optimizer, statistics=statistics, detached={}
+        )
+        return UntiedWeights(
             list(map(FittedRBM.with_model, below, up)),
             list(map(FittedRBM.with_model, below, down)),
-            top.with_model(model),
-            replace(top.state, optimizer=optimizer, statistics=statistics, detached={}),
+            top.with_model(model)._asdict() | {"_state": state},
         )
 
     def _statistics_so_far(self, model: Model) -> SufficientStatistics:
@@ -204,8 +204,3 @@ def _find_constant_columns(stack: Stack, rows: Rows) -> Array:
     # An earlier chunk may have varied where these rows do not.
     has_weights = lowest.model.weights.any(axis=1) | lowest.downward.weights.any(axis=1)
     return state.encoder.updated(layer, column_stats).stays_at_bound() & ~has_weights
-
-
-def _monitor(rows: Rows, encoder: Encoder, model: Model, is_held_out: bool) -> Monitor:
-    """Score a net on its reconstructions, whether or not the rows are held out."""
-    return Monitor(rows, encoder, model)

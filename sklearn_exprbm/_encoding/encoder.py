@@ -157,6 +157,14 @@ class Encoder:
         is_used = self.is_gaussian[columns]
         return [np.bincount(rows, is_used * values**k, n_rows) for k in range(3)]
 
+    def unclipped(self) -> "Encoder":
+        """Make a copy under which no value is clipped to the range of the data."""
+        encoder = copy(self)
+        encoder.high = np.full(self.layer.size, np.inf)
+        encoder.low = -encoder.high
+        encoder.limits = (encoder.low, encoder.high)
+        return encoder
+
     def updated(self, layer: Layer, column_stats: ColumnStatistics) -> "Encoder":
         """Take in the statistics of more rows."""
         return self.replaced(

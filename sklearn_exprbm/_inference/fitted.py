@@ -1,6 +1,6 @@
 """A fitted RBM: its public weights, and the private state that goes with them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -149,13 +149,19 @@ class FittedRBM:
     verbose: int
     missing_values: Marker
     n_epochs: int
+    pretrained: "FittedRBM | None" = None  # It has these weights before fine-tuning.
 
     @cached_property
     def inference(self) -> Inference:
         state = self.state
         upward = self.parameters.model(state.encoder, state.features)
         model = upward.first_units(state.hidden) if state.n_random else upward
-        return Inference(model, upward, state.encoder, self.hardware)
+        rbm = self.pretrained.inference.model if self.pretrained else None
+        return Inference(model, upward, state.encoder, self.hardware, pretrained=rbm)
+
+    def unclipped(self) -> "FittedRBM":
+        encoder = self.state.encoder.unclipped()
+        return replace(self, state=replace(self.state, encoder=encoder))
 
     def transform(self, X: Matrix) -> Array:
         """Give the hidden means."""

@@ -44,6 +44,7 @@ class Inference:
     hardware: Hardware
     rng: np.random.Generator | None = None  # if given, the hidden layer is sampled
     generative: Model | None = None  # the downward weights, if they are untied
+    pretrained: Model | None = None  # Untied weights leave missing cells to this RBM.
 
     @property
     def downward(self) -> Model:
@@ -55,7 +56,8 @@ class Inference:
 
     @cached_property
     def conditional(self) -> Conditional:
-        return Conditional(self.model, self.encoder, self.hardware.n_threads)
+        rbm = self.pretrained or self.model
+        return Conditional(rbm, self.encoder, self.hardware.n_threads)
 
     def completed(self, X: Matrix, flagged: Array = _NO_COLUMNS) -> Any:
         """Give all the rows, as `complete` would, for training to read many times."""

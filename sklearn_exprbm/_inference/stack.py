@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,12 +13,20 @@ from .._encoding.table import Table, as_dense, block_slices, float_dtype, read_r
 from .._utils import rules
 from .._utils.randomness import Purpose, derive_seed, generator, to_seed
 from .._utils.typing import Array, Matrix, RandomState
-from .fitted import FittedRBM
+from .fitted import FittedRBM, Parameters
 from .passes import Inference, pass_down
 from .sampling.chains import SampleParams
 from .sampling.sampler import EXACT_METHODS
 
 _SAMPLED_CELLS = 2**22  # Each block has its own burn-in, so blocks must not be small.
+
+
+class UntiedWeights(NamedTuple):
+    """What fine-tuning has learned."""
+
+    recognition: list[Parameters]
+    generative: list[Parameters]
+    top: dict[str, Any]  # These attributes of the top RBM have changed.
 
 
 @dataclass(frozen=True)
@@ -27,9 +35,11 @@ class Stack:
 
     rbms: Sequence[FittedRBM]
     outputs: Sequence[int] = (0,)  # ``transform`` gives the features of these layers.
-    # After up-down, the layers below the top have separate weights for each direction.
+    # A fine-tuned layer has separate weights for each direction. Up-down unties the
+    # layers below the top, and an autoencoder all of them.
     recognition: Sequence[FittedRBM] = ()
     generative: Sequence[FittedRBM] = ()
+    is_autoencoder: bool = False
 
     @property
     def lowest(self) -> FittedRBM:
@@ -47,6 +57,11 @@ class Stack:
             for up, down in zip(self.recognition, self.generative, strict=True)
         ]
         return untied + [rbm.inference for rbm in self.rbms[len(untied) :]]
+
+    @property
+    def belief_net(self) -> "Stack":
+        """The layers that define a distribution, which an autoencoder's do not."""
+        return Stack(self.rbms) if self.is_autoencoder else self
 
     @property
     def n_outputs(self) -> int:
@@ -144,7 +159,7 @@ class Stack:
 
         With ``means``, the last step down gives those in place of a draw.
         """
-        downward = [*(self.generative or self.rbms[:-1]), self.rbms[-1]]
+        downward = [*(self.belief_net.generative or self.rbms[:-1]), self.rbms[-1]]
         if is_auto:
             downward = downward[: self._n_generative]
         if len(self.rbms) > 1:
@@ -167,7 +182,10 @@ class Stack:
         """Count the lowest layers that each have the hidden units of the one below.
 
         A layer that takes them as Gaussian columns mixes slowly, so its rows are worse.
+        So are rows that have come through the short code of an autoencoder.
         """
+        if self.is_autoencoder:
+            return 1
         for i, (below, above) in enumerate(pairwise(self.rbms), start=1):
             has_other_units = above.state.encoder.layer != below.state.features
             if has_other_units and not self.generative:

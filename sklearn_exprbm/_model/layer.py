@@ -235,6 +235,10 @@ class Layer:
         """Give the part of the divergence that depends on the input."""
         return self.apply(lambda unit, x, h: unit._input_terms(x, h), x, h)
 
+    def residual(self, x: Array, h: Array) -> Array:
+        """Give minus the gradient of the divergence with respect to the input."""
+        return self.apply(lambda unit, x, h: unit._residual(x, h), x, h)
+
     def clip(self, h: Array) -> Array:
         return self.apply(lambda unit, h: unit.clip(h), h)
 

@@ -174,6 +174,10 @@ def _upgrade_format_3(attributes: Saved) -> None:
         is_tabular = "add_indicator" in attributes
         new["default_unit"] = Ordinal(n_bins=128, n_ramps=24) if is_tabular else None
         attributes["_state"] = attributes["_state"] | new
+    if "n_fine_tune_iter" in attributes:
+        attributes["fine_tuning"] = "up_down"
+    if "rbms_" in attributes:
+        attributes["_is_autoencoder"] = False
     if "_parameters" in attributes:
         attributes["_flagged"] = np.empty(0, np.intp)
 

@@ -399,7 +399,7 @@ def stacked_layer_params(
     if is_generative:  # Its samples pass down through every unit.
         if params.n_random_components not in ("auto", 0):
             raise ValueError(
-                "With tied_init, upper_input='samples' or n_fine_tune_iter, every unit "
+                "With tied_init, upper_input='samples' or fine-tuning, every unit "
                 "must be trained, so n_random_components must be 0 or 'auto'."
             )
         chosen["n_random_components"] = 0
@@ -407,6 +407,56 @@ def stacked_layer_params(
     if (is_generative or not is_top) and params.visible_noise != "shared":
         chosen["init"] = "uniform"
     return _left_to_auto(params, chosen)
+
+
+def ends_in_code(layers: Sequence[RBMParams], n_columns: int) -> bool:
+    """Tell whether a stack is meant to compress rows, as an autoencoder.
+
+    Its top layer must be narrower than both the rows and the layer below. A single
+    layer must be small, or it is more likely meant for features. Binary units in every
+    layer make the classical belief net, whose job is to model a distribution.
+    """
+    *below, top = layers
+    below_size = below[-1].n_components if below else SMALL_LAYER
+    is_binary = all(layer.hidden.mask(*BINARY).all() for layer in layers)
+    return top.n_components < min(n_columns, below_size) and not is_binary
+
+
+def autoencoder_layer_params(
+    params: RBMParams, is_lowest: bool, is_top: bool
+) -> dict[str, Any]:
+    """Make the code linear, and keep the pre-training of the upper layers short.
+
+    Fine-tuning makes up for that. The lowest layer also serves to sample and impute.
+    """
+    chosen: dict[str, Any] = {}
+    if is_top:
+        chosen["hidden_units"] = "gaussian"
+    if not is_lowest:
+        chosen["n_iter"] = _MIN_EPOCHS
+    return _left_to_auto(params, chosen)
+
+
+def autoencoder_settings(
+    top: Settings, rbms: Sequence[FittedRBM], n_rows: int, is_chunk: bool
+) -> Settings:
+    """Choose the epochs of an autoencoder, and the rate that its factor multiplies.
+
+    A small data set gets about 2,000 updates. Under the default factor, the best rates
+    were 0.01 for layers of 64 units, and 0.001 for layers of 1,000.
+    """
+    n_batches = count_batches(n_rows, top.batch_size)
+    n_epochs = min(max(math.ceil(2000 / n_batches), 30), 500)
+    widest = max(64, *(rbm.state.n_components for rbm in rbms))
+    rate = (64 / widest) ** 0.84 / 30
+    if is_chunk:  # The net has settled, and Adam's first steps are all full ones.
+        rate /= 10
+    return replace(top, n_iter=n_epochs, learning_rate=rate)
+
+
+def augmentation_strength(n_rows: int, n_columns: int) -> float:
+    """Perturb an autoencoder's rows in full, up to eight rows for each column."""
+    return min(8 * n_columns / n_rows, 1)
 
 
 def fine_tuning(

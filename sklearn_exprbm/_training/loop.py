@@ -77,6 +77,10 @@ class Trainer(ABC):
     def cures(self) -> list[str]:
         """Suggest what to change if training diverges."""
 
+    def finish(self) -> None:
+        """Do whatever follows the last epoch."""
+        return
+
     def check_loss(self, evaluation: Evaluation, n_epochs: int) -> None:
         """Raise if the loss is not finite, or has been too high for so many epochs."""
         loss, recent = evaluation.loss, self.history.losses[-n_epochs:]

@@ -28,28 +28,27 @@ class Monitors:
     """Chooses the rows of the loss curve and of the validation curve, and scores them.
 
     The loss curve follows a fixed sample of the training rows. If early stopping has to
-    hold rows out, those rows serve both curves.
+    hold rows out, those rows serve both curves. ``make`` gives the monitor of some
+    rows, and is told whether they are held out.
     """
 
     def __init__(
         self,
         data: Dataset,
-        encoder: Encoder,
-        model: Model,
         params: RBMParams,
         seed: int,
-        make: Callable[[Rows, Encoder, Model, bool], "Monitor"] | None = None,
+        make: Callable[[Rows, bool], "Monitor"],
     ) -> None:
-        make, rows = make or make_monitor, data.rows
+        rows = data.rows
         self._validator: Monitor | None = None
         if data.validation is None and params.held_out_share:
             rows, held_out = hold_out(rows, params.held_out_share, seed)
-            self.monitor = self._validator = make(held_out, encoder, model, True)
+            self.monitor = self._validator = make(held_out, True)
         else:
             some = rows.some(MONITORED_ROWS, generator(seed, Purpose.MONITOR))
-            self.monitor = make(some, encoder, model, False)
+            self.monitor = make(some, False)
         if data.validation:
-            self._validator = make(data.validation.rows, encoder, model, True)
+            self._validator = make(data.validation.rows, True)
         self.training_rows = rows
 
     def evaluate(self, engine: Products) -> Evaluation:
@@ -61,7 +60,7 @@ class Monitors:
         return evaluation._replace(validation_loss=held_out.loss)
 
 
-class _Block(NamedTuple):
+class Block(NamedTuple):
     """Encoded rows, ready to be scored."""
 
     v: Matrix
@@ -87,7 +86,7 @@ class Monitor:
     def _start(self, independent: Array) -> float:
         """Prepare the rows, and give the error of independent columns."""
         rows, layer = self._rows, self._model.visible
-        self._kept: list[_Block] = []
+        self._kept: list[Block] = []
         if len(rows) * rows.X.shape[1] <= BLOCK_CELLS:
             self._kept = list(self._blocks())
         # The divergence is its input terms plus F*(v), and F*(v) never changes.
@@ -125,10 +124,10 @@ class Monitor:
                 total += np.einsum("ij,ij->", weights, terms)
         return float(np.maximum(total, 0))
 
-    def _blocks(self) -> Iterable[_Block]:
+    def _blocks(self) -> Iterable[Block]:
         return self._kept or map(self._prepare, self._rows.blocks())
 
-    def _prepare(self, rows: Rows) -> _Block:
+    def _prepare(self, rows: Rows) -> Block:
         v = self._encoder.encode(rows.read(), np.float32)
         known, weights = as_dense(v), rows.weights[:, None] / self._total_weight
         if self._hides:
@@ -141,7 +140,7 @@ class Monitor:
             if not self._hides:  # A guess at the missing cells is enough for a curve.
                 v = self._encoder.guess(as_dense(v))
         known = self._model.visible.clip(known)
-        return _Block(v, known, np.broadcast_to(weights, v.shape))
+        return Block(v, known, np.broadcast_to(weights, v.shape))
 
     def inactive_share(self, engine: Any) -> float:
         """Give the share of hidden units that sit where their activation is flat."""
@@ -201,7 +200,7 @@ class CellMonitor(Monitor):
 
 
 def make_monitor(
-    rows: Rows, encoder: Encoder, model: Model, is_held_out: bool
+    encoder: Encoder, model: Model, rows: Rows, is_held_out: bool
 ) -> Monitor:
     hides = is_held_out and auto.validates_on_hidden_cells(encoder)
     kind = CellMonitor if encoder.skips_missing else Monitor

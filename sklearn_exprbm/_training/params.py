@@ -70,6 +70,8 @@ class RBMParams:
     constraints: Annotated[Auto | Sequence[str] | None, AUTO | NONE | _TEXTS]
     add_indicator: Annotated[bool, BOOLEAN]
     is_tabular: Annotated[bool, BOOLEAN]
+    # This is set by a ``DBN`` alone, for the lowest layer of an autoencoder.
+    keeps_variance: Annotated[bool, BOOLEAN]
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:

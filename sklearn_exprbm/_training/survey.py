@@ -39,8 +39,13 @@ class Survey(NamedTuple):
     irregular: tuple[int, ...] = ()  # These have a long tail or a spike.
 
 
-def survey(data: Source, column_stats: ColumnStatistics) -> Survey:
-    """Tell a matrix of one kind from a table, and find the irregular columns."""
+def survey(
+    data: Source, column_stats: ColumnStatistics, keeps_variance: bool
+) -> Survey:
+    """Tell a matrix of one kind from a table, and find the irregular columns.
+
+    A model that ``keeps_variance``, as PCA does, must not compress a long tail.
+    """
     # A graded column has values beyond 0 and 1. Bits and constants suit any matrix, and
     # so do labels, which are read as zeros here.
     is_graded = ~column_stats.is_binary & (column_stats.span > 0)
@@ -62,11 +67,12 @@ def survey(data: Source, column_stats: ColumnStatistics) -> Survey:
     if data.is_one_kind or is_ratings or not is_graded.any():
         return found
     n_rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(is_graded)) // data.n_shards + 1
-    return data.reduce(
+    found = data.reduce(
         partial(_sample, n_rows),
         lambda ours, theirs: np.vstack([ours, theirs]),
         partial(_survey_sample, found, column_stats, is_graded),
     )
+    return found._replace(irregular=huge) if keeps_variance else found
 
 
 def suits_poisson(column_stats: ColumnStatistics) -> Array:

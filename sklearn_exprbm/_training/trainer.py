@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ from .batches import Batches
 from .dataset import Dataset
 from .encoded import EncodedRows
 from .loop import Evaluation, Schedule, Trainer
-from .monitor import Monitors
+from .monitor import Monitors, make_monitor
 from .params import Settings
 
 _MIN_STATISTICS_ROWS = 1000
@@ -111,7 +112,8 @@ class LocalTrainer(RBMTrainer):
         self, data: Dataset, encoder: Encoder, start: Checkpoint, settings: Settings
     ) -> None:
         model, optimizer, _ = start
-        self._monitors = Monitors(data, encoder, model, settings, optimizer.seed)
+        make = partial(make_monitor, encoder, model)
+        self._monitors = Monitors(data, settings, optimizer.seed, make)
         self._rows, self._encoder = self._monitors.training_rows, encoder
         super().__init__(start, settings, len(self._rows))
         self._batches = batches_of(settings, len(self._rows))

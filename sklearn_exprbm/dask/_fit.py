@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeVar
 
 from sklearn.utils.validation import validate_data
 
-from .._dbn import DBN, MODEL, plan_layers
+from .._dbn import DBN, MODEL, plan_fine_tuning, plan_layers
 from .._rbm import ExpRBM
 from .._utils import rules
 from .._utils.randomness import to_seed
@@ -92,7 +92,10 @@ def fit(
             reader = Reader(lowest.missing_values)
             data = ShardedDataset(stand_in(X), shards, reader, rounds)
             if isinstance(estimator, DBN):
-                return estimator._fit(plan_layers(estimator), data, fit_rbm_on_cluster)
+                rbms = plan_layers(estimator)
+                plan = plan_fine_tuning(estimator, rbms, data.header.shape[1])
+                plan = plan._replace(n_iter=0)
+                return estimator._fit(rbms, data, plan, fit_rbm_on_cluster)
             if estimator.warm_start:
                 validate_data(
                     copy(estimator), data.header, reset=False, skip_check_array=True
@@ -108,8 +111,8 @@ def _check_parameters(estimator: ExpRBM | DBN) -> ExpRBM:
         estimator._params()
         return estimator
     lowest = plan_layers(estimator)[0]
-    if estimator.n_fine_tune_iter:
-        raise ValueError(
-            "Up-down fine-tuning cannot run on a cluster. Set n_fine_tune_iter=0."
-        )
+    n_iter = estimator.n_fine_tune_iter
+    is_left_to_auto = n_iter == "auto" and estimator.fine_tuning == "auto"
+    if n_iter != 0 and not is_left_to_auto:
+        raise ValueError("Fine-tuning cannot run on a cluster. Set n_fine_tune_iter=0.")
     return lowest

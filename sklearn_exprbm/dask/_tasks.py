@@ -155,7 +155,7 @@ def monitor(question: str, context: Context, block: Any, at: WeightedModel) -> A
     if not encoder.skips_missing:
         products = make_engine(at.model, len(rows), settings.hardware)
     is_held_out = bool(settings.held_out_share)
-    judge = make_monitor(rows, encoder, at.model, is_held_out)
+    judge = make_monitor(encoder, at.model, rows, is_held_out)
     return getattr(judge, question)(products)
 
 

@@ -344,7 +344,7 @@ def variational_bound(
     """
     rules.check("model", model, _DBN)
     rules.check("n_draws", n_draws, rules.SEVERAL)
-    stack = model._stack()
+    stack = model._stack().belief_net
     layers, seed = stack.layers, stack.seed_for_measure(random_state)
     check_binary(layers)
     rows = Likelihood(stack.lowest).check_rows(model._encode(X))

@@ -102,6 +102,10 @@ class Unit(ABC):
         """Compute the part of the divergence that depends on the input."""
         return self.antiderivative(x) - x * h
 
+    def _residual(self, x: Array, h: Array) -> Array:
+        """Compute minus the derivative of the divergence with respect to the input."""
+        return h - self.activation(x)
+
     @cached_property
     def name(self) -> str:
         """What the unit is called."""

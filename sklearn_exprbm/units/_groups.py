@@ -108,3 +108,6 @@ class Multinomial(Group):
 
     def base_energy(self, h: Array) -> Array:
         return gammaln(self.clip(h) + 1)
+
+    def _residual(self, x: Array, h: Array) -> Array:
+        return h - h.sum(axis=-1, keepdims=True) * softmax(x, axis=-1)

@@ -12,14 +12,15 @@ from oracle import (
 )
 
 from sklearn_exprbm import units
-from sklearn_exprbm._deep.backpropagation import (
-    cross_entropy,
-    feed_forward,
-    propagate,
-    squared_error,
-)
+from sklearn_exprbm._deep.backpropagation import Network, feed_forward
+from sklearn_exprbm._deep.supervised import cross_entropy, squared_error
 from sklearn_exprbm._engine.cpu.directed import DirectedLayer
-from sklearn_exprbm._engine.interface import BatchSize, OptimizerState, UpdateRule
+from sklearn_exprbm._engine.interface import (
+    BatchSize,
+    MicroBatches,
+    OptimizerState,
+    UpdateRule,
+)
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 SEED = 2**43 + 1
@@ -46,8 +47,10 @@ def test_back_propagation_matches_finite_differences(unit, loss):
     v, weights = rng.random((6, 3)), rng.dirichlet(np.ones(6)).astype(np.float32)
     targets = rng.integers(2, size=6) if loss is cross_entropy else rng.random((6, 2))
     layers = [plain_layer(model, 4, accumulates=True) for model in models]
-    for rows, rate in [(slice(4), None), (slice(4, 6), 1.0)]:
-        propagate(layers, v[rows], targets[rows], weights[rows], loss, 0, rate)
+    network, ones = Network(layers), np.ones(2)
+    batches = MicroBatches(np.array([0, 4, 6]), np.array([0, 1]), ones, ones, weights)
+    for rows, batch in batches.each():
+        network.backward(loss(network.forward(v[rows]), targets[rows])[1], batch)
 
     for model, layer in zip(models, layers, strict=True):
         for name in ("weights", "hidden_bias"):
