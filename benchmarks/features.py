@@ -16,14 +16,11 @@ import pandas as pd
 from data import load, run_parts
 from sklearn import ensemble
 from sklearn.datasets import make_friedman1
-from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.kernel_approximation import Nystroem
-from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, ShuffleSplit
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import SplineTransformer, StandardScaler
+from sklearn.preprocessing import SplineTransformer
 from tasks import IMAGES, TABLES, WIDE, Task, one_hot, read_task, read_wide_tasks
 
 from sklearn_exprbm import DBN, DBNClassifier, DBNRegressor, ExpRBM, TabularRBM
@@ -119,28 +116,6 @@ def wide(folder: Path | None) -> None:
     show(figures)
 
 
-def codes(folder: Path | None) -> None:
-    """Judge short codes by the variance that they keep, and by five neighbours."""
-    figures = {}
-    for name in ("wine", "breast_cancer", "digits", "usps"):
-        X, X_test, y, y_test = load(name, folder)
-        # PCA needs measurements to be scaled, and pixels to be left as they are.
-        scaler = StandardScaler(with_std=name in ("wine", "breast_cancer")).fit(X)
-        for size in (2, 8):
-            coders = {
-                "PCA": make_pipeline(scaler, PCA(size)).fit(X),
-                "ExpRBM": ExpRBM(size, random_state=0).fit(X),
-            }
-            figures[f"{name}, {size}"] = own = {}
-            for title, coder in coders.items():
-                H = coder.transform(X_test)
-                rows = map(scaler.transform, (X_test, coder.inverse_transform(H)))
-                own[f"R2, {title}"] = r2_score(*rows, multioutput="variance_weighted")
-                neighbours = KNeighborsClassifier().fit(coder.transform(X), y)
-                own[f"neighbours, {title}"] = neighbours.score(H, y_test)
-    show(figures)
-
-
 def widths(folder: Path | None) -> None:
     """Give the change in the score when a column of noise, or a label, is added."""
 
@@ -191,7 +166,6 @@ if __name__ == "__main__":
         "tables": partial(on_all, over_seeds, [*TABLES]),
         "matrices": partial(on_all, partial(features, seed=0), MATRICES),
         "wide": wide,
-        "codes": codes,
         "widths": widths,
         "nets": partial(on_all, nets, [*TABLES]),
         "search": partial(on_all, search, [*TABLES]),

@@ -43,7 +43,11 @@ from .units._groups import Group
 class DBN(GenerativeTransformer, MetaEstimator):
     """Deep belief net: a stack of RBMs, trained greedily from the bottom up.
 
-    Each RBM is trained on the features of the one below. By default it reads them as
+    A stack that ends in a narrow layer, such as ``DBN([64, 2])``, compresses rows into
+    short codes. Its top layer is linear, and it is fine-tuned as an autoencoder. See
+    :doc:`/codes`.
+
+    In any other stack, each RBM by default reads the features of the one below as
     Gaussian columns. The manual's page :doc:`/defaults` lists the cases in which it
     keeps the units of the layer below instead, such as binary ones.
 
@@ -63,13 +67,25 @@ class DBN(GenerativeTransformer, MetaEstimator):
     upper_input : {"means", "samples"}, default="means"
         Whether an upper layer trains on the means of the layer below or on samples of
         it. Means give better features, and samples give a better likelihood.
-    n_fine_tune_iter : int, default=0
-        Number of epochs of the up-down algorithm, which fine-tunes the stack without
-        labels after the greedy training. Below the top RBM, it learns separate weights
-        for going up and going down. It uses the top RBM's ``batch_size`` and early
-        stopping.
+    fine_tuning : {"auto", "autoencoder", "up_down"}, default="auto"
+        How the whole stack is trained, without labels, after the greedy training. Both
+        methods learn separate weights for going up and going down, and use the top
+        RBM's ``batch_size`` and early stopping.
+
+        - "autoencoder" back-propagates the reconstruction error.
+        - "up_down" runs the up-down algorithm, which improves the samples and the
+          likelihood.
+        - "auto" is "autoencoder" if the top layer is narrower than both ``X`` and the
+          layer below, or if the only layer is narrower than ``X`` and has under 32
+          units. It is "up_down" otherwise, and also with ``tied_init``,
+          ``upper_input="samples"`` or binary units in every layer.
+    n_fine_tune_iter : "auto" or int, default="auto"
+        Number of epochs of fine-tuning. For an autoencoder, "auto" is enough for 2,000
+        updates, within 30 to 500 epochs. With ``fine_tuning="up_down"`` it is as many
+        as the top RBM has. Any other stack gets none.
     fine_tune_rate_factor : float, default=0.3
-        The factor by which up-down multiplies each layer's learning rate.
+        Scales the learning rate of fine-tuning. Up-down multiplies each layer's own
+        rate by it. An autoencoder multiplies one rate, which falls as its layers widen.
     output_layers : int, sequence of int or "all", default=-1
         The layers whose features ``transform`` returns, side by side from the lowest
         up. ``inverse_transform`` starts from the highest of them.
@@ -81,17 +97,18 @@ class DBN(GenerativeTransformer, MetaEstimator):
     Attributes
     ----------
     rbms_ : list of ExpRBM
-        The fitted layers, the lowest first. Fine-tuning changes only the top one.
+        The layers, the lowest first. Up-down fine-tuning changes the top one, and the
+        others stay as the greedy training left them.
     recognition_, generative_ : list of ExpRBM
-        After up-down fine-tuning, each list has an entry for each layer below the top,
-        and otherwise both are empty. The ``components_`` and ``intercept_hidden_`` of
-        ``recognition_`` lead up. The ``components_`` and ``intercept_visible_`` of
-        ``generative_`` lead down.
+        The fine-tuned weights, with an entry for each layer of an autoencoder, or for
+        each layer below the top after up-down. Without fine-tuning both are empty. The
+        ``components_`` and ``intercept_hidden_`` of ``recognition_`` lead up. The
+        ``components_`` and ``intercept_visible_`` of ``generative_`` lead down.
     loss_curve_, validation_curve_ : list of float
         The reconstruction error of the whole net after each epoch of fine-tuning. The
         curves of the greedy training belong to the layers in ``rbms_``.
     resolved_params_ : dict
-        The value used for each parameter of a layer that was "auto".
+        The value used for each parameter of the net or of a layer that was "auto".
     n_features_in_ : int
         Number of columns seen in ``fit``.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -105,11 +122,14 @@ class DBN(GenerativeTransformer, MetaEstimator):
     Examples
     --------
     >>> from sklearn.datasets import load_digits
-    >>> from sklearn_exprbm import DBN, ExpRBM
+    >>> from sklearn_exprbm import DBN
     >>> X, _ = load_digits(return_X_y=True)
-    >>> dbn = DBN([64, ExpRBM(16, hidden_units="bernoulli")], random_state=0).fit(X)
-    >>> dbn.transform(X).shape
-    (1797, 16)
+    >>> dbn = DBN([64, 2], random_state=0).fit(X)
+    >>> codes = dbn.transform(X)
+    >>> codes.shape
+    (1797, 2)
+    >>> dbn.inverse_transform(codes).shape
+    (1797, 64)
     >>> dbn.sample(5).shape
     (5, 64)
     """
@@ -172,7 +192,8 @@ class DBN(GenerativeTransformer, MetaEstimator):
             X_val=X_val,
             sample_weight_val=sample_weight_val,
         )
-        return self._fit(rbms, data, plan_fine_tuning(self, rbms, data.header.shape[1]))
+        is_code = ends_in_code(self, rbms, data.header.shape[1])
+        return self._fit(rbms, data, plan_fine_tuning(self, rbms, is_code))
 
     @with_callbacks
     def partial_fit(
@@ -181,7 +202,8 @@ class DBN(GenerativeTransformer, MetaEstimator):
         """Train for one epoch on a chunk of rows, at a constant learning rate.
 
         Each layer is trained in turn. If ``fit`` has fine-tuned the net, this runs an
-        epoch of the up-down algorithm instead.
+        epoch of that fine-tuning instead. A short code needs it, so begin with ``fit``
+        on a sample of the rows.
 
         Parameters
         ----------
@@ -209,9 +231,13 @@ class DBN(GenerativeTransformer, MetaEstimator):
         )
         if not data.weights.any():
             return self
-        rbms = _continued(self.rbms_, rbms) if is_warm else rbms
+        if is_warm:
+            rbms = _continued(self.rbms_, rbms)
+            is_code = self._is_autoencoder  # The first call's choice stands.
+        else:
+            is_code = ends_in_code(self, rbms, data.header.shape[1])
+        plan = plan_fine_tuning(self, rbms, is_code)
         if not (is_warm and self.generative_):
-            plan = plan_fine_tuning(self, rbms, data.header.shape[1])
             return self._fit(rbms, data, plan)
         draft = assign(copy(self), {"rbms_": rbms})
         trainer = draft._fine_tuner(data, 1)
@@ -375,7 +401,7 @@ def plan_layers(dbn: DBN) -> list[ExpRBM]:
     seed, rbms = to_seed(dbn.random_state), _as_rbms(dbn)
     choose_outputs(dbn.output_layers, len(rbms))
     for i, rbm in enumerate(rbms):
-        rbm._params()
+        rbm._params()  # This refuses bad parameters.
         if dbn.random_state is not None:
             rbm.random_state = derive_seed(seed, Purpose.LAYERS, i)
         rbm.verbose = dbn.verbose or rbm.verbose
@@ -388,27 +414,34 @@ def plan_layers(dbn: DBN) -> list[ExpRBM]:
     return rbms
 
 
-def plan_fine_tuning(dbn: DBN, rbms: list[ExpRBM], n_columns: int) -> FineTuningPlan:
-    """Choose the method for rows of so many columns, and refuse what it cannot do."""
+def ends_in_code(dbn: DBN, rbms: list[ExpRBM], n_columns: int) -> bool:
+    """Tell whether the parameters ask for a short code of so many columns."""
+    is_generative = dbn.tied_init or dbn.upper_input == "samples"
     layers = [rbm._params() for rbm in rbms]
-    plan = FineTuningPlan(dbn.fine_tuning, dbn.n_fine_tune_iter)
-    if plan.method == "auto":
-        is_generative = dbn.tied_init or dbn.upper_input == "samples"
-        if auto.ends_in_code(layers, n_columns) and not is_generative:
-            plan = FineTuningPlan("autoencoder", plan.n_iter)
-        else:
-            plan = FineTuningPlan(
-                "up_down", 0 if plan.n_iter == "auto" else plan.n_iter
-            )
+    return auto.is_short_code(layers, n_columns) and not is_generative
+
+
+def plan_fine_tuning(dbn: DBN, rbms: list[ExpRBM], is_code: bool) -> FineTuningPlan:
+    """Resolve the method of fine-tuning, and refuse layers that it cannot take.
+
+    Up-down runs only if the user has named it, or has given it epochs.
+    """
+    method = dbn.fine_tuning
+    n_iter = dbn.n_fine_tune_iter
+    if method == "auto":
+        method = "autoencoder" if is_code else "up_down"
+        if n_iter == "auto" and not is_code:
+            n_iter = 0
+    plan = FineTuningPlan(method, n_iter)
     if plan.is_autoencoder or plan.n_iter == 0:
         return plan
-    if len(layers) == 1:
+    if len(rbms) == 1:
         raise ValueError(
             "Up-down fine-tuning needs two layers or more, so n_fine_tune_iter must be "
             "0 if there is only one layer, or fine_tuning must be 'autoencoder'."
         )
-    for layer in layers:
-        layer.hardware.require_cpu("Up-down fine-tuning")
+    for rbm in rbms:
+        rbm._params().hardware.require_cpu("Up-down fine-tuning")
     return plan
 
 

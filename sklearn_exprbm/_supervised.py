@@ -212,7 +212,7 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
         data = replace(data, arguments=unlabelled)
         fit = fit_rbm if self.pretrain else without_training(fit_rbm)
         # The top layer feeds the output layer, so a narrow one is not meant as a code.
-        plan = plan_fine_tuning(dbn, rbms, n_columns=0)
+        plan = plan_fine_tuning(dbn, rbms, is_code=False)
         return dbn, data, partial(dbn._fit, rbms, data, plan, fit)
 
     def _attributes(self, dbn: DBN, trainer: SupervisedFineTuning) -> Attributes:

@@ -17,7 +17,7 @@ def test_is_a_greedy_stack(bits):
         ExpRBM(4, hidden_units="bernoulli", n_iter=5, random_state=2),
     ]
     weights = np.arange(len(bits)) % 3
-    dbn = DBN(layers).fit(bits, sample_weight=weights)
+    dbn = DBN(layers, n_fine_tune_iter=0).fit(bits, sample_weight=weights)
     assert not hasattr(layers[0], "components_")
     low = clone(layers[0]).fit(bits, sample_weight=weights)
     top = clone(layers[1]).set_params(visible_units="softplus")
@@ -37,13 +37,13 @@ def test_every_unit_stacks(digits, unit):
     dbn = DBN([16, 16], rbm=template, random_state=0).fit(digits)
     is_binary = unit in ("bernoulli", "tanh")
     assert dbn.rbms_[1].visible_units_ == (unit if is_binary else "gaussian")
-    assert dbn.score(digits) > 0.9 * DBN([1], rbm=ExpRBM(n_iter=1)).fit(digits).score(
-        digits
-    )
+    assert dbn.score(digits) > 0.9 * ExpRBM(1, n_iter=1).fit(digits).score(digits)
     assert np.isfinite(dbn.sample(3, method="rates_fpcd", burn_in=20)).all()
 
 
-@pytest.mark.parametrize("asked", [{"upper_input": "samples"}, {"n_fine_tune_iter": 1}])
+@pytest.mark.parametrize(
+    "asked", [{"upper_input": "samples"}, {"fine_tuning": "up_down"}]
+)
 def test_a_generative_stack_shares_its_units(iris, asked):
     dbn = DBN([8, 3], rbm=ExpRBM(n_iter=100), **asked).fit(iris)
     assert dbn.rbms_[1].visible_units_ == "sharp_softplus"
@@ -54,7 +54,9 @@ def test_a_generative_stack_shares_its_units(iris, asked):
     [([4, 3], "sharp_softplus"), ([4, 4], "gaussian"), ([5, 3], "gaussian")],
 )
 def test_a_net_that_only_narrows_shares_its_units(iris, sizes, unit):
-    dbn = DBN(sizes, rbm=ExpRBM(n_iter=20)).fit(iris)
+    dbn = DBN(
+        sizes, rbm=ExpRBM(n_iter=20), fine_tuning="up_down", n_fine_tune_iter=0
+    ).fit(iris)
     assert dbn.rbms_[1].visible_units_ == unit
 
 
@@ -69,7 +71,7 @@ def test_later_calls_keep_the_upper_units(iris):
     [("means", "auto", False), ("means", "gibbs", True), ("samples", "auto", True)],
 )
 def test_which_layers_are_sampled(iris, upper_input, method, uses_top):
-    dbn = DBN([8, 3], rbm=ExpRBM(n_iter=20), upper_input=upper_input).fit(iris)
+    dbn = DBN([8, 4], rbm=ExpRBM(n_iter=20), upper_input=upper_input).fit(iris)
     before = dbn.sample(5, method=method, burn_in=5, random_state=0)
     dbn.rbms_[1].intercept_visible_ += 1
     after = dbn.sample(5, method=method, burn_in=5, random_state=0)

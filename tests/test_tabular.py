@@ -193,7 +193,9 @@ def test_a_monotonic_change_of_scale_leaves_the_model_as_it_was(iris):
 def test_it_stands_wherever_an_rbm_does(houses):
     X, y = houses.drop(columns="has_pool"), houses["has_pool"]
     small = TabularRBM(8, n_iter=3, random_state=0)
-    dbn = DBN([8, 4], rbm=small, n_fine_tune_iter=1, random_state=0)
+    dbn = DBN(
+        [8, 4], rbm=small, fine_tuning="up_down", n_fine_tune_iter=1, random_state=0
+    )
     assert dbn.fit(X).sample(5, burn_in=5).dtypes.equals(X.dtypes)
     assert (
         DBNClassifier(dbn, learning_rate=0.01, n_iter=9, random_state=0)

@@ -99,16 +99,17 @@ class Autoencoder(Trainer):
         towards PCA without shrinking its reconstructions.
         """
         rng = self._rng
-        other_weights = np.roll(weights, 1)
+        other_weights = weights[::-1]
         reach = self._strength * other_weights / (weights + other_weights)
         shares = (reach * rng.random(len(cells))).astype(np.float32)
-        step = shares[:, None] * (np.roll(cells, 1, axis=0) - cells)
+        step = shares[:, None] * (cells[::-1] - cells)
         step[np.isnan(step)] = 0
         is_gaussian = self._lowest.encoder.is_gaussian
         if is_gaussian.any():
-            deviations = (self._strength * is_gaussian).astype(np.float32)
-            step += deviations * rng.standard_normal(cells.shape, np.float32)
-        return cells + step
+            # Uniform noise is the quickest to draw. Its deviation is the strength.
+            widths = np.float32(np.sqrt(12) * self._strength) * is_gaussian
+            step += widths * (rng.random(cells.shape, np.float32) - 0.5)
+        return _clip(self._lowest, cells + step)
 
     def _inputs(self, cells: Array, rows: Rows) -> Array:
         return _fill(self._lowest, cells, lambda: self._completed[rows.indices])
@@ -170,7 +171,16 @@ def _read(lowest: Inference, rows: Rows) -> Array:
         cells[known.row, known.col] = known.data
     else:
         cells = as_dense(encoder.read(rows))
-    return encoder.layer.clip(cells.clip(encoder.low, encoder.high, dtype=np.float32))
+    return _clip(lowest, cells)
+
+
+def _clip(lowest: Inference, cells: Array) -> Array:
+    """Keep cells where the decoder can reach them, or its weights would run away."""
+    encoder = lowest.encoder
+    least, greatest = encoder.layer.bounds
+    low = np.maximum(encoder.low, least, dtype=np.float32)
+    high = np.minimum(encoder.high, greatest, dtype=np.float32)
+    return np.minimum(np.maximum(cells, low), high)
 
 
 def _fill(lowest: Inference, cells: Array, infer: Callable[[], Array]) -> Array:

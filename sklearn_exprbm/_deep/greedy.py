@@ -129,8 +129,8 @@ class GreedyStacking:
         is_generative = self.tied_init or self.samples_below or is_unrolled
         chosen = auto.stacked_layer_params(rbm._params(), is_top, is_generative)
         below = rbms[i - 1]._fitted() if i else None
-        if self.plan.is_autoencoder:
-            chosen |= auto.autoencoder_layer_params(rbm._params(), i == 0, is_top)
+        if self.plan.is_autoencoder and is_top:
+            chosen |= auto.code_layer_params(rbm._params())
         if below:
             schema = rbms[0]._fitted().state.schema
             # A number is one column, however many ramps its ordinal unit has.

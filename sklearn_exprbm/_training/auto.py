@@ -409,7 +409,7 @@ def stacked_layer_params(
     return _left_to_auto(params, chosen)
 
 
-def ends_in_code(layers: Sequence[RBMParams], n_columns: int) -> bool:
+def is_short_code(layers: Sequence[RBMParams], n_columns: int) -> bool:
     """Tell whether a stack is meant to compress rows, as an autoencoder.
 
     Its top layer must be narrower than both the rows and the layer below. A single
@@ -422,19 +422,9 @@ def ends_in_code(layers: Sequence[RBMParams], n_columns: int) -> bool:
     return top.n_components < min(n_columns, below_size) and not is_binary
 
 
-def autoencoder_layer_params(
-    params: RBMParams, is_lowest: bool, is_top: bool
-) -> dict[str, Any]:
-    """Make the code linear, and keep the pre-training of the upper layers short.
-
-    Fine-tuning makes up for that. The lowest layer also serves to sample and impute.
-    """
-    chosen: dict[str, Any] = {}
-    if is_top:
-        chosen["hidden_units"] = "gaussian"
-    if not is_lowest:
-        chosen["n_iter"] = _MIN_EPOCHS
-    return _left_to_auto(params, chosen)
+def code_layer_params(params: RBMParams) -> dict[str, Any]:
+    """Make the code linear, so that each of its few numbers can take any value."""
+    return _left_to_auto(params, {"hidden_units": "gaussian"})
 
 
 def autoencoder_settings(
@@ -449,6 +439,8 @@ def autoencoder_settings(
     n_epochs = min(max(math.ceil(2000 / n_batches), 30), 500)
     widest = max(64, *(rbm.state.n_components for rbm in rbms))
     rate = (64 / widest) ** 0.84 / 30
+    # Steep units come twice in the net, once in the encoder and once in the decoder.
+    rate *= min(1, *(rbm.state.hidden.rate_tolerance for rbm in rbms)) ** 2
     if is_chunk:  # The net has settled, and Adam's first steps are all full ones.
         rate /= 10
     return replace(top, n_iter=n_epochs, learning_rate=rate)

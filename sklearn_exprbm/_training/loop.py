@@ -1,4 +1,4 @@
-"""The one loop over epochs, for an RBM, for up-down and for back-propagation."""
+"""The one loop over epochs, for an RBM and for every kind of fine-tuning."""
 
 import math
 from abc import ABC, abstractmethod

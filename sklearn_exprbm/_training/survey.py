@@ -3,6 +3,7 @@
 This is asked once, before the first fit. The answer chooses the automatic units.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -44,7 +45,8 @@ def survey(
 ) -> Survey:
     """Tell a matrix of one kind from a table, and find the irregular columns.
 
-    A model that ``keeps_variance``, as PCA does, must not compress a long tail.
+    A model that ``keeps_variance``, as PCA does, leaves a long tail as it is, unless
+    the tail would swamp the other values.
     """
     # A graded column has values beyond 0 and 1. Bits and constants suit any matrix, and
     # so do labels, which are read as zeros here.
@@ -67,12 +69,12 @@ def survey(
     if data.is_one_kind or is_ratings or not is_graded.any():
         return found
     n_rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(is_graded)) // data.n_shards + 1
-    found = data.reduce(
+    is_irregular = _is_swamped if keeps_variance else _is_irregular
+    return data.reduce(
         partial(_sample, n_rows),
         lambda ours, theirs: np.vstack([ours, theirs]),
-        partial(_survey_sample, found, column_stats, is_graded),
+        partial(_survey_sample, found, column_stats, is_graded, is_irregular),
     )
-    return found._replace(irregular=huge) if keeps_variance else found
 
 
 def suits_poisson(column_stats: ColumnStatistics) -> Array:
@@ -87,7 +89,11 @@ def _sample(n_rows: int, data: Dataset) -> Array:
 
 
 def _survey_sample(
-    found: Survey, column_stats: ColumnStatistics, is_graded: Array, sample: Array
+    found: Survey,
+    column_stats: ColumnStatistics,
+    is_graded: Array,
+    is_irregular: Callable[[Array, ColumnStatistics, int], bool],
+    sample: Array,
 ) -> Survey:
     """Look for the kinds that only rows can show, and judge each column of no kind."""
     is_alike = np.zeros(len(is_graded), bool)
@@ -95,7 +101,7 @@ def _survey_sample(
         is_alike, shared = _find_kind(column_stats, is_graded, sample)
         found = Survey(bool(is_alike.any()), shared, found.irregular)
     others = np.flatnonzero(is_graded & ~is_alike).tolist()
-    irregular = (j for j in others if _is_irregular(sample[:, j], column_stats, j))
+    irregular = (j for j in others if is_irregular(sample[:, j], column_stats, j))
     return found._replace(irregular=(*found.irregular, *irregular))
 
 
@@ -169,3 +175,13 @@ def _is_irregular(values: Array, column_stats: ColumnStatistics, j: int) -> bool
     if reach > _OUTLIER * deviation:
         return True
     return bool(len(counts) > 2 and abs(skew((values - mean) / deviation)) > _SKEWED)
+
+
+def _is_swamped(values: Array, column_stats: ColumnStatistics, j: int) -> bool:
+    """Tell whether nine tenths of column ``j`` lie within one deviation of each other.
+
+    In a normal column they span over three. Here a few wild values set the scale.
+    """
+    values = values[~np.isnan(values)]
+    span = np.ptp(np.quantile(values, [0.05, 0.95])) if len(values) else np.inf
+    return bool(span < np.sqrt(column_stats.variance[j]))

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeVar
 
 from sklearn.utils.validation import validate_data
 
-from .._dbn import DBN, MODEL, plan_fine_tuning, plan_layers
+from .._dbn import DBN, MODEL, ends_in_code, plan_fine_tuning, plan_layers
 from .._rbm import ExpRBM
 from .._utils import rules
 from .._utils.randomness import to_seed
@@ -38,7 +38,7 @@ def fit(
     estimator : ExpRBM or DBN
         It is fitted in place, and its parameters mean what they do in its own ``fit``.
         An "auto" ``learning_rate`` and ``n_iter`` allow for the number of workers.
-        A ``DBN`` is trained greedily: ``n_fine_tune_iter`` must be 0.
+        A ``DBN`` is only trained greedily, even if it ends in a short code.
     X : dask.array.Array or dask.dataframe.DataFrame
         The training rows, in blocks that may be uneven, empty or of unknown size. The
         workers hold a copy during the call, on their disks if their memory is short.
@@ -93,8 +93,8 @@ def fit(
             data = ShardedDataset(stand_in(X), shards, reader, rounds)
             if isinstance(estimator, DBN):
                 rbms = plan_layers(estimator)
-                plan = plan_fine_tuning(estimator, rbms, data.header.shape[1])
-                plan = plan._replace(n_iter=0)
+                is_code = ends_in_code(estimator, rbms, data.header.shape[1])
+                plan = plan_fine_tuning(estimator, rbms, is_code)._replace(n_iter=0)
                 return estimator._fit(rbms, data, plan, fit_rbm_on_cluster)
             if estimator.warm_start:
                 validate_data(

@@ -19,10 +19,11 @@ from sklearn_exprbm._training import fit
 from sklearn_exprbm._utils.progress import Progress
 
 RBM = ExpRBM(12, n_iter=4, algorithm="pcd", random_state=0)
-TUNED = DBN([12, 8], rbm=RBM, n_fine_tune_iter=3, random_state=0)
+CODER = DBN([12, 8], rbm=RBM, n_fine_tune_iter=3, random_state=0)
+TUNED = clone(CODER).set_params(fine_tuning="up_down")
 CLASSIFIER = DBNClassifier(TUNED, n_iter=5, random_state=0)
 # Each with the epochs of all its stages.
-TRAINERS = [(RBM, 4), (RBMImputer(RBM), 4), (TUNED, 11), (CLASSIFIER, 16)]
+TRAINERS = [(RBM, 4), (RBMImputer(RBM), 4), (TUNED, 11), (CODER, 11), (CLASSIFIER, 16)]
 every_trainer = pytest.mark.parametrize(
     ("model", "n_epochs"), TRAINERS, ids=[type(m).__name__ for m, _ in TRAINERS]
 )
@@ -57,7 +58,9 @@ def output(model, X):
     return getattr(model, "predict_proba" if is_classifier(model) else "transform")(X)
 
 
-@pytest.mark.parametrize("model", [RBM, TUNED], ids=["rbm", "up-down"])
+@pytest.mark.parametrize(
+    "model", [RBM, TUNED, CODER], ids=["rbm", "up-down", "autoencoder"]
+)
 def test_the_curves_are_the_errors_on_the_rows(digits, model):
     X, X_val, weights = digits[:200], digits[200:], np.arange(400) % 3
     plain = clone(model).fit(X)
@@ -72,7 +75,7 @@ def test_the_curves_are_the_errors_on_the_rows(digits, model):
 
 
 def test_each_layer_is_validated_on_the_features_below(digits):
-    dbn = DBN([12, 8], rbm=RBM, random_state=0).fit(digits[:200], X_val=digits[200:])
+    dbn = clone(CODER).fit(digits[:200], X_val=digits[200:])
     low, top = dbn.rbms_
     expected = -top.score(low.transform(digits[200:]))
     assert top.validation_curve_[-1] == pytest.approx(expected, rel=1e-4)
@@ -90,14 +93,16 @@ def test_supervised_validation_is_the_loss_on_the_rows(digits):
     assert net.validation_curve_[-1] == pytest.approx(expected, rel=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["rbm", "up-down", "back-propagation"])
+@pytest.mark.parametrize("kind", ["rbm", "up-down", "autoencoder", "back-propagation"])
 def test_early_stopping_watches_x_val_and_holds_out_nothing(digits, kind):
     X, y = digits[:40], np.arange(40) % 2
     options = {"n_iter": 3000, "n_iter_no_change": 4, "tol": 0, "random_state": 0}
     rbm, extra = ExpRBM(32, **options), {"X_val": digits[40:]}
+    dbn = DBN([32, 8], rbm=rbm, n_fine_tune_iter=3000, random_state=0)
     model = {
         "rbm": rbm,
-        "up-down": DBN([32, 8], rbm=rbm, n_fine_tune_iter=3000, random_state=0),
+        "up-down": clone(dbn).set_params(fine_tuning="up_down"),
+        "autoencoder": dbn,
         "back-propagation": DBNClassifier(TUNED, early_stopping=True, **options),
     }[kind]
     if kind == "back-propagation":
@@ -223,7 +228,7 @@ def test_a_callback_stops_training_at_the_model_that_it_saw(data, model, n_epoch
 
 
 @needs_callbacks
-@pytest.mark.parametrize("outer", [RBMImputer, lambda rbm: DBN([4, 3], rbm=rbm)])
+@pytest.mark.parametrize("outer", [RBMImputer, lambda rbm: DBN([4, 4], rbm=rbm)])
 def test_an_inner_estimator_is_scored_on_its_own_rows(iris, outer):
     from sklearn.callback import ScoringMonitor
 
@@ -235,9 +240,7 @@ def test_an_inner_estimator_is_scored_on_its_own_rows(iris, outer):
 
 
 @needs_callbacks
-@pytest.mark.parametrize(
-    "model", [RBM, RBMImputer(RBM), DBN([4, 3], rbm=RBM), CLASSIFIER], ids=type
-)
+@pytest.mark.parametrize("model", [RBM, RBMImputer(RBM), CODER, CLASSIFIER], ids=type)
 def test_routing_takes_weights_and_validation_rows_to_a_monitor(data, model):
     from sklearn.callback import ScoringMonitor
 

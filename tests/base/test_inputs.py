@@ -21,7 +21,7 @@ def rbm(**options):
 
 
 def dbn():
-    return DBN([5, 3], rbm=rbm())
+    return DBN([5, 3], rbm=rbm(), n_fine_tune_iter=2)
 
 
 both = pytest.mark.parametrize("make", [rbm, dbn])

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn_exprbm import DBN, DBNClassifier, DBNRegressor, ExpRBM, RBMImputer, metrics
 
 RBM = ExpRBM(4, n_iter=3, random_state=0)
-NET = DBN([4, 3], rbm=RBM, random_state=0)
+NET = DBN([4, 3], rbm=RBM, n_fine_tune_iter=2, random_state=0)
 WEIGHTS, Y = np.arange(150) % 3, np.arange(150) // 50
 SPLIT = [(np.arange(0, 150, 2), np.arange(1, 150, 2))]
 

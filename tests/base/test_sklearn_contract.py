@@ -21,7 +21,8 @@ from sklearn_exprbm import (
 ESTIMATORS = [
     ExpRBM(5, n_iter=3),
     TabularRBM(5, n_iter=3),
-    DBN([5, 3], rbm=ExpRBM(n_iter=3)),
+    DBN([5, 5], rbm=ExpRBM(n_iter=3)),
+    DBN([5, 3], rbm=ExpRBM(n_iter=3), fine_tuning="autoencoder", n_fine_tune_iter=2),
     RBMImputer(ExpRBM(5, n_iter=3, random_state=0)),
     PatchRBM(ExpRBM(5, n_iter=3), patch_size=2),
 ]

@@ -216,12 +216,25 @@ def test_ctrl_c_keeps_the_last_checkpoint(client, monkeypatch):
 
 @pytest.mark.parametrize("upper_input", ["means", "samples"])
 def test_a_dbn(client, upper_input):
-    dbn = DBN([24, 12], rbm=RBM, upper_input=upper_input, random_state=0)
+    dbn = DBN(
+        [24, 12],
+        rbm=RBM,
+        fine_tuning="up_down",
+        n_fine_tune_iter=0,
+        upper_input=upper_input,
+        random_state=0,
+    )
     expected = clone(dbn).fit(X).score(X)
     assert fit(dbn, in_blocks(SORTED, (900, 897)), batches_per_round=90).score(
         X
     ) == pytest.approx(expected, rel=0.08)
     assert dbn.sample(2, burn_in=5).shape == (2, 64)
+
+
+def test_a_short_code_is_pre_trained_alone(client):
+    dbn = fit(DBN([24, 4], rbm=RBM, random_state=0), in_blocks(X))
+    assert dbn.rbms_[1].hidden_units == "gaussian"
+    assert dbn.resolved_params_["n_fine_tune_iter"] == 0
 
 
 def test_a_frame_gets_one_schema_though_its_blocks_differ(client, iris):
@@ -302,6 +315,7 @@ def test_without_a_client_a_local_cluster_serves_the_call(monkeypatch):
         (QUICK, in_blocks(X), {"batches_per_round": 0}, "batches_per_round"),
         (ExpRBM(visible_units="bernoulli"), in_blocks(X), {}, "Column 1 runs"),
         (DBN(n_fine_tune_iter=1), in_blocks(X), {}, "n_fine_tune_iter=0"),
+        (DBN(fine_tuning="autoencoder"), in_blocks(X), {}, "n_fine_tune_iter=0"),
     ],
 )
 def test_bad_calls(client, estimator, rows, options, message):

@@ -70,7 +70,11 @@ def make_models():
             ),
             np.array(list("ACG"))[np.digitize(X, [-1, 1])],
         ),
-        "dbn": (DBN([4, 3], rbm=rbm, n_fine_tune_iter=2, random_state=0), X),
+        "dbn": (DBN([4, 3], rbm=rbm, fine_tuning="up_down", random_state=0), X),
+        "autoencoder": (
+            DBN([4, 2], rbm=rbm, n_fine_tune_iter=20, random_state=0),
+            table,
+        ),
         "classifier": (DBNClassifier(dbn, n_iter=5, random_state=0), X),
         "regressor": (DBNRegressor(dbn, n_iter=5, random_state=0), X),
         "random": (ExpRBM(5, n_random_components=2, n_iter=20, random_state=0), table),

@@ -113,6 +113,7 @@ def test_a_marker_in_a_mixed_frame():
     [
         lambda rbm: RBMImputer(rbm),
         lambda rbm: DBN([4, 3], rbm=rbm, n_fine_tune_iter=1, random_state=0),
+        lambda rbm: DBN([4, 4], rbm=rbm, n_fine_tune_iter=1, random_state=0),
         lambda rbm: DBNClassifier(DBN([4, 3], rbm=rbm), n_iter=2, random_state=0),
         lambda rbm: DBNRegressor(DBN([4], rbm=rbm), n_iter=2, random_state=0),
     ],
@@ -253,7 +254,10 @@ def test_an_output_beyond_memory_is_refused_with_its_size():
         rbm.impute(csr_array((10**7, 20_000)))
 
 
-def test_a_dbn_infers_each_missing_cell_once(monkeypatch):
+@pytest.mark.parametrize(("n_epochs", "n_stages"), [(0, 1), (3, 2)])
+def test_a_dbn_infers_each_missing_cell_once_in_a_stage(
+    monkeypatch, n_epochs, n_stages
+):
     X, inferred, infer = make_ratings(0.9, 60)[1], [], Completed._infer
     monkeypatch.setattr(
         Completed,
@@ -261,8 +265,9 @@ def test_a_dbn_infers_each_missing_cell_once(monkeypatch):
         lambda self, v: inferred.append(np.isnan(v).sum()) or infer(self, v),
     )
     # An ordinal cell would be counted once for each of its ramps.
-    DBN([5, 4, 3], rbm=ExpRBM(n_iter=4, visible_units="gaussian")).fit(X)
-    assert sum(inferred) == np.isnan(X).sum()
+    rbm = ExpRBM(n_iter=4, visible_units="gaussian")
+    DBN([5, 4, 3], rbm=rbm, n_fine_tune_iter=n_epochs).fit(X)
+    assert sum(inferred) == n_stages * np.isnan(X).sum()
 
 
 @pytest.mark.parametrize("marker", ["nan", None, np.inf, [0]])

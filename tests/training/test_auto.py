@@ -43,7 +43,8 @@ CASES = {
     "regressor": (DBNRegressor(DBN([8, 8], rbm=SMALL)), NUMBERS[:, :3]),
     "signals": (PatchRBM(ExpRBM(4), image_shape=(64,)), NUMBERS),
     "dbn": (DBN([80, 6], rbm=SMALL), NUMBERS),
-    "up-down": (DBN([8, 6], rbm=SMALL, n_fine_tune_iter=2), NUMBERS),
+    "code of a table": (DBN([8, 2], rbm=SMALL), TABLE),
+    "up-down": (DBN([8, 6], rbm=SMALL, fine_tuning="up_down"), NUMBERS),
     "classifier": (DBNClassifier(DBN([8, 6], rbm=SMALL)), TABLE),
     "not pre-trained": (DBNRegressor(DBN([8]), pretrain=False), NUMBERS),
     "imputer": (RBMImputer(SMALL), RATINGS),
@@ -103,7 +104,11 @@ def test_an_explicit_batch_size_is_obeyed_on_observed_cells(batch_size, n_update
 
 def test_an_upper_layer_keeps_its_explicit_values():
     upper = ExpRBM(6, n_iter=2, min_firing_rate=0.1, visible_units="relu")
-    fitted = DBN([ExpRBM(80, n_iter=2), upper]).fit(NUMBERS).rbms_[1]
+    fitted = (
+        DBN([ExpRBM(80, n_iter=2), upper], fine_tuning="up_down", n_fine_tune_iter=0)
+        .fit(NUMBERS)
+        .rbms_[1]
+    )
     assert fitted.get_params() == upper.get_params() | {"missing_values": np.nan}
 
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import UNITS
 from scipy import stats
 from scipy.special import expit, logsumexp
+from sklearn.base import clone
 from tiny import UNLIKELY, states
 
 from sklearn_exprbm import DBN, ExpRBM, metrics
@@ -167,9 +168,13 @@ def test_up_down_takes_every_unit_and_a_table_with_missing_values(iris, unit):
 
 def test_up_down_takes_ordinal_units(iris):
     X = np.where(np.eye(150, 4), np.nan, iris)
-    dbn = DBN([8, 6], rbm=ExpRBM(n_iter=100), n_fine_tune_iter=20, random_state=0).fit(
-        X
-    )
+    dbn = DBN(
+        [8, 6],
+        rbm=ExpRBM(n_iter=100),
+        fine_tuning="up_down",
+        n_fine_tune_iter=20,
+        random_state=0,
+    ).fit(X)
     back = dbn.inverse_transform(dbn.transform(X))
     assert np.corrcoef(back[:, 2], iris[:, 2])[0, 1] > 0.8
 
@@ -178,18 +183,21 @@ def test_up_down_takes_ordinal_units(iris):
 def test_up_down_does_not_depend_on_threads(bits, batch_size):
     rbms = (ExpRBM(n_iter=1, n_threads=n, batch_size=batch_size) for n in (1, 3))
     one, many = (
-        DBN([70, 9], rbm=r, n_fine_tune_iter=2, random_state=0).fit(bits) for r in rbms
+        DBN(
+            [70, 9], rbm=r, fine_tuning="up_down", n_fine_tune_iter=2, random_state=0
+        ).fit(bits)
+        for r in rbms
     )
     assert_array_equal(one.score_samples(bits), many.score_samples(bits))
     assert one.score(bits) == many.score(bits)
 
 
 def test_partial_fit_comes_close_to_fit(digits):
-    streamed = DBN([32, 16], random_state=0)
+    streamed = DBN([32, 16], fine_tuning="up_down", n_fine_tune_iter=0, random_state=0)
     for _ in range(60):
         for chunk in np.split(digits, 3):
             streamed.partial_fit(chunk)
-    whole = DBN([32, 16], rbm=ExpRBM(n_iter=60), random_state=0).fit(digits)
+    whole = clone(streamed).set_params(rbm__n_iter=60).fit(digits)
     assert streamed.score(digits) > 1.2 * whole.score(digits)
 
 
@@ -216,7 +224,10 @@ def test_partial_fit_goes_on_from_a_pickle_and_survives_an_error(X, n_fine_tune_
 
 def test_features_of_any_layers(iris):
     dbn = DBN(
-        [5, 4, 3], rbm=ExpRBM(hidden_units="softplus", n_iter=5), random_state=0
+        [5, 4, 3],
+        rbm=ExpRBM(hidden_units="softplus", n_iter=5),
+        n_fine_tune_iter=0,
+        random_state=0,
     ).fit(iris)
     features = [iris]
     for rbm in dbn.rbms_:

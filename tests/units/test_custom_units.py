@@ -151,7 +151,7 @@ def test_a_lambda_is_cloned_pickled_searched_and_has_a_likelihood(bits):
 def test_a_mixed_hidden_layer(iris):
     mixed = [("relu", 3), (Leaky(0.5), 2), (units.Bernoulli(), 4)]
     lowest = ExpRBM(9, hidden_units=mixed, visible_units="gaussian", n_iter=20)
-    dbn = DBN([lowest, 3], random_state=0).fit(iris)
+    dbn = DBN([lowest, 4], random_state=0).fit(iris)
     assert dbn.rbms_[1].visible_units_ == [
         ("gaussian", [0, 1, 2, 3, 4]),
         ("bernoulli", [5, 6, 7, 8]),

@@ -75,7 +75,7 @@ def test_it_learns_as_well_as_the_cpu(digits, options):
 @needs_torch
 @on_gpu
 def test_the_model_is_plain_and_runs_on_a_cpu(digits):
-    dbn = DBN([16, 8], rbm=rbm(), random_state=0).fit(digits)
+    dbn = DBN([16, 8], rbm=rbm(), n_fine_tune_iter=5, random_state=0).fit(digits)
     H, saved = dbn.transform(digits), pickle.dumps(dbn)
     assert b"torch" not in saved
     assert H.dtype == np.float64
