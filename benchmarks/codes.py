@@ -25,15 +25,17 @@ from sklearn_exprbm import DBN, ExpRBM
 UNTRAINED = ExpRBM(n_iter=1, learning_rate=1e-12)
 
 
-def small_sets(folder: Path | None) -> Iterator[tuple[str, Split]]:
-    """Give measurements scaled, as PCA needs them, and pixels on one common scale."""
+def small_sets(folder: Path | None) -> Iterator[tuple[str, Split, Any]]:
+    """Give each set, and the scaling that the peers need and that errors are on.
+
+    Measurements are scaled column by column, and pixels all by one factor.
+    """
     for name in ("wine", "breast_cancer", "digits", "usps"):
-        X, X_test, y, y_test = load(name, folder)
-        is_table = name in ("wine", "breast_cancer")
-        scaler = StandardScaler().fit(X)
-        scale = scaler.scale_ if is_table else np.sqrt(scaler.var_.mean())
-        X, X_test = ((rows - scaler.mean_) / scale for rows in (X, X_test))
-        yield name, Split(X, X_test, y, y_test)
+        split = load(name, folder)
+        scaler = StandardScaler().fit(split.X_train)
+        if name in ("digits", "usps"):
+            scaler.scale_[:] = np.sqrt(scaler.var_.mean())
+        yield name, split, scaler
 
 
 def round_trip(coder: Any, X: Any) -> Any:
@@ -56,10 +58,13 @@ def timed_fit(coder: Any, X: Any) -> float:
     return time.perf_counter() - start
 
 
-def race_mlp(dbn: DBN, seconds: float, split: Split, rate: float) -> dict[str, float]:
+def race_mlp(
+    dbn: DBN, seconds: float, split: Split, scaler: Any, rate: float
+) -> dict[str, float]:
     """Train an MLP until it has the DBN's error, or has taken twice the DBN's time."""
-    X, X_test, *_ = split
-    goal = squared_error(X_test, round_trip(dbn, X_test))
+    X = scaler.transform(split.X_train)
+    X_test = scaler.transform(split.X_test)
+    goal = squared_error(X_test, scaler.transform(round_trip(dbn, split.X_test)))
     sizes = [*dbn.layers, *dbn.layers[-2::-1]]
     mlp = MLPRegressor(hidden_layer_sizes=sizes, learning_rate_init=rate)
     mlp.set_params(random_state=np.random.RandomState(0))
@@ -81,18 +86,18 @@ def show(rows: dict[str, dict[str, float]]) -> None:
 def small(folder: Path | None) -> None:
     """Judge codes by the variance that they keep, and by five neighbours."""
     figures: dict[str, dict[str, float]] = {}
-    for name, split in small_sets(folder):
+    for name, split, scaler in small_sets(folder):
         for size in (2, 8):
             coders = {
-                "PCA": PCA(size),
-                "ExpRBM": ExpRBM(size),
-                "DBN": DBN([64, size]),
-                "DBN, not pre-trained": DBN([64, size], rbm=UNTRAINED),
+                "PCA": make_pipeline(scaler, PCA(size, random_state=0)),
+                "ExpRBM": ExpRBM(size, random_state=0),
+                "DBN": DBN([64, size], random_state=0),
+                "DBN, not pre-trained": DBN([64, size], rbm=UNTRAINED, random_state=0),
             }
             figures[f"{name}, {size}"] = own = {}
             for title, coder in coders.items():
-                coder.set_params(random_state=0).fit(split.X_train)
-                rows = (split.X_test, round_trip(coder, split.X_test))
+                decoded = round_trip(coder.fit(split.X_train), split.X_test)
+                rows = map(scaler.transform, (split.X_test, decoded))
                 own[f"R2, {title}"] = r2_score(*rows, multioutput="variance_weighted")
                 own[f"neighbours, {title}"] = neighbours(coder, split)
     show(figures)
@@ -101,13 +106,13 @@ def small(folder: Path | None) -> None:
 def speed(folder: Path | None) -> None:
     """Give the MLP's time and error, as multiples of the DBN's."""
     figures: dict[str, dict[str, float]] = {}
-    for name, split in small_sets(folder):
+    for name, split, scaler in small_sets(folder):
         for size in (2, 8):
             dbn = DBN([64, size], random_state=0)
             seconds = timed_fit(dbn, split.X_train)
             figures[f"{name}, {size}"] = own = {"DBN's seconds": seconds}
             for rate in (0.001, 0.003, 0.01):
-                own |= race_mlp(dbn, seconds, split, rate)
+                own |= race_mlp(dbn, seconds, split, scaler, rate)
     show(figures)
 
 
@@ -124,7 +129,8 @@ def mnist(folder: Path | None) -> None:
         seconds = timed_fit(coder.set_params(random_state=0), split.X_train)
         error = squared_error(split.X_test, round_trip(coder, split.X_test))
         print(f"{title}: {error:.2f} in {seconds:.0f} s", flush=True)
-    print("MLPRegressor over DBN:", race_mlp(coder, seconds, split, 0.001), flush=True)
+    centre = StandardScaler(with_std=False).fit(split.X_train)
+    print("MLP over DBN:", race_mlp(coder, seconds, split, centre, 0.001), flush=True)
 
 
 def newsgroups(folder: Path | None) -> None:

@@ -42,6 +42,13 @@ def test_the_default_code_holds_its_own_against_pca(X, layers, least_gain):
     assert explained(dbn, test) > explained(pca, test) + least_gain
 
 
+def test_a_plot_is_centred_and_not_crowded(digits):
+    codes = DBN([128, 64, 2], random_state=0).fit_transform(digits)
+    z = codes / codes.std(axis=0)
+    assert abs(z.mean(axis=0)).max() < 0.2
+    assert (np.hypot(*z.T) < 0.25).mean() < 0.1
+
+
 def test_few_random_bits_are_not_learned_by_heart():
     train, test = np.split(np.random.default_rng(0).random((300, 60)) < 0.3, 2)
     dbn = DBN([64, 4], random_state=0).fit(train)
@@ -150,6 +157,7 @@ def test_the_gradient_is_that_of_the_score(kind, monkeypatch):
     X, options = make_rows(kind)
     weights = 1.0 + np.arange(len(X)) % 3
     monkeypatch.setattr(auto, "augmentation_strength", lambda *_: 0.0)
+    monkeypatch.setattr("sklearn_exprbm._deep.autoencoder._CODE_PENALTY", 0)
     rbm = ExpRBM(hidden_units="softplus", n_iter=5, **options)
     layers = [4, ExpRBM(2, n_iter=5)]
     dbn = DBN(layers, rbm=rbm, n_fine_tune_iter=20, random_state=0).fit(X)

@@ -29,6 +29,9 @@ from ..units import Gaussian
 from .backpropagation import TYPICAL_ROWS, Penalty, drop, feed_forward, load_network
 
 _DROPOUT = 0.3  # At full strength, this share of the cells is dropped.
+# This penalty centres the code, and keeps a few far rows from crowding the rest into
+# the middle of a plot. From 0.003 to 0.03 it hardly changes the reconstruction error.
+_CODE_PENALTY = 0.01
 
 
 class Autoencoder(Trainer):
@@ -59,15 +62,17 @@ class Autoencoder(Trainer):
         schedule = schedule_of(settings)
         super().__init__(schedule, len(rows), settings.verbose, n_earlier_epochs)
 
-        # Both kinds of regularisation fade as the rows grow in number.
+        # The augmentation and the weight penalty fade as the rows grow in number.
         n_rows = lowest.encoder.statistics.n_rows
         self._strength = auto.augmentation_strength(n_rows, lowest.encoder.layer.size)
         models = unroll(stack)
+        penalties = [Penalty(1 / n_rows)] * len(models)
+        penalties[len(stack.rbms) - 1] = Penalty(1 / n_rows, activity=_CODE_PENALTY)
         typical = rows.some(TYPICAL_ROWS, generator(seed, Purpose.STATISTICS))
         self._network = load_network(
             models,
             self._inputs(_read(lowest, typical), typical),
-            [Penalty(1 / n_rows)] * len(models),
+            penalties,
             self._batches.size,
             settings.n_threads,
             seed,

@@ -18,10 +18,11 @@ _SPREAD = 2  # of a weak unit's new input, which must stand out from that noise
 
 
 class Penalty(NamedTuple):
-    """The penalty on a layer's weights."""
+    """The penalties on a layer's weights, and on the squares of its outputs."""
 
     alpha: float
     l1_ratio: float = 0.0
+    activity: float = 0.0
 
 
 class Network:
@@ -30,25 +31,32 @@ class Network:
     Each model leads from its visible layer to its hidden one.
     """
 
-    def __init__(self, layers: Sequence[DirectedLayer]) -> None:
+    def __init__(
+        self, layers: Sequence[DirectedLayer], penalties: Sequence[Penalty]
+    ) -> None:
         self.layers = layers
-        self._slopes: list[Array] = []
+        self._penalties = penalties
+        self._passes: list[tuple[Array, Array]] = []
 
     def forward(self, v: Matrix, noise: float = 0.0) -> Array:
         """Give the outputs for a micro-batch, and keep what `backward` needs."""
-        self._slopes = []
+        self._passes = []
         for layer in self.layers:
             outputs, slopes = layer.forward(v, 0 if layer is self.layers[-1] else noise)
-            self._slopes.append(slopes)
+            self._passes.append((outputs, slopes))
             v = outputs
         return outputs
 
     def backward(self, residuals: Array, batch: MicroBatches) -> None:
         """Learn from the latest `forward`, given minus the gradient at its outputs."""
-        delta = (residuals * batch.row_weights[:, None]).astype(np.float32, copy=False)
-        for layer, slopes in zip(self.layers[::-1], self._slopes[::-1], strict=True):
+        weights = batch.row_weights[:, None]
+        delta = (residuals * weights).astype(np.float32, copy=False)
+        for i, layer in reversed(list(enumerate(self.layers))):
+            outputs, slopes = self._passes[i]
+            if activity := self._penalties[i].activity:
+                delta -= activity * weights * outputs
             gradient = delta * slopes
-            if layer is not self.layers[0]:
+            if i:
                 delta = layer.pass_back(gradient)
             layer.learn_upward(gradient, batch.last_rate)
 
@@ -88,7 +96,7 @@ def load_network(
         state = OptimizerState(layer_seed, np.zeros(model.hidden.size))
         layers.append(DirectedLayer(model, state, rule, size, n_threads))
         v = layers[-1].hidden_means(v)
-    return Network(layers)
+    return Network(layers, penalties)
 
 
 def drop(v: Matrix, share: float | Array, rng: np.random.Generator) -> Matrix:

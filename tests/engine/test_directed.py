@@ -12,7 +12,7 @@ from oracle import (
 )
 
 from sklearn_exprbm import units
-from sklearn_exprbm._deep.backpropagation import Network, feed_forward
+from sklearn_exprbm._deep.backpropagation import Network, Penalty, feed_forward
 from sklearn_exprbm._deep.supervised import cross_entropy, squared_error
 from sklearn_exprbm._engine.cpu.directed import DirectedLayer
 from sklearn_exprbm._engine.interface import (
@@ -47,7 +47,10 @@ def test_back_propagation_matches_finite_differences(unit, loss):
     v, weights = rng.random((6, 3)), rng.dirichlet(np.ones(6)).astype(np.float32)
     targets = rng.integers(2, size=6) if loss is cross_entropy else rng.random((6, 2))
     layers = [plain_layer(model, 4, accumulates=True) for model in models]
-    network, ones = Network(layers), np.ones(2)
+    network, ones = (
+        Network(layers, [Penalty(0, activity=0.3), Penalty(0), Penalty(0)]),
+        np.ones(2),
+    )
     batches = MicroBatches(np.array([0, 4, 6]), np.array([0, 1]), ones, ones, weights)
     for rows, batch in batches.each():
         network.backward(loss(network.forward(v[rows]), targets[rows])[1], batch)
@@ -58,7 +61,9 @@ def test_back_propagation_matches_finite_differences(unit, loss):
             for index in np.ndindex(values.shape):
                 for nudge in (1e-6, -2e-6, 1e-6):
                     values[index] += nudge
-                    ends.append(weights @ loss(feed_forward(models, v), targets)[0])
+                    losses = loss(feed_forward(models, v), targets)[0]
+                    losses += 0.3 * (models[0].hidden_means(v) ** 2).sum(axis=1) / 2
+                    ends.append(weights @ losses)
             slopes = (np.subtract(ends[::3], ends[1::3]) / 2e-6).reshape(values.shape)
             assert_allclose(
                 values - layer.results()[0].parameters[name], slopes, 1e-3, 1e-5
