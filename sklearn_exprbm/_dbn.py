@@ -22,20 +22,21 @@ from ._deep.autoencoder import Autoencoder
 from ._deep.greedy import FineTuningPlan, GreedyStacking
 from ._deep.up_down import UpDown
 from ._engine.cpu.memory import check_stack_size
-from ._inference.fitted import FittedRBM, Parameters
+from ._inference.fitted import Parameters
 from ._inference.stack import Stack
 from ._rbm import RBM, ExpRBM
 from ._training import auto
 from ._training.auto import Encoding, resolve_auto
 from ._training.dataset import Dataset
 from ._training.fit import FitFunction, fit_rbm
-from ._training.layers import requested_units
+from ._training.layers import cannot_continue, requested_units
 from ._training.loop import run_epochs
 from ._training.params import Settings
 from ._utils import rules
 from ._utils.callbacks import Attributes, Publisher, assign, with_callbacks
 from ._utils.randomness import Purpose, derive_seed, to_seed
 from ._utils.typing import MatrixLike, RandomState
+from ._utils.warnings import warn
 from .units._groups import Group
 
 
@@ -78,14 +79,16 @@ class DBN(GenerativeTransformer, MetaEstimator):
         - "auto" is "autoencoder" if the top layer is narrower than both ``X`` and the
           layer below, or if the only layer is narrower than ``X`` and has under 32
           units. It is "up_down" otherwise, and also with ``tied_init``,
-          ``upper_input="samples"`` or binary units in every layer.
+          ``upper_input="samples"`` or binary units in every layer. Up-down then runs
+          only if ``n_fine_tune_iter`` is a positive number.
     n_fine_tune_iter : "auto" or int, default="auto"
         Number of epochs of fine-tuning. For an autoencoder, "auto" is enough for 2,000
         updates, within 30 to 500 epochs. With ``fine_tuning="up_down"`` it is as many
         as the top RBM has. Any other stack gets none.
     fine_tune_rate_factor : float, default=0.3
         Scales the learning rate of fine-tuning. Up-down multiplies each layer's own
-        rate by it. An autoencoder multiplies one rate, which falls as its layers widen.
+        rate by it. An autoencoder has one rate for all its layers, which at the default
+        factor is 0.01 for up to 64 units in a layer, and 0.001 for 1,000.
     output_layers : int, sequence of int or "all", default=-1
         The layers whose features ``transform`` returns, side by side from the lowest
         up. ``inverse_transform`` starts from the highest of them.
@@ -237,6 +240,8 @@ class DBN(GenerativeTransformer, MetaEstimator):
         else:
             is_code = ends_in_code(self, rbms, data.header.shape[1])
         plan = plan_fine_tuning(self, rbms, is_code)
+        if is_warm and plan.is_autoencoder != self._is_autoencoder:
+            raise cannot_continue("fine_tuning")
         if not (is_warm and self.generative_):
             return self._fit(rbms, data, plan)
         draft = assign(copy(self), {"rbms_": rbms})
@@ -305,7 +310,15 @@ class DBN(GenerativeTransformer, MetaEstimator):
         """Train the layers by ``fit``, and then run any epochs of fine-tuning."""
         samples = self.upper_input == "samples"
         stacking = GreedyStacking(rbms, data, fit, self.tied_init, samples, plan)
-        fine_tunes = plan.n_iter != 0 and not data.is_chunk
+        can_fine_tune = isinstance(data, Dataset) and not data.is_chunk
+        fine_tunes = can_fine_tune and plan.n_iter != 0
+        is_first_call = not rbms[0].__sklearn_is_fitted__()
+        if plan == ("autoencoder", "auto") and is_first_call and not fine_tunes:
+            warn(
+                "Only DBN.fit fine-tunes a short code, and without that the code may "
+                "be worse than PCA's. Call fit, on a sample of the rows if need be, or "
+                "accept this with n_fine_tune_iter=0."
+            )
         trainer = None
 
         def attributes() -> Attributes | None:
@@ -351,7 +364,9 @@ class DBN(GenerativeTransformer, MetaEstimator):
             replace(x, learning_rate=factor * x.learning_rate) for x in settings
         ]
         if stack.is_autoencoder:
-            return Autoencoder(stack, settings[-1], data, len(self.loss_curve_))
+            return Autoencoder(
+                stack.unrolled(), settings[-1], data, len(self.loss_curve_)
+            )
         return UpDown(stack, settings, data)
 
     def _fine_tuned_attributes(self, trainer: UpDown | Autoencoder) -> Attributes:
@@ -374,14 +389,9 @@ class DBN(GenerativeTransformer, MetaEstimator):
             [rbm._fitted() for rbm in layers]
             for layers in (self.rbms_, self.recognition_, self.generative_)
         )
-        if recognition:
-            recognition[0] = replace(recognition[0], pretrained=rbms[0])
-        if self._is_autoencoder:
-            # Back-propagation takes the features beyond their range in pre-training.
-            recognition[1:] = map(FittedRBM.unclipped, recognition[1:])
-            generative[1:] = map(FittedRBM.unclipped, generative[1:])
         outputs = choose_outputs(self.output_layers, len(rbms))
-        return Stack(rbms, outputs, recognition, generative, self._is_autoencoder)
+        stack = Stack(rbms, outputs, recognition, generative, self._is_autoencoder)
+        return stack.unrolled() if self._is_autoencoder and recognition else stack
 
     @property
     def _is_seeded(self) -> bool:
@@ -415,7 +425,7 @@ def plan_layers(dbn: DBN) -> list[ExpRBM]:
 
 
 def ends_in_code(dbn: DBN, rbms: list[ExpRBM], n_columns: int) -> bool:
-    """Tell whether the parameters ask for a short code of so many columns."""
+    """Tell whether the parameters ask for a short code, if X has so many columns."""
     is_generative = dbn.tied_init or dbn.upper_input == "samples"
     layers = [rbm._params() for rbm in rbms]
     return auto.is_short_code(layers, n_columns) and not is_generative
@@ -437,8 +447,8 @@ def plan_fine_tuning(dbn: DBN, rbms: list[ExpRBM], is_code: bool) -> FineTuningP
         return plan
     if len(rbms) == 1:
         raise ValueError(
-            "Up-down fine-tuning needs two layers or more, so n_fine_tune_iter must be "
-            "0 if there is only one layer, or fine_tuning must be 'autoencoder'."
+            "n_fine_tune_iter must be 0 if there is only one layer, unless that layer "
+            "is fine-tuned as a code. To ask for that, pass fine_tuning='autoencoder'."
         )
     for rbm in rbms:
         rbm._params().hardware.require_cpu("Up-down fine-tuning")

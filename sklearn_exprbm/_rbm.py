@@ -432,7 +432,7 @@ class ExpRBM(GenerativeTransformer):
         return stack.lowest.inference.energies(X, H)
 
     def _params(self) -> RBMParams:
-        fixed = {"is_tabular": self._is_tabular, "keeps_variance": False}
+        fixed = {"is_tabular": self._is_tabular, "keeps_tails": False}
         return RBMParams.checked(_NOT_TABULAR | fixed | vars(self))
 
     @with_callbacks

@@ -77,6 +77,26 @@ def test_a_long_document_does_not_spoil_the_topics():
     assert (found == topics).mean() > 0.97
 
 
+def test_a_code_of_ratings_predicts_the_missing_ones():
+    rng = np.random.default_rng(0)
+    tastes = rng.normal(size=(500, 2)) @ rng.normal(size=(2, 60))
+    ratings = tastes + rng.normal(size=(500, 1)) + rng.normal(size=tastes.shape)
+    is_missing = rng.random(ratings.shape) < 0.8
+    X = np.where(is_missing, np.nan, ratings)
+    dbn = DBN([32, 3], random_state=0).fit(X)
+    assert dbn.resolved_params_["layers__0__missing_strategy"] == "skip"
+    misses = dbn.inverse_transform(dbn.transform(X)) - ratings
+    misses_of_means = np.nanmean(X, axis=0) - ratings
+    assert misses[is_missing].var() < 0.6 * misses_of_means[is_missing].var()
+
+
+def test_samples_keep_a_spike():
+    X = scale(load_wine().data)
+    X[:, 0] = np.maximum(X[:, 0], 0)
+    samples = DBN([32, 2], random_state=0).fit(X).sample(1000)
+    assert (samples[:, 0] == 0).mean() == pytest.approx((X[:, 0] == 0).mean(), abs=0.1)
+
+
 BINARY = ExpRBM(hidden_units="bernoulli")
 
 
@@ -158,6 +178,7 @@ def test_the_gradient_is_that_of_the_score(kind, monkeypatch):
     weights = 1.0 + np.arange(len(X)) % 3
     monkeypatch.setattr(auto, "augmentation_strength", lambda *_: 0.0)
     monkeypatch.setattr("sklearn_exprbm._deep.autoencoder._CODE_PENALTY", 0)
+    monkeypatch.setattr("sklearn_exprbm._deep.autoencoder._HIDDEN", 0)
     rbm = ExpRBM(hidden_units="softplus", n_iter=5, **options)
     layers = [4, ExpRBM(2, n_iter=5)]
     dbn = DBN(layers, rbm=rbm, n_fine_tune_iter=20, random_state=0).fit(X)
@@ -252,6 +273,18 @@ def test_partial_fit_goes_on_fine_tuning(digits):
     assert dbn.score(digits) > before
     assert len(dbn.loss_curve_) == 5 + 15
     assert_array_equal(dbn.rbms_[0].components_, lowest)
+
+
+def test_a_stream_says_once_that_it_is_not_fine_tuned(digits):
+    with pytest.warns(UserWarning, match="Only DBN.fit fine-tunes"):
+        dbn = DBN([12, 2]).partial_fit(digits)
+    assert dbn.partial_fit(digits).recognition_ == []
+
+
+def test_a_stream_cannot_change_its_method(digits):
+    dbn = clone(QUICK).fit(digits).set_params(fine_tuning="up_down")
+    with pytest.raises(ValueError, match="fine_tuning has changed"):
+        dbn.partial_fit(digits)
 
 
 def test_a_search_prefers_the_fine_tuned_net(digits):

@@ -32,6 +32,7 @@ _DROPOUT = 0.3  # At full strength, this share of the cells is dropped.
 # This penalty centres the code, and keeps a few far rows from crowding the rest into
 # the middle of a plot. From 0.003 to 0.03 it hardly changes the reconstruction error.
 _CODE_PENALTY = 0.01
+_HIDDEN = 0.5  # A model of observed cells is not shown this share of them in training.
 
 
 class Autoencoder(Trainer):
@@ -62,21 +63,20 @@ class Autoencoder(Trainer):
         schedule = schedule_of(settings)
         super().__init__(schedule, len(rows), settings.verbose, n_earlier_epochs)
 
-        # The augmentation and the weight penalty fade as the rows grow in number.
-        n_rows = lowest.encoder.statistics.n_rows
-        self._strength = auto.augmentation_strength(n_rows, lowest.encoder.layer.size)
+        self._strength = auto.augmentation_strength(lowest.encoder, data.is_chunk)
         models = unroll(stack)
+        n_rows = lowest.encoder.statistics.n_rows
         penalties = [Penalty(1 / n_rows)] * len(models)
         penalties[len(stack.rbms) - 1] = Penalty(1 / n_rows, activity=_CODE_PENALTY)
         typical = rows.some(TYPICAL_ROWS, generator(seed, Purpose.STATISTICS))
         self._network = load_network(
             models,
-            self._inputs(_read(lowest, typical), typical),
+            self._inputs(_clip(lowest, _read(lowest, typical)), typical),
             penalties,
             self._batches.size,
             settings.n_threads,
             seed,
-            is_fine_tuned=bool(stack.recognition),
+            is_fine_tuned=data.is_chunk,
         )
 
     def train_epoch(self, epoch: int, progress: Progress) -> Evaluation:
@@ -86,7 +86,7 @@ class Autoencoder(Trainer):
         dropout = self._strength * _DROPOUT * ~self._lowest.encoder.is_gaussian
         with np.errstate(all="ignore"):  # A diverged net gives NaN, which is reported.
             for block, batches in blocks:
-                cells = _read(self._lowest, block)
+                cells = _clip(self._lowest, _read(self._lowest, block))
                 for some, batch in batches.each():
                     targets = self._augment(cells[some], block.weights[some])
                     inputs = self._inputs(targets, block[some])
@@ -104,6 +104,8 @@ class Autoencoder(Trainer):
         towards PCA without shrinking its reconstructions.
         """
         rng = self._rng
+        # The rows are shuffled, so reversing them pairs them at random. A row moves at
+        # most to the pair's weighted mean, so a light row hardly moves a heavy one.
         other_weights = weights[::-1]
         reach = self._strength * other_weights / (weights + other_weights)
         shares = (reach * rng.random(len(cells))).astype(np.float32)
@@ -117,6 +119,10 @@ class Autoencoder(Trainer):
         return _clip(self._lowest, cells + step)
 
     def _inputs(self, cells: Array, rows: Rows) -> Array:
+        """Give what the net reads in training."""
+        if self._lowest.encoder.skips_missing:
+            # Without hidden cells to predict, it would learn nothing of missing ones.
+            cells = np.where(self._rng.random(cells.shape) < _HIDDEN, np.nan, cells)
         return _fill(self._lowest, cells, lambda: self._completed[rows.indices])
 
     def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
@@ -144,11 +150,11 @@ class _NetMonitor(Monitor):
         super().__init__(rows, lowest.encoder, lowest.model)
 
     def _prepare(self, rows: Rows) -> Block:
-        cells = _read(self._lowest, rows)
+        cells = self._model.visible.clip(_read(self._lowest, rows))
         infer = partial(self._lowest.conditional.means, cells, is_quick=True)
         shares = rows.weights[:, None] / self._total_weight
         return Block(
-            _fill(self._lowest, cells, infer),
+            _fill(self._lowest, _clip(self._lowest, cells), infer),
             np.nan_to_num(cells),
             shares * cell_weights(cells, self._encoder),
         )
@@ -168,15 +174,14 @@ def reconstruction_residuals(lowest: Inference, outputs: Array, cells: Array) ->
 
 
 def _read(lowest: Inference, rows: Rows) -> Array:
-    """Encode and clip rows, with NaN for their missing cells."""
+    """Encode rows, with NaN for their missing cells."""
     encoder = lowest.encoder
-    if encoder.skips_missing:
-        known = encoder.read_cells(rows.X, rows.indices, np.float32).tocoo()
-        cells = np.full(known.shape, np.nan, np.float32)
-        cells[known.row, known.col] = known.data
-    else:
-        cells = as_dense(encoder.read(rows))
-    return _clip(lowest, cells)
+    if not encoder.skips_missing:
+        return as_dense(encoder.read(rows))
+    known = encoder.read_cells(rows.X, rows.indices, np.float32).tocoo()
+    cells = np.full(known.shape, np.nan, np.float32)
+    cells[known.row, known.col] = known.data
+    return cells
 
 
 def _clip(lowest: Inference, cells: Array) -> Array:
@@ -195,7 +200,8 @@ def _fill(lowest: Inference, cells: Array, infer: Callable[[], Array]) -> Array:
     is_missing = np.isnan(cells)
     if not lowest.encoder.skips_missing:
         return np.where(is_missing, infer(), cells)
-    # These whole rows give the hidden inputs of an `ObservedModel`.
+    # As in an `ObservedModel`, a missing cell is at its column's mean, and the known
+    # cells are moved further from theirs to make up for it.
     means = lowest.encoder.mean
     gains = observed.gain((~is_missing).sum(axis=1, keepdims=True), len(means))
     return np.where(is_missing, means, means + gains * (cells - means)).astype("f4")
@@ -210,9 +216,9 @@ def unroll(stack: Stack) -> list[Model]:
     encoder = [_feed(up.upward_weights, up.hidden, up.hidden.bias)]
     linear = Layer.uniform(Gaussian(), down.visible.size)
     decoder = [_feed(down.weights.T, linear, down.visible.bias)]
-    recognition = stack.recognition or stack.rbms
-    generative = stack.generative or stack.rbms
-    for upward, downward in zip(recognition[1:], generative[1:], strict=True):
+    for upward, downward in zip(
+        stack.recognition[1:], stack.generative[1:], strict=True
+    ):
         components, hidden_bias, *_ = upward.parameters
         encoder.append(_feed(components.T, upward.inference.model.hidden, hidden_bias))
         components, _, visible_bias, noise, _ = downward.parameters

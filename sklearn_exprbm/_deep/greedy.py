@@ -143,7 +143,7 @@ class GreedyStacking:
         self._chosen[i] = self._chosen.get(i, {}) | chosen
         params = assign(rbm, chosen)._params()
         if below is None:
-            params = replace(params, keeps_variance=self.plan.is_autoencoder)
+            params = replace(params, keeps_tails=self.plan.is_autoencoder)
             rbm._fit(params, data, fit)
             return
         place = f"In layers[{i}], whose columns are the hidden units of the layer below"

@@ -145,8 +145,12 @@ class Encoder:
         return usual + trust * (inputs - usual)
 
     def with_row_offsets(self, pair_sums: Array) -> "Encoder":
-        encoder, (n_pairs, products) = copy(self), pair_sums
-        encoder.row_correlation = float(np.clip(products / (n_pairs or 1), 0, 0.9))
+        n_pairs, products = pair_sums
+        return self.with_row_correlation(np.clip(products / (n_pairs or 1), 0, 0.9))
+
+    def with_row_correlation(self, correlation: float) -> "Encoder":
+        encoder = copy(self)
+        encoder.row_correlation = float(correlation)
         return encoder
 
     def _row_sums(self, cells: csr_array) -> list[Array]:

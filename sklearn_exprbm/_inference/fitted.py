@@ -149,18 +149,17 @@ class FittedRBM:
     verbose: int
     missing_values: Marker
     n_epochs: int
-    pretrained: "FittedRBM | None" = None  # It has these weights before fine-tuning.
+    pretrained: "FittedRBM | None" = None  # This is the layer before fine-tuning.
 
     @cached_property
     def inference(self) -> Inference:
         state = self.state
         upward = self.parameters.model(state.encoder, state.features)
         model = upward.first_units(state.hidden) if state.n_random else upward
-        rbm = self.pretrained.inference.model if self.pretrained else None
+        rbm = self.pretrained.inference if self.pretrained else None
         return Inference(model, upward, state.encoder, self.hardware, pretrained=rbm)
 
-    def unclipped(self) -> "FittedRBM":
-        encoder = self.state.encoder.unclipped()
+    def with_encoder(self, encoder: Encoder) -> "FittedRBM":
         return replace(self, state=replace(self.state, encoder=encoder))
 
     def transform(self, X: Matrix) -> Array:

@@ -44,7 +44,8 @@ class Inference:
     hardware: Hardware
     rng: np.random.Generator | None = None  # if given, the hidden layer is sampled
     generative: Model | None = None  # the downward weights, if they are untied
-    pretrained: Model | None = None  # Untied weights leave missing cells to this RBM.
+    # The weights of an autoencoder are no RBM, so this layer infers missing cells.
+    pretrained: "Inference | None" = None
 
     @property
     def downward(self) -> Model:
@@ -56,8 +57,8 @@ class Inference:
 
     @cached_property
     def conditional(self) -> Conditional:
-        rbm = self.pretrained or self.model
-        return Conditional(rbm, self.encoder, self.hardware.n_threads)
+        rbm = self.pretrained or self
+        return Conditional(rbm.model, rbm.encoder, self.hardware.n_threads)
 
     def completed(self, X: Matrix, flagged: Array = _NO_COLUMNS) -> Any:
         """Give all the rows, as `complete` would, for training to read many times."""

@@ -58,6 +58,22 @@ class Stack:
         ]
         return untied + [rbm.inference for rbm in self.rbms[len(untied) :]]
 
+    def unrolled(self) -> "Stack":
+        """Give every layer a copy for each direction, as an autoencoder uses them."""
+
+        def untied(layers: Sequence[FittedRBM]) -> list[FittedRBM]:
+            lowest, *upper = layers or self.rbms
+            # The code must hold a row's own level, so no offset takes that out.
+            lowest = lowest.with_encoder(lowest.state.encoder.with_row_correlation(0))
+            # Back-propagation takes the features beyond their range in pre-training.
+            upper = [rbm.with_encoder(rbm.state.encoder.unclipped()) for rbm in upper]
+            return [replace(lowest, pretrained=self.lowest), *upper]
+
+        recognition = untied(self.recognition)
+        return replace(
+            self, recognition=recognition, generative=untied(self.generative)
+        )
+
     @property
     def belief_net(self) -> "Stack":
         """The layers that define a distribution, which an autoencoder's do not."""

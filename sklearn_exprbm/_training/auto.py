@@ -446,9 +446,14 @@ def autoencoder_settings(
     return replace(top, n_iter=n_epochs, learning_rate=rate)
 
 
-def augmentation_strength(n_rows: int, n_columns: int) -> float:
-    """Perturb an autoencoder's rows in full, up to eight rows for each column."""
-    return min(8 * n_columns / n_rows, 1)
+def augmentation_strength(encoder: Encoder, is_chunk: bool) -> float:
+    """Perturb an autoencoder's rows in full, up to eight rows for each visible unit.
+
+    A row counts by its share of known cells. The rows of a stream are new each time, so
+    they cannot be learned by heart.
+    """
+    n_rows = encoder.statistics.n_rows * encoder.column_stats.known_share
+    return 0.0 if is_chunk else min(8 * encoder.layer.size / max(n_rows, 1), 1)
 
 
 def fine_tuning(

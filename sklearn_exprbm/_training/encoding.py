@@ -51,7 +51,7 @@ def fit_encoding(
         default_unit = auto.tabular_unit(_column_statistics(data), data.is_chunk)
     else:
         column_stats = _column_statistics(data)
-        found = survey(data, column_stats, params.keeps_variance)
+        found = survey(data, column_stats, params.keeps_tails)
 
     options = _codec_options(params, data, found, earlier, default_unit)
     max_rows = MAX_TALLIED_ROWS // data.n_shards

@@ -70,8 +70,9 @@ class RBMParams:
     constraints: Annotated[Auto | Sequence[str] | None, AUTO | NONE | _TEXTS]
     add_indicator: Annotated[bool, BOOLEAN]
     is_tabular: Annotated[bool, BOOLEAN]
-    # This is set by a ``DBN`` alone, for the lowest layer of an autoencoder.
-    keeps_variance: Annotated[bool, BOOLEAN]
+    # A ``DBN`` sets this for the lowest layer of an autoencoder. Long tails then stay
+    # Gaussian, since they hold much of the variance that a code should keep.
+    keeps_tails: Annotated[bool, BOOLEAN]
 
     @classmethod
     def checked(cls, values: Mapping[str, Any]) -> Self:

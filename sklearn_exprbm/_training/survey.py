@@ -3,7 +3,6 @@
 This is asked once, before the first fit. The answer chooses the automatic units.
 """
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -40,13 +39,10 @@ class Survey(NamedTuple):
     irregular: tuple[int, ...] = ()  # These have a long tail or a spike.
 
 
-def survey(
-    data: Source, column_stats: ColumnStatistics, keeps_variance: bool
-) -> Survey:
+def survey(data: Source, column_stats: ColumnStatistics, keeps_tails: bool) -> Survey:
     """Tell a matrix of one kind from a table, and find the irregular columns.
 
-    A model that ``keeps_variance``, as PCA does, leaves a long tail as it is, unless
-    the tail would swamp the other values.
+    With ``keeps_tails``, a moderate tail does not make a column irregular.
     """
     # A graded column has values beyond 0 and 1. Bits and constants suit any matrix, and
     # so do labels, which are read as zeros here.
@@ -69,11 +65,10 @@ def survey(
     if data.is_one_kind or is_ratings or not is_graded.any():
         return found
     n_rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(is_graded)) // data.n_shards + 1
-    is_irregular = _is_swamped if keeps_variance else _is_irregular
     return data.reduce(
         partial(_sample, n_rows),
         lambda ours, theirs: np.vstack([ours, theirs]),
-        partial(_survey_sample, found, column_stats, is_graded, is_irregular),
+        partial(_survey_sample, found, column_stats, is_graded, keeps_tails),
     )
 
 
@@ -92,7 +87,7 @@ def _survey_sample(
     found: Survey,
     column_stats: ColumnStatistics,
     is_graded: Array,
-    is_irregular: Callable[[Array, ColumnStatistics, int], bool],
+    keeps_tails: bool,
     sample: Array,
 ) -> Survey:
     """Look for the kinds that only rows can show, and judge each column of no kind."""
@@ -101,7 +96,9 @@ def _survey_sample(
         is_alike, shared = _find_kind(column_stats, is_graded, sample)
         found = Survey(bool(is_alike.any()), shared, found.irregular)
     others = np.flatnonzero(is_graded & ~is_alike).tolist()
-    irregular = (j for j in others if is_irregular(sample[:, j], column_stats, j))
+    irregular = (
+        j for j in others if _is_irregular(sample[:, j], column_stats, j, keeps_tails)
+    )
     return found._replace(irregular=(*found.irregular, *irregular))
 
 
@@ -160,7 +157,9 @@ def _has_few_levels(values: Array) -> bool:
     return bool(n_repeats > 0.9 * counts.sum())
 
 
-def _is_irregular(values: Array, column_stats: ColumnStatistics, j: int) -> bool:
+def _is_irregular(
+    values: Array, column_stats: ColumnStatistics, j: int, keeps_tails: bool
+) -> bool:
     """Tell whether column ``j`` has a spike or a long tail, from some of its values."""
     values = values[~np.isnan(values)].astype(np.float64)
     _, counts = np.unique(values, return_counts=True)
@@ -170,18 +169,14 @@ def _is_irregular(values: Array, column_stats: ColumnStatistics, j: int) -> bool
     deviation = np.sqrt(column_stats.variance[j])
     if not deviation:  # The squares of such small numbers underflow.
         return True
+    if keeps_tails:
+        # The middle nine tenths of a normal column span over three deviations. If they
+        # span under one, a few wild values have set the scale and swamp the rest.
+        return bool(
+            len(counts) > 1 and np.ptp(np.quantile(values, [0.05, 0.95])) < deviation
+        )
     # The sample may lack the one wild reading, which the column's extremes still show.
     reach = max(column_stats.maximum[j] - mean, mean - column_stats.minimum[j])
     if reach > _OUTLIER * deviation:
         return True
     return bool(len(counts) > 2 and abs(skew((values - mean) / deviation)) > _SKEWED)
-
-
-def _is_swamped(values: Array, column_stats: ColumnStatistics, j: int) -> bool:
-    """Tell whether nine tenths of column ``j`` lie within one deviation of each other.
-
-    In a normal column they span over three. Here a few wild values set the scale.
-    """
-    values = values[~np.isnan(values)]
-    span = np.ptp(np.quantile(values, [0.05, 0.95])) if len(values) else np.inf
-    return bool(span < np.sqrt(column_stats.variance[j]))

@@ -94,7 +94,7 @@ def fit(
             if isinstance(estimator, DBN):
                 rbms = plan_layers(estimator)
                 is_code = ends_in_code(estimator, rbms, data.header.shape[1])
-                plan = plan_fine_tuning(estimator, rbms, is_code)._replace(n_iter=0)
+                plan = plan_fine_tuning(estimator, rbms, is_code)
                 return estimator._fit(rbms, data, plan, fit_rbm_on_cluster)
             if estimator.warm_start:
                 validate_data(

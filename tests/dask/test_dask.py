@@ -232,7 +232,8 @@ def test_a_dbn(client, upper_input):
 
 
 def test_a_short_code_is_pre_trained_alone(client):
-    dbn = fit(DBN([24, 4], rbm=RBM, random_state=0), in_blocks(X))
+    with pytest.warns(UserWarning, match="Only DBN.fit fine-tunes"):
+        dbn = fit(DBN([24, 4], rbm=RBM, random_state=0), in_blocks(X))
     assert dbn.rbms_[1].hidden_units == "gaussian"
     assert dbn.resolved_params_["n_fine_tune_iter"] == 0
 

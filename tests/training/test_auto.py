@@ -43,7 +43,7 @@ CASES = {
     "regressor": (DBNRegressor(DBN([8, 8], rbm=SMALL)), NUMBERS[:, :3]),
     "signals": (PatchRBM(ExpRBM(4), image_shape=(64,)), NUMBERS),
     "dbn": (DBN([80, 6], rbm=SMALL), NUMBERS),
-    "code of a table": (DBN([8, 2], rbm=SMALL), TABLE),
+    "code of a table": (DBN([8, 2], rbm=SMALL, n_fine_tune_iter=3), TABLE),
     "up-down": (DBN([8, 6], rbm=SMALL, fine_tuning="up_down"), NUMBERS),
     "classifier": (DBNClassifier(DBN([8, 6], rbm=SMALL)), TABLE),
     "not pre-trained": (DBNRegressor(DBN([8]), pretrain=False), NUMBERS),
