@@ -255,6 +255,7 @@ def test_the_bound_is_that_of_the_pre_trained_stack(bits):
 def test_weights_decide_which_rows_the_code_serves():
     rng = np.random.default_rng(0)
     X = np.kron(np.eye(2), np.ones((200, 3))) * rng.normal(size=(400, 1))
+    X += rng.normal(0, 0.05, X.shape)  # Exact zeros would get ordinal units.
     for favoured in (slice(200), slice(200, None)):
         weights = np.full(400, 0.01)
         weights[favoured] = 1

@@ -70,7 +70,7 @@ def test_windows_suit_sorted_rows_and_storage_changes_nothing(
 ):
     X = digits[np.argsort(digits[:, 20:30].sum(axis=1))]
     template = ExpRBM(hidden_units="bernoulli", n_iter=30, batch_size=20)
-    dbn = DBN([16, 8], rbm=template, n_fine_tune_iter=0, random_state=0)
+    dbn = DBN([16, 8], rbm=template, random_state=0)
     assert dbn.fit(mapped(tmp_path, X)).score(X) == dbn.fit(X).score(X)
 
     def mean_score():
