@@ -13,6 +13,7 @@ import pandas as pd
 from data import Split, load, run_parts
 from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPRegressor
@@ -89,7 +90,9 @@ def small(folder: Path | None) -> None:
     for name, split, scaler in small_sets(folder):
         for size in (2, 8):
             coders = {
-                "PCA": make_pipeline(scaler, PCA(size, random_state=0)),
+                "PCA": make_pipeline(
+                    FrozenEstimator(scaler), PCA(size, random_state=0)
+                ),
                 "ExpRBM": ExpRBM(size, random_state=0),
                 "DBN": DBN([64, size], random_state=0),
                 "DBN, not pre-trained": DBN([64, size], rbm=UNTRAINED, random_state=0),
