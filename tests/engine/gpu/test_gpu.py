@@ -82,7 +82,7 @@ def test_the_model_is_plain_and_runs_on_a_cpu(digits):
     moved = pickle.loads(saved).set_params(rbm__device="cpu")
     assert [layer.device for layer in moved.rbms_] == ["cpu", "cpu"]
     assert_allclose(moved.transform(digits), H, atol=1e-4)
-    assert moved.partial_fit(digits).rbms_[0].n_iter_ == 11
+    assert len(moved.partial_fit(digits).loss_curve_) == 6
 
 
 @needs_torch
