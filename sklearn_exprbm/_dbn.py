@@ -350,24 +350,23 @@ class DBN(GenerativeTransformer, MetaEstimator):
     ) -> UpDown | Autoencoder:
         """Prepare to fine-tune the fitted layers, with the top RBM's batches."""
         stack = self._stack()
-        settings = [_fine_tuning_settings(rbm, len(data.rows)) for rbm in self.rbms_]
-        top = settings.pop()
+        n_rows = len(data.rows)
+        *below, top_rbm = self.rbms_
+
+        def scaled(settings: Settings) -> Settings:
+            rate = self.fine_tune_rate_factor * settings.learning_rate
+            return replace(settings, learning_rate=rate)
+
+        top = _fine_tuning_settings(top_rbm, n_rows)
         if stack.is_autoencoder:
-            top = auto.autoencoder_settings(
-                top, stack.rbms, len(data.rows), data.is_chunk
-            )
+            top = auto.autoencoder_settings(top, stack.rbms, n_rows, data.is_chunk)
         if n_iter != "auto":
             top = replace(top, n_iter=int(n_iter))
-        settings.append(top.for_one_pass() if data.is_chunk else top)
-        factor = self.fine_tune_rate_factor
-        settings = [
-            replace(x, learning_rate=factor * x.learning_rate) for x in settings
-        ]
+        top = scaled(top.for_one_pass() if data.is_chunk else top)
         if stack.is_autoencoder:
-            return Autoencoder(
-                stack.unrolled(), settings[-1], data, len(self.loss_curve_)
-            )
-        return UpDown(stack, settings, data)
+            return Autoencoder(stack.unrolled(), top, data, len(self.loss_curve_))
+        lower = [scaled(_fine_tuning_settings(rbm, n_rows)) for rbm in below]
+        return UpDown(stack, [*lower, top], data)
 
     def _fine_tuned_attributes(self, trainer: UpDown | Autoencoder) -> Attributes:
         up, down, top_attributes = trainer.result()

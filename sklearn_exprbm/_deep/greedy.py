@@ -128,10 +128,10 @@ class GreedyStacking:
         is_unrolled = self.plan.is_autoencoder or self.plan.n_iter != 0
         is_generative = self.tied_init or self.samples_below or is_unrolled
         chosen = auto.stacked_layer_params(rbm._params(), is_top, is_generative)
-        below = rbms[i - 1]._fitted() if i else None
         if self.plan.is_autoencoder and is_top:
             chosen |= auto.code_layer_params(rbm._params())
-        if below:
+        if i:
+            below = rbms[i - 1]._fitted()
             schema = rbms[0]._fitted().state.schema
             # A number is one column, however many ramps its ordinal unit has.
             n_columns = schema.width - sum(bins.width - 1 for bins, _ in schema.bins)
@@ -142,7 +142,7 @@ class GreedyStacking:
                 chosen["sample_fractions"] = True
         self._chosen[i] = self._chosen.get(i, {}) | chosen
         params = assign(rbm, chosen)._params()
-        if below is None:
+        if i == 0:
             params = replace(params, keeps_tails=self.plan.is_autoencoder)
             rbm._fit(params, data, fit)
             return
