@@ -42,7 +42,8 @@ def test_every_unit_stacks(digits, unit):
 
 
 @pytest.mark.parametrize(
-    "asked", [{"upper_input": "samples"}, {"fine_tuning": "up_down"}]
+    "asked",
+    [{"upper_input": "samples"}, {"n_fine_tune_iter": 1}, {"fine_tuning": "up_down"}],
 )
 def test_a_generative_stack_shares_its_units(iris, asked):
     dbn = DBN([8, 3], rbm=ExpRBM(n_iter=100), **asked).fit(iris)

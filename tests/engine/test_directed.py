@@ -47,10 +47,8 @@ def test_back_propagation_matches_finite_differences(unit, loss):
     v, weights = rng.random((6, 3)), rng.dirichlet(np.ones(6)).astype(np.float32)
     targets = rng.integers(2, size=6) if loss is cross_entropy else rng.random((6, 2))
     layers = [plain_layer(model, 4, accumulates=True) for model in models]
-    network, ones = (
-        Network(layers, [Penalty(0, activity=0.3), Penalty(0), Penalty(0)]),
-        np.ones(2),
-    )
+    network = Network(layers, [Penalty(0, activity=0.3), Penalty(0), Penalty(0)])
+    ones = np.ones(2)
     batches = MicroBatches(np.array([0, 4, 6]), np.array([0, 1]), ones, ones, weights)
     for rows, batch in batches.each():
         network.backward(loss(network.forward(v[rows]), targets[rows])[1], batch)

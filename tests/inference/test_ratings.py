@@ -254,7 +254,7 @@ def test_an_output_beyond_memory_is_refused_with_its_size():
         rbm.impute(csr_array((10**7, 20_000)))
 
 
-@pytest.mark.parametrize(("n_epochs", "n_stages"), [(0, 1), (3, 2)])
+@pytest.mark.parametrize(("n_epochs", "n_stages"), [(0, 1), ("auto", 2)])
 def test_a_dbn_infers_each_missing_cell_once_in_a_stage(
     monkeypatch, n_epochs, n_stages
 ):

@@ -74,15 +74,19 @@ def test_it_learns_as_well_as_the_cpu(digits, options):
 
 @needs_torch
 @on_gpu
-def test_the_model_is_plain_and_runs_on_a_cpu(digits):
-    dbn = DBN([16, 8], rbm=rbm(), n_fine_tune_iter=5, random_state=0).fit(digits)
+@pytest.mark.parametrize(
+    ("layers", "n_greedy", "n_tuned"), [([16, 16], 11, 0), ([16, 8], 10, 335)]
+)
+def test_the_model_is_plain_and_runs_on_a_cpu(digits, layers, n_greedy, n_tuned):
+    dbn = DBN(layers, rbm=rbm(), random_state=0).fit(digits)
     H, saved = dbn.transform(digits), pickle.dumps(dbn)
     assert b"torch" not in saved
     assert H.dtype == np.float64
     moved = pickle.loads(saved).set_params(rbm__device="cpu")
     assert [layer.device for layer in moved.rbms_] == ["cpu", "cpu"]
     assert_allclose(moved.transform(digits), H, atol=1e-4)
-    assert len(moved.partial_fit(digits).loss_curve_) == 6
+    assert moved.partial_fit(digits).rbms_[0].n_iter_ == n_greedy
+    assert len(moved.loss_curve_) == n_tuned
 
 
 @needs_torch
