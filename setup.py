@@ -31,6 +31,9 @@ WIDE_SETS = {
 # These let square roots, selections and loops with an int index vectorise. None lets
 # the compiler reorder a sum.
 OPTIMISE = ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
+# The engine is one large unit, in which GCC runs out of its allowance for inlining. A
+# loop that then has to call exp, say, is no longer vectorised.
+OPTIMISE += ["--param=inline-unit-growth=200"]
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from .._encoding.encoder import Encoder
 from .._encoding.incomplete import cell_blocks, select_cells
 from .._encoding.table import BLOCK_CELLS, Rows, as_dense, has_missing
+from .._engine.cpu.errors import InputTerms
 from .._inference.conditional import Conditional, cell_weights
 from .._model.observed import ObservedModel
 from .._model.rbm import Model, Products
@@ -86,6 +87,7 @@ class Monitor:
     def _start(self, independent: Array) -> float:
         """Prepare the rows, and give the error of independent columns."""
         rows, layer = self._rows, self._model.visible
+        self._input_terms = InputTerms(self._model)
         self._kept: list[Block] = []
         if len(rows) * rows.X.shape[1] <= BLOCK_CELLS:
             self._kept = list(self._blocks())
@@ -120,7 +122,7 @@ class Monitor:
         total = self._constant
         with np.errstate(all="ignore"):  # a diverged model gives NaN, which is reported
             for v, known, weights in self._blocks():
-                terms = self._model.visible.input_terms(inputs(v), known)
+                terms = self._input_terms(inputs(v), known)
                 total += np.einsum("ij,ij->", weights, terms)
         return float(np.maximum(total, 0))
 

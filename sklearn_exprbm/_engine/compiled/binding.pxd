@@ -124,10 +124,11 @@ cdef inline RoundedWeights as_rounded_weights(arrays) except *:
 cdef inline RoundedBatch as_rounded_batch(arrays) except *:
     if arrays is None:
         return RoundedBatch(
-            FLOAT32, as_rounded_rows(None), 0, NULL, NULL, NULL, NULL, NULL
+            FLOAT32, False, as_rounded_rows(None), 0, NULL, NULL, NULL, NULL, NULL
         )
     return RoundedBatch(
         isa=arrays.isa,
+        hidden_is_left=arrays.hidden_is_left,
         columns=as_rounded_rows(arrays.columns),
         panel_size=2 * arrays.pairs[0].size,
         pairs=pairs(arrays.pairs),
@@ -228,7 +229,7 @@ cdef inline LayerGradient as_layer_gradient(arrays) except *:
 cdef inline Training as_training(arrays, rule) except *:
     return Training(
         optimizer=Optimizer(
-            rule.adam, rule.momentum, rule.gradient_clip, rule.fast_rate,
+            rule.adam, rule.momentum, rule.gradient_clip or float("inf"), rule.fast_rate,
             rule.fast_decay, rule.l1_warm_up, rule.epsilon, 0, 0, 0,
         ),
         weights=as_parameter(arrays.weights),

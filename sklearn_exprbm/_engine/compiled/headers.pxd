@@ -45,7 +45,8 @@ cdef extern from "vector.h" nogil:
     int count_bits(uint64_t bits)
     void sparse_row(const Factor* left, int i, const float* panel, bint add, float* out)
     void dense_rows(
-        const Factor* left, int i, int n, const float* panel, bint add, float* out
+        const Factor* left, int i, int n, const float* panel, int width, bint add,
+        float* out,
     )
     float sum_row(const float* a)
     float dot_row(const float* a, const float* b)

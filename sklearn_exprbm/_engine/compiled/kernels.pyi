@@ -1,7 +1,13 @@
 # The interface of each build: baseline, avx2 and avx512.
 
 from ..._utils.typing import Array
-from ..cpu.layout import Block, ConditionalArrays, RBMArrays, TrainingArrays
+from ..cpu.layout import (
+    Block,
+    ConditionalArrays,
+    LayerArrays,
+    RBMArrays,
+    TrainingArrays,
+)
 from ..cpu.observed import CellArrays
 from ..cpu.pooling import PoolingArrays
 from ..cpu.tempering import ReplicaArrays
@@ -22,6 +28,9 @@ def processor_runs() -> dict[str, bool]: ...
 def request_amx() -> bool: ...
 def describe(block: Array, shares: Array, out: Array) -> None: ...
 def scale(block: Array, offset: Array, gain: Array, out: Array) -> None: ...
+def input_terms(
+    layer_arrays: LayerArrays, inputs: Array, values: Array, out: Array
+) -> None: ...
 
 class Kernels:
     n_draws: int

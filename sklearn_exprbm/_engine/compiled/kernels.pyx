@@ -8,7 +8,7 @@ from cython.parallel cimport parallel
 from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
 
 from .binding cimport (
-    as_block, as_cells, as_conditional, as_pooling, as_rbm, as_replicas,
+    as_block, as_cells, as_conditional, as_layer, as_pooling, as_rbm, as_replicas,
     as_training, floats,
 )
 from .headers cimport (
@@ -23,8 +23,8 @@ from .linalg.products cimport uses_blas
 from .sampling.annealing cimport anneal
 from .sampling.conditional cimport Conditional, complete_rows
 from .sampling.flips cimport flip_rows
-from .sampling.gibbs cimport TILE_ROWS, RBM, Output, down, reconstruct, up
-from .sampling.pooling cimport Pooling, pool_images
+from .sampling.gibbs cimport RBM, Output, down, reconstruct, up
+from .sampling.pooling cimport TILE_ROWS, Pooling, pool_images
 from .sampling.replicas cimport Replicas, find_inputs
 from .sampling.tempering cimport temper
 from .team cimport Worker, share_start, share_stop
@@ -37,7 +37,9 @@ from .training.observed cimport Cells, train_on_cells
 from .training.optimizers cimport Optimizer, for_update
 from .training.statistics cimport gather_statistics, match_statistics
 from .units.activations cimport Kind
+from .units.errors cimport find_input_terms
 from .units.layers cimport Block, Layer, load
+from .units.ordinal cimport ORDINAL_ROWS
 
 VECTOR_LANES = LANES
 WINDOWS_IN_TILE = TILE_ROWS
@@ -51,7 +53,7 @@ UNIT_KINDS = dict(
     arcsinh=Kind.ARCSINH, symsqu=Kind.SYMSQU, gaussian=Kind.GAUSSIAN,
     softplus=Kind.SOFTPLUS, relu=Kind.RELU, requ=Kind.REQU, symqu=Kind.SYMQU,
     exp=Kind.EXP, sinh=Kind.SINH, poisson=Kind.POISSON, nrelu=Kind.NRELU,
-    drelu=Kind.DRELU,
+    drelu=Kind.DRELU, sharp_softplus=Kind.SHARP_SOFTPLUS,
 )
 
 
@@ -85,6 +87,24 @@ def scale(
 ):
     with nogil:
         scale_columns(block, offset, gain, out)
+
+
+def input_terms(
+    layer_arrays,
+    const float[:, ::1] inputs,
+    const float[:, ::1] values,
+    float[:, ::1] out,
+):
+    cdef Layer layer = as_layer(layer_arrays)
+    cdef Py_ssize_t row = 0
+    cdef int n_rows
+    with nogil:
+        while row < inputs.shape[0]:
+            n_rows = min(<Py_ssize_t>ORDINAL_ROWS, inputs.shape[0] - row)
+            find_input_terms(
+                &layer, &inputs[row, 0], &values[row, 0], n_rows, &out[row, 0]
+            )
+            row += n_rows
 
 
 cdef struct Call:

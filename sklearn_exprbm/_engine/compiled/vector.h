@@ -83,7 +83,7 @@ SPECIALISED void sparse_row(
 
 /* Rows i to i + n of left @ panel, for a constant n <= 6: the sums fill the registers. */
 SPECIALISED void dense_rows(
-    const Factor *left, int i, int n, in_floats panel, int add, out_floats out
+    const Factor *left, int i, int n, in_floats panel, int width, int add, out_floats out
 ) {
     enum { STRIP = LANES == 16 ? 4 : 2 };
     const ptrdiff_t row_step = left->row_step, depth_step = left->depth_step;
@@ -93,7 +93,8 @@ SPECIALISED void dense_rows(
             UNROLLED for (int s = 0; s < STRIP; s++)
                 sums[r][s] = add ? ((vec *)(out + r * PANEL + j))[s] : ZEROS;
         const float *values = left->values + i * row_step;
-        for (ptrdiff_t k = 0; k < left->depth; k++) {
+        const ptrdiff_t depth = j < width ? left->depth : 0; /* Padding adds nothing. */
+        for (ptrdiff_t k = 0; k < depth; k++) {
             const vec *row = (const vec *)(panel + k * PANEL + j);
             UNROLLED for (int r = 0; r < n; r++)
                 UNROLLED for (int s = 0; s < STRIP; s++)
@@ -107,11 +108,18 @@ SPECIALISED void dense_rows(
 
 /* These sums, over a vector or a row of PANEL values, have a fixed order. */
 static inline float sum_lanes(const vec *sum) {
-    float lanes[LANES];
-    *(vec *)lanes = *sum;
-    UNROLLED for (int half = LANES / 2; half; half /= 2)
-        UNROLLED for (int s = 0; s < half; s++) lanes[s] += lanes[s + half];
-    return lanes[0];
+    const float *lanes = (const float *)sum;
+#if defined(__AVX2__) && LANES >= 8
+    __m256 eight = _mm256_loadu_ps(lanes);
+    if (LANES == 16) eight += _mm256_loadu_ps(lanes + 8);
+    __m128 four = _mm256_castps256_ps128(eight) + _mm256_extractf128_ps(eight, 1);
+    four += _mm_movehl_ps(four, four);
+    return four[0] + four[1];
+#else
+    float total = 0;
+    for (int s = 0; s < LANES; s++) total += lanes[s];
+    return total;
+#endif
 }
 static inline float sum_row(in_floats a) {
     vec sum = {0};

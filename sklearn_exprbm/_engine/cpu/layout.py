@@ -11,7 +11,7 @@ from ..._model.layer import Layer
 from ..._model.rbm import Model
 from ..._model.tractable import list_variables
 from ..._utils.typing import Array, Matrix
-from ...units import DReLU, Gaussian, Ordinal, Unit
+from ...units import DReLU, Gaussian, Ordinal, SharpSoftplus, Unit
 from ...units._builtin import is_builtin
 from ...units._groups import Group
 from ..interface import PANEL, OptimizerState, UpdateRule, padded_size
@@ -48,7 +48,7 @@ def as_block(rows: Matrix) -> Block:
 def _kind_of(unit: Unit) -> int:
     """Name the kernel that runs a unit. One that has none runs from a table."""
     compiled = kernels()
-    if is_builtin(unit) or type(unit) is DReLU:
+    if is_builtin(unit) or type(unit) in (DReLU, SharpSoftplus):
         return compiled.UNIT_KINDS[unit.name]
     return compiled.GROUP_KIND if isinstance(unit, Group) else compiled.TABLE_KIND
 
@@ -253,9 +253,8 @@ class TrainingArrays:
         self.pending = zeros(*rbm.weights.shape) if accumulates else None
         self.rounded = self.rounded_with_fast = None
         if rbm.rounded:
-            kinds = kernels().UNIT_KINDS["bernoulli"], kernels().GROUP_KIND
-            has_bits = bool(np.isin(rbm.visible.kinds, kinds).any())
-            self.rounded = RoundedBatch(rbm.rounded, capacity, has_bits)
+            kinds = rbm.visible.kinds, rbm.hidden.kinds
+            self.rounded = RoundedBatch(rbm.rounded, capacity, *kinds)
         if rbm.rounded and rule.fast_rate:
             self.rounded_with_fast = RoundedWeights(
                 rbm.rounded.shape, capacity // 2, rbm.rounded.precision

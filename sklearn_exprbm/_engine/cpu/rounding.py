@@ -106,11 +106,22 @@ class RoundedWeights:
 class RoundedBatch:
     """The memory of a ``RoundedBatch`` in ``linalg/outer.pxd``."""
 
-    def __init__(self, weights: RoundedWeights, n_rows: int, has_bits: bool) -> None:
+    def __init__(
+        self, weights: RoundedWeights, n_rows: int, visible: Array, hidden: Array
+    ) -> None:
+        """Lay it out for layers that have these kinds of units."""
+        kinds = kernels().UNIT_KINDS
+        has_bits = np.isin(visible, [kinds["bernoulli"], kernels().GROUP_KIND]).any()
+        has_zeros = np.isin(hidden, [kinds[x] for x in ("relu", "nrelu", "requ")]).all()
+        self.hidden_is_left = has_zeros and (visible == kinds["gaussian"]).all()
+
         n_visible, n_hidden = map(padded_size, weights.shape)
-        self.isa, self.columns = weights.isa, RoundedRows(n_visible, n_rows)
-        shape = n_hidden // PANEL, _count_pairs(n_rows), PANEL
+        n_left = n_hidden if self.hidden_is_left else n_visible
+        n_right = n_visible if self.hidden_is_left else n_hidden
+        self.isa = weights.isa
+        self.columns = RoundedRows(n_left, n_rows)
+        shape = n_right // PANEL, _count_pairs(n_rows), PANEL
         self.pairs = zeros(*shape, dtype=np.uint32)
         self.summands = zeros(*shape, 2, dtype=np.uint16) if has_bits else None
-        self.pair_steps, self.summand_steps = zeros(2, n_hidden)
+        self.pair_steps, self.summand_steps = zeros(2, n_right)
         self.is_sum = zeros(n_visible // PANEL, dtype=np.int32)

@@ -1,17 +1,22 @@
 # The gradient's product <u h'> in 16 bits. Its depth is the rows of a batch.
+#
+# A product skips the zeros of its left factor alone. That is the visible layer, unless
+# it has no zeros and the hidden layer has many. Each tile then comes out transposed.
 
 from libc.stdint cimport int32_t, uint16_t, uint32_t
 
-from ..headers cimport AMX, ONE, PANEL, ZERO, Factor, RoundedRows, sum_of_rows
-from ..units.layers cimport Layer
+from ..headers cimport (
+    AMX, ONE, PANEL, ZERO, Factor, RoundedRows, sum_of_rows, transpose_tile,
+)
 from .products cimport density_of
 from .rounding cimport multiply_rounded, round_columns, round_for_sums, round_panel
 
 
 cdef struct RoundedBatch:
     int isa
-    RoundedRows columns  # of the visible states
-    # The hidden means, with `panel_size` numbers and PANEL steps for each panel.
+    bint hidden_is_left
+    RoundedRows columns  # This is the left factor.
+    # The right factor has `panel_size` numbers and PANEL steps for each panel.
     Py_ssize_t panel_size
     uint32_t* pairs
     float* pair_steps
@@ -21,19 +26,45 @@ cdef struct RoundedBatch:
     int32_t* is_sum  # for each visible panel
 
 
-cdef inline void round_visible(
-    const RoundedBatch* batch, const Layer* layer, const Factor* columns,
+cdef inline void round_factor(
+    const RoundedBatch* batch,
+    bint is_left,
+    const float* values,
+    Py_ssize_t stride,
+    int n_rows,
     Py_ssize_t panel,
 ) noexcept nogil:
-    cdef RoundedRows rounded = batch.columns
-    rounded.depth = columns.depth
+    """Round the values of one panel of units, whose rows are `stride` apart."""
+    cdef RoundedRows columns = batch.columns
+    if is_left:
+        columns.depth = n_rows
+        round_columns(batch.isa, &columns, panel * PANEL, values, stride)
+    else:
+        round_panel(
+            batch.isa, values, stride, n_rows, pairs_of(batch, panel),
+            batch.pair_steps + panel * PANEL,
+        )
+
+
+cdef inline uint32_t* pairs_of(
+    const RoundedBatch* batch, Py_ssize_t panel
+) noexcept nogil:
+    return batch.pairs + panel * batch.panel_size // 2
+
+
+cdef inline void round_visible(
+    const RoundedBatch* batch, const Factor* columns, Py_ssize_t panel
+) noexcept nogil:
     batch.is_sum[panel] = (
         batch.summands != NULL
         and (batch.isa != AMX or density_of(columns, PANEL) < 0.2)
         and are_bits(columns)
     )
     if not batch.is_sum[panel]:
-        round_columns(batch.isa, &rounded, panel * PANEL, layer.states, layer.stride)
+        round_factor(
+            batch, not batch.hidden_is_left, columns.values, columns.depth_step,
+            columns.depth, panel,
+        )
 
 
 cdef inline bint are_bits(const Factor* columns) noexcept nogil:
@@ -51,10 +82,7 @@ cdef inline void round_hidden(
     const RoundedBatch* batch, const float* means, int n_rows, Py_ssize_t panel
 ) noexcept nogil:
     cdef Py_ssize_t at = panel * batch.panel_size
-    round_panel(
-        batch.isa, means, n_rows, batch.pairs + at // 2,
-        batch.pair_steps + panel * PANEL,
-    )
+    round_factor(batch, batch.hidden_is_left, means, PANEL, n_rows, panel)
     if batch.summands:
         round_for_sums(
             means, n_rows, batch.summands + at, batch.summand_steps + panel * PANEL
@@ -72,16 +100,23 @@ cdef inline void multiply_batch(
     """Write the tile between a hidden panel and a visible one."""
     cdef RoundedRows rounded = batch.columns
     cdef Py_ssize_t at = h * batch.panel_size
+    cdef float transposed[PANEL * PANEL]
     cdef int i
+    rounded.depth = columns.depth
     if batch.is_sum[v]:
         for i in range(n_columns):
             sum_of_rows(
                 columns, i, batch.summands + at, batch.summand_steps + h * PANEL,
                 tile + i * PANEL,
             )
-    else:
-        rounded.depth = columns.depth
+    elif batch.hidden_is_left:
         multiply_rounded(
-            batch.isa, &rounded, v * PANEL, n_columns, batch.pairs + at // 2,
+            batch.isa, &rounded, h * PANEL, PANEL, pairs_of(batch, v),
+            batch.pair_steps + v * PANEL, transposed,
+        )
+        transpose_tile(transposed, tile, PANEL)
+    else:
+        multiply_rounded(
+            batch.isa, &rounded, v * PANEL, n_columns, pairs_of(batch, h),
             batch.pair_steps + h * PANEL, tile,
         )

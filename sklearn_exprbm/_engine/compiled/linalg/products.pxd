@@ -13,9 +13,12 @@ cdef inline bint uses_blas() noexcept nogil:
 
 
 cdef inline void multiply(
-    const Factor* left, int n_rows, const float* panel, float* out
+    const Factor* left, int n_rows, const float* panel, int width, float* out
 ) noexcept nogil:
-    """out = left @ panel, skipping the zeros of `left` if there are enough."""
+    """out = left @ panel, skipping the zeros of `left` if there are enough.
+
+    The columns of the panel beyond its `width` are padding, and hold zeros.
+    """
     cdef double density = density_of(left, n_rows)
     # A non-zero costs about two dense cells, since it loads a vector for every
     # multiplication. BLAS may well use wider vectors than this build.
@@ -39,7 +42,9 @@ cdef inline void multiply(
             for i in range(n_rows):
                 sparse_row(&slab, i, panel + first * PANEL, first > 0, out + i * PANEL)
         else:
-            multiply_in_registers(&slab, n_rows, panel + first * PANEL, first > 0, out)
+            multiply_in_registers(
+                &slab, n_rows, panel + first * PANEL, width, first > 0, out
+            )
         first += slab_depth
 
 
@@ -60,20 +65,20 @@ cdef inline bint is_zero_row(const Factor* left, Py_ssize_t i) noexcept nogil:
 
 
 cdef inline void multiply_in_registers(
-    const Factor* left, int n_rows, const float* panel, bint add, float* out
+    const Factor* left, int n_rows, const float* panel, int width, bint add, float* out
 ) noexcept nogil:
     cdef int i = 0
     while n_rows - i >= 6:
-        dense_rows(left, i, 6, panel, add, out + i * PANEL)
+        dense_rows(left, i, 6, panel, width, add, out + i * PANEL)
         i += 6
     if n_rows - i >= 4:
-        dense_rows(left, i, 4, panel, add, out + i * PANEL)
+        dense_rows(left, i, 4, panel, width, add, out + i * PANEL)
         i += 4
     if n_rows - i >= 2:
-        dense_rows(left, i, 2, panel, add, out + i * PANEL)
+        dense_rows(left, i, 2, panel, width, add, out + i * PANEL)
         i += 2
     if n_rows - i:
-        dense_rows(left, i, 1, panel, add, out + i * PANEL)
+        dense_rows(left, i, 1, panel, width, add, out + i * PANEL)
 
 
 cdef inline void multiply_by_blas(

@@ -12,7 +12,7 @@ from libc.stdint cimport UINT64_MAX, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from ..headers cimport (
-    AMX, ONE, PANEL, SLAB, ZERO, RoundedRows, amx_product, at_least, bits_of,
+    AMX, ONE, PANEL, SLAB, VNNI, ZERO, RoundedRows, amx_product, at_least, bits_of,
     count_bits, fabsf, float_of, in_floats, in_words, nonzero_pairs, out_floats,
     out_halves, out_words, slab_product, sum_row, transpose_tile,
 )
@@ -115,7 +115,7 @@ cdef inline void round_columns(
     const float* values,
     Py_ssize_t stride,
 ) noexcept nogil:
-    """Make rows of a left factor from PANEL columns of a matrix, from `first` on."""
+    """Round PANEL columns of a matrix into the rows of a left factor from `first`."""
     cdef float tile[PANEL * PANEL]
     cdef float turned[PANEL * SLAB]
     cdef Py_ssize_t slab, part, i, n
@@ -125,7 +125,7 @@ cdef inline void round_columns(
             for i in range(n):
                 memcpy(
                     tile + i * PANEL,
-                    values + (slab * SLAB + part * PANEL + i) * stride + first,
+                    values + (slab * SLAB + part * PANEL + i) * stride,
                     PANEL * sizeof(float),
                 )
             memset(tile + n * PANEL, 0, (PANEL - n) * PANEL * sizeof(float))
@@ -162,7 +162,12 @@ cdef inline void pair_rows(
 
 
 cdef inline void round_panel(
-    int isa, in_floats panel, int n_rows, out_words pairs, out_floats steps
+    int isa,
+    in_floats panel,
+    Py_ssize_t stride,
+    int n_rows,
+    out_words pairs,
+    out_floats steps,
 ) noexcept nogil:
     """Round a right factor, with a step for each column, and zeros up to 32 rows."""
     cdef uint32_t largest[PANEL]
@@ -173,14 +178,14 @@ cdef inline void round_panel(
         largest[j], zeros[j] = 0, ZERO
     for i in range(0 if isa == AMX else n_rows):
         for j in range(PANEL):
-            largest[j] = max(largest[j], size_bits(panel[i * PANEL + j]))
+            largest[j] = max(largest[j], size_bits(panel[i * stride + j]))
     for j in range(PANEL):
         steps[j] = step_for(float_of(largest[j]))
         scales[j] = ONE / steps[j]
     for i in range(n_pairs):
         pair_rows(
-            isa, panel + 2 * i * PANEL,
-            panel + (2 * i + 1) * PANEL if 2 * i + 1 < n_rows else &zeros[0],
+            isa, panel + 2 * i * stride,
+            panel + (2 * i + 1) * stride if 2 * i + 1 < n_rows else &zeros[0],
             scales, pairs + i * PANEL,
         )
     memset(pairs + n_pairs * PANEL, 0, (-n_pairs & 15) * PANEL * sizeof(uint32_t))
@@ -273,11 +278,15 @@ cdef inline void multiply_rounded(
     cdef Py_ssize_t slab, i, n_nonzero = 0
     cdef const uint64_t* bits
     cdef bint is_sparse
+    cdef double share
     for slab in range(count_slabs(left)):
         bits = left.nonzero + 2 * (slab * left.capacity + first)
         for i in range(2 * n_rows):
             n_nonzero += count_bits(bits[i])
-    is_sparse = 2 * n_nonzero < (0.06 if isa == AMX else 0.6) * n_rows * left.depth
+    # Skipping was measured to pay below these shares. The faster the dense product, the
+    # fewer pairs it may meet.
+    share = 0.06 if isa == AMX else 0.6 if isa == VNNI else 0.8
+    is_sparse = 2 * n_nonzero < share * n_rows * left.depth
     if isa == AMX and not is_sparse:
         amx_product(left, first, n_rows, panel, out)
         return

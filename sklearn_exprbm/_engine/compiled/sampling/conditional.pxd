@@ -5,10 +5,9 @@
 
 from ..headers cimport ONE, PANEL, ZERO
 from ..team cimport Worker, share_start, share_stop
-from ..units.groups cimport (
-    add_mean_levels, add_mean_ramps, cumulate_exponentials, pick,
-)
+from ..units.groups cimport add_mean_levels, cumulate_exponentials, pick
 from ..units.layers cimport Group, Layer, is_clamped, keyed
+from ..units.ordinal cimport add_mean_ramps
 from ..units.randomness cimport Stream, threefry, to_uniform
 from .gibbs cimport RBM, Output, up
 from .levels cimport (
@@ -47,7 +46,8 @@ cdef inline void complete_row(
     const Conditional* conditional, const Worker* worker, Py_ssize_t row
 ) noexcept nogil:
     cdef const Layer* layer = &conditional.rbm.visible
-    cdef Stream stream = keyed(layer, Stream(worker.seed, worker.draw, row, 0))
+    cdef Worker own = worker[0]  # Each row counts its draws from the same start.
+    cdef Stream stream = keyed(layer, Stream(&own, row, 0))
     cdef int g, step, burn_in, n_steps, n_missing = 0
     cdef float weight
     for g in range(conditional.n_variables):
@@ -63,7 +63,7 @@ cdef inline void complete_row(
                     conditional, worker, conditional.variables[g], row, stream,
                     weight if step >= 0 else ZERO,
                 )
-        stream.draw += 1
+        own.draw += 1
 
 
 cdef inline void draw_variable(
@@ -97,6 +97,6 @@ cdef inline void draw_variable(
         return
     if group.n_bins:
         sums[0] += weight * lowest_value(&rbm.visible, variable)
-        add_mean_ramps(variable.positions, running, size, weight, sums)
+        add_mean_ramps(variable.positions, running, 1, size, weight, sums)
     else:
         add_mean_levels(running, size, weight, sums)

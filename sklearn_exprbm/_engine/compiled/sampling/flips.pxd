@@ -9,10 +9,11 @@ from libc.string cimport memset
 from ..headers cimport HALF, ONE, PANEL, ZERO, fast_exp, sum_row
 from ..team cimport Worker
 from ..units.activations cimport GROUP, TANH
-from ..units.groups cimport cumulate_exponentials, pick, ramp_at
+from ..units.groups cimport cumulate_exponentials, pick
 from ..units.layers cimport (
     Group, Layer, add_free_terms, index_row, is_clamped, units_in,
 )
+from ..units.ordinal cimport ramp_at
 from ..units.randomness cimport Stream, draw_bits, to_uniform
 from .gibbs cimport RBM
 from .levels cimport (
@@ -67,7 +68,7 @@ cdef inline void flip_band(
         add_free_terms(&rbm.hidden, inputs, ZERO, inputs, terms[r])
     for panel in range(visible.n_panels):
         for r in range(n_rows):
-            draw_bits(Stream(worker.seed, worker.draw, first + r, panel), 0, bits[r])
+            draw_bits(Stream(worker, first + r, panel), 0, bits[r])
         for j in range(units_in(visible, panel)):
             i = panel * PANEL + j
             if visible.kinds[i] == GROUP:

@@ -17,10 +17,6 @@ from ..units.layers cimport (
 from ..units.randomness cimport Stream
 
 
-cdef enum:
-    TILE_ROWS = 36
-
-
 cdef struct RBM:
     Layer visible, hidden
     float* weights  # a panel for every PANEL hidden units, a row for each visible one
@@ -89,8 +85,7 @@ cdef inline void reconstruct(
         barrier()
         means.values = out + first * width
         down(rbm, worker, 0, n, False, &means)
-        for row in range(share_start(worker, n), share_stop(worker, n)):
-            average_groups(&rbm.visible, worker, row, means.values + row * width)
+        average_groups(&rbm.visible, worker, n, means.values)
         barrier()
         first += n
 
@@ -109,7 +104,7 @@ cdef inline void propagate(
     cdef float tile[PANEL * PANEL]
     cdef float steps[PANEL]
     cdef int isa = rbm.rounded.isa
-    cdef int n_bands = (n_rows - 1) // (PANEL if isa else TILE_ROWS) + 1
+    cdef int n_bands = (n_rows - 1) // PANEL + 1
     cdef int band_rows = (n_rows + n_bands - 1) // n_bands
     cdef Py_ssize_t n_tiles = <Py_ssize_t>target.n_panels * n_bands
     cdef Py_ssize_t index, panel = -1
@@ -137,10 +132,10 @@ cdef inline void propagate(
         else:
             band.values = source.values + first * source.row_step
             band.nonzero = source.nonzero + first
-            multiply(&band, n, <float*>weights, tile)
+            multiply(&band, n, <float*>weights, units_in(target, panel), tile)
         for i in range(n):
             finish_row(
-                target, Stream(worker.seed, worker.draw, first + i, panel),
+                target, Stream(worker, first + i, panel),
                 tile + i * PANEL, target_row, sample, output,
             )
     if sample and target.n_groups:

@@ -10,8 +10,8 @@ from libc.string cimport memcpy, memset
 
 from ..headers cimport HALF, ONE, PANEL, ZERO, at_least, in_floats, out_floats, sum_row
 from ..units.activations cimport TANH
-from ..units.groups cimport MAX_RAMPS, ramp_at
 from ..units.layers cimport Group, Layer, add_free_terms
+from ..units.ordinal cimport MAX_BINS, ramp_at
 from .gibbs cimport RBM, tile_at
 
 
@@ -69,8 +69,8 @@ cdef inline void weigh_bins(
     cdef const float* positions = variable.positions
     cdef float* weights = scratch
     cdef float* inputs = scratch + width
-    cdef float rises[MAX_RAMPS + 1]
-    cdef float knots[MAX_RAMPS + 1]
+    cdef float rises[MAX_BINS + 1]
+    cdef float knots[MAX_BINS + 1]
     cdef float t, sag, highest, best = -INFINITY, biases = ZERO
 
     memcpy(inputs, rest, width * sizeof(float))

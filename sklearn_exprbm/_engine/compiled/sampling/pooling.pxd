@@ -9,10 +9,11 @@ from ..team cimport Worker, share_start, share_stop
 from ..units.activations cimport RELU
 from ..units.layers cimport Layer, respond, rows_of, set_states, units_in
 from ..units.randomness cimport Stream
-from .gibbs cimport TILE_ROWS, RBM, tile_at
+from .gibbs cimport RBM, tile_at
 
 
 cdef enum:
+    TILE_ROWS = 36
     SHARED_WINDOWS = 8 * TILE_ROWS  # about so many go to a thread at a time
 
 
@@ -156,7 +157,9 @@ cdef inline void pool_tile(
     encode_windows(&rbm.visible, pooling, worker.index * TILE_ROWS, tile.n_windows)
     for panel in range(rbm.hidden.n_panels):
         weights = rbm.weights + tile_at(rbm, panel, 0)
-        multiply(&windows, tile.n_windows, weights, products)
+        multiply(
+            &windows, tile.n_windows, weights, units_in(&rbm.hidden, panel), products
+        )
         totals = pooling.totals + (worker.index * rbm.hidden.n_panels + panel) * PANEL
         start = 0
         for run in range(tile.n_runs):
@@ -185,7 +188,7 @@ cdef inline void pool_run(
     cdef float inputs[PANEL]
     cdef float means[PANEL]
     cdef const float* bias = layer.bias + panel * PANEL
-    cdef Stream unused = Stream(0, 0, 0, panel)
+    cdef Stream unused = Stream(NULL, 0, panel)
     cdef int i, j
     if pooling.takes_max:  # An activation is monotonic, so one is enough.
         memcpy(inputs, products, sizeof(inputs))

@@ -55,7 +55,7 @@ cdef inline void move(
         for row in range(first, stop):
             for panel in range(rbm.hidden.n_panels):
                 sample_row(
-                    &rbm.hidden, Stream(worker.seed, worker.draw, row, panel),
+                    &rbm.hidden, Stream(worker, row, panel),
                     inputs_of(chains, row) + panel * PANEL, 0, means,
                 )
     worker.draw += 1

@@ -28,7 +28,7 @@ cdef inline void offer_swaps(
     const Replicas* chains, const Worker* worker, Py_ssize_t chain
 ) noexcept nogil:
     """Go through one chain's pairs of neighbouring rungs, from the hottest."""
-    cdef Stream stream = Stream(worker.seed, worker.draw, chain, 0)
+    cdef Stream stream = Stream(worker, chain, 0)
     cdef int32_t* holders = chains.holders + chain * chains.n_rungs
     cdef float* betas = chains.betas
     cdef int rung, hot, cold

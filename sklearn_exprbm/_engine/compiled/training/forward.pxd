@@ -31,7 +31,7 @@ cdef inline void forward(
         for panel in range(layer.n_panels):
             at = row * layer.size + panel * PANEL
             pass_panel(
-                layer, Stream(worker.seed, worker.draw, row, panel), noise,
+                layer, Stream(worker, row, panel), noise,
                 values + at, slopes + at,
             )
     worker.draw += 1

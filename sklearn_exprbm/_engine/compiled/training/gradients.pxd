@@ -10,7 +10,7 @@
 # mu and lambda are the centring offsets. The parameters are stored uncentred, so after
 # the weights move by dW, the biases give back dW lambda and mu' dW.
 
-from libc.math cimport expf
+from libc.math cimport INFINITY, expf
 from libc.stdint cimport UINT64_MAX, uint64_t
 from libc.string cimport memcpy, memset
 
@@ -109,7 +109,7 @@ cdef inline void accumulate(
         index_columns(&rbm.visible, training.column_nonzero, panel, n_rows)
         if rbm.rounded.isa:
             columns = columns_of(rbm, training, panel, n_rows)
-            round_visible(&training.rounded, &rbm.visible, &columns, panel)
+            round_visible(&training.rounded, &columns, panel)
     n = rbm.hidden.n_panels
     for panel in range(share_start(worker, n), share_stop(worker, n)):
         sum_hidden(rbm, training, panel, n_data, n_rows)
@@ -240,7 +240,10 @@ cdef inline void learn_weights(
                 &training.rounded, &columns, units_in(visible, v), h, v, tile
             )
         else:
-            multiply(&columns, units_in(visible, v), means_of(rbm, training, h), tile)
+            multiply(
+                &columns, units_in(visible, v), means_of(rbm, training, h),
+                units_in(&rbm.hidden, h), tile,
+            )
         if training.pending:
             pending = training.pending + tile_at(rbm, h, v)
             for j in range(units_in(visible, v) * PANEL):
@@ -287,9 +290,9 @@ cdef inline bint is_plain(const Training* training) noexcept nogil:
     """Whether a weight moves by the rate times these rows' <u h'> alone."""
     cdef const Optimizer* optimizer = &training.optimizer
     return not (
-        optimizer.adam or optimizer.momentum or optimizer.clip or training.l1
-        or training.l2 or training.center or training.noise.learned or training.pending
-        or training.weights.with_fast or training.n_fixed
+        optimizer.adam or optimizer.momentum or optimizer.clip < INFINITY
+        or training.l1 or training.l2 or training.center or training.noise.learned
+        or training.pending or training.weights.with_fast or training.n_fixed
     )
 
 
@@ -344,7 +347,8 @@ cdef inline void apply_tile(
             training.noise.coupling[part] = dot_row(weights, step)
         if training.center:
             for j in range(PANEL):
-                step[j] -= offset * hidden_difference[j] + difference * hidden_offset[j]
+                step[j] -= offset * hidden_difference[j]
+                step[j] -= difference * hidden_offset[j]
         if fixed_bytes:
             memcpy(fixed, weights, fixed_bytes)
         move_weights(training, optimizer, at, step)
@@ -370,13 +374,7 @@ cdef inline void move_weights(
     const Training* training, Optimizer optimizer, Py_ssize_t at, out_floats step
 ) noexcept nogil:
     """Ascend with the penalties, and leave the step in place of the gradient."""
-    cdef const float* weights = training.weights.values + at
-    cdef float l2 = training.l2
-    cdef int j
-    if l2 > ZERO:
-        for j in range(PANEL):
-            step[j] -= l2 * weights[j]
-    ascend(optimizer, &training.weights, at, step)
+    ascend(optimizer, &training.weights, at, step, training.l2)
     if training.l1 > ZERO:
         shrink(optimizer, &training.weights, at, training.l1, step)
 
@@ -447,7 +445,7 @@ cdef inline void learn_bias(
 ) noexcept nogil:
     cdef Py_ssize_t at = panel * PANEL
     cdef const float* correction = gradient.correction + at
-    ascend(optimizer, &gradient.bias, at, gradient.difference + at)
+    ascend(optimizer, &gradient.bias, at, gradient.difference + at, ZERO)
     if training.center:
         subtract_parts(correction, n_panels, n_parts, gradient.bias.values + at)
         subtract_parts(correction, n_panels, n_parts, gradient.difference + at)

@@ -95,20 +95,21 @@ cdef inline void contrast_row(
     int n_rows,
 ) noexcept nogil:
     """Algorithm 1, for one row's own RBM."""
-    cdef Stream stream = Stream(worker.seed, worker.draw, row, 0)
+    cdef Worker own = worker[0]  # Each row counts its draws from the same start.
+    cdef Stream stream = Stream(&own, row, 0)
     cdef const float* states = cells.data
     cdef float* h = worker.scratch
     cdef int _step
     load_cells(&rbm.visible, cells, first + row, stream, chain.samples_data)
-    stream.draw += chain.samples_data
+    own.draw += chain.samples_data
     for _step in range(chain.n_steps):
         up_from_cells(
             rbm, training, cells, states, first + row, stream, h,
             row if states == cells.data else -1,
         )
-        stream.draw += 1
+        own.draw += 1
         down_to_cells(rbm, cells, first + row, stream, h)
-        stream.draw += 1
+        own.draw += 1
         states = cells.fantasies
     up_from_cells(rbm, training, cells, states, first + row, stream, NULL, n_rows + row)
 

@@ -9,7 +9,7 @@ from ..headers cimport ONE, PANEL, ZERO, clip, in_floats, out_floats, sqrtf
 cdef struct Optimizer:
     bint adam
     float momentum
-    float clip  # 0 for none
+    float clip  # infinite for none
     float fast_rate, fast_decay  # of the fast weights
     float l1_warm_up  # in updates
     float epsilon
@@ -49,29 +49,55 @@ cdef inline Optimizer for_update(
 
 
 cdef inline void ascend(
-    Optimizer optimizer, const Parameter* parameter, Py_ssize_t at, out_floats step
+    Optimizer optimizer,
+    const Parameter* parameter,
+    Py_ssize_t at,
+    float* step,
+    float l2,
 ) noexcept nogil:
-    """Move by the gradient in `step`, and leave there the step that was taken."""
-    cdef out_floats values = parameter.values + at
+    """Move by the gradient in `step` less an L2 penalty's, and leave the step there."""
+    ascend_row(
+        optimizer, parameter.values + at, parameter.velocity + at,
+        parameter.square + at, step, l2,
+    )
+
+
+cdef inline void ascend_row(
+    Optimizer optimizer,
+    out_floats values,
+    out_floats velocity,
+    out_floats square,
+    out_floats step,
+    float l2,
+) noexcept nogil:
+    # Each solver has one loop of its own, so that a value is loaded only once.
+    cdef float gradient
     cdef int j
-    if optimizer.clip > ZERO:
-        for j in range(PANEL):
-            step[j] = clip(step[j], -optimizer.clip, optimizer.clip)
     if optimizer.adam:
-        adam_row(optimizer, parameter.velocity + at, parameter.square + at, step)
+        for j in range(PANEL):
+            gradient = clipped(optimizer, step[j] - l2 * values[j])
+            step[j] = optimizer.rate * adam(optimizer, velocity + j, square + j, gradient)
+            values[j] += step[j]
     elif optimizer.momentum > ZERO:
-        momentum_row(optimizer, parameter.velocity + at, step)
-    for j in range(PANEL):
-        step[j] *= optimizer.rate
-        values[j] += step[j]
+        for j in range(PANEL):
+            gradient = clipped(optimizer, step[j] - l2 * values[j])
+            step[j] = optimizer.rate * momentum(optimizer, velocity + j, gradient)
+            values[j] += step[j]
+    else:
+        for j in range(PANEL):
+            step[j] = optimizer.rate * clipped(optimizer, step[j] - l2 * values[j])
+            values[j] += step[j]
+
+
+cdef inline float clipped(Optimizer optimizer, float gradient) noexcept nogil:
+    return clip(gradient, -optimizer.clip, optimizer.clip)
 
 
 cdef inline void ascend_one(
     Optimizer optimizer, const Parameter* parameter, Py_ssize_t at, float step
 ) noexcept nogil:
     """The same for a single value."""
-    if optimizer.clip > ZERO:
-        step = clip(step, -optimizer.clip, optimizer.clip)
+    step = clipped(optimizer, step)
     if optimizer.adam:
         step = adam(optimizer, parameter.velocity + at, parameter.square + at, step)
     elif optimizer.momentum > ZERO:
@@ -85,7 +111,7 @@ cdef inline void ascend_within(
     """Ascend within the bounds, and leave the step in place of the gradient."""
     cdef float* values = own.parameter.values
     cdef Py_ssize_t i
-    ascend(optimizer, &own.parameter, at, own.gradient + at)
+    ascend(optimizer, &own.parameter, at, own.gradient + at, ZERO)
     for i in range(at, at + PANEL):
         values[i] = clip(values[i], own.floor[i], own.ceiling[i])
 
@@ -142,19 +168,3 @@ cdef inline float adam(
     power += <float>0.001 * (gradient * gradient - power)
     velocity[0], square[0] = mean, power
     return mean / (sqrtf(power) + optimizer.epsilon)
-
-
-cdef inline void momentum_row(
-    Optimizer optimizer, out_floats velocity, out_floats step
-) noexcept nogil:
-    cdef int j
-    for j in range(PANEL):
-        step[j] = momentum(optimizer, velocity + j, step[j])
-
-
-cdef inline void adam_row(
-    Optimizer optimizer, out_floats velocity, out_floats square, out_floats step
-) noexcept nogil:
-    cdef int j
-    for j in range(PANEL):
-        step[j] = adam(optimizer, velocity + j, square + j, step[j])

@@ -9,7 +9,7 @@ from ..headers cimport (
 from .randomness cimport Stream, draw_binary, draw_normal, draw_poisson
 
 
-cdef enum Kind:  # `UNIT_KINDS` in machine.pyx gives Python their names
+cdef enum Kind:  # `UNIT_KINDS` in kernels.pyx gives Python their names
     BERNOULLI
     TANH
     NOISY_TANH
@@ -17,6 +17,7 @@ cdef enum Kind:  # `UNIT_KINDS` in machine.pyx gives Python their names
     SYMSQU
     GAUSSIAN
     SOFTPLUS
+    SHARP_SOFTPLUS
     RELU
     REQU
     SYMQU
@@ -31,6 +32,11 @@ cdef enum Kind:  # `UNIT_KINDS` in machine.pyx gives Python their names
 
 cdef enum:
     MAX_EXPONENT = 30  # `input_limit` of the exponential units
+    SHARPNESS = 3  # of `SharpSoftplus`
+
+
+cdef inline float sharpness_of(int kind) noexcept nogil:
+    return <float>SHARPNESS if kind == SHARP_SOFTPLUS else ONE
 
 
 cdef inline void activate(
@@ -61,10 +67,11 @@ cdef inline void activate(
         for j in range(PANEL):
             mean[j] = x[j]
             variance[j] = ONE
-    elif kind == SOFTPLUS:
+    elif kind == SOFTPLUS or kind == SHARP_SOFTPLUS:
+        z = sharpness_of(kind)
         for j in range(PANEL):
-            y = fast_exp(-fabsf(x[j]))
-            mean[j] = at_least(x[j], ZERO) + small_log1p(y)
+            y = fast_exp(-z * fabsf(x[j]))
+            mean[j] = at_least(x[j], ZERO) + small_log1p(y) * (ONE / z)
             variance[j] = (ONE if x[j] > ZERO else y) / (ONE + y)
     elif kind == RELU:
         for j in range(PANEL):

@@ -7,8 +7,8 @@ from ..headers cimport (
     out_floats, dilog_tail, small_log1p, sqrtf,
 )
 from .activations cimport (
-    ARCSINH, BERNOULLI, EXP, GAUSSIAN, NOISY_TANH, NRELU, POISSON, RELU, REQU, SINH,
-    SOFTPLUS, SYMQU, SYMSQU, TANH,
+    ARCSINH, BERNOULLI, EXP, GAUSSIAN, NOISY_TANH, NRELU, POISSON, RELU, REQU,
+    SHARP_SOFTPLUS, SINH, SOFTPLUS, SYMQU, SYMSQU, TANH, sharpness_of,
 )
 
 
@@ -28,7 +28,7 @@ cdef inline void add_antiderivatives(
 ) noexcept nogil:
     """Add F(start + scale * shift), panel by panel, to one row of sums."""
     cdef int p, j
-    cdef float x, y
+    cdef float x, y, sharpness
     if kind == BERNOULLI:
         for p in range(n_panels):
             for j in range(PANEL):
@@ -55,13 +55,14 @@ cdef inline void add_antiderivatives(
             for j in range(PANEL):
                 x = moved(start, scale, shift, p, j)
                 sums[j] += HALF * x * x
-    elif kind == SOFTPLUS:
+    elif kind == SOFTPLUS or kind == SHARP_SOFTPLUS:
+        sharpness = sharpness_of(kind)
         for p in range(n_panels):
             for j in range(PANEL):
-                x = moved(start, scale, shift, p, j)
+                x = sharpness * moved(start, scale, shift, p, j)
                 y = dilog_tail(x)
                 x = HALF * x * x + <float>(M_PI * M_PI / 6) - y if x > ZERO else y
-                sums[j] += x
+                sums[j] += x * (ONE / (sharpness * sharpness))
     elif kind == RELU or kind == NRELU:
         for p in range(n_panels):
             for j in range(PANEL):

@@ -145,7 +145,7 @@ cdef inline void load(
             if sample:
                 sample_fractions(
                     layer.kinds + panel * PANEL,
-                    Stream(worker.seed, worker.draw, row, panel),
+                    Stream(worker, row, panel),
                     values,
                 )
             set_states(layer, row, panel, values)

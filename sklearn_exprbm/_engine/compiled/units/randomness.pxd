@@ -6,13 +6,14 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from ..headers cimport (
     HALF, ONE, PANEL, TWO, ZERO, at_most, bits_of, fast_exp, fast_log, float_of,
-    in_floats, out_floats, small_cos, small_sin, sqrtf,
+    in_floats, out_floats, out_words, small_cos, small_sin, sqrtf,
 )
+from ..team cimport Worker
 
 
 cdef struct Stream:
-    uint64_t seed
-    uint64_t draw  # how many times a layer has been sampled
+    # It fits in two registers. A larger one would be copied through memory in each call.
+    const Worker* worker  # It has the seed, and has counted the draws so far.
     uint32_t row
     uint32_t panel
 
@@ -45,9 +46,10 @@ cdef inline Words add_key(
 
 cdef inline Words threefry(Stream stream, uint32_t index, uint32_t use) noexcept nogil:
     """Threefry-4x32-12 (Salmon et al. 2011). `use` tells apart independent streams."""
-    cdef uint32_t k0 = <uint32_t>stream.seed, k1 = stream.seed >> 32, k2 = use, k3 = 0
+    cdef uint64_t seed = stream.worker.seed, draw = stream.worker.draw
+    cdef uint32_t k0 = <uint32_t>seed, k1 = seed >> 32, k2 = use, k3 = 0
     cdef uint32_t k4 = 0x1BD11BDAU ^ k0 ^ k1 ^ k2 ^ k3
-    cdef Words x = Words(index, stream.row, <uint32_t>stream.draw, stream.draw >> 32)
+    cdef Words x = Words(index, stream.row, <uint32_t>draw, draw >> 32)
     x = add_key(x, k0, k1, k2, k3)
     x = two_rounds(two_rounds(x, 10, 26, 11, 21), 13, 27, 23, 5)
     x = add_key(x, k1, k2, k3, k4 + 1)
@@ -62,7 +64,7 @@ cdef inline float to_uniform(uint32_t bits) noexcept nogil:
     return <float><int32_t>(bits >> 8) * <float>(1.0 / 16777216)
 
 
-cdef inline void draw_bits(Stream stream, uint32_t use, uint32_t* out) noexcept nogil:
+cdef inline void draw_bits(Stream stream, uint32_t use, out_words out) noexcept nogil:
     cdef int j
     cdef Words x
     for j in range(PANEL // 4):
