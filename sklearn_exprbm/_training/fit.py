@@ -13,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._encoding.encoder import Encoder
 from .._encoding.table import float_dtype
+from .._engine.cpu.runtime import serial_blas
 from .._inference.fitted import FittedRBM, Parameters, State
 from .._inference.passes import Inference
 from .._utils.callbacks import Publisher, Task
@@ -58,7 +59,9 @@ def fit_rbm(
 
     # Resolve each "auto", and initialise the model.
     settings = auto.resolve_auto(params, encoding, len(data.rows))
-    encoding, start = initialize(settings, encoding, data)
+    # The threads of BLAS would go on spinning, on the cores that training needs.
+    with serial_blas():
+        encoding, start = initialize(settings, encoding, data)
     encoder = encoding.encoder
     make_trainer = partial(LocalTrainer, data, encoder, start)
     if params.n_iter == "auto" and (data.validation or params.validation_fraction):

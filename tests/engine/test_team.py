@@ -15,11 +15,25 @@ from sklearn_exprbm._engine.cpu import team
 )
 def test_a_team_shrinks_to_its_cores_for_a_while(n_threads, cores_given, expected):
     cores = team._Cores()
-    cores.record(n_threads, 0.01, 0.01 * cores_given, now=1)
+    cores.record(n_threads, 0.01, 0.01 * cores_given, 0, now=1)
     assert cores.allow(n_threads, now=1) == n_threads
-    cores.record(n_threads, 0.09, 0.09 * cores_given, now=1)
-    assert cores.allow(n_threads, now=2) == expected
+    cores.record(n_threads, 0.09, 0.09 * cores_given, 0, now=1)
+    assert cores.allow(n_threads, now=1.1) == expected
     assert cores.allow(n_threads, now=60) == n_threads
+
+
+def test_threads_that_sleep_at_barriers_are_not_taken_for_starved_ones():
+    cores = team._Cores()
+    cores.record(2, 0.1, 0.12, sleeps=500, now=1)
+    assert cores.allow(2, now=1) == 2
+
+
+def test_only_a_lasting_shortage_shrinks_a_team_for_long():
+    cores, limited = team._Cores(), []
+    for now, used in enumerate([0.1, 0.1, 0.1, 0.2, 0.1]):
+        cores.record(2, 0.1, used, 0, now=10 * now)
+        limited.append(cores.allow(2, now=10 * now + 1) == 1)
+    assert limited == [False, False, True, False, False]
 
 
 def test_a_changing_team_gives_the_same_model(monkeypatch):
@@ -31,7 +45,6 @@ def test_a_changing_team_gives_the_same_model(monkeypatch):
         asked.append(n_threads)
         return next(sizes)
 
-    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
     monkeypatch.setattr(team, "count_threads", lambda requested, work: 3)
     monkeypatch.setattr(team._cores, "allow", allow)
     ExpRBM(n_iter=1, n_threads=3).fit(X)

@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -53,7 +53,12 @@ def chosen() -> str:
 
 def kernels() -> ModuleType:
     """Import the build of ``compiled/kernels.pyx`` for the chosen set."""
-    return import_module(_module_of(chosen()))
+    return _load(chosen())
+
+
+@cache
+def _load(name: str) -> ModuleType:
+    return import_module(_module_of(name))
 
 
 class _Process:
@@ -61,7 +66,7 @@ class _Process:
 
     def __init__(self, is_forked: bool) -> None:
         self.is_forked = is_forked
-        self.blas_lock = threading.Lock()
+        self.blas_lock = threading.RLock()
 
 
 def _was_forked() -> bool:
@@ -143,11 +148,6 @@ def allow_threads(n_threads: int) -> Iterator[None]:
     """Set OpenMP's limit for the calling thread, whatever the environment said."""
     with _pools("openmp").limit(limits=n_threads):
         yield
-
-
-def blas_limit() -> AbstractContextManager[None]:
-    """Give the context in which a job of the engine must run."""
-    return serial_blas() if kernels().USES_BLAS else nullcontext()
 
 
 @contextmanager

@@ -4,21 +4,34 @@ Threads spin at a barrier while their partner waits for a core, so a team that i
 large is slower than one thread. No result depends on the number of threads.
 """
 
-import os
+import sys
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from .runtime import blas_limit, count_threads
+from .runtime import count_threads, kernels, serial_blas
 
+if sys.platform != "win32":
+    import resource
 if TYPE_CHECKING:
     from ..compiled.kernels import Kernels
 
 # Processor time is counted in ticks, so judge this many seconds at once.
 _WINDOW = 0.05
-# A smaller team is kept for this many times as long as it took to judge.
-_PATIENCE = 30
+# A smaller team is kept for so many windows. One bad window may be a hiccup of a
+# virtual machine, so the patience only grows if the next ones are bad too.
+_LEAST_PATIENCE = 2
+_MOST_PATIENCE = 32
 _SLACK = 0.35  # A core counts as ours if we miss no more than this share of it.
+
+
+def _count_excess_sleeps() -> int:
+    """Count how much more often our threads gave up a core than were robbed of one."""
+    if sys.platform == "win32":
+        return 0
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_nvcsw - usage.ru_nivcsw
 
 
 class _Cores:
@@ -26,22 +39,32 @@ class _Cores:
 
     def __init__(self) -> None:
         self._limit, self._until = 0, 0.0
-        self._seconds = self._wanted = self._used = 0.0
+        self._patience = _LEAST_PATIENCE
+        self._seconds = self._wanted = self._used = self._sleeps = 0.0
 
     def allow(self, n_threads: int, now: float) -> int:
         return min(n_threads, self._limit) if now < self._until else n_threads
 
-    def record(self, n_threads: int, seconds: float, used: float, now: float) -> None:
+    def record(
+        self, n_threads: int, seconds: float, used: float, sleeps: int, now: float
+    ) -> None:
         """Take in a call, for which the process got ``used`` seconds of processor."""
         self._seconds += seconds
         self._wanted += n_threads * seconds
         self._used += used
+        self._sleeps += sleeps
         if (window := self._seconds) < _WINDOW:
             return
-        if self._wanted - self._used > max(_SLACK * window, 0.15 * self._wanted):
+        is_short = self._wanted - self._used > max(_SLACK * window, 0.15 * self._wanted)
+        # Threads that sleep at a barrier also use less time, but they do no harm. They
+        # sleep under OMP_WAIT_POLICY=passive, and on Intel's hybrid processors.
+        if is_short and self._sleeps <= 0:
             self._limit = max(int(self._used / window + _SLACK), 1)
-            self._until = now + _PATIENCE * window
-        self._seconds = self._wanted = self._used = 0.0
+            self._until = now + self._patience * window
+            self._patience = min(4 * self._patience, _MOST_PATIENCE)
+        else:
+            self._patience = _LEAST_PATIENCE
+        self._seconds = self._wanted = self._used = self._sleeps = 0.0
 
 
 _cores = _Cores()
@@ -52,9 +75,8 @@ class Team:
 
     def __init__(self, requested: int | None, work: float) -> None:
         self.size = count_threads(requested, work)
-        # Threads that sleep at a barrier do no harm, and would look starved.
-        spins = os.environ.get("OMP_WAIT_POLICY", "").lower() != "passive"
-        self._adapts = requested is None and spins
+        self._adapts = requested is None
+        self._uses_blas = kernels().USES_BLAS
 
     def allowed(self) -> int:
         """Give the number of threads that may run now."""
@@ -62,13 +84,17 @@ class Team:
         return _cores.allow(self.size, now) if self._adapts else self.size
 
     def run(
-        self, kernels: "Kernels", job: Callable[..., None], *arguments: object
+        self, bound: "Kernels", job: Callable[..., None], *arguments: object
     ) -> None:
-        start, n_threads = time.perf_counter(), self.allowed()
-        kernels.n_threads, is_judged = n_threads, self._adapts and n_threads > 1
-        used = time.process_time() if is_judged else 0.0
-        with blas_limit():
+        """Call a method of the ``bound`` kernels, and watch what the threads get."""
+        n_threads = bound.n_threads = self.allowed()
+        with serial_blas() if self._uses_blas else nullcontext():
+            start = time.perf_counter()
+            used = time.process_time()
+            sleeps = _count_excess_sleeps()
             job(*arguments)
-        if is_judged:
+        if self._adapts and n_threads > 1:
             now = time.perf_counter()
-            _cores.record(n_threads, now - start, time.process_time() - used, now)
+            used = time.process_time() - used
+            sleeps = _count_excess_sleeps() - sleeps
+            _cores.record(n_threads, now - start, used, sleeps, now)
