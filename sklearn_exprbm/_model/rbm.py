@@ -120,7 +120,7 @@ class Model:
 
     def clip_inputs(self, inputs: Array, columns: Array | slice = _ALL) -> Array:
         """Clip visible inputs, so that their means stay from ``low`` to ``high``."""
-        return np.clip(inputs, *(edge[columns] for edge in self._input_range))
+        return np.clip(inputs, *(edge[columns] for edge in self.input_range))
 
     def free_energy(self, v: Array) -> Array:
         v = self.visible.clip(v)
@@ -152,7 +152,8 @@ class Model:
         return csr_array((values, v.indices, v.indptr), shape=v.shape)
 
     @cached_property
-    def _input_range(self) -> tuple[Array, Array]:
+    def input_range(self) -> tuple[Array, Array]:
+        """The visible inputs at which the means are ``low`` and ``high``."""
         layer = self.visible
         lowest, highest = layer.bounds
         low = np.where(self.low > lowest, layer.inverse(layer.clip(self.low)), -np.inf)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._encoding.encoder import Encoder
-from .._encoding.table import Rows, as_dense, block_slices, has_missing
+from .._encoding.table import BLOCK_CELLS, Rows, as_dense, block_slices, has_missing
 from .._inference.conditional import Conditional
 from .._model.rbm import Model
 from .._model.tractable import FINITE
@@ -44,9 +44,11 @@ class EncodedRows:
     def keep(self, rows: Rows, n_epochs: int) -> None:
         """Encode a table once for all its epochs, if there is room."""
         layer, shape = self._encoder.layer, rows.X.shape
-        has_codecs = layer.mask(FittedOrdinal, Categorical).any() and not layer.counts
-        is_too_large = shape[0] * shape[1] > _MAX_KEPT_CELLS
-        if is_too_large or not (has_codecs or self.draws_missing):
+        n_cells = shape[0] * shape[1]
+        has_codecs = layer.mask(FittedOrdinal, Categorical).any()
+        is_small = n_cells <= BLOCK_CELLS and not self._encoder.skips_missing
+        saves_time = (has_codecs or is_small) and not layer.counts
+        if n_cells > _MAX_KEPT_CELLS or not (saves_time or self.draws_missing):
             return
         self._kept = np.zeros((shape[0], shape[1]), np.float32)
         for block in rows.blocks():

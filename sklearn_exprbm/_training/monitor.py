@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from .._encoding.encoder import Encoder
 from .._encoding.incomplete import cell_blocks, select_cells
 from .._encoding.table import BLOCK_CELLS, Rows, as_dense, has_missing
-from .._engine.cpu.errors import InputTerms
+from .._engine.cpu.engine import CompiledEngine
 from .._inference.conditional import Conditional, cell_weights
 from .._model.observed import ObservedModel
 from .._model.rbm import Model, Products
@@ -87,7 +87,6 @@ class Monitor:
     def _start(self, independent: Array) -> float:
         """Prepare the rows, and give the error of independent columns."""
         rows, layer = self._rows, self._model.visible
-        self._input_terms = InputTerms(self._model)
         self._kept: list[Block] = []
         if len(rows) * rows.X.shape[1] <= BLOCK_CELLS:
             self._kept = list(self._blocks())
@@ -96,7 +95,7 @@ class Monitor:
             np.einsum("ij,ij->", weights, layer.conjugate(known.astype(np.float64)))
             for _, known, weights in self._blocks()
         )
-        return self._error(lambda v: independent[None])
+        return self._error_at(lambda v: independent[None])
 
     def evaluate(self, engine: Any) -> Evaluation:
         # A few rows can lie very near the means by chance.
@@ -108,22 +107,27 @@ class Monitor:
         if self._hides:
             model = engine.current_model()
             conditional = Conditional(model, self._encoder, 1)
-            return self._error(
+            return self._error_at(
                 lambda v: model.visible.finite_inverse(conditional.means(v, True))
             )
+        if isinstance(engine, CompiledEngine):  # It takes all the steps in one call.
+            return self._error(engine.input_terms)
 
         def inputs(v: Matrix) -> Array:
             h = engine.hidden_means(v)
             return self._model.clip_inputs(engine.visible_inputs(h))
 
-        return self._error(inputs)
+        return self._error_at(inputs)
 
-    def _error(self, inputs: Callable[[Matrix], Array]) -> float:
+    def _error_at(self, inputs: Callable[[Matrix], Array]) -> float:
+        layer = self._model.visible
+        return self._error(lambda v, known: layer.input_terms(inputs(v), known))
+
+    def _error(self, input_terms: Callable[[Matrix, Array], Array]) -> float:
         total = self._constant
         with np.errstate(all="ignore"):  # a diverged model gives NaN, which is reported
             for v, known, weights in self._blocks():
-                terms = self._input_terms(inputs(v), known)
-                total += np.einsum("ij,ij->", weights, terms)
+                total += np.einsum("ij,ij->", weights, input_terms(v, known))
         return float(np.maximum(total, 0))
 
     def _blocks(self) -> Iterable[Block]:

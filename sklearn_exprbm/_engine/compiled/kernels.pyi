@@ -1,13 +1,7 @@
 # The interface of each build: baseline, avx2 and avx512.
 
 from ..._utils.typing import Array
-from ..cpu.layout import (
-    Block,
-    ConditionalArrays,
-    LayerArrays,
-    RBMArrays,
-    TrainingArrays,
-)
+from ..cpu.layout import Block, ConditionalArrays, RBMArrays, TrainingArrays
 from ..cpu.observed import CellArrays
 from ..cpu.pooling import PoolingArrays
 from ..cpu.tempering import ReplicaArrays
@@ -28,9 +22,6 @@ def processor_runs() -> dict[str, bool]: ...
 def request_amx() -> bool: ...
 def describe(block: Array, shares: Array, out: Array) -> None: ...
 def scale(block: Array, offset: Array, gain: Array, out: Array) -> None: ...
-def input_terms(
-    layer_arrays: LayerArrays, inputs: Array, values: Array, out: Array
-) -> None: ...
 
 class Kernels:
     n_draws: int
@@ -41,6 +32,15 @@ class Kernels:
     def load(self, block: Block, visible: bool) -> None: ...
     def infer(self, block: Block, upward: bool, out: Array) -> None: ...
     def reconstruct(self, block: Block, out: Array) -> None: ...
+    def find_input_terms(
+        self,
+        block: Block,
+        targets: Array,
+        low: Array,
+        high: Array,
+        inputs: Array,
+        out: Array,
+    ) -> None: ...
     def sweep(self, n_rows: int, n_steps: int, upward: bool) -> None: ...
     def prepare_tempering(self, arrays: ReplicaArrays) -> None: ...
     def load_replicas(self, block: Block) -> None: ...

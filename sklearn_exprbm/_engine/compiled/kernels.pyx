@@ -8,7 +8,7 @@ from cython.parallel cimport parallel
 from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
 
 from .binding cimport (
-    as_block, as_cells, as_conditional, as_layer, as_pooling, as_rbm, as_replicas,
+    as_block, as_cells, as_conditional, as_pooling, as_rbm, as_replicas,
     as_training, floats,
 )
 from .headers cimport (
@@ -37,9 +37,8 @@ from .training.observed cimport Cells, train_on_cells
 from .training.optimizers cimport Optimizer, for_update
 from .training.statistics cimport gather_statistics, match_statistics
 from .units.activations cimport Kind
-from .units.errors cimport find_input_terms
+from .units.errors cimport Targets, find_input_terms
 from .units.layers cimport Block, Layer, load
-from .units.ordinal cimport ORDINAL_ROWS
 
 VECTOR_LANES = LANES
 WINDOWS_IN_TILE = TILE_ROWS
@@ -89,30 +88,13 @@ def scale(
         scale_columns(block, offset, gain, out)
 
 
-def input_terms(
-    layer_arrays,
-    const float[:, ::1] inputs,
-    const float[:, ::1] values,
-    float[:, ::1] out,
-):
-    cdef Layer layer = as_layer(layer_arrays)
-    cdef Py_ssize_t row = 0
-    cdef int n_rows
-    with nogil:
-        while row < inputs.shape[0]:
-            n_rows = min(<Py_ssize_t>ORDINAL_ROWS, inputs.shape[0] - row)
-            find_input_terms(
-                &layer, &inputs[row, 0], &values[row, 0], n_rows, &out[row, 0]
-            )
-            row += n_rows
-
-
 cdef struct Call:
     const RBM* rbm
     Block block
     Py_ssize_t n_rows
     bint upward
     float* out
+    float* inputs
     float* slopes
     float noise
     bint applies
@@ -124,6 +106,7 @@ cdef struct Call:
     const Pooling* pooling
     const Conditional* conditional
     Cells cells
+    Targets targets
 
 
 ctypedef void (*Work)(const Call*, Worker*) noexcept nogil
@@ -153,7 +136,14 @@ cdef void infer_work(const Call* call, Worker* worker) noexcept nogil:
 
 
 cdef void reconstruct_work(const Call* call, Worker* worker) noexcept nogil:
-    reconstruct(call.rbm, worker, &call.block, call.n_rows, call.out)
+    reconstruct(call.rbm, worker, &call.block, call.n_rows, call.out, False)
+
+
+cdef void terms_work(const Call* call, Worker* worker) noexcept nogil:
+    reconstruct(call.rbm, worker, &call.block, call.n_rows, call.inputs, True)
+    find_input_terms(
+        &call.rbm.visible, worker, call.targets, call.n_rows, call.inputs, call.out
+    )
 
 
 cdef void round_work(const Call* call, Worker* worker) noexcept nogil:
@@ -290,6 +280,17 @@ cdef class Kernels:
         cdef Call call = self.call_for(block, True)
         call.out = floats(out)
         self.run(reconstruct_work, &call)
+
+    def find_input_terms(self, block, targets, low, high, inputs, out):
+        """Write the inputs that reconstruct the rows, and their terms in the error."""
+        cdef Call call = self.call_for(block, True)
+        cdef RBM exact = self.rbm
+        exact.rounded.isa = FLOAT32
+        call.rbm = &exact
+        call.targets = Targets(floats(targets), floats(low), floats(high))
+        call.inputs = floats(inputs)
+        call.out = floats(out)
+        self.run(terms_work, &call)
 
     def sweep(self, int n_rows, int n_steps, bint upward):
         """Sample the visible layer, each time after the hidden one if `upward`."""

@@ -68,6 +68,18 @@ class CompiledEngine(Engine):
         self._run(self._kernels.reconstruct, as_block(v), out)
         return out
 
+    def input_terms(self, v: Matrix, targets: Array) -> Array:
+        """Give `Layer.input_terms` of some targets, at the inputs that reconstruct v.
+
+        The ramps of an ordinal unit have the same sum, but share it differently.
+        """
+        low, high = (x.astype(np.float32) for x in self._model.input_range)
+        targets = as_block(targets).values
+        inputs, out = np.empty((2, *v.shape), np.float32)
+        job = self._kernels.find_input_terms
+        self._run(job, as_block(v), targets, low, high, inputs, out)
+        return out
+
     def start_chains(self, v: Matrix) -> None:
         self._load(v, visible=True)
 

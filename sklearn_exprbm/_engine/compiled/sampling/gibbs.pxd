@@ -66,15 +66,20 @@ cdef inline void down(
 
 
 cdef inline void reconstruct(
-    const RBM* rbm, Worker* worker, const Block* block, Py_ssize_t n_rows, float* out
+    const RBM* rbm,
+    Worker* worker,
+    const Block* block,
+    Py_ssize_t n_rows,
+    float* out,
+    bint gives_inputs,
 ) noexcept nogil:
-    """Pass rows up and down again, with means in place of samples."""
+    """Pass the means of rows up and down, and write the visible means or inputs."""
     cdef const Layer* hidden = &rbm.hidden
     cdef Py_ssize_t row, first = 0, width = rbm.visible.size
     cdef Output to_states = Output(
         hidden.states, hidden.stride, PANEL, NULL, False, NULL
     )
-    cdef Output means = Output(NULL, width, PANEL, NULL, False, NULL)
+    cdef Output to_out = Output(NULL, width, PANEL, NULL, gives_inputs, NULL)
     cdef int n
     while first < n_rows:
         n = min(hidden.capacity, n_rows - first)
@@ -83,10 +88,11 @@ cdef inline void reconstruct(
         for row in range(share_start(worker, n), share_stop(worker, n)):
             index_row(hidden, row)
         barrier()
-        means.values = out + first * width
-        down(rbm, worker, 0, n, False, &means)
-        average_groups(&rbm.visible, worker, n, means.values)
-        barrier()
+        to_out.values = out + first * width
+        down(rbm, worker, 0, n, False, &to_out)
+        if not gives_inputs:
+            average_groups(&rbm.visible, worker, n, to_out.values)
+            barrier()
         first += n
 
 

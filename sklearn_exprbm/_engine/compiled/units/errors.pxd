@@ -5,16 +5,51 @@
 
 from libc.string cimport memcpy, memset
 
-from ..headers cimport PANEL, ZERO, fast_log, in_floats, out_floats
+from ..headers cimport PANEL, ZERO, clip, fast_log, in_floats, out_floats
+from ..team cimport Worker, share_start, share_stop
 from .groups cimport cumulate_exponentials
 from .layers cimport Group, Layer, add_mixed_terms, units_in
 from .ordinal cimport ORDINAL_ROWS, Odds, find_odds, total_odds
 
 
+cdef struct Targets:
+    const float* values  # These are the rows that should be reconstructed.
+    # Each column's inputs are clipped to a range, as in `Model.clip_inputs`.
+    const float* low
+    const float* high
+
+
 cdef inline void find_input_terms(
+    const Layer* layer,
+    const Worker* worker,
+    Targets targets,
+    Py_ssize_t n_rows,
+    float* inputs,
+    float* out,
+) noexcept nogil:
+    """Write the term of each cell in this thread's rows, which have no padding."""
+    cdef Py_ssize_t start = share_start(worker, n_rows)
+    cdef Py_ssize_t stop, row, at
+    while start < share_stop(worker, n_rows):
+        stop = min(start + ORDINAL_ROWS, share_stop(worker, n_rows))
+        for row in range(start, stop):
+            clip_row(targets.low, targets.high, layer.size, inputs + row * layer.size)
+        at = start * layer.size
+        write_terms(layer, inputs + at, targets.values + at, stop - start, out + at)
+        start = stop
+
+
+cdef inline void clip_row(
+    in_floats low, in_floats high, int size, out_floats inputs
+) noexcept nogil:
+    cdef int i
+    for i in range(size):
+        inputs[i] = clip(inputs[i], low[i], high[i])
+
+
+cdef inline void write_terms(
     const Layer* layer, in_floats inputs, in_floats values, int n_rows, out_floats out
 ) noexcept nogil:
-    """Write the term of each cell, in up to ORDINAL_ROWS rows without padding."""
     cdef Py_ssize_t row, at, g
     for row in range(n_rows):
         at = row * layer.size
