@@ -9,6 +9,7 @@ import numpy as np
 from .._base.validation import check_table, check_weights
 from .._encoding.encoder import Encoder
 from .._encoding.incomplete import Marker
+from .._encoding.table import Rows
 from .._engine.devices import make_engine
 from .._engine.interface import OptimizerState
 from .._model.observed import ObservedModel
@@ -17,7 +18,7 @@ from .._rbm import ExpRBM
 from .._training import trainer
 from .._training.dataset import Dataset
 from .._training.encoded import EncodedRows
-from .._training.monitor import make_monitor
+from .._training.monitor import MONITORED_ROWS, Monitor, make_monitor
 from .._training.params import Settings
 from .._utils.randomness import derive_seed, generator
 from .._utils.typing import Array
@@ -87,7 +88,16 @@ class Piece(NamedTuple):
     def n_rows(self) -> int:
         return self.span.stop - self.span.start
 
-    def positions(self) -> Array:
+    def read(self, reader: Reader, shard: Any, key: int) -> Rows:
+        """Open the rows. A whole shard is read in place, without a shuffled copy."""
+        if self.n_rows < self.held_out.n_rows:
+            return reader.open(take(shard, self._positions()), key).rows
+        rows = reader.open(shard, key).rows
+        if self.order_seed is None:
+            return rows
+        return rows.shuffled(generator(self.order_seed, self.held_out.shard))
+
+    def _positions(self) -> Array:
         positions = np.flatnonzero(~self.held_out.mask())
         if self.order_seed is not None:
             generator(self.order_seed, self.held_out.shard).shuffle(positions)
@@ -112,7 +122,7 @@ def train(
         own = WeightedModel(0, average.model, own.state)
     key = derive_seed(own.state.seed, own.state.n_draws)
     reader, encoder, settings = context
-    rows = reader.open(take(shard, piece.positions()), key).rows
+    rows = piece.read(reader, shard, key)
     batches = trainer.batches_of(settings, len(rows))
     engine = trainer.load_engine(own.checkpoint, encoder, settings, batches.size)
     blocks = batches.blocks(rows, learning_rates, encoder.statistics.mean_weight)
@@ -147,16 +157,21 @@ def average_models(ours: WeightedModel, theirs: WeightedModel) -> WeightedModel:
     return WeightedModel(weight, model, state)
 
 
-def monitor(question: str, context: Context, block: Any, at: WeightedModel) -> Any:
-    """Put a question, the name of a method of `Monitor`, about some rows."""
+def prepare_monitor(context: Context, block: Any, start: WeightedModel) -> Monitor:
     reader, encoder, settings = context
-    rows = reader.open(block).rows
+    is_held_out = bool(settings.held_out_share)
+    return make_monitor(encoder, start.model, reader.open(block).rows, is_held_out)
+
+
+def ask_monitor(
+    method: str, context: Context, monitor: Monitor, at: WeightedModel
+) -> Any:
+    """Call the named method of the monitor, on the passes of the model as it is now."""
+    _, encoder, settings = context
     products: Any = ObservedModel(at.model, encoder.mean)
     if not encoder.skips_missing:
-        products = make_engine(at.model, len(rows), settings.hardware)
-    is_held_out = bool(settings.held_out_share)
-    judge = make_monitor(encoder, at.model, rows, is_held_out)
-    return getattr(judge, question)(products)
+        products = make_engine(at.model, MONITORED_ROWS, settings.hardware)
+    return getattr(monitor, method)(products)
 
 
 def gather_statistics(
