@@ -27,7 +27,9 @@ from .._utils.typing import Array, Matrix
 from .completed import Completed, with_flags
 from .conditional import Conditional, cell_weights, refuse_missing
 
-_MIN_ENGINE_ROWS = 32  # for fewer, packing the weights costs more than it saves
+# For fewer rows, packing the weights was measured to cost more than the engine saves.
+# The packed weights cannot be kept between calls, because a user may edit the weights.
+_MIN_ENGINE_ROWS = 128
 _NO_COLUMNS = np.empty(0, np.intp)
 
 
