@@ -95,6 +95,7 @@ cdef extern from "platform.h" nogil:
     int omp_get_num_threads()
     int omp_get_thread_num()
     void barrier()
+    uint32_t fetch_and_increment(uint32_t* counter)
     void prefetch(const void* address)
     unsigned flush_denormals()
     void restore_denormals(unsigned mode)

@@ -5,7 +5,7 @@ The arrays are laid out by ``_engine.cpu.layout``, and nothing is allocated here
 
 from cython cimport floating
 from cython.parallel cimport parallel
-from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
+from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint32_t, uint64_t
 
 from .binding cimport (
     as_block, as_cells, as_conditional, as_pooling, as_rbm, as_replicas,
@@ -27,7 +27,7 @@ from .sampling.gibbs cimport RBM, Output, down, reconstruct, up
 from .sampling.pooling cimport TILE_ROWS, Pooling, pool_images
 from .sampling.replicas cimport Replicas, find_inputs
 from .sampling.tempering cimport temper
-from .team cimport Worker, share_start, share_stop
+from .team cimport Claims, Worker, share_start, share_stop
 from .training.contrastive cimport Chain, Batches, train
 from .training.forward cimport forward
 from .training.gradients cimport (
@@ -238,6 +238,7 @@ cdef class Kernels:
     cdef Replicas replicas
     cdef Chain chain
     cdef float[:, ::1] scratch
+    cdef uint32_t[:, ::1] claims
     cdef object owners, replicas_owner  # The structs point into their memory.
     cdef uint64_t seed
     cdef public uint64_t n_draws, n_updates
@@ -248,6 +249,7 @@ cdef class Kernels:
         self.rbm = as_rbm(arrays)
         self.chain = Chain(1, False, False, &self.rbm, NULL, 0, 0)
         self.scratch = arrays.scratch
+        self.claims = arrays.claims
         self.n_threads = n_threads
         self.seed = seed
         self.fill_copies()
@@ -422,6 +424,7 @@ cdef class Kernels:
 
     cdef void run(self, Work work, const Call* call) noexcept:
         cdef uint64_t n_draws = self.n_draws
+        self.claims[:, :] = 0
         with nogil, parallel(num_threads=self.n_threads):
             self.run_thread(work, call, n_draws)
 
@@ -430,7 +433,14 @@ cdef class Kernels:
     ) noexcept nogil:
         cdef int index = omp_get_thread_num()
         cdef Worker worker = Worker(
-            index, omp_get_num_threads(), &self.scratch[index, 0], self.seed, n_draws
+            index=index,
+            count=omp_get_num_threads(),
+            scratch=&self.scratch[index, 0],
+            seed=self.seed,
+            draw=n_draws,
+            claims=<Claims*>&self.claims[0, 0],
+            counter=0,
+            n_finished=0,
         )
         cdef unsigned mode = flush_denormals()
         if call.rbm.rounded.isa == AMX:

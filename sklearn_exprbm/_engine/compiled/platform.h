@@ -16,6 +16,14 @@ static inline void barrier(void) {
 static inline void barrier(void) {}
 #endif
 
+/* Add one to a counter that threads share, and return what it was. */
+#ifdef _MSC_VER
+#include <intrin.h>
+#define fetch_and_increment(counter) (_InterlockedIncrement((long *)(counter)) - 1)
+#else
+#define fetch_and_increment(counter) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED)
+#endif
+
 #ifdef __GNUC__
 static inline void prefetch(const void *address) {
     __builtin_prefetch(address);

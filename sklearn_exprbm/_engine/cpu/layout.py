@@ -141,6 +141,7 @@ class RBMArrays:
         self.scratch = zeros(
             n_threads, len(self.hidden.bias) * PANEL + 2 * len(self.visible.bias)
         )
+        self.claims = zeros(n_threads, CACHE_LINE // 4, dtype=np.uint32)
 
     @property
     def parameters(self) -> dict[str, Array]:

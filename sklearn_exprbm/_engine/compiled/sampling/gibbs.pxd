@@ -8,7 +8,7 @@ from ..headers cimport (
 )
 from ..linalg.products cimport multiply
 from ..linalg.rounding cimport TILE_PAIRS, RoundedWeights, multiply_rounded, round_rows
-from ..team cimport Worker, share_start, share_stop
+from ..team cimport Worker, claim_tile, share_start, share_stop
 from ..units.activations cimport GROUP
 from ..units.groups cimport average_groups, draw_groups
 from ..units.layers cimport (
@@ -127,7 +127,7 @@ cdef inline void propagate(
             band_rows += -band_rows & 15
         barrier()
 
-    for index in range(share_start(worker, n_tiles), share_stop(worker, n_tiles)):
+    while (index := claim_tile(worker, n_tiles)) >= 0:
         if index // n_bands != panel:
             panel = index // n_bands
             weights = weights_into(rbm, worker, target, panel)

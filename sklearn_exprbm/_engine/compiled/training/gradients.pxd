@@ -21,7 +21,7 @@ from ..linalg.outer cimport RoundedBatch, multiply_batch, round_hidden, round_vi
 from ..linalg.products cimport is_zero_row, multiply, transpose_bits
 from ..linalg.rounding cimport RoundedWeights, round_tile, settle_step
 from ..sampling.gibbs cimport RBM, Output, tile_at
-from ..team cimport Worker, share_start, share_stop
+from ..team cimport Worker, claim_tile, share_start, share_stop
 from ..units.activations cimport DRELU
 from ..units.layers cimport Layer, units_in
 from .optimizers cimport (
@@ -219,7 +219,7 @@ cdef inline void index_columns(
 cdef inline void learn_weights(
     const RBM* rbm,
     const Training* training,
-    const Worker* worker,
+    Worker* worker,
     int n_rows,
     const Optimizer* optimizer,
 ) noexcept nogil:
@@ -232,7 +232,7 @@ cdef inline void learn_weights(
     cdef Factor columns
     cdef uint64_t changed = UINT64_MAX
     cdef int j
-    for index in range(share_start(worker, n_tiles), share_stop(worker, n_tiles)):
+    while (index := claim_tile(worker, n_tiles)) >= 0:
         h, v = nth_tile(rbm, index)
         columns = columns_of(rbm, training, v, n_rows)
         if rbm.rounded.isa:
