@@ -11,6 +11,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from data import UNITS, load, local_file
+from imputation import copies_by_miceforest, copies_by_rbm, simulate
 from peers import RATE, Work, with_jax, with_numpy, with_torch
 from peers.tables import by_miceforest
 from sklearn.base import clone
@@ -81,6 +82,27 @@ def mnist(folder: Path | None, n_rows: int, batch_size: int) -> Race:
     }
 
 
+def defaults(folder: Path | None) -> Race:
+    """Give BernoulliRBM the batch size and the epochs that ExpRBM has by default."""
+    X = binary_mnist(folder, 60_000)
+    theirs = BernoulliRBM(N_HIDDEN, learning_rate=RATE, batch_size=100, n_iter=15)
+    return {
+        "BernoulliRBM": partial(theirs.fit, X),
+        "ExpRBM": partial(ExpRBM(N_HIDDEN, random_state=0).fit, X),
+    }
+
+
+def small(folder: Path | None, name: str) -> Race:
+    """Compare a default fit with the products of 2,000 updates of all its units."""
+    X = np.vstack(load(name, folder)[:2])
+    rbm, n_columns = ExpRBM(random_state=0), max(X.shape[1], 32)
+    return {
+        "product floor": with_numpy.floor(200_000, n_columns, rbm.n_components, 100),
+        "ExpRBM": partial(rbm.fit, X),
+        "TabularRBM": partial(TabularRBM(random_state=0).fit, X),
+    }
+
+
 def digits(folder: Path | None) -> Race:
     X = np.vstack(load("digits", folder)[:2]).astype(np.float32) / 16
     return fits(X, 100, batch_size=10, n_iter=20)
@@ -103,6 +125,16 @@ def dense(folder: Path | None, name: str, n_rows: int) -> Race:
         "ExpRBM float32": partial(clone(rbm).set_params(precision="float32").fit, X),
         "learnergy": with_torch.learnergy(scaled, N_HIDDEN, 100, is_binary=False),
         **frameworks("gaussian", scaled, 100),
+    }
+
+
+def dense_defaults(folder: Path | None, name: str, n_rows: int) -> Race:
+    X = load(name, folder).X_train[:n_rows].astype(np.float32)
+    rbm = ExpRBM(N_HIDDEN, random_state=0).fit(X)
+    n_trained_rows = rbm.n_iter_ * len(X)
+    return {
+        "product floor": with_numpy.floor(n_trained_rows, X.shape[1], N_HIDDEN, 100),
+        "ExpRBM": partial(rbm.fit, X),
     }
 
 
@@ -224,6 +256,18 @@ def table_impute(folder: Path | None) -> Race:
     }
 
 
+def copies(folder: Path | None, name: str) -> Race:
+    """Make five copies of 800 rows, of which three columns or all eight have gaps."""
+    X = simulate(0, steepness=0, n_rows=800)
+    if name != "simulated":
+        X = pd.read_csv(local_file(f"tables/{name}.csv", folder), nrows=800)
+        X = with_gaps(X.select_dtypes("number"), 0.2)
+    return {
+        "miceforest": partial(copies_by_miceforest, X, 0),
+        "multiple_impute": partial(copies_by_rbm, X, 0),
+    }
+
+
 def busy(folder: Path | None) -> Race:
     """Train while another process keeps one core busy."""
     X = binary_mnist(folder, 60_000)
@@ -292,6 +336,14 @@ def denormals(folder: Path | None) -> Race:
 
 
 RACES: dict[str, Callable[[Path | None], Race]] = {
+    "defaults": defaults,
+    "small-wine": partial(small, name="wine"),
+    "small-cancer": partial(small, name="breast_cancer"),
+    "small-digits": partial(small, name="digits"),
+    "dense-defaults-784": partial(dense_defaults, name="mnist", n_rows=20_000),
+    "dense-defaults-3072": partial(dense_defaults, name="cifar10_small", n_rows=5000),
+    "copies": partial(copies, name="simulated"),
+    "copies-abalone": partial(copies, name="abalone"),
     "mnist-100": partial(mnist, n_rows=60_000, batch_size=100),
     "mnist-10": partial(mnist, n_rows=10_000, batch_size=10),
     "digits": digits,

@@ -1,5 +1,7 @@
 """Softmax groups, lookup tables and clamped units, on every engine."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -75,6 +77,54 @@ def test_a_reconstruction_equals_numpy(n_rows, n_threads):
     expected[:, 74:144] /= 2  # The rows have half the counts that the unit allows.
     means = CompiledEngine(model, n_rows, n_threads).reconstruct(v)
     assert_allclose(means, expected, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize(("n_rows", "n_threads"), [(1, 1), (33, 1), (300, 3)])
+def test_the_terms_of_the_error_equal_numpy(n_rows, n_threads):
+    visible = [
+        *UNITS,
+        *[(unit, 4) for unit in TABLES],
+        (units.Categorical(), 9),
+        (units.Multinomial(20), 70),
+        (units.Ordinal(n_bins=41, n_ramps=5), 5),
+    ]
+    model = random_model(visible, ["relu"] * 70, scale=0.05)
+    size = model.visible.size
+    reach = np.where(model.visible.mask(units.Gaussian), 0.1, 30)
+    reach[model.visible.groups[0][1] :] = np.inf
+    model = replace(model, low=-reach, high=reach)
+    rng = np.random.default_rng(0)
+    v, targets = model.visible.clip(
+        model.visible.sample(np.zeros((2, n_rows, size)), rng)
+    )
+    inputs = model.clip_inputs(model.visible_inputs(model.hidden_means(v)))
+    expected = model.visible.input_terms(inputs, targets)
+
+    terms = CompiledEngine(model, 100, n_threads).input_terms(v, targets)
+    assert_allclose(terms[:, :-5], expected[:, :-5], rtol=1e-3, atol=1e-4)
+    assert_allclose(terms[:, -5:].sum(1), expected[:, -5:].sum(1), atol=1e-4)
+
+
+@pytest.mark.usefixtures("instruction_set")
+@pytest.mark.parametrize(("n_bins", "n_ramps"), [(2, 1), (3, 7), (41, 5), (256, 48)])
+def test_bins_are_drawn_by_their_odds_on_any_threads(n_bins, n_ramps):
+    unit = units.Ordinal(n_bins, n_ramps)
+    model = random_model([(unit, n_ramps)], ["gaussian"] * 2, scale=0.3)
+    h = np.tile([[1.0, -1.0], [0.0, 2.0]], (125, 1))
+    one, three = (CompiledEngine(model, len(h), n, SEED) for n in (1, 3))
+    drawn = np.vstack([one.sample_visible(h) for _ in range(40)])
+    assert_array_equal(three.sample_visible(h), drawn[: len(h)])
+
+    positions = np.linspace(0, n_ramps, n_bins)
+    ramps = np.clip(positions[:, None] - np.arange(n_ramps), 0, 1)
+    for row in (0, 1):
+        chances = softmax(ramps @ model.visible_inputs(h[row]))
+        bins = np.rint(drawn[row::2].sum(axis=1) / positions[1]).astype(int)
+        assert_allclose(drawn[row::2], ramps[bins], atol=1e-5)
+        shares = np.bincount(bins, minlength=n_bins) / len(bins)
+        # By Kolmogorov's bound, 5,000 draws stray further less than once in 10,000.
+        assert abs(np.cumsum(shares - chances)).max() < 0.032
 
 
 def grouped_model():

@@ -142,6 +142,22 @@ def test_outer_products_are_close_for_units_of_any_size(
     assert_allclose(products, v.T * weights @ model.hidden_means(v), rtol=0.012)
 
 
+@with_fixtures
+@given(n_visible=sizes, n_hidden=sizes, n_rows=st.sampled_from([1, 7, 65, 256]))
+def test_outer_products_that_skip_hidden_zeros_are_close(
+    precision, n_visible, n_hidden, n_rows
+):
+    model = random_model(["gaussian"] * n_visible, ["relu"] * n_hidden, scale=0.02)
+    rng = np.random.default_rng(0)
+    v = rng.normal(size=(n_rows, n_visible))
+    weights = rng.uniform(0.5, 1, n_rows)
+    engine = make_training_engine(model, precision, n_rows)
+    assert engine._training.rounded.hidden_is_left
+    products = engine.statistics([(v, weights)]).products
+    expected = v.T * weights @ model.hidden_means(v)
+    assert_allclose(products, expected, atol=0.012 * abs(expected).max() + 1e-3)
+
+
 @pytest.mark.parametrize(
     "options",
     [

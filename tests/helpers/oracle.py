@@ -13,7 +13,7 @@ from sklearn_exprbm.units._names import get_unit
 
 SEED = 0x0123456789ABCDEF
 UNITS = list(BUILTIN_UNITS)
-HIDDEN_UNITS = [*UNITS, "sharp_softplus"]  # The engine reads this one from a table.
+HIDDEN_UNITS = [*UNITS, "sharp_softplus"]
 ROTATIONS = [
     (10, 26),
     (11, 21),

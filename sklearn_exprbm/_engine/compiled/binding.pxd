@@ -229,8 +229,8 @@ cdef inline LayerGradient as_layer_gradient(arrays) except *:
 cdef inline Training as_training(arrays, rule) except *:
     return Training(
         optimizer=Optimizer(
-            rule.adam, rule.momentum, rule.gradient_clip or float("inf"), rule.fast_rate,
-            rule.fast_decay, rule.l1_warm_up, rule.epsilon, 0, 0, 0,
+            rule.adam, rule.momentum, rule.gradient_clip or float("inf"),
+            rule.fast_rate, rule.fast_decay, rule.l1_warm_up, rule.epsilon, 0, 0, 0,
         ),
         weights=as_parameter(arrays.weights),
         visible=as_layer_gradient(arrays.visible),

@@ -89,12 +89,14 @@ class Team:
         """Call a method of the ``bound`` kernels, and watch what the threads get."""
         n_threads = bound.n_threads = self.allowed()
         with serial_blas() if self._uses_blas else nullcontext():
+            if not self._adapts or n_threads == 1:
+                job(*arguments)
+                return
             start = time.perf_counter()
             used = time.process_time()
             sleeps = _count_excess_sleeps()
             job(*arguments)
-        if self._adapts and n_threads > 1:
             now = time.perf_counter()
             used = time.process_time() - used
             sleeps = _count_excess_sleeps() - sleeps
-            _cores.record(n_threads, now - start, used, sleeps, now)
+        _cores.record(n_threads, now - start, used, sleeps, now)

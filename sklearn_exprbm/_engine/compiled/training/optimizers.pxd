@@ -76,7 +76,8 @@ cdef inline void ascend_row(
     if optimizer.adam:
         for j in range(PANEL):
             gradient = clipped(optimizer, step[j] - l2 * values[j])
-            step[j] = optimizer.rate * adam(optimizer, velocity + j, square + j, gradient)
+            step[j] = adam(optimizer, velocity + j, square + j, gradient)
+            step[j] *= optimizer.rate
             values[j] += step[j]
     elif optimizer.momentum > ZERO:
         for j in range(PANEL):

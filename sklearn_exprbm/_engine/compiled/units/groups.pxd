@@ -33,7 +33,9 @@ cdef inline void draw_groups(
                 continue
             for row in range(start, stop):
                 total = <int>layer.totals[row * layer.n_groups + g]
-                draw_group(layer, worker, group, row, states + row * layer.stride, total)
+                draw_group(
+                    layer, worker, group, row, states + row * layer.stride, total
+                )
         for row in range(start, stop):
             index_row(layer, first_row + row)
         start = stop

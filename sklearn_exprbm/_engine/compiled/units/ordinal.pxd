@@ -72,7 +72,12 @@ cdef inline float total_odds(const Odds* odds, Group group, int row) noexcept no
 
 
 cdef inline void pick_bins(
-    const Layer* layer, Group group, const Odds* odds, Stream first, int n_rows, int* bins
+    const Layer* layer,
+    Group group,
+    const Odds* odds,
+    Stream first,
+    int n_rows,
+    int* bins,
 ) noexcept nogil:
     """Count the running sums that lie below a uniform share of their total."""
     cdef uint32_t keys[ORDINAL_ROWS]

@@ -12,7 +12,7 @@ from ..team cimport Worker
 
 
 cdef struct Stream:
-    # It fits in two registers. A larger one would be copied through memory in each call.
+    # It fits in two registers. A larger one would go through memory in each call.
     const Worker* worker  # It has the seed, and has counted the draws so far.
     uint32_t row
     uint32_t panel
