@@ -14,9 +14,14 @@ from sklearn_exprbm import ExpRBM
 
 CONTESTANTS = {
     "pixels": FunctionTransformer(),
-    "BernoulliRBM": BernoulliRBM(
-        1000, learning_rate=0.05, batch_size=100, n_iter=10, random_state=0
-    ),
+    # Of rates from 0.01 to 0.2 and batches of 20 or 100, these did best on a part of
+    # the training rows.
+    **{
+        f"BernoulliRBM-{n_iter}": BernoulliRBM(
+            1000, learning_rate=0.1, batch_size=100, n_iter=n_iter, random_state=0
+        )
+        for n_iter in (10, 30)
+    },
     "defaults": ExpRBM(1000, random_state=0),
     "one-epoch": ExpRBM(1000, n_iter=1, random_state=0),
     "two-epochs": ExpRBM(1000, n_iter=2, random_state=0),
@@ -43,4 +48,4 @@ if __name__ == "__main__":
     mnist = load("mnist", arguments.data)
     for name in arguments.only:
         error, seconds = measure(CONTESTANTS[name], mnist)
-        print(f"{name:14} error {error:.2%}   fit {seconds:.1f} s", flush=True)
+        print(f"{name:16} error {error:.2%}   fit {seconds:.1f} s", flush=True)

@@ -8,10 +8,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 TITLES = {
-    "mnist-100": "Binary MNIST, batch 100",
-    "mnist-10": "Binary MNIST, batch 10",
+    "defaults": "Binary MNIST, ExpRBM's defaults",
+    "mnist-100": "Binary MNIST, BernoulliRBM's algorithm",
     "gibbs": "Gibbs steps, 100 chains",
-    "dense-784": "Gaussian, 784 columns",
+    "dense-784": "784 Gaussian columns, one epoch",
 }
 
 if __name__ == "__main__":
