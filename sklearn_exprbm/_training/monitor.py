@@ -22,6 +22,7 @@ from .params import RBMParams
 
 MONITORED_ROWS = 256
 _FOLDS, _ENOUGH_CELLS = 5, 30_000
+_MAX_CANCELLATION = 30  # This costs under two of the seven digits of a float32.
 _INACTIVE = 1e-3  # the most that a dead or saturated unit varies, and its slope
 
 
@@ -110,7 +111,10 @@ class Monitor:
             return self._error_at(
                 lambda v: model.visible.finite_inverse(conditional.means(v, True))
             )
-        if isinstance(engine, CompiledEngine):  # It takes all the steps in one call.
+        # The compiled engine takes all the steps in one call, but in float32. That will
+        # not do for large counts, whose terms nearly cancel the constant.
+        keeps_digits = abs(self._constant) < _MAX_CANCELLATION * self._baseline
+        if isinstance(engine, CompiledEngine) and keeps_digits:
             return self._error(engine.input_terms)
 
         def inputs(v: Matrix) -> Array:

@@ -87,11 +87,8 @@ class AveragingTrainer(RBMTrainer):
         self._average = initial.without_chains()
         self._chains = [initial.chains()] * shards.n_workers
         self._context = self._cluster.share(Context(reader, encoder, settings))
-        monitored = shards.pool(
+        self._monitored = shards.pool(
             self._n_held if any(self._n_held) else shards.shares(MONITORED_ROWS)
-        )
-        self._monitor = self._cluster.run(
-            _tasks.prepare_monitor, self._context, monitored, self._share_checkpoint()
         )
         self._submissions = self._submit_ahead()
 
@@ -187,7 +184,7 @@ class AveragingTrainer(RBMTrainer):
                 cluster.run(WeightedModel.chains, own, worker=i)
                 for i, own in enumerate(latest)
             ],
-            self._ask_monitor("evaluate", average) if ends_epoch else None,
+            self._monitor("evaluate", average) if ends_epoch else None,
         )
 
     def _train(self, piece: Piece, rates: Array, *latest: Future) -> Future:
@@ -202,7 +199,7 @@ class AveragingTrainer(RBMTrainer):
         at, shards, parts = self._share_checkpoint(), self._shards, []
         if is_finished:
             self.inactive_share = self._cluster.fetch(
-                self._ask_monitor("inactive_share", at)
+                self._monitor("inactive_share", at)
             )
         for i, n in enumerate(shards.shares(n_rows)):
             task = partial(_tasks.gather_statistics, shards.sampled(i, n))
@@ -216,9 +213,9 @@ class AveragingTrainer(RBMTrainer):
         inputs = (self._context, self._shards.futures[shard], *latest)
         return self._cluster.run(task, *inputs, worker=self._shards.worker_of(shard))
 
-    def _ask_monitor(self, method: str, state: Future) -> Future:
-        inputs = (self._context, self._monitor, state)
-        return self._cluster.run(partial(_tasks.ask_monitor, method), *inputs)
+    def _monitor(self, question: str, state: Future) -> Future:
+        inputs = (self._context, self._monitored, state)
+        return self._cluster.run(partial(_tasks.monitor, question), *inputs)
 
     def _share_checkpoint(self) -> Future:
         return self._cluster.share(self._average)

@@ -18,7 +18,7 @@ from .._rbm import ExpRBM
 from .._training import trainer
 from .._training.dataset import Dataset
 from .._training.encoded import EncodedRows
-from .._training.monitor import MONITORED_ROWS, Monitor, make_monitor
+from .._training.monitor import make_monitor
 from .._training.params import Settings
 from .._utils.randomness import derive_seed, generator
 from .._utils.typing import Array
@@ -157,21 +157,16 @@ def average_models(ours: WeightedModel, theirs: WeightedModel) -> WeightedModel:
     return WeightedModel(weight, model, state)
 
 
-def prepare_monitor(context: Context, block: Any, start: WeightedModel) -> Monitor:
+def monitor(question: str, context: Context, block: Any, at: WeightedModel) -> Any:
+    """Put a question, the name of a method of `Monitor`, about some rows."""
     reader, encoder, settings = context
-    is_held_out = bool(settings.held_out_share)
-    return make_monitor(encoder, start.model, reader.open(block).rows, is_held_out)
-
-
-def ask_monitor(
-    method: str, context: Context, monitor: Monitor, at: WeightedModel
-) -> Any:
-    """Call the named method of the monitor, on the passes of the model as it is now."""
-    _, encoder, settings = context
+    rows = reader.open(block).rows
     products: Any = ObservedModel(at.model, encoder.mean)
     if not encoder.skips_missing:
-        products = make_engine(at.model, MONITORED_ROWS, settings.hardware)
-    return getattr(monitor, method)(products)
+        products = make_engine(at.model, len(rows), settings.hardware)
+    is_held_out = bool(settings.held_out_share)
+    judge = make_monitor(encoder, at.model, rows, is_held_out)
+    return getattr(judge, question)(products)
 
 
 def gather_statistics(

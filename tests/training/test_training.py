@@ -249,6 +249,13 @@ def test_batches_are_near_equal():
     assert (thirteen.count, thirteen.n_rows) == (2, 7)
 
 
+@pytest.mark.parametrize("size", [1, 30, 1e3, 1e5, 1e8])
+def test_the_loss_curve_ends_at_the_error_for_counts_of_any_size(size):
+    X = np.random.default_rng(0).poisson(size, (200, 10)).astype(float)
+    rbm = ExpRBM(20, visible_units="poisson", n_iter=5, random_state=0).fit(X)
+    assert rbm.loss_curve_[-1] == pytest.approx(-rbm.score(X), rel=1e-3)
+
+
 def test_rows_of_zero_weight_are_ignored(iris):
     X, weights = np.r_[np.full((200, 4), 1e6), iris], np.r_[np.zeros(200), np.ones(150)]
     rbm = ExpRBM(4, n_iter=5, shuffle=False, random_state=0)

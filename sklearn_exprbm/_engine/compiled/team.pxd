@@ -20,7 +20,7 @@ cdef struct Worker:
     uint64_t seed, draw  # each thread counts the draws for itself, in step
     Claims* claims  # There is one for each thread.
     int counter  # This says which of the two counters the current loop uses.
-    int n_finished  # So many shares have no tile left in the current loop.
+    int n_finished  # This counts the shares that the current loop has used up.
 
 
 cdef inline Py_ssize_t claim_tile(Worker* worker, Py_ssize_t n) noexcept nogil:
@@ -39,6 +39,8 @@ cdef inline Py_ssize_t claim_tile(Worker* worker, Py_ssize_t n) noexcept nogil:
         worker.n_finished += 1
     worker.n_finished = 0
     worker.counter = 1 - worker.counter
+    # The loop before this one used that counter, and has ended in every thread. The
+    # next loop needs it only after the barrier.
     worker.claims[worker.index].counters[worker.counter] = 0
     return -1
 

@@ -71,7 +71,7 @@ class CompiledEngine(Engine):
     def input_terms(self, v: Matrix, targets: Array) -> Array:
         """Give `Layer.input_terms` of some targets, at the inputs that reconstruct v.
 
-        The ramps of an ordinal unit have the same sum, but share it differently.
+        For an ordinal unit, only the sum over its ramps agrees with that method's.
         """
         low, high = (x.astype(np.float32) for x in self._model.input_range)
         targets = as_block(targets).values

@@ -1,7 +1,8 @@
 # The gradient's product <u h'> in 16 bits. Its depth is the rows of a batch.
 #
-# A product skips the zeros of its left factor alone. That is the visible layer, unless
-# it has no zeros and the hidden layer has many. Each tile then comes out transposed.
+# A product can only skip the zeros of its left factor, which is usually the visible
+# layer. Gaussian columns have no zeros, so rectified hidden units go on the left in
+# their place. Each tile then comes out transposed.
 
 from libc.stdint cimport int32_t, uint16_t, uint32_t
 

@@ -283,8 +283,8 @@ cdef inline void multiply_rounded(
         bits = left.nonzero + 2 * (slab * left.capacity + first)
         for i in range(2 * n_rows):
             n_nonzero += count_bits(bits[i])
-    # Skipping was measured to pay below these shares. The faster the dense product, the
-    # fewer pairs it may meet.
+    # Skipping was measured to pay if under this share of the pairs are not zero. The
+    # share is lower for instructions that have a faster dense product.
     share = 0.06 if isa == AMX else 0.6 if isa == VNNI else 0.8
     is_sparse = 2 * n_nonzero < share * n_rows * left.depth
     if isa == AMX and not is_sparse:

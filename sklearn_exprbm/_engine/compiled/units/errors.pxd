@@ -1,7 +1,7 @@
 # The part of the reconstruction error that depends on the inputs x: F(x) - x v.
 #
-# `Layer.input_terms` is the same in NumPy. That took longer than an epoch on a small
-# table, and the loss curve needs it after every one.
+# The loss curve needs it after every epoch. On a small table, `Layer.input_terms`
+# would take longer in NumPy than the epoch itself.
 
 from libc.string cimport memcpy, memset
 
