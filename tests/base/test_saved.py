@@ -38,9 +38,10 @@ def test_an_old_model_opens_whole(path):
     model, X = saved["model"], as_rows(saved["columns"])
     tolerance = 1e-5  # The engine multiplies in float32, and each build rounds its way.
     now = outputs(model, saved["columns"])
-    # Before format 3, a table's missing cells were inferred by another method.
+    # Only complete rows are promised the same results. Missing cells are inferred by a
+    # short random chain, whose method or draws a release may change.
     is_same = np.ones(len(X), bool)
-    if isinstance(X, pd.DataFrame) and path.parent.name in ("format-1", "format-2"):
+    if isinstance(X, pd.DataFrame) and path.parent.name != f"format-{FORMAT}":
         is_same = X.notna().all(axis=1).to_numpy()
     then = saved["outputs"]
     if "score_samples" in then and "errors" not in then:
