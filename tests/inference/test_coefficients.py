@@ -21,7 +21,7 @@ def slope(x, y):
 def test_draws_keep_a_slope(n_unrelated, steepness):
     """Half of y is missing, anywhere or where x is large. The rest gives the truth."""
     ratios = []
-    for seed in range(8):
+    for seed in range(16):  # One table's ratio has a standard deviation of 0.05.
         rng = np.random.default_rng(seed)
         x, noise, *others = rng.normal(size=(2 + n_unrelated, 600))
         y = 0.8 * x + 0.6 * noise
