@@ -147,9 +147,10 @@ def test_outer_products_are_close_for_units_of_any_size(
 def test_outer_products_that_skip_hidden_zeros_are_close(
     precision, n_visible, n_hidden, n_rows
 ):
-    model = random_model(["gaussian"] * n_visible, ["relu"] * n_hidden, scale=0.02)
+    visible = ["bernoulli"] + ["gaussian"] * n_visible
+    model = random_model(visible, ["relu"] * n_hidden, scale=0.02)
     rng = np.random.default_rng(0)
-    v = rng.normal(size=(n_rows, n_visible))
+    v = np.c_[rng.random(n_rows) < 0.5, rng.normal(size=(n_rows, n_visible))]
     weights = rng.uniform(0.5, 1, n_rows)
     engine = make_training_engine(model, precision, n_rows)
     assert engine._training.rounded.hidden_is_left

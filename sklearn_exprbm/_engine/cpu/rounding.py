@@ -17,6 +17,8 @@ _MIN_ROWS = 8
 _MAX_STATE = 2**14
 _MAX_WEIGHT = 100
 _AMX_ROWS = 16
+# With more Gaussian columns than this, rectified units have more zeros to skip.
+_DENSE_SHARE = 0.75
 
 
 def fastest_precision(
@@ -113,7 +115,9 @@ class RoundedBatch:
         kinds = kernels().UNIT_KINDS
         has_bits = np.isin(visible, [kinds["bernoulli"], kernels().GROUP_KIND]).any()
         has_zeros = np.isin(hidden, [kinds[x] for x in ("relu", "nrelu", "requ")]).all()
-        self.hidden_is_left = has_zeros and (visible == kinds["gaussian"]).all()
+        is_dense = np.mean(visible == kinds["gaussian"]) > _DENSE_SHARE
+        self.hidden_is_left = has_zeros and is_dense
+        takes_sums = has_bits and not self.hidden_is_left
 
         n_visible, n_hidden = map(padded_size, weights.shape)
         n_left = n_hidden if self.hidden_is_left else n_visible
@@ -122,6 +126,6 @@ class RoundedBatch:
         self.columns = RoundedRows(n_left, n_rows)
         shape = n_right // PANEL, _count_pairs(n_rows), PANEL
         self.pairs = zeros(*shape, dtype=np.uint32)
-        self.summands = zeros(*shape, 2, dtype=np.uint16) if has_bits else None
+        self.summands = zeros(*shape, 2, dtype=np.uint16) if takes_sums else None
         self.pair_steps, self.summand_steps = zeros(2, n_right)
         self.is_sum = zeros(n_visible // PANEL, dtype=np.int32)
