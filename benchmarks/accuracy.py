@@ -23,8 +23,7 @@ CONTESTANTS = {
         for n_iter in (10, 30)
     },
     "defaults": ExpRBM(1000, random_state=0),
-    "one-epoch": ExpRBM(1000, n_iter=1, random_state=0),
-    "two-epochs": ExpRBM(1000, n_iter=2, random_state=0),
+    **{f"ExpRBM-{n}": ExpRBM(1000, n_iter=n, random_state=0) for n in (1, 2, 3)},
 }
 
 
