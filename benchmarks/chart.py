@@ -9,7 +9,7 @@ import numpy as np
 
 TITLES = {
     "defaults": "Binary MNIST, ExpRBM's defaults",
-    "mnist-100": "Binary MNIST, BernoulliRBM's algorithm",
+    "mnist-100": "Binary MNIST, plain PCD",
     "gibbs": "Gibbs steps, 100 chains",
     "dense-784": "784 Gaussian columns, one epoch",
 }
