@@ -14,7 +14,7 @@ from ._base import validation as valid
 from ._base.estimator import column_attributes
 from ._encoding.encoder import Encoder
 from ._encoding.frames import library_of
-from ._encoding.table import as_dense
+from ._encoding.matrix import as_dense
 from ._inference.fitted import Parameters, State
 from ._inference.passes import Inference
 from ._rbm import ExpRBM

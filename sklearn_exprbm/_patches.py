@@ -230,7 +230,7 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
             Zero for a perfect reconstruction, and lower for a worse one.
         """
         check_is_fitted(self)
-        windows: Any = scored_windows(self, X)
+        windows = scored_windows(self, X)
         return -float(_layer(self).errors(windows, False, []).mean())
 
     @with_callbacks

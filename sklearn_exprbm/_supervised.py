@@ -30,8 +30,13 @@ from ._deep.supervised import (
     SupervisedFineTuning,
     feed_forward_net,
 )
+from ._encoding.matrix import (
+    Rows,
+    block_slices,
+    float_dtype,
+    read_rows,
+)
 from ._encoding.statistics import ColumnStatistics
-from ._encoding.table import Rows, block_slices, float_dtype, read_rows
 from ._engine.interface import Hardware
 from ._inference.passes import Inference
 from ._inference.stack import Stack

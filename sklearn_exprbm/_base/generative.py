@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import metadata_routing
 
+from .._encoding.matrix import AnyMatrix
 from .._encoding.table import Table
 from .._inference.imputation import Fills, impute
 from .._inference.outliers import outlier_costs
@@ -15,7 +16,7 @@ from .._inference.sampling.chains import TABLE_CHAINS, USUAL_CHAINS, SampleParam
 from .._inference.stack import Stack
 from .._utils import rules
 from .._utils.randomness import Purpose, derive_seed, to_seed
-from .._utils.typing import Array, Matrix, MatrixLike, RandomState
+from .._utils.typing import Array, MatrixLike, RandomState
 from .estimator import Estimator
 from .validation import check_hidden, check_table, weighted_mean
 
@@ -250,7 +251,7 @@ class GenerativeTransformer(
         stack = self._stack()
         return stack, check_rows(self, stack, X)
 
-    def _encode(self, X: MatrixLike) -> Matrix:
+    def _encode(self, X: MatrixLike) -> AnyMatrix:
         """Give validated rows in the columns of the lowest layer."""
         stack, table = self._read(X)
         return stack.read(table)

@@ -13,13 +13,12 @@ from sklearn.utils.validation import check_array, check_consistent_length, valid
 
 from .._encoding.frames import library_of
 from .._encoding.incomplete import Marker, with_marked_missing
-from .._encoding.table import (
-    Table,
+from .._encoding.matrix import (
     as_dense,
     block_slices,
-    has_missing,
     read_rows,
 )
+from .._encoding.table import Table
 from .._training.dataset import Dataset
 from .._utils.rules import MARKER, check, explained
 from .._utils.typing import Array, Matrix, MatrixLike
@@ -61,7 +60,7 @@ def check_dataset(
 
 def _find_blank(table: Table, weights: Array) -> Array | bool:
     """Mark a frame's empty rows, which a spreadsheet often saves."""
-    if not (table.library and has_missing(table.numbers)):
+    if not table.library:
         return False
     blocks = map(table.find_missing, block_slices(*table.shape))
     is_blank = np.concatenate([block.all(axis=1) for block in blocks])

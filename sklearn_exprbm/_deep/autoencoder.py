@@ -5,8 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from .._encoding.matrix import (
+    Rows,
+    as_dense,
+    has_missing,
+)
 from .._encoding.statistics import ColumnStatistics
-from .._encoding.table import Rows, as_dense, has_missing
 from .._inference.conditional import cell_weights
 from .._inference.fitted import FittedRBM, Parameters
 from .._inference.passes import Inference
@@ -123,7 +127,9 @@ class Autoencoder(Trainer):
         if self._lowest.encoder.skips_missing:
             # Without hidden cells to predict, it would learn nothing of missing ones.
             cells = np.where(self._rng.random(cells.shape) < _HIDDEN, np.nan, cells)
-        return _fill(self._lowest, cells, lambda: self._completed[rows.indices])
+        return _fill(
+            self._lowest, cells, lambda: as_dense(self._completed[rows.indices])
+        )
 
     def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
         """Pass rows through the encoder, as a `Monitor` asks of an RBM."""

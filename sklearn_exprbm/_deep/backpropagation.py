@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._encoding.table import as_dense
+from .._encoding.matrix import as_dense
 from .._engine.cpu.directed import DirectedLayer
 from .._engine.interface import BatchSize, MicroBatches, OptimizerState, UpdateRule
 from .._model.rbm import Model, Products

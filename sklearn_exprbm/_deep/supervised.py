@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.linear_model import RidgeCV
 
+from .._encoding.matrix import Rows
 from .._encoding.statistics import ColumnStatistics
-from .._encoding.table import Rows
 from .._inference.passes import Inference
 from .._model.layer import Layer
 from .._model.rbm import Model

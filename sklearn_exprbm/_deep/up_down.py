@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._encoding.matrix import Rows, as_dense
 from .._encoding.statistics import ColumnStatistics
-from .._encoding.table import Rows, as_dense
 from .._engine.cpu.directed import DirectedLayer
 from .._engine.cpu.engine import CompiledTrainingEngine
 from .._engine.interface import MAX_ROWS, MicroBatches, OptimizerState, UpdateRule

@@ -15,8 +15,8 @@ from .codecs import Binned, Category, Dates
 from .codecs.category import UNSEEN
 from .constraints import AT_MOST, DETERMINES, Constraints, Gap, Lookup, Order
 from .distribution import CLOCK_STEPS, DECIMAL_STEPS, Distribution, round_to
+from .matrix import Rows
 from .schema import Schema, read_coded
-from .table import Rows
 
 # A rule needs so many rows that would break it if its columns were unrelated. The
 # chance that none does is then about exp(-20).

@@ -15,8 +15,8 @@ from .._model.rbm import Independent, Model
 from .._utils.typing import Array, Matrix
 from ..units import Gaussian
 from .incomplete import cell_blocks, read_cells
+from .matrix import AnyMatrix, Rows, as_dense, read_rows
 from .statistics import ColumnStatistics
-from .table import Rows, as_dense
 
 # The deviation alone would make a rarely lit pixel an outlier of hundreds.
 _MAX_SCALES_IN_RANGE = 8
@@ -94,13 +94,21 @@ class Encoder:
         with np.errstate(over="ignore"):  # the model clips what is too large
             return np.ascontiguousarray(values, dtype)
 
+    def encode_dense(
+        self, X: AnyMatrix, rows: slice | Array, dtype: DTypeLike
+    ) -> Array:
+        """Read and encode some rows, with NaN for their missing cells."""
+        return as_dense(self.encode(read_rows(X, rows), dtype))
+
     def read(self, rows: Rows) -> Matrix:
         """Encode rows for a learner."""
         if self.skips_missing:
             return self.read_cells(rows.X, rows.indices, np.float32)
         return self.encode(rows.read(), np.float32)
 
-    def read_cells(self, X: Matrix, rows: slice | Array, dtype: DTypeLike) -> csr_array:
+    def read_cells(
+        self, X: AnyMatrix, rows: slice | Array, dtype: DTypeLike
+    ) -> csr_array:
         """Encode the observed cells of some rows."""
         cells = read_cells(X, rows)
         values = (cells.data - self.offset[cells.indices]) * self.gain[cells.indices]

@@ -1,7 +1,7 @@
 """Tables whose missing cells are marked by a number, or are absent, and not NaN."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,14 @@ from scipy.sparse import csr_array, issparse
 
 from .._utils.typing import Array, Matrix
 from .._utils.warnings import warn
-from .table import Table, as_dense, block_slices, float_dtype, read_rows
+from .matrix import (
+    LazyMatrix,
+    as_dense,
+    block_slices,
+    float_dtype,
+    read_rows,
+)
+from .table import Table
 
 Marker = str | float
 _BLOCK_CELLS = 2**19  # each has an index, and several arrays of values
@@ -30,8 +37,7 @@ def with_marked_missing(table: Table, marker: Marker) -> Table:
         numbers = read_rows(numbers, slice(None)).astype(float_dtype(numbers))
         numbers.data[numbers.data == marker] = np.nan
         return replace(table, numbers=numbers)
-    incomplete: Any = Incomplete(numbers, marker)
-    return replace(table, numbers=incomplete)
+    return replace(table, numbers=Incomplete(numbers, marker))
 
 
 def _warn_if_densified(table: Table) -> None:
@@ -43,20 +49,15 @@ def _warn_if_densified(table: Table) -> None:
         )
 
 
-@dataclass(frozen=True)
-class Incomplete:
-    """Acts as a dense matrix with NaN, of which only what is read is ever made."""
+class Incomplete(LazyMatrix):
+    """A dense matrix with NaN for the cells of ``X`` that the marker calls missing."""
 
-    X: Any
-    marker: Marker
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.X.shape
-
-    @property
-    def dtype(self) -> np.dtype[np.floating]:
-        return float_dtype(self.X)
+    def __init__(self, X: Any, marker: Marker) -> None:
+        self.X = X
+        self.marker = marker
+        self.shape = X.shape
+        self.dtype = float_dtype(X)
+        self.stored_width = X.shape[1]
 
     def __getitem__(self, key: Any) -> Array:
         if not issparse(self.X):

@@ -17,8 +17,9 @@ from .codecs.base import time_error
 from .codecs.category import merge_spellings
 from .columns import NUMERIC_KINDS, Column, ColumnError, ColumnType
 from .frames import extended_categories
+from .matrix import block_slices, read_dense
 from .schema import Schema, raise_errors
-from .table import Table, as_dense, block_slices, read_rows
+from .table import Table
 from .text import check_categories, check_header
 
 MAX_TALLIED_ROWS = 100_000
@@ -97,7 +98,7 @@ def summarize(
     counts, patterns = np.zeros((2, table.shape[1])), np.zeros((1, table.shape[1]), int)
     if table.library or options.add_indicator:
         for some in block_slices(len(rows), table.shape[1]):
-            x = as_dense(read_rows(table.numbers, rows[some])).astype(float)
+            x = read_dense(table.numbers, rows[some]).astype(float)
             counts += np.sum([x == x, x % 1 > 0], axis=1)
             is_flagged = np.isnan(x).any(axis=0) & options.add_indicator
             for j in np.flatnonzero(is_flagged).tolist():

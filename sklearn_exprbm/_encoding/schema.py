@@ -19,7 +19,15 @@ from .codecs.binned import name_ramps
 from .codecs.category import UNSEEN
 from .columns import ColumnError, ColumnType
 from .constraints import Constraints, Gap
-from .table import Table, as_dense, float_dtype, read_rows
+from .matrix import (
+    AnyMatrix,
+    LazyMatrix,
+    as_dense,
+    float_dtype,
+    read_rows,
+    stored_width,
+)
+from .table import Table
 
 
 @dataclass(frozen=True)
@@ -130,7 +138,7 @@ class Schema:
         flags = np.arange(len(self.sources), self.width)
         return [*placements, Placement(Bernoulli(), flags)]
 
-    def read(self, table: Table, warns: bool = True) -> Matrix:
+    def read(self, table: Table, warns: bool = True) -> AnyMatrix:
         """Give ``X`` in the model's columns, which are worked out as rows are read."""
         self._check_order(table)
         cells, errors = dict[int, Array](), dict(table.errors)
@@ -145,13 +153,13 @@ class Schema:
             except ColumnError as error:
                 errors[j] = error
         raise_errors(errors)
-        rows: Any = Expanded(self, table.numbers, cells)
+        rows = Expanded(self, table.numbers, cells)
         new = [j for j in cells if not getattr(self.codec_at(j), "is_partial", False)]
         if warns and (unseen := self._quote_unseen(table, rows, new)):
             warn(f"The model treats values that fit did not see as missing: {unseen}.")
         return rows if cells or self.special or self.indicators else table.numbers
 
-    def read_given(self, table: Table) -> Matrix:
+    def read_given(self, table: Table) -> AnyMatrix:
         """Read rows to condition on, and refuse a level that no training row had."""
         rows = self.read(table, warns=False)
         whole = [x.start for x in self.special if not getattr(x, "hides_levels", True)]
@@ -164,7 +172,9 @@ class Schema:
             )
         return rows
 
-    def _quote_unseen(self, table: Table, rows: Matrix, columns: Sequence[int]) -> str:
+    def _quote_unseen(
+        self, table: Table, rows: AnyMatrix, columns: Sequence[int]
+    ) -> str:
         """Quote the known cells of some columns that the model has no level for."""
         if not isinstance(rows, Expanded):
             return ""
@@ -182,7 +192,7 @@ class Schema:
                 found.append(f"{values}{more} in column {self.names[j]!r}")
         return ", ".join(found)
 
-    def warn_if_outgrown(self, rows: Matrix) -> None:
+    def warn_if_outgrown(self, rows: AnyMatrix) -> None:
         """Name the columns whose values mostly lie beyond the range of their bins."""
         if not isinstance(rows, Expanded):
             return
@@ -273,21 +283,18 @@ def raise_errors(errors: Mapping[int, ColumnError], hints: Sequence[str] = ()) -
         raise ValueError("\n".join([*hints, *(str(errors[j]) for j in sorted(errors))]))
 
 
-@dataclass(frozen=True)
-class Expanded:
-    """Acts as a matrix of the model's columns, as far as reading its rows goes."""
+class Expanded(LazyMatrix):
+    """The model's columns, which the codecs compute from those of the user's table."""
 
-    schema: Schema
-    numbers: Matrix
-    cells: dict[int, Array]  # the columns that the codecs have replaced
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.numbers.shape[0], self.schema.width
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.numbers.dtype
+    def __init__(
+        self, schema: Schema, numbers: AnyMatrix, cells: dict[int, Array]
+    ) -> None:
+        self.schema = schema
+        self.numbers = numbers
+        self.cells = cells  # The codecs have read these columns in place of `numbers`.
+        self.shape = (numbers.shape[0], schema.width)
+        self.dtype = numbers.dtype
+        self.stored_width = stored_width(numbers)
 
     def coded(self, rows: slice | Array) -> Matrix:
         """Give a copy of rows, with one number for each cell of ``X``."""
@@ -322,6 +329,6 @@ class Expanded:
         return is_missing.astype(cells.dtype)
 
 
-def read_coded(X: Matrix, rows: slice | Array) -> Array:
+def read_coded(X: AnyMatrix, rows: slice | Array) -> Array:
     """Give one number for each cell, in some rows of what `Schema.read` gave."""
     return as_dense(X.coded(rows) if isinstance(X, Expanded) else read_rows(X, rows))

@@ -7,8 +7,8 @@ import numpy as np
 from .._model.linear import LinearModel
 from .._utils.typing import Array, Matrix
 from .encoder import Encoder
+from .matrix import as_dense
 from .schema import Schema
-from .table import as_dense
 
 RIDGE = 0.02
 """The variance that is added to each z-score and error, so that none is too narrow."""

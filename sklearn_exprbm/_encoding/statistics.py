@@ -12,7 +12,7 @@ from .._engine.cpu.runtime import kernels
 from .._utils.typing import Array
 from .distribution import real_span
 from .incomplete import cell_blocks, read_cells, stores_cells
-from .table import Rows, as_dense
+from .matrix import Rows, as_dense
 
 _CACHED_CELLS = 2**18  # a second pass over a dense block is cheap at this size
 _SPARSE_CELLS = 2**24

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
-from .._utils.typing import Array, Matrix, Uniform
+from .._utils.typing import Array, Uniform
 from . import frames
 from .codecs import Category, Dates, Numbers
 from .columns import Column, ColumnError, ColumnType
 from .encoder import Encoder
+from .matrix import AnyMatrix, as_dense
 from .schema import Schema, read_coded
-from .table import Table, as_dense
+from .table import Table
 
 
 @dataclass(frozen=True)
@@ -88,13 +89,13 @@ class Writer:
         return frames.make_table(library, schema.names, columns, like)
 
     def fill(
-        self, table: Table, X: Matrix, rows: Array, numbers: Array, dtype: Any
+        self, table: Table, X: AnyMatrix, rows: Array, numbers: Array, dtype: Any
     ) -> Any:
         """Copy a table, which was read as ``X``, and fill the gaps of some rows."""
         is_open = table.find_missing(rows) | ~self.is_empty
         is_filled = np.isnan(read_coded(X, rows)) & is_open & ~np.isnan(numbers)
         if not table.library:
-            out = table.numbers.astype(dtype, copy=True)
+            out = table.numbers[:].astype(dtype, copy=True)
             if not isinstance(out, np.ndarray):
                 out.sum_duplicates()
             i, j = np.nonzero(is_filled)

@@ -8,7 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._encoding.encoder import Encoder
-from .._encoding.table import BLOCK_CELLS, as_dense, block_slices
+from .._encoding.matrix import (
+    BLOCK_CELLS,
+    as_dense,
+    block_slices,
+)
 from .._engine.cpu.pooling import PoolingArrays, PoolingEngine
 from .._engine.interface import BLOCK_WORK
 from .._inference.passes import Inference

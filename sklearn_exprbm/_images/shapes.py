@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from .._base.validation import describe_columns
-from .._encoding.table import block_slices
+from .._encoding.matrix import block_slices
 from .._training import auto
 from .._utils import rules
 from .._utils.typing import Array, MatrixLike

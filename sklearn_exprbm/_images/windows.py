@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from .._encoding.matrix import LazyMatrix
 from .._utils.typing import Array
 
 Shape = tuple[int, ...]
@@ -54,12 +55,14 @@ class Axis(NamedTuple):
         return self._asdict() | {"n_windows": self.n_windows, "n_pools": self.n_pools}
 
 
-class Windows:
+class Windows(LazyMatrix):
     """Up to ``n_windows`` chosen at random, as a matrix that an RBM can train on.
 
     Only their positions are kept. A row is cut from the images as it is read. The
     windows of signals take the ``dilations`` in turn.
     """
+
+    is_cacheable = False
 
     def __init__(
         self,

@@ -4,7 +4,9 @@ from array import array
 
 import numpy as np
 
-from .._encoding.table import (
+from .._encoding.matrix import (
+    AnyMatrix,
+    LazyMatrix,
     as_dense,
     has_missing,
     read_rows,
@@ -14,22 +16,25 @@ from .._utils.typing import Array, Matrix
 from .conditional import Conditional
 
 
-class Completed:
+class Completed(LazyMatrix):
     """Acts as a matrix of encoded ``float32`` rows. It keeps the inferred cells."""
 
-    def __init__(self, X: Matrix, conditional: Conditional, flagged: Array) -> None:
+    is_cacheable = False
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, X: AnyMatrix, conditional: Conditional, flagged: Array) -> None:
         self._X, self._conditional, self._encoder = X, conditional, conditional.encoder
         self._flagged = flagged
         self.shape = (X.shape[0], X.shape[1] + len(flagged))
         self.stored_width = stored_width(X)
         self._values, self._starts = array("f"), np.empty(0, np.int64)
 
-    def __getitem__(self, rows: Array) -> Matrix:
+    def __getitem__(self, rows: slice | Array) -> Matrix:
         v = self._encoder.encode(read_rows(self._X, rows), np.float32)
         filled = self._fill(v, rows) if has_missing(v) else v
         return with_flags(filled, v, self._flagged)
 
-    def _fill(self, v: Matrix, rows: Array) -> Array:
+    def _fill(self, v: Matrix, rows: slice | Array) -> Array:
         if self._encoder.skips_missing:  # one pass, and too many cells to keep
             return self._infer(v)
         if not len(self._starts):
@@ -40,7 +45,9 @@ class Completed:
         if (is_new := (self._starts[rows] < 0) & (counts > 0)).any():
             first = len(self._values)
             self._values.frombytes(self._infer(v[is_new])[is_missing[is_new]].tobytes())
-            self._starts[rows[is_new]] = first + _starts_of(counts[is_new])
+            starts = self._starts[rows]
+            starts[is_new] = first + _starts_of(counts[is_new])
+            self._starts[rows] = starts
         shifts = np.repeat(self._starts[rows] - _starts_of(counts), counts)
         kept = np.frombuffer(self._values, np.float32)
         v[is_missing] = kept[shifts + np.arange(len(shifts))]

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._encoding.encoder import Encoder
 from .._encoding.incomplete import observed_cells
-from .._encoding.table import as_dense, has_missing
+from .._encoding.matrix import as_dense, has_missing
 from .._engine.cpu.engine import ConditionalEngine
 from .._engine.interface import MAX_ROWS
 from .._model.observed import ObservedModel

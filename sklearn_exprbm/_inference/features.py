@@ -5,20 +5,28 @@ from dataclasses import replace
 import numpy as np
 
 from .._encoding.incomplete import cell_blocks
-from .._encoding.table import block_slices, float_dtype, stored_width
+from .._encoding.matrix import (
+    AnyMatrix,
+    LazyMatrix,
+    block_slices,
+    float_dtype,
+    stored_width,
+)
 from .._engine.devices import make_engine
 from .._utils.randomness import generator
-from .._utils.typing import Array, Matrix
+from .._utils.typing import Array
 from .passes import Inference
 
 
-class Features:
+class Features(LazyMatrix):
     """Works out rows as they are read, so the matrix is never whole in memory.
 
     They are the hidden means, or with a ``seed`` new samples on every reading.
     """
 
-    def __init__(self, X: Matrix, layer: Inference, seed: int | None) -> None:
+    is_cacheable = False
+
+    def __init__(self, X: AnyMatrix, layer: Inference, seed: int | None) -> None:
         self._X, self._samples = X, seed is not None
         self._layer = layer if seed is None else replace(layer, rng=generator(seed))
         self._engine = make_engine(layer.upward, X.shape[0], layer.hardware, seed or 0)

@@ -9,15 +9,20 @@ from numpy.typing import DTypeLike
 
 from .._encoding.encoder import Encoder
 from .._encoding.incomplete import Marker
+from .._encoding.matrix import (
+    AnyMatrix,
+    float_dtype,
+    has_missing,
+    read_dense,
+)
 from .._encoding.schema import Schema
 from .._encoding.standardizer import RowSummary, Standardizer
-from .._encoding.table import as_dense, float_dtype, has_missing, read_rows
 from .._encoding.writer import Writer
 from .._engine.interface import Hardware, OptimizerState
 from .._model.layer import Layer
 from .._model.linear import LinearModel
 from .._model.rbm import Model, SufficientStatistics
-from .._utils.typing import Array, Matrix
+from .._utils.typing import Array
 from ..units import SharpSoftplus
 from ..units._drelu import SHAPE_RANGES
 from .passes import Inference, suits_engine
@@ -162,13 +167,13 @@ class FittedRBM:
     def with_encoder(self, encoder: Encoder) -> "FittedRBM":
         return replace(self, state=replace(self.state, encoder=encoder))
 
-    def transform(self, X: Matrix) -> Array:
+    def transform(self, X: AnyMatrix) -> Array:
         """Give the hidden means."""
         encoder, (components, bias, *_) = self.state.encoder, self.parameters
         is_direct = encoder.is_near_zero and not encoder.skips_missing
         if suits_engine(X, self.hardware) or not is_direct:
             return self.inference.transform(X)
-        if has_missing(x := as_dense(read_rows(X, slice(None)))):
+        if has_missing(x := read_dense(X, slice(None))):
             return self.inference.transform(x)
         # For a few rows, making the model would cost far more than the product.
         dtype, (low, high) = float_dtype(X), encoder.limits

@@ -3,8 +3,11 @@
 import numpy as np
 from scipy.special import kl_div
 
-from .._encoding.table import as_dense, block_slices, read_rows
-from .._utils.typing import Array, Matrix
+from .._encoding.matrix import (
+    AnyMatrix,
+    block_slices,
+)
+from .._utils.typing import Array
 from ..units import Multinomial
 from .conditional import Conditional
 
@@ -12,13 +15,13 @@ _MARGIN = 1e-6  # keeps the error of a confident wrong guess finite
 
 
 def hidden_cell_errors(
-    conditional: Conditional, X: Matrix, fraction: float, rng: np.random.Generator
+    conditional: Conditional, X: AnyMatrix, fraction: float, rng: np.random.Generator
 ) -> Array:
     model, encoder = conditional.model, conditional.encoder
     layer, out = encoder.layer, np.empty(X.shape[0])
     firsts = np.flatnonzero(layer.starts_variable)
     for rows in block_slices(*X.shape):
-        v = as_dense(encoder.encode(read_rows(X, rows), np.float64))
+        v = encoder.encode_dense(X, rows, np.float64)
         is_known = ~np.isnan(v)
         is_single = (is_known & ~layer.mask(Multinomial))[:, firsts]
         chosen = _choose(is_single, fraction, 1, rng)

@@ -9,8 +9,12 @@ import numpy as np
 
 from .._encoding.codecs import Category, OneHot
 from .._encoding.incomplete import Incomplete
+from .._encoding.matrix import (
+    block_slices,
+    float_dtype,
+)
 from .._encoding.schema import read_coded
-from .._encoding.table import Table, as_dense, block_slices, float_dtype, read_rows
+from .._encoding.table import Table
 from .._engine.cpu.memory import allocate_output
 from .._engine.interface import MAX_ROWS
 from .._utils.randomness import Purpose, derive_seed, generator
@@ -43,7 +47,7 @@ def _impute(rbm: FittedRBM, table: Table, fills: Fills, first_row: int) -> Any:
     X, found, parts = schema.read(table), [], []
     schema.warn_if_outgrown(X)
     for rows in block_slices(X.shape[0], max(rbm.inference.model.weights.shape)):
-        v = as_dense(encoder.encode(read_rows(X, rows), np.float64))
+        v = encoder.encode_dense(X, rows, np.float64)
         found.append(rows.start + (some := np.flatnonzero(np.isnan(v).any(axis=1))))
         v, known = v[some], read_coded(X, found[-1])
         if fills.seed is not None:

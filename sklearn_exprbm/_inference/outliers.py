@@ -13,12 +13,17 @@ A cost is on the scale of a squared z-score, and has three terms:
 import numpy as np
 
 from .._encoding.codecs import Binned, Category, Counts
+from .._encoding.matrix import (
+    AnyMatrix,
+    block_slices,
+    has_missing,
+    read_dense,
+)
 from .._encoding.schema import read_coded
 from .._encoding.standardizer import RIDGE, Standardizer
-from .._encoding.table import as_dense, block_slices, has_missing, read_rows
 from .._engine.cpu.engine import CompiledEngine
 from .._engine.cpu.memory import allocate_output
-from .._utils.typing import Array, Matrix
+from .._utils.typing import Array
 from ..units import Categorical
 from .fitted import FittedRBM, State
 from .passes import Inference
@@ -36,7 +41,7 @@ _MAX_DEVIATIONS = 1e100  # Their squares still add up to a finite number.
 _SINGLE_ROUNDING = 2e-7  # A constant may change by this share of itself in float32.
 
 
-def outlier_costs(rbm: FittedRBM, X: Matrix, per_cell: bool) -> Array:
+def outlier_costs(rbm: FittedRBM, X: AnyMatrix, per_cell: bool) -> Array:
     """Give a cost for each row of ``X``, or for each cell. `Schema.read` gave ``X``."""
     schema, standardizer = rbm.state.schema, rbm.state.standardizer
     n_rows, n_columns = X.shape[0], len(schema.names)
@@ -45,7 +50,7 @@ def outlier_costs(rbm: FittedRBM, X: Matrix, per_cell: bool) -> Array:
     out = allocate_output((n_rows, n_columns) if per_cell else (n_rows,), np.float64)
     for rows in block_slices(n_rows, schema.width, BLOCK_CELLS):
         # The block has the model's columns, and `cells` has those of the user's table.
-        block = as_dense(read_rows(X, rows))
+        block = read_dense(X, rows)
         cells = read_coded(X, rows) if schema.special else block
         for gap, span in schema.gap_spans:  # The missing bound may be the nearest one.
             block[np.isnan(cells[:, gap.lower]).any(axis=1), span] = np.nan

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,11 +10,13 @@ from scipy.sparse import csr_array
 
 from .._encoding.encoder import Encoder
 from .._encoding.incomplete import cell_blocks, observed_cells
-from .._encoding.table import (
+from .._encoding.matrix import (
+    AnyMatrix,
     as_dense,
     block_slices,
     float_dtype,
     has_missing,
+    read_dense,
     read_rows,
 )
 from .._engine.cpu.memory import allocate_output
@@ -62,7 +63,7 @@ class Inference:
         rbm = self.pretrained or self
         return Conditional(rbm.model, rbm.encoder, self.hardware.n_threads)
 
-    def completed(self, X: Matrix, flagged: Array = _NO_COLUMNS) -> Any:
+    def completed(self, X: AnyMatrix, flagged: Array = _NO_COLUMNS) -> Completed:
         """Give all the rows, as `complete` would, for training to read many times."""
         return Completed(X, self.conditional, flagged)
 
@@ -74,7 +75,7 @@ class Inference:
         filled = self.conditional.means(v, is_quick=True) if has_missing(v) else v
         return with_flags(filled, v, flagged)
 
-    def transform(self, X: Matrix) -> Array:
+    def transform(self, X: AnyMatrix) -> Array:
         dtype = float_dtype(X)
         out = np.empty((X.shape[0], self.upward.hidden.size), dtype)
         if self.encoder.skips_missing:
@@ -103,7 +104,7 @@ class Inference:
         dtype = float_dtype(H)
 
         def means(rows: slice) -> Array:
-            h = as_dense(read_rows(H, rows)).astype(dtype, copy=False)
+            h = read_dense(H, rows).astype(dtype, copy=False)
             return self.decode(products.visible_inputs(self._trained(h)))
 
         return self._by_blocks(means, (H.shape[0], self.model.visible.size), dtype)
@@ -113,7 +114,9 @@ class Inference:
         means = self.model.visible.activation(self.model.clip_inputs(inputs))
         return self.encoder.decode(means)
 
-    def errors(self, X: Matrix, per_cell: bool, above: Sequence["Inference"]) -> Array:
+    def errors(
+        self, X: AnyMatrix, per_cell: bool, above: Sequence["Inference"]
+    ) -> Array:
         """Measure how far rows are from their reconstructions, by way of any above."""
         if self.encoder.skips_missing and not per_cell:
             return self._errors_of_cells(X, above)
@@ -138,7 +141,7 @@ class Inference:
 
         return self._by_blocks(errors, X.shape if per_cell else X.shape[:1])
 
-    def _errors_of_cells(self, X: Matrix, above: Sequence["Inference"]) -> Array:
+    def _errors_of_cells(self, X: AnyMatrix, above: Sequence["Inference"]) -> Array:
         out = np.empty(X.shape[0])
         down = ObservedModel(self.downward, self.encoder.mean)
         for rows in cell_blocks(X, len(out), self.upward.hidden.size):
@@ -147,7 +150,7 @@ class Inference:
             out[rows] = down.errors(cells, down.inputs_at(cells, self._trained(h)))
         return out
 
-    def energies(self, X: Matrix, H: Matrix | None = None) -> Array:
+    def energies(self, X: AnyMatrix, H: Matrix | None = None) -> Array:
         """Give the energy of each pair of rows, or the free energy without ``H``."""
 
         def energies(rows: slice) -> Array:
@@ -155,7 +158,7 @@ class Inference:
             refuse_missing(v, "An energy")
             if H is None:
                 return self.model.free_energy(v)
-            h = as_dense(read_rows(H, rows)).astype(np.float64)
+            h = read_dense(H, rows).astype(np.float64)
             return self.model.energy(v, self._trained(h))
 
         with np.errstate(over="ignore"):  # exponential units can truly overflow
@@ -165,7 +168,7 @@ class Inference:
         """Drop the random units, which do not act on the visible layer."""
         return np.ascontiguousarray(h[:, : self.model.hidden.size])
 
-    def _products(self, model: Model, X: Matrix) -> Products:
+    def _products(self, model: Model, X: AnyMatrix) -> Products:
         return self._load(model, X.shape[0], scores_in_engine(X, self.hardware))
 
     def _load(self, model: Model, n_rows: int, is_fast: bool) -> Products:
@@ -182,7 +185,7 @@ class Inference:
             return products.hidden_means(v, out)
         return np.positive(self.upward.sample_hidden(v, self.rng), out=out)
 
-    def _encode(self, X: Matrix, rows: slice, dtype: DTypeLike) -> Matrix:
+    def _encode(self, X: AnyMatrix, rows: slice, dtype: DTypeLike) -> Matrix:
         return self.encoder.encode(read_rows(X, rows), dtype)
 
     @property
@@ -201,20 +204,20 @@ class Inference:
         return out
 
 
-def suits_engine(X: Matrix, hardware: Hardware) -> bool:
+def suits_engine(X: AnyMatrix, hardware: Hardware) -> bool:
     return hardware.is_gpu or X.shape[0] >= _MIN_ENGINE_ROWS
 
 
-def scores_in_engine(X: Matrix, hardware: Hardware) -> bool:
+def scores_in_engine(X: AnyMatrix, hardware: Hardware) -> bool:
     """Keep float64 for errors and likelihoods, whose terms nearly cancel."""
     is_single = hardware.is_gpu or float_dtype(X) == np.float32
     return is_single and suits_engine(X, hardware)
 
 
-def pass_up(stack: Sequence[Inference], rows: Matrix) -> Array:
+def pass_up(stack: Sequence[Inference], rows: AnyMatrix) -> Array:
     for layer in stack:
         rows = layer.transform(rows)
-    return as_dense(rows)
+    return read_dense(rows, slice(None))
 
 
 def pass_down(stack: Sequence[Inference], rows: Matrix) -> Array:

@@ -8,8 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._encoding.matrix import (
+    AnyMatrix,
+    as_dense,
+    block_slices,
+    float_dtype,
+    read_rows,
+)
 from .._encoding.schema import read_coded
-from .._encoding.table import Table, as_dense, block_slices, float_dtype, read_rows
+from .._encoding.table import Table
 from .._utils import rules
 from .._utils.randomness import Purpose, derive_seed, generator, to_seed
 from .._utils.typing import Array, Matrix, RandomState
@@ -83,7 +90,7 @@ class Stack:
     def n_outputs(self) -> int:
         return sum(self.rbms[i].state.n_components for i in self.outputs)
 
-    def read(self, table: Table) -> Matrix:
+    def read(self, table: Table) -> AnyMatrix:
         """Give rows in the columns of the lowest RBM."""
         return self.lowest.state.schema.read(table)
 
@@ -139,7 +146,7 @@ class Stack:
         return writer.fill(given, X, np.arange(n_rows), numbers, lowest.dtype)
 
     def _sample_block(
-        self, params: SampleParams, X: Matrix | None, rows: slice, seed: int
+        self, params: SampleParams, X: AnyMatrix | None, rows: slice, seed: int
     ) -> Array:
         """Give one number for each cell of new rows, given some rows of ``X``."""
         lowest, writer = self.lowest, self.lowest.writer

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._encoding.table import as_dense, block_slices, read_rows
+from .._encoding.matrix import (
+    AnyMatrix,
+    block_slices,
+)
 from .._inference.passes import Inference
 from .._model.tractable import BINARY
 from .._utils.progress import show_progress
-from .._utils.typing import Array, Matrix
+from .._utils.typing import Array
 
 
 def check_binary(stack: Sequence[Inference]) -> None:
@@ -24,7 +27,7 @@ def check_binary(stack: Sequence[Inference]) -> None:
 
 def draw_bounds(
     stack: Sequence[Inference],
-    X: Matrix,
+    X: AnyMatrix,
     n_draws: int,
     rng: np.random.Generator,
     verbose: int,
@@ -35,7 +38,7 @@ def draw_bounds(
     width = max(max(layer.model.weights.shape) for layer in stack)
     with show_progress(verbose, out.size, "draws") as progress:
         for rows in block_slices(X.shape[0], width):
-            data = as_dense(encoder.encode(read_rows(X, rows), np.float64))
+            data = encoder.encode_dense(X, rows, np.float64)
             for total in out[:, rows]:
                 v = data
                 for layer in below:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import logsumexp
 
-from .._encoding.table import block_slices
+from .._encoding.matrix import block_slices
 from .._model.layer import Layer
 from .._model.rbm import Model
 from .._model.tractable import count_states, gaussian_coupling, list_variables

@@ -4,7 +4,11 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
-from .._encoding.table import as_dense, block_slices, read_rows
+from .._encoding.matrix import (
+    AnyMatrix,
+    block_slices,
+    read_dense,
+)
 from .._utils.typing import Array, Matrix
 
 _BETAS = np.linspace(0.5 + 1e-6, 1 - 1e-6, 51)
@@ -32,7 +36,7 @@ def _log_density(log_shares: Array, beta: float) -> float:
     return float(logsumexp(log_shares + log_kernel, axis=1).mean())
 
 
-def _log_distance_shares(samples: Matrix, X: Matrix) -> Array:
+def _log_distance_shares(samples: Matrix, X: AnyMatrix) -> Array:
     """Find, for each row, the share of the samples at each Hamming distance."""
     n_samples, width = samples.shape
     counts = np.zeros((X.shape[0], width + 1))
@@ -46,5 +50,5 @@ def _log_distance_shares(samples: Matrix, X: Matrix) -> Array:
         return np.log(counts / n_samples)
 
 
-def _signs(X: Matrix, rows: slice) -> Array:
-    return 2 * as_dense(read_rows(X, rows)).astype(np.float32) - 1
+def _signs(X: AnyMatrix, rows: slice) -> Array:
+    return 2 * read_dense(X, rows).astype(np.float32) - 1

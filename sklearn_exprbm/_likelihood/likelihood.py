@@ -6,7 +6,11 @@ import numpy as np
 from scipy.special import log_expit
 from sklearn.exceptions import ConvergenceWarning
 
-from .._encoding.table import as_dense, block_slices, read_rows
+from .._encoding.matrix import (
+    AnyMatrix,
+    block_slices,
+    read_dense,
+)
 from .._engine.cpu.tempering import Ladder, TemperingEngine
 from .._engine.interface import MAX_ROWS
 from .._inference.conditional import refuse_missing
@@ -24,7 +28,7 @@ from .._model.tractable import (
 )
 from .._utils.progress import show_progress
 from .._utils.randomness import Purpose, generator
-from .._utils.typing import Array, Matrix
+from .._utils.typing import Array
 from .._utils.warnings import warn
 from ..units import Gaussian
 from ..units._ordinal import FittedOrdinal
@@ -53,13 +57,13 @@ class Likelihood:
         # A constant column is left out, though the free energy has its Gaussian term.
         self._ignored = self._encoder.is_constant.sum() * np.log(2 * np.pi) / 2
 
-    def check_rows(self, X: Matrix) -> Matrix:
+    def check_rows(self, X: AnyMatrix) -> AnyMatrix:
         """Refuse values to which the visible units give no probability."""
         layer = self._model.visible
         is_binary = layer.mask(*FINITE)
         is_discrete = ~layer.mask(Gaussian, FittedOrdinal)  # every number has a bin
         for rows in block_slices(X.shape[0], layer.size):
-            values = as_dense(read_rows(X, rows))
+            values = read_dense(X, rows)
             refuse_missing(values, "A likelihood")
             steps = values - np.where(is_discrete, layer.bounds[0], 0)
             is_valid = np.where(is_binary, steps <= 1, True) & (steps >= 0)
@@ -91,7 +95,7 @@ class Likelihood:
         return _finite_value(total + constant - self._ignored)
 
     def anneal(
-        self, n_chains: int, n_steps: int | None, seed: int, X: Matrix | None
+        self, n_chains: int, n_steps: int | None, seed: int, X: AnyMatrix | None
     ) -> tuple[float, float]:
         """Estimate the log partition function: in reverse, if there are rows."""
         if self._pair is Pair.GAUSSIAN:
@@ -111,7 +115,7 @@ class Likelihood:
         estimate = estimate._replace(value=estimate.value - self._ignored)
         return _check_estimate(estimate, floor, n_chains)
 
-    def pseudo(self, X: Matrix) -> Array:
+    def pseudo(self, X: AnyMatrix) -> Array:
         out = np.empty(X.shape[0])
         with show_progress(self._verbose, len(out), "rows") as progress:
             for rows, cells in self._log_conditionals(X):
@@ -119,7 +123,7 @@ class Likelihood:
                 progress.advance(len(cells))
         return out - self._encoder.log_scale
 
-    def _log_conditionals(self, X: Matrix) -> Iterator[tuple[slice, Array]]:
+    def _log_conditionals(self, X: AnyMatrix) -> Iterator[tuple[slice, Array]]:
         model, engine = self._model, None
         step = min(max(_CACHED_CELLS // model.hidden.size, 1), MAX_ROWS)
         is_binary = model.visible.mask(*BINARY).all()
@@ -147,8 +151,8 @@ class Likelihood:
             return transpose(model)
         return model, 0.0
 
-    def _encode(self, X: Matrix, rows: slice | Array) -> Array:
-        return as_dense(self._encoder.encode(read_rows(X, rows), np.float64))
+    def _encode(self, X: AnyMatrix, rows: slice | Array) -> Array:
+        return self._encoder.encode_dense(X, rows, np.float64)
 
 
 def _check_estimate(

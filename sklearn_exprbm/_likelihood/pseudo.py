@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import log_softmax, ndtr
 
-from .._encoding.table import block_slices
+from .._encoding.matrix import block_slices
 from .._model.rbm import Model
 from .._model.tractable import BINARY, Variable, as_variable
 from .._utils.typing import Array

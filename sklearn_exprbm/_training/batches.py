@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._encoding.table import BLOCK_CELLS, Rows
+from .._encoding.matrix import BLOCK_CELLS, Rows
 from .._engine.interface import (
     BLOCK_WORK,
     MAX_GPU_ROWS,

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
+from .._encoding.matrix import Rows
 from .._encoding.schema import Schema
-from .._encoding.table import Rows, Table
+from .._encoding.table import Table
 from .._inference.features import Features
 from .._inference.passes import Inference
 from .._utils.randomness import Purpose, generator
@@ -84,7 +85,7 @@ class Dataset:
 
     def above(self, schema: Schema, layer: Inference, seed: int | None) -> Self:
         """Give a fitted layer's hidden means, or with a ``seed`` its hidden samples."""
-        features: Any = Features(schema.read(self.table, warns=False), layer, seed)
+        features = Features(schema.read(self.table, warns=False), layer, seed)
         # scikit-learn calls a function for X only if a callback wants the rows.
         arguments = {**self.arguments, "X": lambda: features[:]}
         # The validation rows keep their means, so that their curve has no noise.

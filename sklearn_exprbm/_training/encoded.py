@@ -5,7 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from .._encoding.encoder import Encoder
-from .._encoding.table import BLOCK_CELLS, Rows, as_dense, block_slices, has_missing
+from .._encoding.matrix import (
+    BLOCK_CELLS,
+    Rows,
+    as_dense,
+    block_slices,
+    has_missing,
+)
 from .._inference.conditional import Conditional
 from .._model.rbm import Model
 from .._model.tractable import FINITE

@@ -18,9 +18,9 @@ from .._encoding.learning import (
     learn_schema,
     summarize,
 )
+from .._encoding.matrix import Rows
 from .._encoding.schema import Schema
 from .._encoding.statistics import ColumnStatistics
-from .._encoding.table import Rows
 from .._encoding.writer import Writer
 from .._engine.cpu.memory import check_size
 from .._inference.fitted import FittedRBM

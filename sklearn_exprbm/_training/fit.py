@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from sklearn.exceptions import ConvergenceWarning
 
 from .._encoding.encoder import Encoder
-from .._encoding.table import float_dtype
+from .._encoding.matrix import float_dtype
 from .._engine.cpu.runtime import serial_blas
 from .._inference.fitted import FittedRBM, Parameters, State
 from .._inference.passes import Inference

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._encoding.encoder import Encoder
-from .._encoding.table import as_dense, has_missing
+from .._encoding.matrix import as_dense, has_missing
 from .._model.linear import LinearModel
 from .._utils.randomness import generator
 from .._utils.typing import Array

@@ -8,7 +8,12 @@ from scipy.sparse import csr_array
 
 from .._encoding.encoder import Encoder
 from .._encoding.incomplete import cell_blocks, select_cells
-from .._encoding.table import BLOCK_CELLS, Rows, as_dense, has_missing
+from .._encoding.matrix import (
+    BLOCK_CELLS,
+    Rows,
+    as_dense,
+    has_missing,
+)
 from .._engine.cpu.engine import CompiledEngine
 from .._inference.conditional import Conditional, cell_weights
 from .._model.observed import ObservedModel

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import skew
 
+from .._encoding.matrix import as_dense
 from .._encoding.statistics import ColumnStatistics
-from .._encoding.table import as_dense
 from .._model.layer import Placement
 from .._utils.randomness import generator
 from .._utils.typing import Array

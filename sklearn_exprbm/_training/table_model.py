@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from .._encoding.encoder import Encoder
 from .._encoding.learning import ROWS_TO_SETTLE
-from .._encoding.table import as_dense
+from .._encoding.matrix import as_dense
 from .._model.layer import Layer
 from .._model.linear import (
     LinearModel,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._encoding.encoder import Encoder
-from .._encoding.table import Rows
+from .._encoding.matrix import LazyMatrix, Rows
 from .._engine.cpu.tempering import Ladder, TemperingTrainingEngine
 from .._engine.devices import make_training_engine
 from .._engine.interface import (
@@ -156,7 +156,7 @@ class LocalTrainer(RBMTrainer):
     def _cache_rows(self) -> None:
         """Encode the rows only once, and let a GPU keep them if they never change."""
         rows, encoded = self._rows, self._encoded
-        if hasattr(rows.X, "stored_width"):  # A layer's features are never kept whole.
+        if isinstance(rows.X, LazyMatrix) and not rows.X.is_cacheable:
             return
         blocks = map(self._encoder.read, rows.blocks())
         cache = None

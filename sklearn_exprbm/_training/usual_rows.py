@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from .._encoding.encoder import Encoder
+from .._encoding.matrix import has_missing
 from .._encoding.schema import Schema
 from .._encoding.standardizer import RowSummary, Standardizer
-from .._encoding.table import has_missing
 from .._engine.cpu.runtime import serial_blas
 from .._inference.fitted import State
 from .._inference.outliers import BLOCK_CELLS, ReconstructionErrors

@@ -9,7 +9,7 @@ import numpy as np
 from .._base.validation import check_table, check_weights
 from .._encoding.encoder import Encoder
 from .._encoding.incomplete import Marker
-from .._encoding.table import Rows
+from .._encoding.matrix import Rows
 from .._engine.devices import make_engine
 from .._engine.interface import OptimizerState
 from .._model.observed import ObservedModel

@@ -13,8 +13,8 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from .._encoding.matrix import float_dtype
 from .._encoding.schema import Schema
-from .._encoding.table import float_dtype
 from .._inference.fitted import FittedRBM
 from .._inference.passes import Inference
 from .._training import auto, fit

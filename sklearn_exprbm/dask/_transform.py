@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import validation as valid
 from .._dbn import DBN, FITTED_MODEL
-from .._encoding.table import float_dtype
+from .._encoding.matrix import float_dtype
 from .._patches import PATCHES, PatchRBM, pooled_maps
 from .._rbm import ExpRBM
 from .._utils import rules

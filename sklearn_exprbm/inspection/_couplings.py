@@ -5,12 +5,17 @@ from typing import Literal
 
 import numpy as np
 
-from .._encoding.table import as_dense, block_slices, read_rows
+from .._encoding.matrix import (
+    AnyMatrix,
+    as_dense,
+    block_slices,
+    read_rows,
+)
 from .._engine.cpu.memory import allocate_output
 from .._inference.passes import Inference
 from .._rbm import ExpRBM
 from .._utils import rules
-from .._utils.typing import Array, Matrix, MatrixLike
+from .._utils.typing import Array, MatrixLike
 from ..units import Categorical
 
 _RBM = rules.Rule(
@@ -102,7 +107,7 @@ def couplings(
     return out
 
 
-def _mean_slopes(layer: Inference, X: Matrix) -> Array:
+def _mean_slopes(layer: Inference, X: AnyMatrix) -> Array:
     model, total = layer.model, np.zeros(layer.model.hidden.size)
     for rows in block_slices(X.shape[0], max(model.weights.shape)):
         v = as_dense(layer.complete(read_rows(X, rows), np.float64))
@@ -112,7 +117,7 @@ def _mean_slopes(layer: Inference, X: Matrix) -> Array:
 
 
 def _comparable_weights(
-    layer: Inference, X: Matrix, spans: list[slice]
+    layer: Inference, X: AnyMatrix, spans: list[slice]
 ) -> Iterator[Array]:
     """Give each column's weights, free of what its encoding leaves arbitrary."""
     is_category, v = layer.model.visible.mask(Categorical), None

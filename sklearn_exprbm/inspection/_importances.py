@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._dbn import DBN, FITTED_MODEL
-from .._encoding.table import as_dense, read_rows
+from .._encoding.matrix import as_dense, read_rows
 from .._rbm import ExpRBM
 from .._utils import rules
 from .._utils.randomness import generator

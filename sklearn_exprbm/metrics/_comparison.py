@@ -10,8 +10,8 @@ from .._base.validation import check_table
 from .._encoding.clock import Clock, find_clocks
 from .._encoding.columns import Column
 from .._encoding.levels import meaning
+from .._encoding.matrix import as_dense
 from .._encoding.schema import raise_errors
-from .._encoding.table import as_dense
 from .._utils.rules import explained
 from .._utils.typing import Array, MatrixLike
 

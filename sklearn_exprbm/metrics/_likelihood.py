@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .._dbn import DBN
+from .._encoding.matrix import AnyMatrix
 from .._inference.passes import pass_up
 from .._inference.stack import Stack
 from .._likelihood.bound import check_binary, draw_bounds
@@ -14,7 +15,7 @@ from .._likelihood.likelihood import Likelihood
 from .._rbm import ExpRBM
 from .._utils import rules
 from .._utils.randomness import Purpose, generator
-from .._utils.typing import Array, Matrix, MatrixLike, RandomState
+from .._utils.typing import Array, MatrixLike, RandomState
 from .._utils.warnings import warn
 
 _AGREEMENT = 0.1  # nats
@@ -267,7 +268,7 @@ def _open(model: ExpRBM) -> tuple[Stack, Likelihood]:
 
 def _estimate(
     likelihood: Likelihood,
-    rows: Matrix | None,
+    rows: AnyMatrix | None,
     method: str,
     n_chains: int,
     n_steps: Literal["auto"] | int,

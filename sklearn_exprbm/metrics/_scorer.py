@@ -15,7 +15,10 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from .._base import validation as valid
 from .._base.validation import weighted_mean
 from .._dbn import MODEL
-from .._encoding.table import as_dense, block_slices, read_rows
+from .._encoding.matrix import (
+    block_slices,
+    read_dense,
+)
 from .._imputer import RBMImputer
 from .._patches import PATCHES, PatchRBM, scored_windows
 from .._utils import rules
@@ -157,7 +160,7 @@ class _Scorer:
 def _whole_rows(model: Any, X: MatrixLike, sample_weight: Any) -> tuple[Any, Any]:
     """Leave out the rows without a likelihood, which would spoil a whole search."""
     rows = model._encode(X)
-    blocks = (as_dense(read_rows(rows, some)) for some in block_slices(*rows.shape))
+    blocks = (read_dense(rows, some) for some in block_slices(*rows.shape))
     is_whole = np.concatenate([~np.isnan(block).any(axis=1) for block in blocks])
     if is_whole.all() or not is_whole.any():
         return X, sample_weight

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import OrdinalEncoder
 
-from .._encoding.table import block_slices
+from .._encoding.matrix import block_slices
 from .._utils import rules
 from .._utils.randomness import generator, to_seed
 from .._utils.typing import Array, MatrixLike, RandomState

@@ -7,8 +7,8 @@ from scipy.sparse import csr_array
 
 from sklearn_exprbm import ExpRBM
 from sklearn_exprbm._encoding.encoder import Encoder
+from sklearn_exprbm._encoding.matrix import Rows
 from sklearn_exprbm._encoding.statistics import ColumnStatistics
-from sklearn_exprbm._encoding.table import Rows
 from sklearn_exprbm._model.layer import Layer
 from sklearn_exprbm.units import Gaussian
 

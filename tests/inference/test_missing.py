@@ -18,8 +18,8 @@ from sklearn.pipeline import make_pipeline
 from tiny import UNLIKELY
 
 from sklearn_exprbm import DBN, ExpRBM, RBMImputer, metrics
+from sklearn_exprbm._encoding.matrix import Rows
 from sklearn_exprbm._encoding.statistics import ColumnStatistics
-from sklearn_exprbm._encoding.table import Rows
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 
 NAN = np.nan

@@ -21,7 +21,7 @@ from sklearn_exprbm import (
     inspection,
     metrics,
 )
-from sklearn_exprbm._encoding.table import as_dense
+from sklearn_exprbm._encoding.matrix import as_dense
 from sklearn_exprbm._inference.completed import Completed
 
 

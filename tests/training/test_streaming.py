@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from sklearn_exprbm import DBN, ExpRBM
-from sklearn_exprbm._encoding import table
-from sklearn_exprbm._encoding.table import Rows
+from sklearn_exprbm._encoding import matrix
+from sklearn_exprbm._encoding.matrix import Rows
 
 
 def peak_bytes(call):
@@ -25,9 +25,9 @@ def peak_bytes(call):
 @pytest.fixture
 def small_windows(monkeypatch):
     """Shuffle as for a huge file: 64 runs to a window, of 4 rows of 64 columns."""
-    monkeypatch.setattr(table, "_LARGE_CELLS", 0)
-    monkeypatch.setattr(table, "_WINDOW_CELLS", 64 * 4 * 64)
-    monkeypatch.setattr(table, "_RUNS_IN_WINDOW", 64)
+    monkeypatch.setattr(matrix, "_LARGE_CELLS", 0)
+    monkeypatch.setattr(matrix, "_WINDOW_CELLS", 64 * 4 * 64)
+    monkeypatch.setattr(matrix, "_RUNS_IN_WINDOW", 64)
 
 
 def mapped(path, values):

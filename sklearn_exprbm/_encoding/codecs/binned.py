@@ -12,7 +12,7 @@ from ...units import Ordinal, Unit
 from ..bins import Bins
 from ..columns import Column
 from ..distribution import Distribution
-from ..table import as_dense
+from ..matrix import as_dense
 from .base import Codec
 
 

@@ -11,7 +11,7 @@ from ..._utils.typing import Array, Matrix
 from ...units import Categorical, Ordinal, Unit
 from ..columns import Column, ColumnError
 from ..levels import LevelIndex, spelling
-from ..table import as_dense
+from ..matrix import as_dense
 from .base import Codec
 
 UNSEEN = -1

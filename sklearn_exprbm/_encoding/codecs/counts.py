@@ -9,7 +9,13 @@ import numpy as np
 
 from ..._utils.typing import Array, Matrix, Uniform
 from ...units import Multinomial, Unit
-from ..table import Table, as_dense, block_slices, has_missing, read_rows
+from ..matrix import (
+    as_dense,
+    block_slices,
+    has_missing,
+    read_rows,
+)
+from ..table import Table
 from .base import Codec
 
 _MAX_AUTO_TOTAL = 1000

@@ -14,7 +14,7 @@ from ..bins import Bins
 from ..clock import DAY, Clock, find_clocks
 from ..columns import Column, ColumnError
 from ..distribution import CLOCK_STEPS, Distribution
-from ..table import as_dense
+from ..matrix import as_dense
 from ..text import FEW_LEVELS, unreadable_text
 from .binned import Binned, kept_cells, name_ramps
 

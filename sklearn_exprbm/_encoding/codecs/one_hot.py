@@ -8,7 +8,12 @@ import numpy as np
 
 from ..._utils.typing import Array, Matrix
 from ...units import Categorical, Unit
-from ..table import Table, as_dense, block_slices, read_rows
+from ..matrix import (
+    as_dense,
+    block_slices,
+    read_dense,
+)
+from ..table import Table
 from .base import Codec
 
 
@@ -25,7 +30,7 @@ class OneHot(Codec):
         if not 1 < len(columns) == stop - start or table.labels & set(columns):
             return -np.inf
         for some in block_slices(len(rows), table.shape[1]):
-            x = as_dense(read_rows(table.numbers, rows[some]))[:, start:stop]
+            x = read_dense(table.numbers, rows[some])[:, start:stop]
             x = np.nan_to_num(x)
             if not (np.isin(x, (0, 1)).all() and (x.sum(axis=1) <= 1).all()):
                 return -np.inf

@@ -9,7 +9,7 @@ the conditional, and the chain need only make it a new row.
 import numpy as np
 from scipy.special import softmax
 
-from ..._encoding.table import block_slices
+from ..._encoding.matrix import block_slices
 from ..._model.rbm import Model
 from ..._utils.randomness import Purpose, generator
 from ..._utils.typing import Array

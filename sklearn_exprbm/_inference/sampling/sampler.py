@@ -7,7 +7,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.special import softmax
 
-from ..._encoding.table import as_dense, block_slices, read_rows
+from ..._encoding.matrix import (
+    AnyMatrix,
+    as_dense,
+    block_slices,
+    read_dense,
+    read_rows,
+)
 from ..._model.rbm import SufficientStatistics
 from ..._utils.progress import show_progress
 from ..._utils.randomness import Purpose, derive_seed, generator
@@ -71,7 +77,7 @@ class Sampler:
         burn_in = None if params.burn_in == "auto" else params.burn_in
         return sample_given(conditional, v, pool, burn_in)
 
-    def from_rows(self, X: Matrix, n_steps: int) -> Array:
+    def from_rows(self, X: AnyMatrix, n_steps: int) -> Array:
         out, engine = np.empty(X.shape, np.float32), self._chains.engine(X.shape[0])
         total = len(out) * n_steps
         with show_progress(self._chains.verbose, total, "steps") as progress:
@@ -101,7 +107,7 @@ class Sampler:
         means = self.means_from_hidden(np.vstack(samples))
         if given is None:
             return means
-        return np.where(np.isnan(as_dense(read_rows(given, slice(None)))), means, v)
+        return np.where(np.isnan(read_dense(given, slice(None))), means, v)
 
     def decode(self, v: Array, dtype: DTypeLike, totals: Sequence[Array] = ()) -> Array:
         """Put rows in the units of ``X``, with these ``totals`` for their counts."""
@@ -123,7 +129,9 @@ class Sampler:
             chances = softmax(inputs[rows, group].astype(np.float64), axis=1)
             out[rows, group] = rng.multinomial(wanted[rows].astype(np.int64), chances)
 
-    def _encode(self, X: Matrix, rows: slice, dtype: DTypeLike = np.float32) -> Matrix:
+    def _encode(
+        self, X: AnyMatrix, rows: slice, dtype: DTypeLike = np.float32
+    ) -> Matrix:
         return self.encoder.encode(read_rows(X, rows), dtype)
 
     def _within_data_range(self) -> Chains:
