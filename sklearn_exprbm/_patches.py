@@ -35,7 +35,7 @@ from ._utils.randomness import Purpose, generator, to_seed
 from ._utils.typing import Array, MatrixLike, RandomState
 from .units._groups import Group
 
-_SCORED_WINDOWS = 10_000
+_SCORED_WINDOWS = 10_000  # A round number, which `score` documents.
 _RULES = {
     "rbm": rules.NONE | RBM,
     "image_shape": rules.NONE | shapes.SHAPE,
@@ -237,15 +237,19 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
     def _fit(
         self, X: MatrixLike, y: Any, X_val: MatrixLike = None, is_chunk: bool = False
     ) -> Self:
-        rbm, own = self._plan_rbm(), Attributes()
+        rbm = self._plan_rbm()
+        attributes = Attributes()
         if self.__sklearn_is_fitted__() and (is_chunk or rbm.warm_start):
             shapes.check_unchanged(self)
             rbm = copy(self.rbm_).set_params(**rbm.get_params())
             images = shapes.read_images(self, X)
         else:
-            images, own = shapes.read_new_images(self, X)
-            own |= self._time_scales(own["image_shape_"], own["patch_shape_"])
-        draft = assign(copy(self), own)  # The estimator changes only after training.
+            images, attributes = shapes.read_new_images(self, X)
+            attributes |= self._time_scales(images.shape, attributes["patch_shape_"][0])
+        # The estimator changes only after training, so a copy holds the new shapes.
+        draft = assign(copy(self), attributes)
+        pooling = _pooling(draft)  # This refuses bad strides and pools before training.
+        # Each call that goes on training must draw other windows than the last.
         n_passes = getattr(rbm, "n_iter_", 0)
         rng = generator(to_seed(rbm.random_state), Purpose.WINDOWS, n_passes)
         windows = _windows(draft, images, self.max_patches, rng)
@@ -253,13 +257,13 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
         with rules.explained("In X_val"):
             validation = None if X_val is None else _rows(scored_windows(draft, X_val))
         chosen = auto.patch_params(rbm._params(), draft._is_signal)
-        pooling = _pooling(draft)
         values = {
             "pool_size": tuple(axis.pool for axis in pooling.axes),
             "pooling": pooling.kind,
             "dilations": draft.dilations_,
         }
-        own["resolved_params_"] = resolved_params(self, values) | nested("rbm", chosen)
+        resolved = resolved_params(self, values)
+        attributes["resolved_params_"] = resolved | nested("rbm", chosen)
 
         def fit() -> None:
             assign(rbm, chosen)
@@ -267,28 +271,29 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
                 rbm._fit(rbm._params(), _rows(windows, validation, is_chunk))
             finally:  # A model that Ctrl-C has stopped needs its thresholds too.
                 if rbm.__sklearn_is_fitted__():
-                    layer, seed = rbm._fitted().inference, rbm._state.optimizer.seed
-                    rng, n_scales = (
-                        generator(seed, Purpose.WINDOWS),
+                    attributes["_thresholds"] = find_thresholds(
+                        rbm._fitted().inference,
+                        windows,
                         len(draft.dilations_),
+                        generator(rbm._state.optimizer.seed, Purpose.WINDOWS),
                     )
-                    own["_thresholds"] = find_thresholds(layer, windows, n_scales, rng)
 
-        fit_inner_rbm(self, rbm, fit, {"X": X, "y": y, "X_val": X_val}, own)
+        fit_inner_rbm(self, rbm, fit, {"X": X, "y": y, "X_val": X_val}, attributes)
         return self
 
-    def _time_scales(self, image_shape: Shape, patch_shape: Shape) -> Attributes:
-        (length, width, _), patch = image_shape, patch_shape[0]
-        dilations = auto.dilations(length, patch, is_signal=width == 1)
+    def _time_scales(self, shape: Shape, patch: int) -> Attributes:
+        """Return the attributes that say how windows are cut from signals."""
+        _, length, width, _ = shape
+        is_signal = width == 1
+        dilations = auto.dilations(length, patch, is_signal)
         if not rules.AUTO.accepts(self.dilations):
             dilations = tuple(map(int, self.dilations))
-        if width > 1 and dilations != (1,):
+        if not is_signal and dilations != (1,):
             raise ValueError("dilations are for signals, but X holds images.")
-        # A window of one value would be nothing but its baseline.
-        removes_baseline = width == 1 and patch > 1
         return {
             "dilations_": dilations,
-            "_removes_baseline": removes_baseline,
+            # A window of one value would be nothing but its baseline.
+            "_removes_baseline": is_signal and patch > 1,
             "_thresholds": None,
         }
 
@@ -297,6 +302,7 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
         return self.image_shape_[1] == 1
 
     def _plan_rbm(self) -> ExpRBM:
+        """Check the parameters, and return the unfitted model of a window."""
         rules.check_parameters(self, _RULES)
         rbm = ExpRBM() if self.rbm is None else clone(self.rbm)
         units = [unit for unit, _ in requested_units(rbm._params().visible_units)]
@@ -306,7 +312,7 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
                 "cannot be a TabularRBM, or have categorical, ordinal or multinomial "
                 "units."
             )
-        if rbm.missing_values == rbm.missing_values:
+        if rbm.missing_values == rbm.missing_values:  # Only NaN differs from itself.
             raise ValueError(
                 "Images cannot have missing values, so rbm must leave missing_values "
                 f"at NaN; got {rbm.missing_values!r}."
@@ -329,14 +335,15 @@ class PatchRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator)
         tags = super().__sklearn_tags__()
         inputs = tags.input_tags
         inputs.string = inputs.sparse = inputs.allow_nan = False
-        tags.input_tags.three_d_array = True
+        inputs.three_d_array = True
         return tags
 
 
 def pooled_maps(estimator: PatchRBM, X: MatrixLike) -> Array:
-    """Give the maps of ``transform``, whatever ``flatten`` and ``set_output`` say."""
+    """Return the maps of ``transform``, whatever ``flatten`` and ``set_output`` say."""
     check_is_fitted(estimator)
-    pooling, images = _pooling(estimator), shapes.read_images(estimator, X)
+    pooling = _pooling(estimator)
+    images = shapes.read_images(estimator, X)
     return feature_maps(_layer(estimator), images, pooling, estimator.verbose)
 
 
@@ -349,31 +356,43 @@ def scored_windows(estimator: PatchRBM, X: MatrixLike) -> Windows:
 def _windows(
     estimator: PatchRBM, images: Array, n_windows: int | None, rng: np.random.Generator
 ) -> Windows:
-    scales = (estimator.dilations_, estimator._removes_baseline)
-    return Windows(images, estimator.patch_shape_, n_windows, rng, *scales)
+    return Windows(
+        images,
+        estimator.patch_shape_,
+        n_windows,
+        rng,
+        estimator.dilations_,
+        estimator._removes_baseline,
+    )
 
 
 def _pooling(estimator: PatchRBM) -> Pooling:
     """Lay out the windows and the pools, by the parameters as they are now."""
     rules.check_parameters(estimator, _RULES)
     kind = estimator.pooling
-    kind = auto.pooling(estimator._is_signal) if kind == "auto" else kind
-    sizes = (estimator.image_shape_, estimator.patch_shape_)
-    axes = shapes.lay_out_windows(*sizes, estimator.stride, estimator.pool_size, kind)
-    scales = (estimator._removes_baseline, estimator.dilations_)
-    return Pooling(axes, kind, *scales, estimator._thresholds)
+    if kind == "auto":
+        kind = auto.pooling(estimator._is_signal)
+    axes = shapes.lay_out_windows(estimator, kind)
+    return Pooling(
+        axes,
+        kind,
+        estimator._removes_baseline,
+        estimator.dilations_,
+        estimator._thresholds,
+    )
 
 
 def _layer(estimator: PatchRBM) -> Inference:
-    """Give the fitted model, on the CPU and with the threads that ``rbm`` has now."""
+    """Return the fitted model, on the CPU and with the threads that ``rbm`` has now."""
     n_threads = None if estimator.rbm is None else estimator.rbm.n_threads
     rbm = assign(copy(estimator.rbm_), {"device": "cpu", "n_threads": n_threads})
     return rbm._fitted().inference
 
 
 def _rows(
-    windows: Any, validation: Dataset | None = None, is_chunk: bool = False
+    windows: Windows, validation: Dataset | None = None, is_chunk: bool = False
 ) -> Dataset:
+    """Wrap windows as training rows, whose columns are all of one kind."""
     weights = np.ones(windows.shape[0])
     return Dataset(
         Table(windows), weights, validation, is_chunk=is_chunk, is_one_kind=True

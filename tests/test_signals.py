@@ -125,3 +125,26 @@ def test_bad_dilations_are_named(dilations):
 def test_images_have_no_dilations():
     with pytest.raises(ValueError, match="dilations are for signals"):
         small(patch_size=3).fit(np.ones((3, 8, 8)))
+
+
+@pytest.mark.parametrize("n_channels", [2, 6, 12, 100])
+@pytest.mark.parametrize("patch_size", [6, (6,)], ids=str)
+def test_channels_that_come_first_get_a_message_with_the_cure(n_channels, patch_size):
+    X = np.random.default_rng(0).normal(size=(3, n_channels, 500))
+    patches = PatchRBM(ExpRBM(4, n_iter=1), patch_size=patch_size, max_patches=100)
+    cure = rf"{n_channels} channels come first.*moveaxis\(X, 1, -1\).*\(6,\)"
+    # It is a warning, unless the window does not even fit into the misread rows.
+    with (
+        pytest.warns(UserWarning, match=cure)
+        if n_channels >= 6
+        else pytest.raises(ValueError, match=cure)
+    ):
+        patches.fit(X)
+    patches.set_params(patch_size=(6,)).fit(np.moveaxis(X, 1, -1))
+    assert patches.image_shape_ == (500, 1, n_channels)
+
+
+def test_a_window_of_two_sizes_says_that_wide_rows_are_images():
+    X = np.random.default_rng(0).normal(size=(3, 12, 500))
+    patches = PatchRBM(ExpRBM(4, n_iter=1), patch_size=(6, 6), max_patches=100)
+    assert patches.fit(X).image_shape_ == (12, 500, 1)

@@ -8,11 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._encoding.encoder import Encoder
-from .._encoding.matrix import (
-    BLOCK_CELLS,
-    as_dense,
-    block_slices,
-)
+from .._encoding.matrix import BLOCK_CELLS, as_dense, block_slices
 from .._engine.cpu.pooling import PoolingArrays, PoolingEngine
 from .._engine.interface import BLOCK_WORK
 from .._inference.passes import Inference
@@ -20,14 +16,16 @@ from .._utils.progress import show_progress
 from .._utils.typing import Array
 from .windows import Axis, Windows
 
-_BLOCK_WORK = 4 * BLOCK_WORK  # there is one product, where training has five
-_PIECES = 64
+# A block may be larger than in training, which has five products where this has one.
+_BLOCK_WORK = 4 * BLOCK_WORK
+# The next two are round numbers, which are not critical.
+_PIECES = 64  # The threads share a strip of one tall pool in so many pieces.
 _ROWS_FOR_THRESHOLDS = 500
-_LARGEST = 1e30  # leaves room in float32, and is clipped by any model
+_LARGEST = 1e30  # This leaves room in float32, and any model clips it further.
 
 
 def _map_dtype(images: Array) -> np.dtype[np.floating]:
-    """Give ``float32`` if it holds the images' values, since maps are large."""
+    """Return ``float32`` if it holds the images' values, since maps are large."""
     return np.dtype(np.float32 if np.can_cast(images.dtype, np.float32) else np.float64)
 
 
@@ -45,22 +43,23 @@ class Pooling(NamedTuple):
 def feature_maps(
     layer: Inference, images: Array, pooling: Pooling, verbose: int
 ) -> Array:
-    """Give (image, pools down, pools across, dilation and hidden unit)."""
-    (y, x), n_hidden = pooling.axes, layer.upward.hidden.size
-    shape = (len(images), y.n_pools, x.n_pools, len(pooling.dilations), n_hidden)
+    """Return the maps as (image, pools down, pools across, dilation and unit)."""
+    y, x = pooling.axes
+    n_dilations = len(pooling.dilations)
+    shape = (len(images), y.n_pools, x.n_pools, n_dilations, layer.upward.hidden.size)
     out = np.empty(shape, _map_dtype(images))
-    with show_progress(verbose, len(images) * shape[3], "images") as progress:
+    with show_progress(verbose, len(images) * n_dilations, "images") as progress:
         for k, dilation in enumerate(pooling.dilations):
             positions, axis = y.dilated(dilation)
             model = layer.upward
             if pooling.kind == "share" and pooling.thresholds is not None:
-                model = model.with_parameters(
-                    hidden_bias=model.hidden.bias - pooling.thresholds[k]
-                )
-            mapper = _Mapper(replace(layer, upward=model), images, (axis, x), pooling)
+                # The engine counts the inputs above zero, so the bias is shifted.
+                bias = model.hidden.bias - pooling.thresholds[k]
+                model = model.with_parameters(hidden_bias=bias)
+            mapper = _Mapper(replace(layer, upward=model), images, axis, pooling)
             cells = mapper.row_cells * axis.n_windows
             for some in block_slices(len(images), cells):
-                block = images[some] if dilation == 1 else images[some][:, positions]
+                block = images[some] if dilation == 1 else images[some, positions]
                 if cells <= BLOCK_CELLS:
                     out[some, :, :, k] = mapper.whole(block, axis)
                 else:
@@ -76,62 +75,74 @@ def find_thresholds(
 
     A share of active windows then varies between signals, whatever their scale.
     """
-    thresholds = np.zeros((n_dilations, layer.upward.hidden.size))
-    for k, own in enumerate(thresholds):
+    model = layer.upward
+    n_hidden = model.hidden.size
+    thresholds = np.zeros((n_dilations, n_hidden))
+    for k in range(n_dilations):
+        # The windows take the dilations in turn. A tiny fit may have none of this one.
         rows = np.arange(k, windows.shape[0], n_dilations)
         stride = len(rows) // _ROWS_FOR_THRESHOLDS + 1
         rows = rows[::stride] if len(rows) else np.zeros(1, int)
         v = as_dense(layer.encoder.encode(windows[rows], np.float32))
-        v = v.clip(layer.upward.low, layer.upward.high)
-        inputs = np.sort(np.einsum("ij,jk->ik", v, layer.upward.upward_weights), axis=0)
-        at = (rng.uniform(0.1, 0.9, len(own)) * len(rows)).astype(int)
+        v = v.clip(model.low, model.high)
+        inputs = np.sort(np.einsum("ij,jk->ik", v, model.upward_weights), axis=0)
+        ranks = (rng.uniform(0.1, 0.9, n_hidden) * len(rows)).astype(int)
         # Rounding must not decide on which side a flat window falls.
         margin = 1e-4 * np.ptp(inputs, axis=0)
-        own[:] = inputs[at, np.arange(len(own))] + layer.upward.hidden.bias + margin
+        thresholds[k] = inputs[ranks, range(n_hidden)] + model.hidden.bias + margin
     return thresholds
 
 
 class _Mapper:
-    """Hands the engine whole images, or strips of one that is more than a block."""
+    """Hands the engine whole images, or strips of one that is more than a block.
+
+    ``y`` is the axis down the images, as it is for one dilation.
+    """
 
     def __init__(
-        self, layer: Inference, images: Array, axes: Sequence[Axis], pooling: Pooling
+        self, layer: Inference, images: Array, y: Axis, pooling: Pooling
     ) -> None:
-        (y, x), model = axes, layer.upward
-        self._y, self._x, self._pooling = y, x, pooling
-        self._takes_max = pooling.kind == "max"
+        model = layer.upward
+        self._y = y
+        self._x = x = pooling.axes[1]
+        self._pooling = pooling
         self._scaling = _Scaling(layer.encoder, images, pooling.removes_baseline)
         self._n_hidden = model.hidden.size
-        work = model.weights.size * x.n_windows
-        n_threads = layer.hardware.n_threads
-        self._engine = PoolingEngine(model, n_threads, work * y.n_windows * len(images))
-        # What a row of windows takes of a block: by its input, its output or its work.
+        row_work = model.weights.size * x.n_windows
+        all_work = row_work * y.n_windows * len(images)
+        self._engine = PoolingEngine(model, layer.hardware.n_threads, all_work)
+        # A row of windows fills so much of a block, by its input, output or work.
         self.row_cells = max(
             images[0].size // y.n_windows,
             x.n_pools * self._n_hidden // y.pool,
-            work * BLOCK_CELLS // _BLOCK_WORK,
+            row_work * BLOCK_CELLS // _BLOCK_WORK,
         )
-
-    def shape(self, y: Axis) -> tuple[int, int, int]:
-        return y.n_pools, self._x.n_pools, self._n_hidden
 
     def whole(self, images: Array, y: Axis) -> Array:
-        _, kind, removes_baseline, *_ = self._pooling
-        if removes_baseline:  # A large offset would leave float32 no digits.
+        """Return the pooled maps of images, in one call of the engine."""
+        if self._pooling.removes_baseline:
+            # A large offset would leave float32 no digits for the signal itself.
             images = images - images[:, :1].astype(_map_dtype(images))
-        scaling, sizes = self._scaling, [y.describe(), self._x.describe()]
-        pooling = PoolingArrays(
-            sizes, kind, removes_baseline, scaling.offset, scaling.gain
+        arrays = PoolingArrays(
+            [y.describe(), self._x.describe()],
+            self._pooling.kind,
+            self._pooling.removes_baseline,
+            self._scaling.offset,
+            self._scaling.gain,
         )
-        maps = np.empty((len(images), *self.shape(y)), np.float32)
-        self._engine.pool(pooling, scaling.to_float32(images), maps)
+        shape = (len(images), y.n_pools, self._x.n_pools, self._n_hidden)
+        maps = np.empty(shape, np.float32)
+        self._engine.pool(arrays, self._scaling.to_float32(images), maps)
         return maps
 
     def by_strips(self, image: Array, out: Array) -> None:
-        y, n_rows = self._y, max(BLOCK_CELLS // self.row_cells, 1)
+        """Fill ``out`` with the maps of one image, a few rows of pools at a time."""
+        y = self._y
+        n_rows = max(BLOCK_CELLS // self.row_cells, 1)  # of windows, in one block
         n_pools = max(n_rows // y.pool, 1)
         for i in range(0, y.n_pools, n_pools):
-            first, stop = i * y.pool, min((i + n_pools) * y.pool, y.n_windows)
+            first = i * y.pool
+            stop = min(first + n_pools * y.pool, y.n_windows)
             if y.pool <= n_rows:
                 out[i : i + n_pools] = self._strip(image, first, stop, y.pool)
             else:
@@ -143,14 +154,17 @@ class _Mapper:
 
     def _tall_pool(self, image: Array, first: int, stop: int, n_rows: int) -> Array:
         """Pool over several strips, each cut into pieces that the threads can share."""
-        parts, piece = [], math.ceil(n_rows / _PIECES)
+        takes_max = self._pooling.kind == "max"
+        piece = math.ceil(n_rows / _PIECES)
+        parts = []
         for start in range(first, stop, n_rows):
             end = min(start + n_rows, stop)
             maps = self._strip(image, start, end, piece)
+            # The last piece may be shorter, so each counts by its number of rows.
             shares = np.diff(np.r_[start:end:piece, end]) / (stop - first)
             mean = np.einsum("i,ijk->jk", shares, maps)
-            parts.append(maps.max(axis=0) if self._takes_max else mean)
-        return np.max(parts, axis=0) if self._takes_max else np.sum(parts, axis=0)
+            parts.append(maps.max(axis=0) if takes_max else mean)
+        return np.max(parts, axis=0) if takes_max else np.sum(parts, axis=0)
 
 
 class _Scaling:
@@ -164,9 +178,11 @@ class _Scaling:
         _, _, width, n_channels = images.shape
         offset = encoder.offset.reshape(-1, n_channels)
         gain = encoder.gain.reshape(-1, n_channels)
-        centre, factor = np.zeros(n_channels), np.ones(n_channels)
+        centre = np.zeros(n_channels)
+        factor = np.ones(n_channels)
         if _map_dtype(images) == np.float64:
-            centre = offset[0] * (not is_centred)
+            if not is_centred:
+                centre = offset[0]
             factor = np.where(gain.any(axis=0), gain.max(axis=0), 1)
         self.offset = ((offset - centre) * factor).ravel()
         self.gain = (gain / factor).ravel()

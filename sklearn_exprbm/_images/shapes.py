@@ -15,8 +15,10 @@ from .._utils.typing import Array, MatrixLike
 from .._utils.warnings import warn
 from .windows import Axis, Shape
 
-_LENGTH_PER_CHANNEL = 4  # at least, for two sizes to be a signal's
-_LEAST_SIDE = 8  # of what looks like an image
+# Two sizes look like a signal's if one is at least this many times the other. This and
+# the least side of an image are round numbers, which are not critical.
+_LENGTH_PER_CHANNEL = 4
+_LEAST_SIDE = 8
 _MOVE_CHANNELS = "Channels must come last: pass np.moveaxis(X, 1, -1)."
 
 
@@ -30,28 +32,33 @@ SIZE = rules.COUNT | _sizes(2, "(height, width) or (length,), without the channe
 
 
 def read_new_images(estimator: Any, X: MatrixLike) -> tuple[Array, dict[str, Any]]:
-    """Give the images of a first fit, and the attributes that describe them."""
+    """Return the images of a first fit, and the fitted attributes that describe them.
+
+    The images have the shape (image, height, width, channel).
+    """
     values = _check_values(estimator, X)
-    given, asked = values.shape[1:], estimator.image_shape
-    shape = _choose_shape(given, asked, estimator.patch_size)
-    doubt = _doubt(given, shape, estimator.patch_size) if asked is None else ""
-    patch = _per_axis("patch_size", estimator.patch_size, shape, doubt)
+    given = values.shape[1:]
+    shape = _choose_shape(given, estimator.image_shape, estimator.patch_size)
+    # A misread shape often causes the errors below, so they pass this advice on.
+    advice = ""
+    if estimator.image_shape is None:
+        advice = _other_reading(given, estimator.patch_size)
+    patch = _per_axis("patch_size", estimator.patch_size, shape, advice)
     if patch[0] > shape[0] or patch[1] > shape[1]:
-        size = f"{patch[0]}" if shape[1] == 1 else f"{patch[0]} x {patch[1]}"
+        size = patch[0] if shape[1] == 1 else f"{patch[0]} x {patch[1]}"
+        # scikit-learn's checks expect "n_features=1" in the error for one column.
         counted = f" (n_features={given[0]})" if len(given) == 1 else ""
         raise ValueError(
             f"A patch of {size} is larger than {_spell(shape)}{counted}. "
-            f"{doubt or 'Choose a smaller patch_size.'}"
+            f"{advice or 'Choose a smaller patch_size.'}"
         )
-    # This refuses bad strides and pools before training.
-    lay_out_windows(shape, patch, estimator.stride, estimator.pool_size, "mean")
-    if doubt:
+    if advice:
         warn(
-            f"X is taken for {_spell(shape)}. {doubt} To silence this, pass "
+            f"X is taken for {_spell(shape)}. {advice} To silence this, pass "
             f"image_shape={shape}."
         )
-    return values.reshape(len(values), *shape), {
-        **(describe_columns(X) if values.ndim == 2 else {}),
+    attributes = describe_columns(X) if values.ndim == 2 else {}
+    return values.reshape(-1, *shape), attributes | {
         "n_features_in_": math.prod(shape),
         "image_shape_": shape,
         "patch_shape_": (*patch, shape[2]),
@@ -59,15 +66,17 @@ def read_new_images(estimator: Any, X: MatrixLike) -> tuple[Array, dict[str, Any
 
 
 def read_images(estimator: Any, X: MatrixLike) -> Array:
-    """Give images like those of the fit, whether they come as arrays or flat rows."""
+    """Return images like those of the fit, whether they come as arrays or flat rows."""
     shape = estimator.image_shape_
-    if hasattr(X, "columns"):  # a wrong name is a better clue than the NaN it makes
+    is_frame = hasattr(X, "columns")
+    if is_frame:
+        # The names are checked first, as a wrong one is a better clue than its NaN.
         validate_data(estimator, X, reset=False, skip_check_array=True)
     values = _check_values(estimator, X)
     given = values.shape[1:]
     if not _is_same(given, shape) and _is_same(values.shape, shape):
         raise ValueError("X is one image, and not an array of them. Pass X[None].")
-    if values.ndim == 2 and not hasattr(X, "columns"):
+    if values.ndim == 2 and not is_frame:
         validate_data(estimator, values, reset=False, skip_check_array=True)
     elif values.ndim > 2 and not _is_same(given, shape):
         cure = "Resize, crop or pad them to that."
@@ -79,30 +88,31 @@ def read_images(estimator: Any, X: MatrixLike) -> Array:
             f"X has images of shape {given}, but {type(estimator).__name__} was fitted "
             f"on {_spell(shape)}. {cure}"
         )
-    return values.reshape(len(values), *shape)
+    return values.reshape(-1, *shape)
 
 
 def check_unchanged(estimator: Any) -> None:
     """Refuse to go on training with other shapes than the fitted ones."""
-    shape, asked = estimator.image_shape_, estimator.image_shape
+    shape = estimator.image_shape_
+    asked = estimator.image_shape or shape
     patch = _per_axis("patch_size", estimator.patch_size, shape)
-    if patch != estimator.patch_shape_[:2] or not _is_same(asked or shape, shape):
+    if patch != estimator.patch_shape_[:2] or not _is_same(asked, shape):
         raise ValueError(
             "patch_size or image_shape has changed since the model was fitted, so "
             "training cannot go on from it. Restore them, or fit a clone."
         )
 
 
-def lay_out_windows(
-    shape: Shape, patch: Shape, stride: Any, pool_size: Any, pooling: str
-) -> list[Axis]:
-    """Give the two axes of an image, with their windows and pools."""
-    is_auto = rules.AUTO.accepts(pool_size)
-    strides = _per_axis("stride", stride, shape)
-    pools = _per_axis("pool_size", 1 if is_auto else pool_size, shape)
+def lay_out_windows(estimator: Any, pooling: str) -> list[Axis]:
+    """Return the two axes of the fitted images, with their windows and pools."""
+    shape = estimator.image_shape_
+    is_auto = rules.AUTO.accepts(estimator.pool_size)
+    strides = _per_axis("stride", estimator.stride, shape)
+    pools = _per_axis("pool_size", 1 if is_auto else estimator.pool_size, shape)
     axes = []
     for i in range(2):
-        axis = Axis(shape[i], patch[i], min(strides[i], shape[i]), pool=1)
+        stride = min(strides[i], shape[i])
+        axis = Axis(shape[i], estimator.patch_shape_[i], stride, pool=1)
         pool = auto.pool_size(axis.n_windows, pooling) if is_auto else pools[i]
         axes.append(axis._replace(pool=min(pool, axis.n_windows)))
     return axes
@@ -111,14 +121,16 @@ def lay_out_windows(
 def _check_values(estimator: BaseEstimator, X: Any) -> Array:
     """Validate the values. An array keeps its type, and is not copied."""
     if getattr(X, "dtype", None) == np.dtype(object) and np.ndim(X) == 1:
-        X = list(X)  # such as a column of images
-    if isinstance(X, list | tuple) and len(shapes := set(map(np.shape, X))) > 1:
-        one, other = sorted(shapes)[:2]
-        raise ValueError(
-            f"X has images of several shapes, such as {one} and {other}. Resize, crop "
-            "or pad them to one."
-        )
+        X = list(X)  # Each cell of a DataFrame's column may hold a whole image.
+    if isinstance(X, list | tuple):
+        shapes = set(map(np.shape, X))
+        if len(shapes) > 1:
+            raise ValueError(
+                f"X has images of several shapes, such as {min(shapes)} and "
+                f"{max(shapes)}. Resize, crop or pad them to one."
+            )
     if np.ma.is_masked(X):
+        # check_array would drop the mask, and use the values that lie under it.
         X = np.ma.filled(np.ma.asarray(X, np.float64), np.nan)
     values = check_array(
         X, allow_nd=True, ensure_all_finite=False, estimator=estimator, input_name="X"
@@ -138,19 +150,22 @@ def _check_values(estimator: BaseEstimator, X: Any) -> Array:
 
 
 def _refuse_missing(values: Array, name: str) -> None:
-    """Look at the extremes, which show NaN and infinity and need no mask."""
-    axes = tuple(range(1, values.ndim))
+    """Name the first image that has NaN or infinity. A mapped file is read in parts."""
     for some in block_slices(len(values), values[0].size):
-        extremes = values[some].min(axis=axes), values[some].max(axis=axes)
-        for i in np.flatnonzero(~np.isfinite(np.array(extremes)).all(axis=0)):
+        is_finite = np.isfinite(values[some])
+        if not is_finite.all():
+            first = some.start + is_finite.argmin() // values[0].size
             raise ValueError(
-                f"X[{some.start + i}] contains NaN or infinity, and {name} takes no "
-                "missing values. Fill them in first."
+                f"X[{first}] contains NaN or infinity, and {name} takes no missing "
+                "values. Fill them in first."
             )
 
 
 def _choose_shape(given: Shape, asked: Any, patch_size: Any) -> Shape:
-    """Give (height, width, channels), which for a signal is (length, 1, channels)."""
+    """Return (height, width, channels), which for a signal is (length, 1, channels).
+
+    ``given`` is the shape of one row of ``X``, and ``asked`` is ``image_shape``.
+    """
     shape = given if asked is None else tuple(map(int, asked))
     if math.prod(shape) != math.prod(given):
         raise ValueError(
@@ -165,8 +180,11 @@ def _choose_shape(given: Shape, asked: Any, patch_size: Any) -> Shape:
         )
     if len(given) == 3:
         return given
-    if len(shape) != 2:
-        return shape if len(shape) == 3 else (shape[0], 1, 1)
+    if len(shape) == 3:
+        return shape
+    if len(shape) == 1:
+        return shape[0], 1, 1
+    # Two sizes may be a grey image's, or a signal's length and channels.
     if np.ndim(patch_size):
         is_signal = len(patch_size) == 1
     else:
@@ -174,36 +192,44 @@ def _choose_shape(given: Shape, asked: Any, patch_size: Any) -> Shape:
     return (shape[0], 1, shape[1]) if is_signal else (*shape, 1)
 
 
-def _doubt(given: Shape, shape: Shape, patch_size: Any) -> str:
-    """Say what else ``X`` looks like, if it may have been misread."""
-    height, width, n_channels = shape
-    if len(given) == 1:
-        for channels in ((), (3,)):
-            side = math.isqrt(height // math.prod(channels))
-            if side >= _LEAST_SIDE and side**2 * math.prod(channels) == height:
-                square = (side, side, *channels)
-                return (
-                    f"If its rows are images, pass image_shape={square}. If they "
-                    "come from another PatchRBM, give that flatten=False."
-                )
-    elif len(given) == 3:
-        if height in (1, 3, 4) and min(width, n_channels) >= _LEAST_SIDE:
+def _other_reading(given: Shape, patch_size: Any) -> str:
+    """Say what else rows of this shape may be, and how to have them read so.
+
+    Return "" if there is no reason for doubt.
+    """
+    match given:
+        case (n_values,):
+            for n_channels, last in [(1, ""), (3, ", 3")]:
+                side = math.isqrt(n_values // n_channels)
+                if side >= _LEAST_SIDE and side**2 * n_channels == n_values:
+                    return (
+                        f"If its rows are images, pass image_shape=({side}, {side}"
+                        f"{last}). If they come from another PatchRBM, give that "
+                        "flatten=False."
+                    )
+        case (1 | 3 | 4, height, width) if min(height, width) >= _LEAST_SIDE:
             return f"Its channels may come first. {_MOVE_CHANNELS}"
-    elif width == 1:
-        if _is_long(n_channels, height):
-            return f"Its channels may come first. {_MOVE_CHANNELS}"
-    elif _is_long(width, height) and not np.ndim(patch_size) and height < patch_size:
-        return (
-            f"If these are signals with {height} channels, their channels come first. "
-            f"{_MOVE_CHANNELS}"
-        )
-    elif _is_long(height, width) and not np.ndim(patch_size):
-        return f"For signals of {width} channels, pass patch_size=({patch_size},)."
+        # A patch_size of two sizes says that these are images, however narrow.
+        case (n_channels, length) if (
+            _is_long(length, n_channels) and np.size(patch_size) == 1
+        ):
+            return (
+                f"These may be signals whose {n_channels} channels come first. "
+                f"{_MOVE_CHANNELS} Signals also need a patch_size of one axis, such as "
+                "(6,)."
+            )
+        case (length, n_channels) if (
+            _is_long(length, n_channels) and n_channels > 1 and not np.ndim(patch_size)
+        ):
+            return (
+                f"For signals of {n_channels} channels, pass "
+                f"patch_size=({patch_size},)."
+            )
     return ""
 
 
-def _per_axis(name: str, size: Any, shape: Shape, doubt: str = "") -> Shape:
-    """Give a size down and across. A signal has no width to take one in."""
+def _per_axis(name: str, size: Any, shape: Shape, advice: str = "") -> Shape:
+    """Return a size as (down, across). Across a signal it is always 1."""
     is_signal = shape[1] == 1
     if not np.ndim(size):
         return int(size), 1 if is_signal else int(size)
@@ -212,7 +238,7 @@ def _per_axis(name: str, size: Any, shape: Shape, doubt: str = "") -> Shape:
     if is_signal and math.prod(size[1:]) > 1:
         cure = "For images, pass an image_shape of (height, width, channels)."
         raise ValueError(
-            f"{name}={size!r} has two axes, but X has {_spell(shape)}. {doubt or cure}"
+            f"{name}={size!r} has two axes, but X has {_spell(shape)}. {advice or cure}"
         )
     return int(size[0]), 1 if is_signal else int(size[1])
 
@@ -231,7 +257,9 @@ def _is_channels_first(given: Shape, expected: Shape) -> bool:
 
 
 def _spell(shape: Shape) -> str:
-    height, width, n = shape
+    """Describe (height, width, channels) in words, for a message."""
+    height, width, n_channels = shape
+    channels = "1 channel" if n_channels == 1 else f"{n_channels} channels"
     if width == 1:
-        return f"signals of length {height} with {n} channel{'s' * (n > 1)}"
-    return f"images of {height} x {width} with {n} channel{'s' * (n > 1)}"
+        return f"signals of length {height} with {channels}"
+    return f"images of {height} x {width} with {channels}"

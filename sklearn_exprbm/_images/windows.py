@@ -13,8 +13,10 @@ from .._encoding.matrix import LazyMatrix
 from .._utils.typing import Array
 
 Shape = tuple[int, ...]
+# The usual range of a channel leaves out this share of its values at each end, as
+# estimated from so many windows. Both are round numbers, which are not critical.
+_TAIL = 0.005
 _ROWS_FOR_LIMITS = 10_000
-_TAIL = 0.005  # A wild reading lies far beyond all but this share of the values.
 
 
 class Axis(NamedTuple):
@@ -28,6 +30,7 @@ class Axis(NamedTuple):
 
     @property
     def span(self) -> int:
+        """The length that one window covers."""
         return (self.patch - 1) * self.dilation + 1
 
     @property
@@ -36,22 +39,26 @@ class Axis(NamedTuple):
 
     @property
     def n_pools(self) -> int:
-        return -(-self.n_windows // self.pool)
+        return math.ceil(self.n_windows / self.pool)
 
     def cut(self, first: int, stop: int, pool: int) -> tuple[slice, "Axis"]:
-        """Give the part that holds some of the windows, and an axis of its own."""
+        """Return the part that holds windows ``first`` to ``stop``, and its axis."""
         length = (stop - first - 1) * self.stride + self.span
         start = first * self.stride
         return slice(start, start + length), self._replace(length=length, pool=pool)
 
     def dilated(self, dilation: int) -> tuple[Array, "Axis"]:
-        """Give the positions that pad a signal, so that it keeps as many windows."""
+        """Return the positions that pad a signal, and the padded signal's axis.
+
+        Each end is repeated, so that every dilation has the same number of windows.
+        """
         extra = (self.patch - 1) * (dilation - 1)
         positions = np.arange(self.length + extra) - extra // 2
         axis = self._replace(length=len(positions), dilation=dilation)
         return positions.clip(0, self.length - 1), axis
 
     def describe(self) -> dict[str, int]:
+        """Return the sizes by name, as the compiled engine takes them."""
         return self._asdict() | {"n_windows": self.n_windows, "n_pools": self.n_pools}
 
 
@@ -75,20 +82,19 @@ class Windows(LazyMatrix):
     ) -> None:
         self._all = sliding_window_view(images, patch_shape, axis=(1, 2, 3))[:, :, :, 0]
         total = math.prod(self._all.shape[:3])
-        # One comes from each of so many equal runs. They are then spread evenly, and
-        # neighbouring rows are near each other on a disk.
+        # One window is drawn from each of ``n_windows`` equal runs of positions. They
+        # are then spread evenly, and neighbouring rows lie near each other on a disk.
         n_windows = min(n_windows or total, total)
         edges = np.linspace(0, total, n_windows + 1).round().astype(np.int64)
         self._positions = rng.integers(edges[:-1], edges[1:])
         self.shape = len(self._positions), math.prod(patch_shape)
-        self.dtype = (
-            np.result_type(images.dtype, np.float32)
-            if removes_baseline
-            else images.dtype
-        )
-        self._images, self._dilations = images, np.array(dilations)
+        self.dtype = images.dtype
+        if removes_baseline:
+            self.dtype = np.result_type(images.dtype, np.float32)
+        self._images = images
+        self._dilations = np.array(dilations)
         self._removes_baseline = removes_baseline
-        self._limits: tuple[Array, ...] = ()
+        self._limits: Array | None = None
         self.stored_width = max(images.size // self.shape[0], 1)
 
     def __getitem__(self, rows: slice | Array) -> Array:
@@ -96,27 +102,31 @@ class Windows(LazyMatrix):
         if self._dilations.max() == 1:
             windows = self._all[corners]
         else:
-            length, patch = self._images.shape[1], self._all.shape[3]
-            scales = np.arange(self.shape[0])[rows] % len(self._dilations)
-            steps = self._dilations[scales]
-            firsts = corners[1] - (patch - 1) * (steps - 1) // 2
+            signals, starts, _ = corners
+            patch = self._all.shape[3]
+            turns = np.arange(self.shape[0])[rows] % len(self._dilations)
+            steps = self._dilations[turns]
+            # A dilated window keeps its centre, and repeats the signal's end values.
+            firsts = starts - (patch - 1) * (steps - 1) // 2
             taps = firsts[:, None] + steps[:, None] * np.arange(patch)
-            windows = self._images[corners[0][:, None], taps.clip(0, length - 1)]
+            taps = taps.clip(0, self._images.shape[1] - 1)
+            windows = self._images[signals[:, None], taps]
         if self._removes_baseline:
             windows = windows - windows.mean(axis=1, keepdims=True, dtype=self.dtype)
-        if self._limits:
+        if self._limits is not None:
             windows = np.clip(windows, *self._limits)
         return windows.reshape(-1, self.shape[1])
 
     def clip_outliers(self) -> None:
-        """Pull in wild readings, which would otherwise set the scale of the model."""
+        """Pull in wild readings, which would otherwise set the scale of the model.
+
+        A reading may lie outside its channel's usual range by the width of that range.
+        """
         some = self[slice(None, None, self.shape[0] // _ROWS_FOR_LIMITS + 1)]
         if some.dtype.itemsize == 1:  # A byte has no room for a wild value.
             return
         values = some.reshape(-1, self._images.shape[3]).astype(float)
         low, high = np.quantile(values, [_TAIL, 1 - _TAIL], axis=0)
         reach = np.where(high > low, high - low, np.inf)
-        self._limits = tuple(
-            x.astype(np.result_type(self.dtype, np.float32))
-            for x in (low - reach, high + reach)
-        )
+        dtype = np.result_type(self.dtype, np.float32)
+        self._limits = np.array([low - reach, high + reach], dtype)
