@@ -9,8 +9,8 @@ from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
-from ._base import validation as valid
 from ._base.estimator import parameters
+from ._base.validation import check_some_weight
 from ._deep.supervised import cross_entropy
 from ._supervised import FineTuned, Objective
 from ._utils import rules
@@ -111,7 +111,7 @@ class DBNClassifier(ClassifierMixin, FineTuned):
     class_weight: Mapping[Any, float] | str | None = None
 
     def predict(self, X: MatrixLike) -> Array:
-        """Give the likeliest class of each row.
+        """Return the likeliest class of each row.
 
         Parameters
         ----------
@@ -127,7 +127,7 @@ class DBNClassifier(ClassifierMixin, FineTuned):
         return self.classes_[best]
 
     def predict_proba(self, X: MatrixLike) -> Array:
-        """Give the probability of each class.
+        """Return the probability of each class.
 
         Parameters
         ----------
@@ -142,7 +142,7 @@ class DBNClassifier(ClassifierMixin, FineTuned):
         return np.exp(self.predict_log_proba(X))
 
     def predict_log_proba(self, X: MatrixLike) -> Array:
-        """Give the log-probability of each class.
+        """Return the log-probability of each class.
 
         Parameters
         ----------
@@ -165,19 +165,26 @@ class DBNClassifier(ClassifierMixin, FineTuned):
         factors = self._class_factors(classes.tolist(), np.bincount(codes, weights))
 
         def encode(labels: Array, weights: Array) -> tuple[Array, Array]:
-            for label in set(np.unique(labels).tolist()) - set(classes.tolist()):
-                raise ValueError(f"y_val has the label {label!r}, but y does not.")
+            unseen = set(np.unique(labels).tolist()) - set(classes.tolist())
+            if unseen:
+                raise ValueError(
+                    f"y_val has the label {unseen.pop()!r}, but y does not."
+                )
             codes = classes.searchsorted(labels)
             return codes, weights * factors[codes]
 
-        valid.check_some_weight(tuned := weights * factors[codes])
-        priors = np.bincount(codes, tuned / tuned.sum()) + 1e-6
+        weights = weights * factors[codes]
+        check_some_weight(weights)
+        # The outputs start at the log-priors, which must be finite for every class.
+        priors = np.bincount(codes, weights / weights.sum()) + 1e-6
         return Objective(cross_entropy, np.log(priors), encode, {"classes_": classes})
 
     def _class_factors(self, classes: list[Any], totals: Array) -> Array:
+        """Return the factor of each class, given the total weight of its rows."""
         if self.class_weight == "balanced":
             return totals.mean() / np.where(totals > 0, totals, 1)
         factors = self.class_weight if isinstance(self.class_weight, Mapping) else {}
+        # A fold may lack a class, and a dict may omit one. Both at once is a mistake.
         if factors.keys() - set(classes) and set(classes) - factors.keys():
             raise ValueError(
                 f"class_weight has {list(factors)}, but the classes are {classes}."

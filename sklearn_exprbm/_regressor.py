@@ -110,14 +110,17 @@ class DBNRegressor(MultiOutputMixin, RegressorMixin, FineTuned):
         return outputs.reshape(len(outputs), *np.shape(self._offset))
 
     def _objective(self, y: Array, weights: Array) -> Objective:
-        counted, shares = y[weights > 0].astype(np.float64), weights[weights > 0]
+        counted = y[weights > 0].astype(np.float64)
+        shares = weights[weights > 0]
         offset = np.average(counted, 0, shares)
-        reach = np.abs(counted - offset).max(axis=0)  # keeps the squares finite
+        # Dividing by the largest deviation first keeps the squares finite.
+        reach = np.abs(counted - offset).max(axis=0)
         spreads = (counted - offset) / np.where(reach > 0, reach, 1)
         scale = reach * np.sqrt(np.average(spreads**2, 0, shares))
 
         def encode(y: Array, weights: Array) -> tuple[Array, Array]:
-            if (n := y[0].size) != offset.size:
+            n = y[0].size
+            if n != offset.size:
                 raise ValueError(f"y_val has {n} targets, but y has {offset.size}.")
             targets = y.reshape(len(y), n).astype(np.float64) - offset
             return targets / np.where(scale > 0, scale, 1), weights

@@ -14,14 +14,18 @@ from .._utils.progress import show_progress
 from .._utils.randomness import generator
 from .._utils.typing import Array
 
-_MIN_STEPS, _MAX_STEPS = 1000, 10_000
-_FLIP_BUDGET = 2**29  # evaluations of F for each chain
+# All of these are round numbers, which bound the time and are not critical.
+_MIN_STEPS = 1000
+_MAX_STEPS = 10_000
+# A step of single flips evaluates F once for each weight. A chain gets this many.
+_FLIP_BUDGET = 2**29
+# The search for modes climbs from so many states, for so many rounds.
 _MAX_STARTS = 128
 _MAX_ROUNDS = 10
 
 
 class Estimate(NamedTuple):
-    """Of the log partition function, with the effective number of chains."""
+    """An estimate of the log partition function, and how far to trust it."""
 
     value: float
     stderr: float
@@ -40,13 +44,14 @@ class Annealing:
     verbose: int
 
     def forward(self, n_chains: int) -> Estimate:
+        """Anneal from independent units. The mean weight estimates ``Z / Z_base``."""
         inputs = np.tile(self.base.visible, (n_chains, 1))
         start = self.model.visible.sample(inputs, generator(self.seed))
         log_weights = self._log_weights(start, self._betas())
         shares = softmax(log_weights)
         return Estimate(
             self._log_base() + logsumexp(log_weights) - np.log(n_chains),
-            # By the delta method, that of the mean weight over the mean weight.
+            # The standard error of log(mean) is about that of the mean, over the mean.
             shares.std(ddof=1) * np.sqrt(n_chains),
             _count_effective(log_weights),
         )
@@ -65,6 +70,7 @@ class Annealing:
         )
 
     def _betas(self) -> Array:
+        """Return the inverse temperatures, from 0 for the base to 1 for the model."""
         n_steps = self.n_steps or _MAX_STEPS
         if self.n_steps is None and needs_flips(self.model.hidden):
             affordable = _FLIP_BUDGET // self.model.weights.size
@@ -72,14 +78,17 @@ class Annealing:
         return np.linspace(0, 1, n_steps + 1)
 
     def _log_base(self) -> float:
+        """Return the log partition function of the independent units."""
         model = self.model
+        # The engine holds their inputs in float32, so they are rounded alike here.
         visible, hidden = (x.astype(np.float32).astype(np.float64) for x in self.base)
         hidden_terms = model.hidden.antiderivative(hidden).sum()
         return model.visible.log_partition(visible) + hidden_terms
 
     def _log_weights(self, start: Array, betas: Array) -> Array:
         ladder = Ladder(self.base, needs_flips(self.model.hidden))
-        n_chains, log_weights = len(start), np.empty(len(start))
+        n_chains = len(start)
+        log_weights = np.empty(n_chains)
         engine = TemperingEngine(
             self.model, ladder, n_chains, self.n_threads, self.seed
         )
@@ -94,12 +103,12 @@ class Annealing:
 
 
 def _count_effective(log_weights: Array) -> float:
-    """Give the number of equal weights that would be worth as much."""
+    """Return the number of equal weights that would be worth as much."""
     return float(1 / (softmax(log_weights) ** 2).sum())
 
 
 def log_mass_of_modes(model: Model) -> float:
-    """Give a lower bound on the log partition function, for a finite visible layer.
+    """Return a lower bound on ``log Z``, for a finite visible layer.
 
     Hidden units that grow fast can give nearly all the mass to a few states far from
     any data. No chain gets there, so AIS is wrong while its weights look healthy.
@@ -107,7 +116,8 @@ def log_mass_of_modes(model: Model) -> float:
     The search starts from the states that drive a hidden unit hardest, either way. As
     ``F`` is convex, setting each visible unit to suit its input loses no mass.
     """
-    weights, layer = model.weights.T, model.visible
+    weights = model.weights.T
+    layer = model.visible
     extremes = _likeliest(layer, np.vstack([weights, -weights]))
     inputs = np.einsum("ji,ji->j", extremes, np.tile(weights, (2, 1))).reshape(2, -1)
     peaks = model.hidden.antiderivative(inputs + model.hidden.bias).ravel()
@@ -119,9 +129,12 @@ def log_mass_of_modes(model: Model) -> float:
 
 
 def _likeliest(layer: Layer, inputs: Array) -> Array:
+    """Return the likeliest state of a finite layer, for each row of inputs."""
+    # This is right for binary units, so only a layer with groups needs the loop.
     v = layer.bounds[0] + (inputs > 0)
-    for variable in list_variables(layer) if layer.groups else ():
-        states, own = variable.states(layer), variable.columns
-        odds = inputs[:, own] @ states.T + variable.log_base
-        v[:, own] = states[odds.argmax(axis=1)]
+    if layer.groups:
+        for variable in list_variables(layer):
+            states = variable.states(layer)
+            odds = inputs[:, variable.columns] @ states.T + variable.log_base
+            v[:, variable.columns] = states[odds.argmax(axis=1)]
     return v

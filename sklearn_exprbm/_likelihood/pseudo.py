@@ -10,15 +10,25 @@ from .._utils.typing import Array
 from ..units import Gaussian, Unit
 from ..units._groups import Group
 
-_MAX_NODES, _CACHED_CELLS = 20_000, 2**15
-_STEP, _TAIL = 0.8, 8  # in deviations: the trapezoid rule is then good to 1e-12
-_COUNTED = 60  # counts up to this are summed, and higher ones integrated
+# These two are round numbers, which bound the time and the size of a block.
+_MAX_NODES = 20_000
+_CACHED_CELLS = 2**15
+# The nodes of an integral are so many standard deviations apart, and reach so many
+# beyond the extreme means. The trapezoid rule is then good to 1e-12.
+_STEP = 0.8
+_TAIL = 8
+_COUNTED = 60  # Counts up to this are summed, and higher ones are integrated.
 
 
 def log_conditionals(model: Model, v: Array) -> Array:
-    """Sum or integrate over each column's values, with the others fixed."""
-    inputs, cells = model.hidden_inputs(v), np.empty(v.shape)
+    """Return ``log p(v[i] | rest)`` for each cell, by summing over its other values.
+
+    It is ``-log sum_x exp(gain(x))``, where ``gain(x)`` is what the row's log-mass
+    would gain if the cell held ``x``.
+    """
+    inputs = model.hidden_inputs(v)
     own_terms = model.hidden.antiderivative(inputs)
+    cells = np.empty(v.shape)
     for unit, start, stop in model.visible.segments:
         if isinstance(unit, Group):
             variable = as_variable(unit, start, stop)
@@ -27,8 +37,10 @@ def log_conditionals(model: Model, v: Array) -> Array:
         for i in range(start, stop):
             weights = model.upward_weights[i].astype(np.float64)
             own_mass = _own_log_mass(model, unit, i, v[:, i])
-            if type(unit) in BINARY:  # the row's own value needs no working out
-                total, others = np.zeros(len(v)), [(sum(unit.bounds) - v[:, i], 0.0)]
+            if type(unit) in BINARY:
+                # The row's own value gains nothing, so only the other is computed.
+                total = np.zeros(len(v))
+                others = [(sum(unit.bounds) - v[:, i], 0.0)]
             else:
                 total = np.full(len(v), -np.inf)
                 others = list(zip(*_quadrature(model, unit, i), strict=True))
@@ -42,14 +54,18 @@ def log_conditionals(model: Model, v: Array) -> Array:
 
 
 def _of_levels(model: Model, v: Array, inputs: Array, variable: Variable) -> Array:
-    """Weigh each of a group's states, and share the result among its columns."""
-    own, layer = variable.columns, model.visible
-    shifts, biases = model.weights[own], layer.bias[own]
+    """Return the log-conditional of a group's state, shared among its columns."""
+    own = variable.columns
+    # Each state adds a shift to the hidden inputs. A category's are its own weights.
+    shifts = model.weights[own]
+    biases = model.visible.bias[own]
     rest = inputs - v[:, own] @ shifts
     if variable.positions is not None:
-        states = variable.states(layer)
-        shifts, biases = states @ shifts, states @ biases
-    cells, state = np.empty((len(v), 1)), variable.state_of(v, layer)[:, None]
+        states = variable.states(model.visible)
+        shifts = states @ shifts
+        biases = states @ biases
+    state = variable.state_of(v, model.visible)[:, None]
+    cells = np.empty((len(v), 1))
     for rows in block_slices(len(v), shifts.size, _CACHED_CELLS):
         logits = model.hidden.antiderivative(rest[rows, None] + shifts).sum(axis=2)
         logs = log_softmax(logits + biases + variable.log_base, axis=1)
@@ -58,7 +74,11 @@ def _of_levels(model: Model, v: Array, inputs: Array, variable: Variable) -> Arr
 
 
 def gaussian_log_conditionals(model: Model, v: Array) -> Array:
-    """Use the closed form for two Gaussian layers."""
+    """Return the same for two Gaussian layers, whose conditionals are Gaussian.
+
+    A cell lies ``slope / precision`` from its conditional mean, where the slope is that
+    of the log-density.
+    """
     variance = model.visible.dispersion.astype(np.float64)
     precision = (1 - (model.weights**2).sum(axis=1) / variance) / variance
     slopes = (model.visible_inputs(model.hidden_inputs(v)) - v) / variance
@@ -66,14 +86,16 @@ def gaussian_log_conditionals(model: Model, v: Array) -> Array:
 
 
 def _own_log_mass(model: Model, unit: Unit, i: int, value: Array) -> Array:
-    bias, variance = float(model.visible.bias[i]), float(model.visible.dispersion[i])
+    """Return the part of a row's log-mass that depends on column ``i`` alone."""
+    bias = float(model.visible.bias[i])
+    variance = float(model.visible.dispersion[i])
     if isinstance(unit, Gaussian):
         return -((value - bias) ** 2) / (2 * variance)
     return bias * value - unit.base_energy(value)
 
 
 def _quadrature(model: Model, unit: Unit, i: int) -> tuple[Array, Array]:
-    """Give values that cover a column under any binary hidden state, and log widths."""
+    """Return nodes that cover a column for any binary hidden state, and log widths."""
     terms = model.weights[i].astype(np.float64) * np.stack(model.hidden.bounds)
     lowest = model.visible.bias[i] + terms.min(axis=0).sum()
     highest = model.visible.bias[i] + terms.max(axis=0).sum()

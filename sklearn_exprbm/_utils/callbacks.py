@@ -16,7 +16,8 @@ from sklearn.utils.metadata_routing import process_routing
 try:
     from sklearn.callback import CallbackSupportMixin, with_callbacks
 except ImportError:  # scikit-learn has callbacks from version 1.9.
-    CallbackSupportMixin, with_callbacks = type("NoCallbacks", (), {}), lambda fit: fit
+    CallbackSupportMixin = type("NoCallbacks", (), {})
+    with_callbacks = lambda fit: fit  # noqa: E731
 
 __all__ = ["CallbackSupportMixin", "with_callbacks"]
 
@@ -105,19 +106,20 @@ class Publisher(Generic[_Result]):
                 return {_NAMES: None} | latest
             return latest or None
 
-        X, y = self.arguments.get("X"), self.arguments.get("y")
-        shared = {"estimator": self.estimator, "X": X, "y": y}
-        begin, end = (
-            shared | {"metadata": metadata, "reconstruction_attributes": for_copy}
-            for metadata in self._metadata()
-        )
+        shared = {
+            "estimator": self.estimator,
+            "X": self.arguments.get("X"),
+            "y": self.arguments.get("y"),
+            "reconstruction_attributes": for_copy,
+        }
+        begin, end = (shared | {"metadata": own} for own in self._metadata())
         # The method is private in name, but it is the documented way in.
         context = self.estimator._init_callback_context(max_subtasks=n_subtasks)  # noqa: SLF001
         context.call_on_fit_task_begin(**begin)
         return Task(context, begin, end)
 
     def _metadata(self) -> list[Any]:
-        """Give the metadata for the start of a task, and for its end."""
+        """Return the metadata for the start of a task, and for its end."""
         metadata = {
             name: value
             for name, value in self.arguments.items()
@@ -132,7 +134,7 @@ class Publisher(Generic[_Result]):
 
 
 def assign(estimator: Any, attributes: Attributes) -> Any:
-    """Set fitted attributes in one step."""
+    """Set fitted attributes in one step, and drop an earlier fit's column names."""
     vars(estimator).update(attributes)
     if "n_features_in_" in attributes and _NAMES not in attributes:
         vars(estimator).pop(_NAMES, None)

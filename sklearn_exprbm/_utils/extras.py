@@ -5,6 +5,7 @@ from typing import Any
 
 
 def require(module: str, *, extra: str, feature: str, otherwise: str = "") -> Any:
+    """Import a module, or raise an error that names the extra to install."""
     try:
         return import_module(module)
     except ImportError as error:

@@ -23,10 +23,12 @@ class Progress:
 
 @contextmanager
 def show_progress(verbose: int, total: int, unit: str) -> Iterator[Progress]:
+    """Yield a counter of ``total`` units of work, which has a bar if ``verbose``."""
     if not verbose:
         yield Progress()
         return
-    from tqdm.auto import tqdm  # on import it may warn about a notebook's widgets
+    # Importing this may warn about a notebook's widgets, so silent fits avoid it.
+    from tqdm.auto import tqdm
 
     with tqdm(total=total, unit=f" {unit}", unit_scale=True) as bar:
         yield Progress(bar)

@@ -10,7 +10,10 @@ from .typing import RandomState
 
 
 class Purpose(IntEnum):
-    """The independent streams that one seed is split into."""
+    """The independent streams that one seed is split into.
+
+    Changing a number would change the results of every seed.
+    """
 
     WEIGHTS = 0
     SHUFFLE = 1
@@ -29,7 +32,7 @@ class Purpose(IntEnum):
 
 
 def to_seed(random_state: RandomState) -> int:
-    """Give a 64-bit seed. None takes fresh entropy, not NumPy's global state."""
+    """Return a 64-bit seed. None takes fresh entropy, not NumPy's global state."""
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
         return int.from_bytes(random_state.bytes(8), "little")
     if random_state is None:
@@ -43,10 +46,11 @@ def to_seed(random_state: RandomState) -> int:
 
 
 def derive_seed(seed: int, *purpose: int) -> int:
-    """Give an independent seed for each purpose."""
+    """Return an independent seed for each purpose."""
     sequence = np.random.SeedSequence(int(seed), spawn_key=purpose)
     return int(sequence.generate_state(1, np.uint64)[0])
 
 
 def generator(seed: int, *purpose: int) -> np.random.Generator:
+    """Return an independent generator for each purpose."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=purpose))

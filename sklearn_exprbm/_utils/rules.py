@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast, get_type_hints
 import numpy as np
 
 _Params = TypeVar("_Params")
-_MAX_COUNT = 2**31 - 1
+_MAX_COUNT = 2**31 - 1  # The largest number that a C int holds.
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ def one_of(*options: str) -> Rule:
 
 
 def list_of(rule: Rule, description: str) -> Rule:
+    """Accept a list or tuple of one or more values that each follow ``rule``."""
+
     def accepts(value: Any) -> bool:
         is_list = isinstance(value, list | tuple) and len(value) > 0
         return is_list and all(map(rule.accepts, value))
@@ -45,6 +47,8 @@ def list_of(rule: Rule, description: str) -> Rule:
 
 
 def _number(description: str, holds: Callable[[Any], bool], kind: type = Real) -> Rule:
+    """Accept a finite number for which a condition holds. A bool is not a number."""
+
     def accepts(value: Any) -> bool:
         is_number = isinstance(value, kind) and not isinstance(value, bool)
         return is_number and bool(-math.inf < value < math.inf and holds(value))

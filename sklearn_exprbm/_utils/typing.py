@@ -13,4 +13,5 @@ Matrix: TypeAlias = Array | csr_array
 MatrixLike: TypeAlias = Any
 """What a user may pass as ``X``."""
 RandomState: TypeAlias = int | np.random.RandomState | np.random.Generator | None
-Uniform = Callable[[], Array | float]  # It draws from 0 to 1, for each row or for all.
+Uniform = Callable[[], Array | float]
+"""Draws from 0 to 1: one number for each row, or one for all."""

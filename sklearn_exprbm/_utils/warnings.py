@@ -8,9 +8,12 @@ _NOT_THE_CALLER = {"sklearn_exprbm", "sklearn", "joblib", "contextlib"}
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    frame, level = inspect.currentframe(), 1
+    """Warn, with the first frame outside those libraries as the source."""
+    frame = inspect.currentframe()
+    level = 1
     while frame:
         if frame.f_globals.get("__name__", "").split(".")[0] not in _NOT_THE_CALLER:
             break
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, category, stacklevel=level)

@@ -5,12 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from .._encoding.matrix import (
-    AnyMatrix,
-    as_dense,
-    block_slices,
-    read_rows,
-)
+from .._encoding.matrix import AnyMatrix, as_dense, block_slices, read_rows
 from .._engine.cpu.memory import allocate_output
 from .._inference.passes import Inference
 from .._rbm import ExpRBM
@@ -22,7 +17,7 @@ _RBM = rules.Rule(
     "an ExpRBM (it may be a DBN's rbms_[0], or an imputer's rbm_)",
     lambda model: isinstance(model, ExpRBM),
 )
-_ROWS_FOR_SPREAD = 2000
+_ROWS_FOR_SPREAD = 2000  # So many rows give a covariance. It is a round number.
 
 
 def couplings(
@@ -77,10 +72,13 @@ def couplings(
     rules.check("average_product", average_product, rules.AUTO | rules.BOOLEAN)
     rules.check("signed", signed, rules.BOOLEAN)
     stack = model._stack()
-    X, layer = model._encode(X), stack.layers[0]
+    layer = stack.layers[0]
+    X = model._encode(X)
+    # Each column of the user's table is a span of the model's visible columns.
     sources = stack.lowest.state.schema.sources
     starts = np.flatnonzero(np.diff(sources, prepend=-1))
     spans = list(map(slice, starts, [*starts[1:], len(sources)]))
+    # With these factors, J = factors @ factors.T.
     factors = np.vstack(list(_comparable_weights(layer, X, spans)))
     factors *= np.sqrt(_mean_slopes(layer, X))
     out = allocate_output((len(spans), len(spans)), np.float64)
@@ -98,7 +96,9 @@ def couplings(
             len(spans) > 2 and is_category.all() and widths.max() > 1
         )
     if average_product and out.any():
-        sums, n = out.sum(axis=0), len(out)
+        # This is mean_i * mean_j / overall mean, with the diagonal left out of each.
+        sums = out.sum(axis=0)
+        n = len(out)
         out -= np.outer(sums, sums) * (n / (n - 1) / sums.sum())
         np.fill_diagonal(out, 0)
     if signed:
@@ -108,7 +108,9 @@ def couplings(
 
 
 def _mean_slopes(layer: Inference, X: AnyMatrix) -> Array:
-    model, total = layer.model, np.zeros(layer.model.hidden.size)
+    """Return the slope of each hidden unit's activation, averaged over the rows."""
+    model = layer.model
+    total = np.zeros(model.hidden.size)
     for rows in block_slices(X.shape[0], max(model.weights.shape)):
         v = as_dense(layer.complete(read_rows(X, rows), np.float64))
         x = model.hidden.limit(model.hidden_inputs(v.clip(model.low, model.high)))
@@ -119,13 +121,16 @@ def _mean_slopes(layer: Inference, X: AnyMatrix) -> Array:
 def _comparable_weights(
     layer: Inference, X: AnyMatrix, spans: list[slice]
 ) -> Iterator[Array]:
-    """Give each column's weights, free of what its encoding leaves arbitrary."""
-    is_category, v = layer.model.visible.mask(Categorical), None
+    """Yield each column's weights, free of what its encoding leaves arbitrary."""
+    is_category = layer.model.visible.mask(Categorical)
+    v = None  # Only ordinal columns need rows, so they are read on first use.
     for span in spans:
         weights = layer.model.upward_weights[span].astype(np.float64)
         if len(weights) > 1 and is_category[span].all():
+            # A softmax ignores what all its levels have in common.
             weights -= weights.mean(axis=0)
-        elif len(weights) > 1:  # ramps, which count by how much they vary together
+        elif len(weights) > 1:
+            # An ordinal column's ramps count by how much they vary, and vary together.
             if v is None:
                 some = slice(None, None, X.shape[0] // _ROWS_FOR_SPREAD + 1)
                 v = as_dense(layer.complete(read_rows(X, some), np.float64))

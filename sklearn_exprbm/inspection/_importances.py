@@ -58,13 +58,15 @@ def unit_importances(
     rules.check("model", model, FITTED_MODEL)
     rules.check("max_samples", max_samples, rules.COUNT)
     stack = model._stack()
-    X, rng = model._encode(X), generator(stack.seed_for_measure(random_state))
+    X = model._encode(X)
+    rng = generator(stack.seed_for_measure(random_state))
     rows = rng.permutation(X.shape[0])[: int(max_samples)]
     if len(rows) < 2:
         raise ValueError("Shuffling needs two or more rows, in X and in max_samples.")
-    lowest, schema = stack.layers[0], stack.lowest.state.schema
-    rbm, v = lowest.upward, as_dense(lowest.complete(read_rows(X, rows), np.float64))
-    v = np.clip(v, rbm.low, rbm.high)
+    schema = stack.lowest.state.schema
+    rbm = stack.layers[0].upward
+    v = as_dense(stack.layers[0].complete(read_rows(X, rows), np.float64))
+    v = v.clip(rbm.low, rbm.high)
 
     def features(inputs: Array) -> Array:
         return stack.outputs_from(rbm.hidden.activation(rbm.hidden.limit(inputs)))
@@ -75,8 +77,10 @@ def unit_importances(
     for j, columns in enumerate(schema.visible_columns()):
         # The rows are in a random order, so each can take the value of the one before.
         change = np.roll(v[:, columns], 1, axis=0) - v[:, columns]
-        if (is_moved := change.any(axis=1)).any():
+        is_moved = change.any(axis=1)
+        if is_moved.any():
             moved = inputs[is_moved] + change[is_moved] @ rbm.upward_weights[columns]
             squares[j] = ((features(moved) - usual[is_moved]) ** 2).sum(axis=0)
+    # An infinite variance gives a constant unit importances of zero.
     variance = np.where(np.ptp(usual, axis=0) > 0, usual.var(axis=0, ddof=1), np.inf)
     return (squares / (2 * len(rows) * variance)).T

@@ -26,7 +26,9 @@ class Comparison(NamedTuple):
 
 def as_numbers(**named: MatrixLike) -> Comparison:
     """Validate tables, which must have the columns of the first."""
-    holder, tables = BaseEstimator(), list[Any]()
+    # The first table records its columns on this estimator, for the others to match.
+    holder = BaseEstimator()
+    tables = list[Any]()
     for name, X in named.items():
         with explained(f"In {name}"):
             tables.append(check_table(holder, X, reset=not tables))
@@ -37,8 +39,8 @@ def as_numbers(**named: MatrixLike) -> Comparison:
         X[:, j], scales[j] = _read([table.column(j) for table in tables])
     stops = np.cumsum([table.shape[0] for table in tables])
     is_label = np.array([isinstance(scale, list) for scale in scales])
-    names = dict(zip(tables[0].names, scales, strict=True))
-    return Comparison(np.split(X, stops[:-1]), is_label, names)
+    by_name = dict(zip(tables[0].names, scales, strict=True))
+    return Comparison(np.split(X, stops[:-1]), is_label, by_name)
 
 
 def _read(columns: list[Column]) -> tuple[Array, list[Any] | Clock]:
@@ -49,6 +51,7 @@ def _read(columns: list[Column]) -> tuple[Array, list[Any] | Clock]:
             return np.concatenate(
                 [x.spread(clock.read(x.values)) for x in columns]
             ), clock
+    # Of several spellings of one level, the first names it.
     levels = {meaning(x): x for x in reversed(known)}
     numbers = {key: i for i, key in enumerate(levels)}
     parts = [c.spread([numbers[meaning(x)] for x in c.values]) for c in columns]

@@ -55,11 +55,9 @@ def reconstruction_error(
     rules.check("model", model, FITTED_MODEL)
     rules.check("per_cell", per_cell, rules.BOOLEAN)
     rules.check("sampled", sampled, rules.BOOLEAN)
-    stack = model._stack()
-    seed = stack.seed_for_measure(random_state)
-    return stack.errors(
-        model._read(X)[1], per_cell, generator(seed) if sampled else None
-    )
+    stack, table = model._read(X)
+    rng = generator(stack.seed_for_measure(random_state))
+    return stack.errors(table, per_cell, rng if sampled else None)
 
 
 def imputation_error(
@@ -104,7 +102,6 @@ def imputation_error(
     """
     rules.check("model", model, FITTED_MODEL)
     rules.check("fraction", fraction, rules.FRACTION)
-    rng, stack = generator(to_seed(random_state)), model._stack()
-    return hidden_cell_errors(
-        stack.lowest.inference.conditional, model._encode(X), fraction, rng
-    )
+    conditional = model._stack().lowest.inference.conditional
+    rng = generator(to_seed(random_state))
+    return hidden_cell_errors(conditional, model._encode(X), fraction, rng)

@@ -12,14 +12,13 @@ from .._inference.passes import pass_up
 from .._inference.stack import Stack
 from .._likelihood.bound import check_binary, draw_bounds
 from .._likelihood.likelihood import Likelihood
-from .._rbm import ExpRBM
+from .._rbm import RBM, ExpRBM
 from .._utils import rules
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, MatrixLike, RandomState
 from .._utils.warnings import warn
 
-_AGREEMENT = 0.1  # nats
-_RBM = rules.Rule("an ExpRBM", lambda model: isinstance(model, ExpRBM))
+_AGREEMENT = 0.1  # Estimates agree if within so many nats. It is a round number.
 _METHOD = rules.one_of("auto", "exact", "ais", "reverse_ais")
 _DBN = rules.Rule("a DBN", lambda model: isinstance(model, DBN))
 
@@ -201,11 +200,12 @@ def log_likelihood_bounds(
     """
     stack, likelihood = _open(model)
     rows = likelihood.check_rows(model._encode(X))
-    options = (n_chains, n_steps, stack.seed_for_measure(random_state))
-    forward = _estimate(likelihood, rows, "ais", *options)
-    reverse = _estimate(likelihood, rows, "reverse_ais", *options)
-    mass = -float(stack.lowest.inference.energies(rows).mean())
-    upper, lower = mass - forward.value, mass - reverse.value
+    seed = stack.seed_for_measure(random_state)
+    forward = _estimate(likelihood, rows, "ais", n_chains, n_steps, seed)
+    reverse = _estimate(likelihood, rows, "reverse_ais", n_chains, n_steps, seed)
+    log_mass = -float(stack.lowest.inference.energies(rows).mean())
+    upper = log_mass - forward.value
+    lower = log_mass - reverse.value
     stderr = np.hypot(forward.stderr, reverse.stderr)
     if abs(upper - lower) > max(_AGREEMENT, 3 * stderr):
         advice = (
@@ -256,12 +256,13 @@ def pseudo_log_likelihood(model: ExpRBM, X: MatrixLike) -> Array:
 
 
 def _open(model: ExpRBM) -> tuple[Stack, Likelihood]:
+    """Return a fitted RBM's layers and likelihood, or raise if it has none."""
     if isinstance(model, DBN):
         raise ValueError(
             "A DBN's likelihood is a sum over all its hidden layers, so the model must "
             "be an ExpRBM. For a DBN there is metrics.variational_bound."
         )
-    rules.check("model", model, _RBM)
+    rules.check("model", model, RBM)
     stack = model._stack()
     return stack, Likelihood(stack.lowest)
 
@@ -274,6 +275,7 @@ def _estimate(
     n_steps: Literal["auto"] | int,
     seed: int,
 ) -> LogPartition:
+    """Check the arguments of `log_partition`, and find ``log Z`` by their method."""
     rules.check("method", method, _METHOD)
     rules.check("n_chains", n_chains, rules.SEVERAL)
     rules.check("n_steps", n_steps, rules.AUTO | rules.SMALL_COUNT)
@@ -346,11 +348,14 @@ def variational_bound(
     rules.check("model", model, _DBN)
     rules.check("n_draws", n_draws, rules.SEVERAL)
     stack = model._stack().belief_net
-    layers, seed = stack.layers, stack.seed_for_measure(random_state)
+    layers = stack.layers
+    seed = stack.seed_for_measure(random_state)
     check_binary(layers)
     rows = Likelihood(stack.lowest).check_rows(model._encode(X))
-    rng, starts = generator(seed, Purpose.DRAWS), rows
+    rng = generator(seed, Purpose.DRAWS)
+    starts = rows
     if method == "reverse_ais" and len(layers) > 1:
+        # The top RBM's chains start from its own data: the rows, sampled upwards.
         starts = pass_up([replace(layer, rng=rng) for layer in layers[:-1]], rows)
     top = Likelihood(stack.rbms[-1])
     log_z = _estimate(top, starts, method, n_chains, n_steps, seed)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .._base import validation as valid
+from .._base.validation import check_bits
 from .._likelihood.indirect import indirect_likelihood
 from .._utils.typing import MatrixLike
 
@@ -53,7 +53,7 @@ def indirect_sampling_likelihood(
         raise ValueError(
             "samples, X_valid and X_test need the same columns, in the same order."
         )
-    matrices = [valid.check_bits(X, name) for name, X in named.items()]
+    matrices = [check_bits(X, name) for name, X in named.items()]
     widths = [X.shape[1] for X in matrices]
     if len(set(widths)) > 1:
         raise ValueError(

@@ -12,13 +12,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import indexable
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from .._base import validation as valid
-from .._base.validation import weighted_mean
+from .._base.validation import check_weights, weighted_mean
 from .._dbn import MODEL
-from .._encoding.matrix import (
-    block_slices,
-    read_dense,
-)
+from .._encoding.matrix import block_slices, read_dense
 from .._imputer import RBMImputer
 from .._patches import PATCHES, PatchRBM, scored_windows
 from .._utils import rules
@@ -87,6 +83,8 @@ def scorer(
 
 @dataclass(repr=False)
 class _Scorer:
+    """What `scorer` returns. Unlike a closure it pickles, as searches need."""
+
     metric: str
     step: str | int | None
     weight_request: bool | str | None = None
@@ -109,8 +107,8 @@ class _Scorer:
         if isinstance(estimator, PatchRBM):
             if sample_weight is not None:
                 raise ValueError("A PatchRBM is scored without sample_weight.")
-            estimator, X = estimator.rbm_, scored_windows(estimator, X)[:]
-        if isinstance(estimator, RBMImputer):
+            X = scored_windows(estimator, X)[:]
+        if isinstance(estimator, PatchRBM | RBMImputer):
             estimator = estimator.rbm_
         rules.check("The estimator to score", estimator, MODEL)
         if self.metric in _LIKELIHOODS:
@@ -124,7 +122,8 @@ class _Scorer:
                 "set_score_request needs metadata routing. Turn it on with "
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
-        replace(self, weight_request=sample_weight).get_metadata_routing()  # checks it
+        # scikit-learn checks the request on a copy, so a bad one changes nothing.
+        replace(self, weight_request=sample_weight).get_metadata_routing()
         self.weight_request = sample_weight
         return self
 
@@ -138,9 +137,11 @@ class _Scorer:
         return True
 
     def _find(self, steps: list[tuple[str, Any]]) -> int:
+        """Return the position of the step to score."""
         names = [name for name, _ in steps]
         models = [name for name, step in steps if (MODEL | PATCHES).accepts(step)]
         imputers = [name for name, step in steps if isinstance(step, RBMImputer)]
+        # An imputer is scored only if it is asked for, or is the only model.
         if self.step is not None or not models:
             models += imputers
         if self.step is None and len(models) == 1:
@@ -162,13 +163,14 @@ def _whole_rows(model: Any, X: MatrixLike, sample_weight: Any) -> tuple[Any, Any
     rows = model._encode(X)
     blocks = (read_dense(rows, some) for some in block_slices(*rows.shape))
     is_whole = np.concatenate([~np.isnan(block).any(axis=1) for block in blocks])
+    # If no row is whole, the metric itself raises an error that says why.
     if is_whole.all() or not is_whole.any():
         return X, sample_weight
     warn(
         f"{(~is_whole).sum():,} of {len(is_whole):,} rows have missing cells or unseen "
         "categories, and so no likelihood. They are left out of the score."
     )
-    weights = valid.check_weights(sample_weight, len(is_whole))[is_whole]
+    weights = check_weights(sample_weight, len(is_whole))[is_whole]
     (table,) = indexable(np.asarray(X) if isinstance(X, list) else X)
     return getattr(table, "iloc", table)[np.flatnonzero(is_whole)], weights
 
@@ -178,6 +180,7 @@ def _unfrozen(estimator: Any) -> Any:
 
 
 def _flatten(pipeline: Pipeline, prefix: str = "") -> list[tuple[str, Any]]:
+    """List the steps of a pipeline and of those inside it, with their full names."""
     steps = []
     for name, wrapped in pipeline.steps:
         step = _unfrozen(wrapped)

@@ -13,8 +13,10 @@ from .._utils.randomness import generator, to_seed
 from .._utils.typing import Array, MatrixLike, RandomState
 from ._comparison import as_numbers
 
-_FOLDS, _MAX_LEVELS = 3, 255
-_LEAST_BROKEN = 10  # Fewer samples could break an order by chance.
+_FOLDS = 3
+_MAX_LEVELS = 255  # Histogram boosting takes no more categories in a column.
+# Fewer samples could break an order by chance. The number is round, and not critical.
+_LEAST_BROKEN = 10
 
 
 def detection_score(
@@ -64,22 +66,25 @@ def detection_score(
     rng = generator(to_seed(random_state))
     tables, is_label, _ = as_numbers(real=real, samples=samples)
     X = np.vstack(_equal_parts(tables, rng, least=2 * _FOLDS))
-    if is_label.any():  # boosting takes only so many levels, so the rarest are joined
+    if is_label.any():
+        # The rarest levels are joined into one.
         X[:, is_label] = OrdinalEncoder(max_categories=_MAX_LEVELS).fit_transform(
             X[:, is_label]
         )
-    X[:, np.isnan(X).all(axis=0)] = 0
+    X[:, np.isnan(X).all(axis=0)] = 0  # A column with no values cannot be binned.
     if differences:
         X = np.hstack([X, _differences(X, is_label)])
-    y, seed = np.arange(len(X)) >= len(X) / 2, int(rng.integers(2**31))
+    is_sampled = np.arange(len(X)) >= len(X) / 2
+    seed = int(rng.integers(2**31))
     trees = HistGradientBoostingClassifier(
         categorical_features=np.flatnonzero(is_label) if is_label.any() else None,
+        # The default of 20 would leave a tiny table without a split.
         min_samples_leaf=min(20, len(X) // 10),
         random_state=seed,
     )
     folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=seed)
-    odds = cross_val_predict(trees, X, y, cv=folds, method="decision_function")
-    return float(roc_auc_score(y, odds))
+    odds = cross_val_predict(trees, X, is_sampled, cv=folds, method="decision_function")
+    return float(roc_auc_score(is_sampled, odds))
 
 
 def copying_score(
@@ -124,24 +129,28 @@ def copying_score(
     1.0
     """
     tables, is_label, _ = as_numbers(train=train, held_out=held_out, samples=samples)
-    parts = [*_equal_parts(tables[:2], generator(to_seed(random_state)), 1), tables[2]]
-    X, n = np.vstack(parts), len(parts[0])
-    ranks = rankdata(X, axis=0, nan_policy="omit") / np.maximum((X == X).sum(axis=0), 1)
-    # Levels are further apart than any two ranks, and then all distances stop at 1.
+    seen, new = _equal_parts(tables[:2], generator(to_seed(random_state)), least=1)
+    X = np.vstack([seen, new, tables[2]])
+    n_known = (~np.isnan(X)).sum(axis=0)
+    ranks = rankdata(X, axis=0, nan_policy="omit") / np.maximum(n_known, 1)
+    # A cell's distance stops at 1. Levels are whole numbers, and a missing cell is put
+    # at -1, so each of those is that far from any other value.
     X = np.nan_to_num(np.where(is_label, X, ranks), nan=-1).astype(np.float32)
-    to_train, to_new = (_nearest(X[2 * n :], real) for real in (X[:n], X[n : 2 * n]))
-    return float(np.mean(0.5 + np.sign(to_new - to_train) / 2))
+    seen, new, sampled = np.split(X, [len(seen), 2 * len(seen)])
+    margins = _nearest(sampled, new) - _nearest(sampled, seen)
+    return float(np.mean(0.5 + np.sign(margins) / 2))
 
 
 def _differences(X: Array, is_label: Array) -> Array:
-    """Give the differences of column pairs that only the real rows keep in order.
+    """Return the differences of column pairs that only the real rows keep in order.
 
     Trees split on one column at a time, so they would hardly notice a broken order.
+    The first half of ``X`` holds the real rows.
     """
-    numbers, n_real, gaps = X[:, ~is_label], len(X) // 2, [X[:, :0]]
+    numbers = X[:, ~is_label]
+    gaps = [X[:, :0]]
     for lower in numbers.T:
-        is_broken = lower[:, None] > numbers
-        in_real, in_samples = is_broken[:n_real], is_broken[n_real:]
+        in_real, in_samples = np.split(lower[:, None] > numbers, 2)
         is_lost = ~in_real.any(axis=0) & (in_samples.sum(axis=0) >= _LEAST_BROKEN)
         gaps.append(numbers[:, is_lost] - lower[:, None])
     return np.hstack(gaps)
@@ -150,14 +159,18 @@ def _differences(X: Array, is_label: Array) -> Array:
 def _equal_parts(
     tables: list[Array], rng: np.random.Generator, least: int
 ) -> list[Array]:
-    if (n_rows := min(map(len, tables))) < least:
+    """Shuffle the tables, and cut each to the length of the shortest."""
+    n_rows = min(map(len, tables))
+    if n_rows < least:
         raise ValueError(f"Each table needs at least {least} rows; one has {n_rows}.")
     return [table[rng.permutation(len(table))[:n_rows]] for table in tables]
 
 
 def _nearest(rows: Array, others: Array) -> Array:
-    """Give each row's distance to the nearest of the others."""
-    out, columns = np.empty(len(rows), np.float32), others.T.copy()
+    """Return each row's distance to the nearest of the others."""
+    out = np.empty(len(rows), np.float32)
+    # Contiguous columns and small blocks keep the work in the processor's cache.
+    columns = others.T.copy()
     for some in block_slices(len(rows), len(others), 2**16):
         pairs = zip(rows[some].T, columns, strict=True)
         distances = sum(np.minimum(abs(x[:, None] - y), 1) for x, y in pairs)

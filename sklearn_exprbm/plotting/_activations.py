@@ -12,7 +12,7 @@ from .._utils.typing import Array, MatrixLike
 from ..units import DReLU
 from ._canvas import given_or_new, pyplot
 
-_N_POINTS = 100
+_N_POINTS = 100  # So many points draw a smooth curve.
 
 
 class ActivationDisplay:
@@ -158,8 +158,11 @@ def _learned_curves(stack: Stack, H: Array) -> Array | None:
     """Trace each dReLU unit over the range of its means, in the columns of ``H``."""
     curves = []
     means = np.linspace(H.min(axis=0), H.max(axis=0), _N_POINTS, dtype=float)
-    for hidden in (stack.layers[i].upward.hidden for i in stack.outputs):
+    for i in stack.outputs:
+        hidden = stack.layers[i].upward.hidden
+        # The features of the output layers lie side by side, the lowest first.
         own, means = np.hsplit(means, [hidden.size])
-        if (is_learned := hidden.mask(DReLU)).any():
+        is_learned = hidden.mask(DReLU)
+        if is_learned.any():
             curves.append(np.stack([hidden.finite_inverse(own), own])[..., is_learned])
     return np.dstack(curves) if curves else None

@@ -14,9 +14,12 @@ from ..units import Unit
 from ..units._names import get_unit
 from ._canvas import pyplot
 
-_N_NODES, _N_CELLS = 4001, 200
-_LARGEST_MEAN = 1e6
-_REACH = 15  # deviations, beyond which the density is negligible
+# These are round numbers, which are not critical.
+_N_NODES = 4001  # The density is integrated over so many points,
+_N_CELLS = 200  # and drawn in so many cells.
+_REACH = 15  # Beyond so many standard deviations, the density is negligible.
+_LARGEST_MEAN = 1e6  # Beyond this, rounding spoils the divergence.
+_TINY = 1e-300  # This stands in for a divisor of zero.
 
 
 class ConditionalDisplay:
@@ -109,13 +112,14 @@ class ConditionalDisplay:
         is_vector = x.ndim == 1 and len(x) >= 2
         if not (is_vector and np.isfinite(x).all() and (np.diff(x) > 0).all()):
             raise ValueError("inputs must be two or more finite numbers that rise.")
-        means, deviations = unit.activation(x), np.sqrt(unit.variance(x))
+        means = unit.activation(x)
         if not (np.abs(means) < _LARGEST_MEAN).all():
             raise ValueError(
                 f"{unit.name!r} units pass {_LARGEST_MEAN:g} at these inputs, where "
                 "rounding spoils the density. Give smaller inputs."
             )
-        margins = np.maximum(2.5 * deviations, 0.5)
+        # The picture shows 2.5 standard deviations on each side of every mean.
+        margins = np.maximum(2.5 * np.sqrt(unit.variance(x)), 0.5)
         edges = np.linspace(
             (means - margins).min(), (means + margins).max(), _N_CELLS + 1
         )
@@ -175,11 +179,12 @@ class ConditionalDisplay:
         self.axes_ = np.ravel(ax)
         if len(self.axes_) != 2:
             raise ValueError(f"ax must be a pair of axes; got {len(self.axes_)}.")
-        self.figure_, self.meshes_ = self.axes_[0].figure, []
+        self.figure_ = self.axes_[0].figure
+        self.meshes_ = []
         values = (self.edges[1:] + self.edges[:-1]) / 2
         pictures = {"conditional": self.density, "Laplace": self.approximation}
         for axes, (title, density) in zip(self.axes_, pictures.items(), strict=True):
-            heights = density / np.maximum(density.max(axis=0), 1e-300)
+            heights = density / np.maximum(density.max(axis=0), _TINY)
             options = {"cmap": "gray_r", "rasterized": True} | kwargs
             self.meshes_.append(
                 axes.pcolormesh(self.inputs, values, heights, **options)
@@ -193,14 +198,18 @@ class ConditionalDisplay:
 
 
 def _compare(unit: Unit, x: Array, edges: Array) -> tuple[Array, Array, float, float]:
-    """Give both densities in the cells, their distance, and the first's integral."""
-    mean, variance = unit.activation(x), unit.variance(x)
+    """Return both densities in the cells, their distance, and the first's integral."""
+    mean = unit.activation(x)
+    variance = unit.variance(x)
     reach = _REACH * np.sqrt(1 + variance)
     low, high = unit.clip(mean + np.array([-reach, reach]))
     h = np.linspace(low, high, _N_NODES)
     mass = cumulative_trapezoid(np.exp(-unit.divergence(x, h)), h, initial=0)
-    deviation = max(np.sqrt(variance), 1e-300)
-    exact, normal = mass / mass[-1], ndtr((h - mean) / deviation)
+    deviation = max(np.sqrt(variance), _TINY)
+    # The total variation distance is 1 less the mass that the two have in common,
+    # which is found from their cumulative distributions.
+    exact = mass / mass[-1]
+    normal = ndtr((h - mean) / deviation)
     overlap = np.minimum(np.diff(exact), np.diff(normal)).sum() if variance else 0
     return (
         np.diff(np.interp(edges, h, exact)) / np.diff(edges),

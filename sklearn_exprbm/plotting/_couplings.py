@@ -1,5 +1,6 @@
 """Which columns depend directly on which."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
@@ -8,9 +9,9 @@ import numpy as np
 from .._rbm import ExpRBM
 from .._utils.typing import Array, MatrixLike
 from ..inspection import couplings
-from ._canvas import pyplot
+from ._canvas import heat_map
 
-_MAX_TICKS = 30
+_MAX_TICKS = 30  # More names would overlap in a figure of the usual size.
 
 
 class CouplingDisplay:
@@ -99,15 +100,15 @@ class CouplingDisplay:
         display : CouplingDisplay
             The display, with its artists as attributes.
         """
-        # Long names need a layout that makes room for them.
-        self.ax_ = pyplot().subplots(layout="constrained")[1] if ax is None else ax
-        self.figure_, values = self.ax_.figure, np.asarray(self.couplings)
+        values = np.asarray(self.couplings)
         reach = abs(values).max() or 1
         limits = {} if "norm" in kwargs else {"vmin": -reach, "vmax": reach}
-        self.image_ = self.ax_.imshow(values, **{"cmap": "RdBu"} | limits | kwargs)
-        ticks = range(0, len(values), -(-len(values) // _MAX_TICKS))
+        options = {"cmap": "RdBu"} | limits | kwargs
+        self.image_ = heat_map(ax, values, "Coupling", **options)
+        self.ax_ = self.image_.axes
+        self.figure_ = self.ax_.figure
+        ticks = range(0, len(values), math.ceil(len(values) / _MAX_TICKS))
         names = [self.column_names[j] for j in ticks]
         self.ax_.set_xticks(ticks, names, rotation=90)
         self.ax_.set_yticks(ticks, names)
-        self.figure_.colorbar(self.image_, ax=self.ax_, label="Coupling")
         return self

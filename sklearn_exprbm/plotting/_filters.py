@@ -100,7 +100,7 @@ class FilterDisplay(ImageGrid):
 
 
 def strongest_filters(estimator: Any, n_filters: int) -> tuple[Array, Array]:
-    """Give the units whose weights vary most, and those weights in the units of X."""
+    """Return the units whose weights vary most, and those weights on X's scale."""
     lowest = estimator._stack().layers[0]
     weights = lowest.model.weights.T * lowest.encoder.scale
     units = np.argsort(-weights.var(axis=1), kind="stable")[:n_filters]
@@ -108,12 +108,15 @@ def strongest_filters(estimator: Any, n_filters: int) -> tuple[Array, Array]:
 
 
 def _as_windows(weights: Array, height: int, width: int, n_channels: int) -> Array:
+    """Fold a ``PatchRBM``'s filters into images that are grey or have three colours."""
     windows = weights.reshape(-1, height, width, n_channels)
-    if width == 1:  # a channel is a band, thick enough to be seen
+    if width == 1:
+        # Each channel of a signal is a horizontal band, thick enough to be seen.
         thickness = max(height // (4 * n_channels), 1)
         return windows[:, :, 0].swapaxes(1, 2).repeat(thickness, axis=1)
     if n_channels == 3:
         return windows
+    # Any other channels are tiled in a near-square grid, padded with zeros.
     across = math.ceil(math.sqrt(n_channels))
     padded = np.pad(windows, [(0, 0)] * 3 + [(0, -n_channels % across)])
     grids = padded.reshape(len(windows), height, width, -1, across)

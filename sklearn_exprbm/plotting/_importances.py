@@ -11,9 +11,9 @@ from .._rbm import ExpRBM
 from .._utils import rules
 from .._utils.typing import Array, MatrixLike, RandomState
 from ..inspection import unit_importances
-from ._canvas import pyplot
+from ._canvas import heat_map
 
-_USUAL_UNITS = 20
+_USUAL_UNITS = 20  # So many are shown unless others are asked for.
 _UNIT = rules.Rule("a unit's number", lambda x: isinstance(x, Integral))
 
 
@@ -128,12 +128,10 @@ class ImportanceDisplay:
         rules.check("n_features", n_features, rules.COUNT)
         importances = np.asarray(self.importances)
         order = np.argsort(-importances.max(axis=0), kind="stable")[:n_features]
-        # Long names need a layout that makes room for them.
-        self.ax_ = pyplot().subplots(layout="constrained")[1] if ax is None else ax
-        self.figure_ = self.ax_.figure
         options = {"cmap": "Blues", "vmin": 0, "aspect": "auto"} | kwargs
-        self.image_ = self.ax_.imshow(importances.T[order], **options)
+        self.image_ = heat_map(ax, importances.T[order], "Importance", **options)
+        self.ax_ = self.image_.axes
+        self.figure_ = self.ax_.figure
         self.ax_.set_xticks(range(len(importances)), self.unit_names, rotation=90)
         self.ax_.set_yticks(range(len(order)), [self.column_names[j] for j in order])
-        self.figure_.colorbar(self.image_, ax=self.ax_, label="Importance")
         return self

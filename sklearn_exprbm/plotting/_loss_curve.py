@@ -90,12 +90,15 @@ class LossCurveDisplay:
         """
         rules.check("estimator", estimator, MODEL | _SUPERVISED)
         check_is_fitted(estimator)
-        loss_name, parts = _RECONSTRUCTION, {"": estimator}
+        loss_name = _RECONSTRUCTION
+        parts = {"": estimator}
         if isinstance(estimator, DBN):
             parts = {f"layer {i}": rbm for i, rbm in enumerate(estimator.rbms_)}
-            parts |= {"up-down": estimator} if estimator.loss_curve_ else {}
+            if estimator.loss_curve_:
+                parts["up-down"] = estimator
         elif isinstance(estimator, FineTuned):
-            loss_name, parts = "Loss", {"training": estimator}
+            loss_name = "Loss"
+            parts = {"training": estimator}
         curves = {}
         for label, part in parts.items():
             curves[label] = part.loss_curve_

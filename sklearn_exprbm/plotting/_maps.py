@@ -82,7 +82,8 @@ class FeatureMapDisplay(ImageGrid):
         rules.check("n_maps", n_maps, rules.COUNT)
         rules.check("pooled", pooled, rules.BOOLEAN)
         check_is_fitted(estimator)
-        estimator = estimator if pooled else copy(estimator).set_params(pool_size=1)
+        if not pooled:
+            estimator = copy(estimator).set_params(pool_size=1)
         # A row of a DataFrame goes back into one, to keep its names.
         X = image.to_frame().T if hasattr(image, "to_frame") else [image]
         if np.size(image) != estimator.n_features_in_ or np.ndim(image) > 3:
@@ -101,5 +102,7 @@ class FeatureMapDisplay(ImageGrid):
         maps /= np.where(sizes > 0, sizes, 1)
         options: dict[str, Any] = {"cmap": "magma", "vmin": 0, "vmax": 1}
         if maps.shape[2] == 1:
-            maps, options["aspect"] = maps[None, :, :, 0], "auto"
+            # The maps of a signal become the rows of a single picture.
+            maps = maps[None, :, :, 0]
+            options["aspect"] = "auto"
         return maps, options

@@ -83,16 +83,18 @@ class ReconstructionDisplay(ImageGrid):
         rules.check("n_samples", n_samples, rules.COUNT)
         rows = (X.tocsr() if hasattr(X, "tocsr") else X)[:n_samples]
         stack, table = estimator._read(rows)
-        pair = (rows, stack.inverse_transform(stack.transform(table)))
-        images = (as_images(some, image_shape) for some in pair)
-        return cls(*images).plot(ax, **kwargs)
+        originals = as_images(rows, image_shape)
+        decoded = stack.inverse_transform(stack.transform(table))
+        return cls(originals, as_images(decoded, image_shape)).plot(ax, **kwargs)
 
     def _images(self) -> tuple[Array, dict[str, Any]]:
-        above, below = as_images(self.originals), as_images(self.reconstructions)
+        above = as_images(self.originals)
+        below = as_images(self.reconstructions)
         if above.shape != below.shape:
             raise ValueError(
                 f"The originals have the shape {above.shape}, but the reconstructions "
                 f"have {below.shape}."
             )
+        # A line of NaN, which is left clear, parts each image from its reconstruction.
         pairs = np.concatenate([above, np.nan * above[:, :1], below], axis=1)
         return pairs, {"cmap": "gray_r", **range_of(above)}

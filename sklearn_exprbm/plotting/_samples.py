@@ -86,8 +86,10 @@ class SampleDisplay(ImageGrid):
         stack, table = estimator._read(rows)
         if smooth:
             rows = stack.inverse_transform(stack.transform(table))
-        images, encoder = as_images(rows, image_shape), stack.lowest.state.encoder
-        if encoder.is_gaussian.any():  # an overshoot would grey the background
+        images = as_images(rows, image_shape)
+        encoder = stack.lowest.state.encoder
+        if encoder.is_gaussian.any():
+            # One value beyond the data's range would turn the whole background grey.
             seen = encoder.statistics
             images = images.clip(seen.minimum.min(), seen.maximum.max())
         return cls(images).plot(ax, **kwargs)

@@ -1,7 +1,6 @@
 """Real against sampled rows: each column, and each pair of columns."""
 
 from collections.abc import Sequence
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -16,8 +15,12 @@ from .._utils.typing import Array, MatrixLike, RandomState
 from ..metrics._comparison import as_numbers
 from ._canvas import pyplot
 
-_COLUMNS, _BINS, _POINTS, _TICKS = 5, 20, 400, 6
-_MISSING = -0.15  # where missing cells are drawn, on an axis from 0 to 1
+# These are round numbers, which keep the figure legible.
+_COLUMNS = 5
+_BINS = 20
+_POINTS = 400  # A scatter plot shows so many rows of each table.
+_TICKS = 6
+_MISSING = -0.15  # Missing cells are drawn here, before an axis that runs from 0 to 1.
 
 
 class TableDisplay:
@@ -115,54 +118,52 @@ class TableDisplay:
             The display, with its axes as attributes.
         """
         tables, _, scales = as_numbers(real=self.real, samples=self.samples)
-        names, rng = list(scales), generator(0)
+        names = list(scales)
         chosen = names[:_COLUMNS] if self.columns is None else list(self.columns)
         if not chosen or set(chosen) - set(names):
             raise ValueError(f"columns must be some of {names}; got {chosen}.")
         values = np.vstack(tables)[:, [names.index(name) for name in chosen]].T
+        rng = generator(0)  # The same tables always give the same picture.
         places = [_spread_by_rank(column, rng) for column in values]
-        is_real = np.arange(values.shape[1]) < len(tables[0])
-        parts = {"real": np.flatnonzero(is_real), "sampled": np.flatnonzero(~is_real)}
-        shown = [rng.permutation(rows)[:_POINTS] for rows in parts.values()]
-        n, side = len(chosen), 1.5 + 1.8 * len(chosen)
+        real, sampled = np.split(np.arange(values.shape[1]), [len(tables[0])])
+        shown = [rng.permutation(rows)[:_POINTS] for rows in (real, sampled)]
+        n = len(chosen)
+        inches = 1.5 + 1.8 * n
         self.figure_ = figure or pyplot().figure(
-            figsize=(side, side), layout="constrained"
+            figsize=(inches, inches), layout="constrained"
         )
-        self.axes_ = self.figure_.subplots(n, n, sharex="col", squeeze=False)
-        for i, j in product(range(n), repeat=2):
-            ax = self.axes_[i, j]
-            ax.set_visible(j <= i)
-            if j == i:
-                for label, rows in parts.items():
-                    _draw_shares(ax, places[i][rows], label)
-                ax.set_yticks([])
-            elif j < i:
+        self.axes_ = axes = self.figure_.subplots(n, n, sharex="col", squeeze=False)
+        for i, name in enumerate(chosen):
+            ticks, labels = _ticks(values[i], scales[name])
+            _draw_shares(axes[i, i], places[i][real], "real")
+            _draw_shares(axes[i, i], places[i][sampled], "sampled")
+            axes[i, i].set_yticks([])
+            for j, ax in enumerate(axes[i, :i]):
                 for rows in shown:
                     ax.scatter(places[j][rows], places[i][rows], 5, alpha=0.5, lw=0)
-                ax.set_yticks(*_ticks(values[i], scales[chosen[i]]), fontsize=8)
+                ax.set_yticks(ticks, labels, fontsize=8)
                 ax.tick_params(labelleft=j == 0)
-        for i, name in enumerate(chosen):
-            ticks = _ticks(values[i], scales[name])
-            self.axes_[-1, i].set_xticks(*ticks, rotation=90, fontsize=8)
-            self.axes_[-1, i].set_xlabel(str(name))
-            self.axes_[i, 0].set_ylabel(str(name))
-        self.figure_.legend(
-            *self.axes_[0, 0].get_legend_handles_labels(), loc="upper right"
-        )
+                axes[j, i].set_visible(False)
+            axes[-1, i].set_xticks(ticks, labels, rotation=90, fontsize=8)
+            axes[-1, i].set_xlabel(str(name))
+            axes[i, 0].set_ylabel(str(name))
+        self.figure_.legend(*axes[0, 0].get_legend_handles_labels(), loc="upper right")
         return self
 
 
 def _spread_by_rank(column: Array, rng: np.random.Generator) -> Array:
     """Place values from 0 to 1. Equal ones are spread at random over their ranks."""
     low, high = (rankdata(column, x, nan_policy="omit") for x in ("min", "max"))
+    # The spread stops short of each end, which leaves a gap between two levels.
     ranks = low - 1 + (high - low + 1) * rng.uniform(0.1, 0.9, len(column))
-    places = ranks / (np.count_nonzero(column == column) or 1)
-    return np.where(
-        np.isnan(column), _MISSING + rng.uniform(-0.02, 0.02, len(column)), places
-    )
+    is_missing = np.isnan(column)
+    places = ranks / ((~is_missing).sum() or 1)
+    jitter = rng.uniform(-0.02, 0.02, len(column))
+    return np.where(is_missing, _MISSING + jitter, places)
 
 
 def _draw_shares(ax: Any, places: Array, label: str) -> None:
+    """Draw a histogram, with a bin for the missing cells if there are any."""
     edges = np.r_[_MISSING - 0.025, _MISSING + 0.025, np.linspace(0, 1, _BINS + 1)]
     shares = np.histogram(places, edges)[0] / len(places)
     first = 0 if shares[0] else 2
@@ -172,20 +173,19 @@ def _draw_shares(ax: Any, places: Array, label: str) -> None:
 def _ticks(
     column: Array, scale: list[Any] | Clock | None
 ) -> tuple[list[float], list[str]]:
-    known = np.sort(column[column == column])
-    marks = np.unique(
-        known[(np.linspace(0.02, 0.98, _TICKS) * len(known)).astype(int)]
-        if len(known)
-        else []
-    )
-    places = (
-        (known.searchsorted(marks) + known.searchsorted(marks, "right"))
-        / 2
-        / max(len(known), 1)
-    )
+    """Return the places and labels of a few quantiles, and of the missing cells."""
+    known = column[~np.isnan(column)]
+    marks = []
+    if len(known):
+        ranks = (np.linspace(0.02, 0.98, _TICKS) * len(known)).astype(int)
+        marks = np.unique(np.sort(known)[ranks]).tolist()
+    # A tick stands in the middle of the cells that have its value.
+    places = [np.mean([known < x, known <= x]) for x in marks]
     if isinstance(scale, Clock):
         labels = [str(scale.cell(x))[:10] for x in marks]
     else:
         labels = [str(scale[int(x)])[:15] if scale else f"{x:.4g}" for x in marks]
-    has_missing = len(known) < len(column)
-    return [*places, *[_MISSING] * has_missing], labels + ["missing"] * has_missing
+    if len(known) < len(column):
+        places.append(_MISSING)
+        labels.append("missing")
+    return places, labels
