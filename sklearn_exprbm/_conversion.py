@@ -18,7 +18,6 @@ from ._encoding.matrix import as_dense
 from ._inference.fitted import Parameters, State
 from ._inference.passes import Inference
 from ._rbm import ExpRBM
-from ._training.fit import fit_rbm, without_training
 from ._training.layers import ROUNDING
 from ._training.usual_rows import measure_usual_rows
 from ._utils import rules
@@ -97,7 +96,7 @@ def _container_of(rbm: BernoulliRBM) -> str | None:
 def _attributes(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike) -> Attributes:
     """Initialise a model on the rows, and replace its weights by the old ones."""
     data = valid.check_dataset(converted, np.nan, reset=True, X=X)
-    fresh = clone(converted)._fit(converted._params(), data, without_training(fit_rbm))
+    fresh = clone(converted)._fit(converted._params(), data, trains=False)
     state, ones = fresh._state, np.ones(rbm.n_features_in_)
     schema, hidden = state.schema, state.hidden
     if hasattr(rbm, "feature_names_in_"):
@@ -116,7 +115,7 @@ def _attributes(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike) -> Attribut
     )
     statistics = model.statistics(v, rows.weights)
     inference = Inference(model, model, encoder, converted._params().hardware)
-    usual_rows = measure_usual_rows(schema, inference, data, earlier=None)
+    usual_rows = measure_usual_rows(schema, inference, data, previous=None)
     fitted = {name: x for name, x in vars(fresh).items() if name.endswith("_")}
     fitted.pop("feature_names_in_", None)
     names = getattr(rbm, "feature_names_in_", fresh.visible_names_)

@@ -27,8 +27,7 @@ from ._inference.stack import Stack
 from ._rbm import RBM, ExpRBM
 from ._training import auto
 from ._training.auto import Encoding, resolve_auto
-from ._training.dataset import Dataset
-from ._training.fit import FitFunction, fit_rbm
+from ._training.dataset import Dataset, Source
 from ._training.layers import cannot_continue, requested_units
 from ._training.loop import run_epochs
 from ._training.params import Settings
@@ -195,8 +194,7 @@ class DBN(GenerativeTransformer, MetaEstimator):
             X_val=X_val,
             sample_weight_val=sample_weight_val,
         )
-        is_code = ends_in_code(self, rbms, data.header.shape[1])
-        return self._fit(rbms, data, plan_fine_tuning(self, rbms, is_code))
+        return self._fit(rbms, data)
 
     @with_callbacks
     def partial_fit(
@@ -222,7 +220,8 @@ class DBN(GenerativeTransformer, MetaEstimator):
         self : DBN
             The estimator.
         """
-        rbms, is_warm = plan_layers(self), self.__sklearn_is_fitted__()
+        rbms = plan_layers(self)
+        is_warm = self.__sklearn_is_fitted__()
         data = valid.check_dataset(
             self,
             rbms[0].missing_values,
@@ -234,16 +233,14 @@ class DBN(GenerativeTransformer, MetaEstimator):
         )
         if not data.weights.any():
             return self
-        if is_warm:
-            rbms = _continued(self.rbms_, rbms)
-            is_code = self._is_autoencoder  # The first call's choice stands.
-        else:
-            is_code = ends_in_code(self, rbms, data.header.shape[1])
-        plan = plan_fine_tuning(self, rbms, is_code)
-        if is_warm and plan.is_autoencoder != self._is_autoencoder:
+        if not is_warm:
+            return self._fit(rbms, data)
+        rbms = _continued(self.rbms_, rbms)
+        is_code = self._is_autoencoder  # The first call's choice stands.
+        if _plan_fine_tuning(self, rbms, is_code).is_autoencoder != is_code:
             raise cannot_continue("fine_tuning")
-        if not (is_warm and self.generative_):
-            return self._fit(rbms, data, plan)
+        if not self.generative_:
+            return self._fit(rbms, data, is_code)
         draft = assign(copy(self), {"rbms_": rbms})
         trainer = draft._fine_tuner(data, 1)
         publisher = Publisher(self, data.arguments, draft._fine_tuned_attributes)
@@ -303,15 +300,23 @@ class DBN(GenerativeTransformer, MetaEstimator):
     def _fit(
         self,
         rbms: list[ExpRBM],
-        data: Any,
-        plan: FineTuningPlan,
-        fit: FitFunction = fit_rbm,
+        data: Source,
+        is_code: bool | None = None,
+        trains: bool = True,
     ) -> Self:
-        """Train the layers by ``fit``, and then run any epochs of fine-tuning."""
+        """Train the layers greedily, and then run any epochs of fine-tuning.
+
+        Unless the caller knows whether the top layer ``is_code``, the sizes decide.
+        """
+        if is_code is None:
+            is_code = _ends_in_code(self, rbms, data.header.shape[1])
+        plan = _plan_fine_tuning(self, rbms, is_code)
         samples = self.upper_input == "samples"
-        stacking = GreedyStacking(rbms, data, fit, self.tied_init, samples, plan)
-        can_fine_tune = isinstance(data, Dataset) and not data.is_chunk
-        fine_tunes = can_fine_tune and plan.n_iter != 0
+        stacking = GreedyStacking(rbms, data, trains, self.tied_init, samples, plan)
+        # Fine-tuning needs all the rows, in this process.
+        fine_tunes = (
+            plan.n_iter != 0 and isinstance(data, Dataset) and not data.is_chunk
+        )
         is_first_call = not rbms[0].__sklearn_is_fitted__()
         if plan == ("autoencoder", "auto") and is_first_call and not fine_tunes:
             warn(
@@ -322,6 +327,7 @@ class DBN(GenerativeTransformer, MetaEstimator):
         trainer = None
 
         def attributes() -> Attributes | None:
+            """Return the work so far, in whichever stage the fit is."""
             if trainer is None:
                 latest = stacking.attributes()
             else:
@@ -336,7 +342,8 @@ class DBN(GenerativeTransformer, MetaEstimator):
         publisher = Publisher[Attributes](self, data.arguments, dict)
         with publisher.publishing(attributes, len(rbms) + fine_tunes) as task:
             if stacking.train(task) and fine_tunes:
-                draft = assign(copy(self), greedy := stacking.attributes() or {})
+                greedy = stacking.attributes() or {}
+                draft = assign(copy(self), greedy)
                 trainer = draft._fine_tuner(data, plan.n_iter)
                 name = plan.method.replace("_", "-")
                 subtask = task.begin(name, trainer.schedule.n_epochs)
@@ -401,13 +408,15 @@ class DBN(GenerativeTransformer, MetaEstimator):
 
 
 def plan_layers(dbn: DBN) -> list[ExpRBM]:
-    """Give the unfitted RBMs, all checked before the first one trains."""
+    """Return the unfitted RBMs, all checked before the first one trains."""
     rules.check_parameters(dbn, _RULES)
     rules.check("layers", dbn.layers, _LAYERS)
+    # Cloning the layers of an absurd stack would take long, so its size comes first.
     sizes = [getattr(layer, "n_components", layer) for layer in dbn.layers]
-    if all(map(rules.COUNT.accepts, sizes)):  # or else the layer says what is wrong
+    if all(map(rules.COUNT.accepts, sizes)):  # Otherwise a layer names the fault.
         check_stack_size(list(map(int, sizes)))
-    seed, rbms = to_seed(dbn.random_state), _as_rbms(dbn)
+    seed = to_seed(dbn.random_state)
+    rbms = _as_rbms(dbn)
     choose_outputs(dbn.output_layers, len(rbms))
     for i, rbm in enumerate(rbms):
         rbm._params()  # This refuses bad parameters.
@@ -423,14 +432,14 @@ def plan_layers(dbn: DBN) -> list[ExpRBM]:
     return rbms
 
 
-def ends_in_code(dbn: DBN, rbms: list[ExpRBM], n_columns: int) -> bool:
+def _ends_in_code(dbn: DBN, rbms: list[ExpRBM], n_columns: int) -> bool:
     """Tell whether the parameters ask for a short code, if X has so many columns."""
     is_generative = dbn.tied_init or dbn.upper_input == "samples"
     layers = [rbm._params() for rbm in rbms]
     return auto.is_short_code(layers, n_columns) and not is_generative
 
 
-def plan_fine_tuning(dbn: DBN, rbms: list[ExpRBM], is_code: bool) -> FineTuningPlan:
+def _plan_fine_tuning(dbn: DBN, rbms: list[ExpRBM], is_code: bool) -> FineTuningPlan:
     """Resolve the method of fine-tuning, and refuse layers that it cannot take.
 
     Up-down runs only if the user has named it, or has given it epochs.
@@ -455,7 +464,7 @@ def plan_fine_tuning(dbn: DBN, rbms: list[ExpRBM], is_code: bool) -> FineTuningP
 
 
 def _fine_tuning_settings(rbm: ExpRBM, n_rows: int) -> Settings:
-    """Give the settings of a layer's own fit, with a learning rate that decays."""
+    """Return the settings of a layer's own fit, with a learning rate that decays."""
     fitted = rbm._fitted()
     encoding = Encoding(fitted.state.schema, fitted.state.encoder, fitted)
     settings = resolve_auto(rbm._params(), encoding, n_rows)
@@ -477,21 +486,26 @@ def choose_outputs(output_layers: Any, n_layers: int) -> list[int]:
 
 
 def _as_rbms(dbn: DBN) -> list[ExpRBM]:
+    """Return a clone for each layer, of its own estimator or of the template."""
     rules.check("rbm", dbn.rbm, rules.NONE | RBM)
     rules.check("layers", dbn.layers, _LAYERS)
-    template, rbms = ExpRBM() if dbn.rbm is None else dbn.rbm, []
+    template = ExpRBM() if dbn.rbm is None else dbn.rbm
+    rbms = []
     for i, layer in enumerate(dbn.layers):
-        rbms.append(rbm := clone(layer if isinstance(layer, ExpRBM) else template))
-        if not isinstance(layer, ExpRBM):
+        if isinstance(layer, ExpRBM):
+            rbm = clone(layer)
+        else:
+            rbm = clone(template)
             rbm.n_components = layer
             rbm.visible_units = "auto" if i else rbm.visible_units
-        if i:  # the features below have no missing values
+        if i:  # The features below have no missing values.
             rbm.missing_values = np.nan
+        rbms.append(rbm)
     return rbms
 
 
 def _continued(fitted: list[ExpRBM], planned: list[ExpRBM]) -> list[ExpRBM]:
-    """Give copies of the fitted layers, with the parameters as they are now."""
+    """Return copies of the fitted layers, with the parameters as they are now."""
     pairs = list(zip(fitted, planned, strict=False))
     are_alike = (new._params().allows_hidden(old._state) for old, new in pairs)
     if len(fitted) != len(planned) or not all(are_alike):
@@ -507,25 +521,29 @@ def _continued(fitted: list[ExpRBM], planned: list[ExpRBM]) -> list[ExpRBM]:
 
 def _with_layer_param(dbn: DBN, key: str, value: Any) -> Sequence[int | ExpRBM]:
     index, _, name = key.removeprefix("layers__").partition("__")
-    rbms, layers = _as_rbms(dbn), list(dbn.layers)
-    if not index.isdecimal() or (i := int(index)) >= len(layers):
+    rbms = _as_rbms(dbn)
+    layers = list(dbn.layers)
+    if not index.isdecimal() or int(index) >= len(layers):
         raise ValueError(
             f"Invalid parameter {key!r}: the layers are numbered 0 to "
             f"{len(layers) - 1}, as in 'layers__0__hidden_units'."
         )
+    i = int(index)
     layers[i] = rbms[i].set_params(**{name: value}) if name else value
     return layers if isinstance(dbn.layers, list) else tuple(layers)
 
 
 def _moved_layers(dbn: DBN) -> dict[str, list[ExpRBM]]:
-    """Give copies of the fitted layers that compute as the parameters now say."""
+    """Return copies of the fitted layers that compute as the parameters now say."""
     if not (_LAYERS.accepts(dbn.layers) and (rules.NONE | RBM).accepts(dbn.rbm)):
-        return {}  # the next fit says so
-    names, requested = ("rbms_", "recognition_", "generative_"), _as_rbms(dbn)
+        return {}  # The next fit names the fault.
+    requested = _as_rbms(dbn)
+    names = ("rbms_", "recognition_", "generative_")
     moved = {name: list(map(copy, getattr(dbn, name))) for name in names}
     for rbms in moved.values():
         for rbm, like in zip(rbms, requested, strict=False):
-            rbm.device, rbm.n_threads = like.device, like.n_threads
+            rbm.device = like.device
+            rbm.n_threads = like.n_threads
             rbm.precision = like.precision
     return moved
 

@@ -5,6 +5,7 @@ from typing import Any
 from sklearn.utils.parallel import Parallel, delayed
 
 from ._base.validation import check_table
+from ._engine.cpu.memory import check_memory
 from ._imputer import RBMImputer
 from ._inference.imputation import Fills, impute
 from ._rbm import RBM, ExpRBM
@@ -59,12 +60,20 @@ def multiple_impute(
     rbm = estimator.rbm if isinstance(estimator, RBMImputer) else estimator
     rules.check("estimator", rbm, rules.NONE | RBM)
     rules.check("n_imputations", n_imputations, rules.COUNT)
-    n_rows, seed = check_table(ExpRBM(), X, reset=True).shape[0], to_seed(random_state)
+    numbers: Any = check_table(ExpRBM(), X, reset=True).numbers
+    n_rows = numbers.shape[0]
+    # A sparse matrix counts only its stored cells in its size.
+    n_bytes = numbers.size * numbers.dtype.itemsize * int(n_imputations)
+    check_memory(
+        n_bytes, f"A list of {n_imputations:,} copies of X", "Lower n_imputations."
+    )
+    seed = to_seed(random_state)
     seeds = [derive_seed(seed, i) % 2**32 for i in range(n_imputations)]
     return Parallel(n_jobs)(delayed(_complete)(X, n_rows, rbm, x) for x in seeds)
 
 
 def _complete(X: MatrixLike, n_rows: int, rbm: ExpRBM | None, seed: int) -> Any:
+    # Exponential weights, once normalised, are the Bayesian bootstrap (Rubin 1981).
     weights = generator(seed).exponential(size=n_rows)
     fitted = RBMImputer(rbm, random_state=seed).fit(X, sample_weight=weights).rbm_
     stack, table = fitted._read(X)

@@ -395,7 +395,11 @@ def _rows(
     """Wrap windows as training rows, whose columns are all of one kind."""
     weights = np.ones(windows.shape[0])
     return Dataset(
-        Table(windows), weights, validation, is_chunk=is_chunk, is_one_kind=True
+        Table(windows),
+        weights,
+        validation=validation,
+        is_chunk=is_chunk,
+        is_one_kind=True,
     )
 
 

@@ -1,6 +1,6 @@
 """The exponential-family restricted Boltzmann machine."""
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
@@ -12,8 +12,10 @@ from ._base.estimator import curve_attributes, parameters, resolved_params
 from ._base.generative import GenerativeTransformer
 from ._engine.interface import Hardware
 from ._inference.fitted import FittedRBM, Parameters
+from ._inference.sampling.tables import gibbs
 from ._inference.stack import Stack
-from ._training.fit import FitFunction, FitResult, fit_rbm
+from ._training.dataset import Source
+from ._training.fit import FitResult, fit_rbm
 from ._training.layers import describe_units
 from ._training.params import RBMParams
 from ._utils import rules
@@ -388,7 +390,7 @@ class ExpRBM(GenerativeTransformer):
         rules.check("n_steps", n_steps, rules.COUNT)
         stack, table = self._read(X)
         with self._seed_for_call(stack, random_state) as seed:
-            return stack.gibbs(table, int(n_steps), seed, like=X)
+            return gibbs(stack.lowest, table, int(n_steps), seed, like=X)
 
     def free_energy(self, X: MatrixLike) -> Array:
         """Compute the free energy: minus the log-probability, up to a constant.
@@ -426,7 +428,8 @@ class ExpRBM(GenerativeTransformer):
             The energy of each pair of rows.
         """
         stack, table = self._read(X)
-        X, H = stack.read(table), valid.check_hidden(H, stack.n_outputs)
+        X = stack.read(table)
+        H = valid.check_hidden(H, stack.n_outputs)
         if X.shape[0] != H.shape[0]:
             raise ValueError(f"X has {X.shape[0]} rows, but H has {H.shape[0]}.")
         return stack.lowest.inference.energies(X, H)
@@ -436,22 +439,25 @@ class ExpRBM(GenerativeTransformer):
         return RBMParams.checked(_NOT_TABULAR | fixed | vars(self))
 
     @with_callbacks
-    def _fit(self, params: RBMParams, data: Any, fit: FitFunction = fit_rbm) -> Self:
-        """Fit on validated rows. A cluster brings its own rows and ``fit`` function."""
-        params = params.for_one_pass() if data.is_chunk else params
+    def _fit(self, params: RBMParams, data: Source, trains: bool = True) -> Self:
+        """Fit on validated rows, or unless it ``trains``, only initialise the model."""
+        if data.is_chunk:
+            params = params.for_one_pass()
+        if not trains:
+            params = replace(params, n_iter=0)
         is_warm = params.warm_start and self.__sklearn_is_fitted__()
-        to_attributes = partial(self._attributes, params, data.header, is_warm)
-        publisher = Publisher(self, data.arguments, to_attributes)
-        fit(params, data, self._fitted() if is_warm else None, publisher)
+        to_attributes = partial(self._attributes, data.header, is_warm)
+        publisher = Publisher(self, data.arguments, to_attributes, is_silent=not trains)
+        fit_rbm(params, data, self._fitted() if is_warm else None, publisher)
         return self
 
-    def _attributes(
-        self, params: RBMParams, header: Any, is_warm: bool, result: FitResult
-    ) -> Attributes:
-        (state, weights, settings, history), first = result, Attributes()
-        schema, layer = state.schema, state.encoder.layer
-        if not is_warm:
-            first = valid.describe_columns(header) | {"_n_draws": 0}
+    def _attributes(self, header: Any, is_warm: bool, result: FitResult) -> Attributes:
+        """Return the attributes that a fit sets. A warm start keeps the columns'."""
+        state, weights, settings, history = result
+        schema = state.schema
+        first: Attributes = (
+            {} if is_warm else valid.describe_columns(header) | {"_n_draws": 0}
+        )
         columns = vars(self) if is_warm else first
         generic = [f"x{i}" for i in range(len(schema.names))]
         names = schema.visible_names(columns.get("feature_names_in_", generic))
@@ -462,7 +468,7 @@ class ExpRBM(GenerativeTransformer):
             **curves,
             "_state": state,
             "visible_names_": np.array(names, object),
-            "visible_units_": describe_units(layer, schema),
+            "visible_units_": describe_units(state.encoder.layer, schema),
             "resolved_params_": resolved_params(self, vars(settings)),
             "learning_rate_": float(settings.learning_rate),
             "precision_": settings.precision,
@@ -470,14 +476,19 @@ class ExpRBM(GenerativeTransformer):
         }
 
     def _fitted(self) -> FittedRBM:
-        """Give the model as it is now, whatever later happens to the estimator."""
+        """Return the model as it is now, whatever later happens to the estimator."""
         if not self.__sklearn_is_fitted__():  # The full check is slow beside one row.
             check_is_fitted(self)
-        now = dict(vars(self))
-        state, hardware = now["_state"], rules.read_params(Hardware, now)
-        weights = Parameters(*(now[name] for name in Parameters._fields)).checked(state)
-        options = (self.verbose, self.missing_values, now["n_iter_"])
-        return FittedRBM(state, weights, hardware, *options)
+        now = dict(vars(self))  # Another thread may be about to publish a new fit.
+        state = now["_state"]
+        return FittedRBM(
+            state,
+            Parameters(*(now[name] for name in Parameters._fields)).checked(state),
+            rules.read_params(Hardware, now),
+            self.verbose,
+            self.missing_values,
+            now["n_iter_"],
+        )
 
     def _stack(self) -> Stack:
         return Stack([self._fitted()])

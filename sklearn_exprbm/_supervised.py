@@ -21,7 +21,7 @@ from ._base.estimator import (
     resolved_params,
 )
 from ._base.generative import check_rows
-from ._dbn import DBN, plan_fine_tuning, plan_layers
+from ._dbn import DBN, plan_layers
 from ._deep.backpropagation import feed_forward
 from ._deep.supervised import (
     FineTuningParams,
@@ -36,12 +36,11 @@ from ._encoding.matrix import (
     float_dtype,
     read_rows,
 )
-from ._encoding.statistics import ColumnStatistics
 from ._engine.interface import Hardware
+from ._inference.lazy import with_flags
 from ._inference.passes import Inference
 from ._inference.stack import Stack
 from ._training.dataset import Dataset
-from ._training.fit import fit_rbm, without_training
 from ._training.layers import check_range
 from ._training.loop import run_epochs
 from ._utils import rules
@@ -60,7 +59,7 @@ class Objective(NamedTuple):
 
     loss: Loss
     output_bias: Array
-    # From targets and weights to those that the loss takes.
+    # This turns the targets and the rows' weights into those that the loss takes.
     encode: Callable[[Array, Array], tuple[Array, Array]]
     attributes: Attributes
 
@@ -69,7 +68,7 @@ class Objective(NamedTuple):
 class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator):
     """A pre-trained DBN with a linear layer on top, fine-tuned by back-propagation."""
 
-    _target_options: ClassVar[dict[str, bool]] = {}  # for scikit-learn's check of y
+    _target_options: ClassVar[dict[str, bool]] = {}  # These go to the check of y.
 
     dbn: DBN | FrozenEstimator | None = None
     _: KW_ONLY
@@ -145,15 +144,17 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
                 targets.append(valid.check_targets(self, X_val, y_val, **options))
         arguments = {"X": X, "y": y, "sample_weight": sample_weight, "X_val": X_val}
         arguments |= {"y_val": y_val, "sample_weight_val": sample_weight_val}
-        seed, trainer = to_seed(self.random_state), None
+        seed = to_seed(self.random_state)
         dbn, data, pretrain = self._plan_pretraining(arguments, seed)
         labels = [
             objective.encode(y, some.weights)
             for y, some in zip(targets, (data, data.validation), strict=False)
             if some
         ]
-        for _, weights in labels:
+        for _, weights in labels:  # Class weights may have left no row any weight.
             valid.check_some_weight(weights)
+
+        trainer = None
 
         def attributes() -> Attributes | None:
             if trainer is None or not trainer.history.losses:
@@ -165,9 +166,14 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
             task.delegate("pre-training", dbn, pretrain)
             layers = _on_the_cpu(dbn._stack(), params.n_threads)
             training, validation = _labelled(dbn._stack(), data, labels)
-            loss, bias = objective.loss, objective.output_bias
             trainer = SupervisedFineTuning(
-                layers, bias, training, validation, loss, params, seed
+                layers,
+                objective.output_bias,
+                training,
+                validation,
+                objective.loss,
+                params,
+                seed,
             )
             subtask = task.begin("fine-tuning", trainer.schedule.n_epochs)
             run_epochs(trainer, subtask)
@@ -192,16 +198,18 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
     def _plan_pretraining(
         self, arguments: Attributes, seed: int
     ) -> tuple[DBN, Dataset, Callable[[], object]]:
-        """Give the net, the validated rows, and the call that pre-trains the net."""
+        """Return the net, the validated rows, and the call that pre-trains the net."""
         if isinstance(self.dbn, FrozenEstimator):
             dbn = deepcopy(self.dbn.estimator)  # Its owner may train it further.
             lowest = dbn._stack().lowest
             data = valid.check_dataset(
                 dbn, lowest.missing_values, reset=False, **arguments
             )
-            schema, layer = lowest.state.schema, lowest.state.encoder.layer
-            column_stats = ColumnStatistics.of(data.read(schema).rows)
-            check_range(layer, column_stats, schema.visible_names())
+            schema = lowest.state.schema
+            column_stats = data.read(schema).column_statistics()
+            check_range(
+                lowest.state.encoder.layer, column_stats, schema.visible_names()
+            )
             return dbn, data, lambda: None
         dbn = DBN() if self.dbn is None else clone(self.dbn)
         dbn.verbose = self.verbose or dbn.verbose
@@ -215,10 +223,12 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
         )
         unlabelled = {k: x for k, x in arguments.items() if k != "y_val"}
         data = replace(data, arguments=unlabelled)
-        fit = fit_rbm if self.pretrain else without_training(fit_rbm)
         # The top layer feeds the output layer, so a narrow one is not meant as a code.
-        plan = plan_fine_tuning(dbn, rbms, is_code=False)
-        return dbn, data, partial(dbn._fit, rbms, data, plan, fit)
+        return (
+            dbn,
+            data,
+            partial(dbn._fit, rbms, data, is_code=False, trains=self.pretrain),
+        )
 
     def _attributes(self, dbn: DBN, trainer: SupervisedFineTuning) -> Attributes:
         resolved = resolved_params(self, trainer.resolved)
@@ -241,12 +251,15 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
         check_is_fitted(self)
         stack = self.dbn_._stack()
         X = stack.read(check_rows(self, stack, X))
-        layers, dtype = _on_the_cpu(stack, self.n_threads), float_dtype(X)
+        layers = _on_the_cpu(stack, self.n_threads)
         models = feed_forward_net(layers, self._parameters)[:n_layers]
+        out = np.empty((X.shape[0], models[-1].hidden.size), float_dtype(X))
         width = max(max(model.weights.shape) for model in models)
-        blocks = (read_rows(X, rows) for rows in block_slices(X.shape[0], width))
-        inputs = (layers[0].complete(block, dtype, self._flagged) for block in blocks)
-        return np.vstack([feed_forward(models, v) for v in inputs], dtype=dtype)
+        for rows in block_slices(len(out), width):
+            v = layers[0].encoder.encode(read_rows(X, rows), out.dtype)
+            inputs = with_flags(layers[0].conditional.complete(v), v, self._flagged)
+            out[rows] = feed_forward(models, inputs)
+        return out
 
     @property
     def _n_features_out(self) -> int:
@@ -268,6 +281,6 @@ def _labelled(
 
 
 def _on_the_cpu(stack: Stack, n_threads: int | None) -> list[Inference]:
-    """Give the pre-trained layers, whose own device served pre-training alone."""
+    """Return the pre-trained layers, whose own device served pre-training alone."""
     hardware = Hardware(rules.plain(n_threads))
     return [replace(layer, hardware=hardware) for layer in stack.layers]

@@ -8,7 +8,6 @@ from ._base.estimator import parameters
 from ._rbm import ExpRBM
 from ._training.auto import MIN_FREQUENCY
 from ._training.fit import FitResult
-from ._training.params import RBMParams
 from ._utils.callbacks import Attributes
 from .units._names import Units
 
@@ -149,9 +148,7 @@ class TabularRBM(ExpRBM):
 
     _is_tabular = True
 
-    def _attributes(
-        self, params: RBMParams, header: Any, is_warm: bool, result: FitResult
-    ) -> Attributes:
+    def _attributes(self, header: Any, is_warm: bool, result: FitResult) -> Attributes:
         schema = result.state.schema
         found = {"constraints_": schema.constraints.describe(schema.rule_names)}
-        return super()._attributes(params, header, is_warm, result) | found
+        return super()._attributes(header, is_warm, result) | found

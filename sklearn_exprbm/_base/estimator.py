@@ -115,12 +115,12 @@ def column_attributes(fitted: BaseEstimator) -> Attributes:
     return {name: getattr(fitted, name) for name in names if hasattr(fitted, name)}
 
 
-def curve_attributes(history: History, earlier: Estimator | None = None) -> Attributes:
-    """Give the curves, after those of an ``earlier`` fit.
+def curve_attributes(history: History, previous: Estimator | None = None) -> Attributes:
+    """Return the curves, after those of a ``previous`` fit.
 
     The validation curve is empty, or has NaN for the epochs without validation rows.
     """
-    parts = [(earlier.loss_curve_, earlier.validation_curve_)] if earlier else []
+    parts = [(previous.loss_curve_, previous.validation_curve_)] if previous else []
     parts.append((history.losses, history.validation_losses))
     losses = [loss for own, _ in parts for loss in own]
     padded = [loss for own, some in parts for loss in some or [np.nan] * len(own)]

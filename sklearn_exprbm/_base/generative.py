@@ -12,7 +12,8 @@ from .._encoding.matrix import AnyMatrix
 from .._encoding.table import Table
 from .._inference.imputation import Fills, impute
 from .._inference.outliers import outlier_costs
-from .._inference.sampling.chains import TABLE_CHAINS, USUAL_CHAINS, SampleParams
+from .._inference.sampling.chains import SampleParams
+from .._inference.sampling.tables import sample
 from .._inference.stack import Stack
 from .._utils import rules
 from .._utils.randomness import Purpose, derive_seed, to_seed
@@ -232,27 +233,36 @@ class GenerativeTransformer(
             the method is "exact" or "tempering".
         """
         stack = self._stack()
-        if rules.AUTO.accepts(n_chains):
-            has_table_model = stack.lowest.state.encoder.table_model is not None
-            n_chains = TABLE_CHAINS if has_table_model else USUAL_CHAINS
-        params = rules.read_params(SampleParams, locals())
+        params = SampleParams(
+            n_samples,
+            method,
+            n_chains,
+            burn_in,
+            thinning,
+            fast_rate,
+            n_temperatures,
+            total,
+            complete,
+            return_means,
+        ).checked(stack.lowest.state.encoder)
         if given is not None:
-            rows = stack.lowest.writer.as_rows(given, params.n_samples, return_means)
+            writer = stack.lowest.state.writer
+            rows = writer.as_rows(given, params.n_samples, return_means)
             given = check_rows(self, stack, rows)
         with self._seed_for_call(stack, random_state) as seed:
-            return stack.sample(params, given, seed)
+            return sample(stack, params, given, seed)
 
     def _stack(self) -> Stack:
-        """Give the fitted layers as they are now, or raise if there are none."""
+        """Return the fitted layers as they are now, or raise if there are none."""
         raise NotImplementedError
 
     def _read(self, X: MatrixLike) -> tuple[Stack, Table]:
-        """Give the fitted layers, and validated rows for them."""
+        """Return the fitted layers, and validated rows for them."""
         stack = self._stack()
         return stack, check_rows(self, stack, X)
 
     def _encode(self, X: MatrixLike) -> AnyMatrix:
-        """Give validated rows in the columns of the lowest layer."""
+        """Return validated rows in the columns of the lowest layer."""
         stack, table = self._read(X)
         return stack.read(table)
 
@@ -262,7 +272,7 @@ class GenerativeTransformer(
 
     @contextmanager
     def _seed_for_call(self, stack: Stack, random_state: RandomState) -> Iterator[int]:
-        """Give the call's own seed, or else the next in the estimator's sequence.
+        """Return the call's own seed, or else the next in the estimator's sequence.
 
         An unseeded estimator has no sequence, or all its copies would draw alike.
         """

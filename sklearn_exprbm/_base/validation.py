@@ -51,11 +51,18 @@ def check_dataset(
             held = check_table(draft, X_val, reset=False, missing_values=missing_values)
             weights_val = check_weights(weights_val, held.shape[0])
             check_some_weight(weights_val)
-        validation = Dataset(held, weights_val, None, _find_blank(held, weights_val))
+        validation = Dataset(held, weights_val, _find_blank(held, weights_val))
     elif weights_val is not None:
         raise ValueError("sample_weight_val is given, but X_val is not.")
     is_blank = _find_blank(table, weights)
-    return Dataset(table, weights, validation, is_blank, is_chunk, arguments)
+    return Dataset(
+        table,
+        weights,
+        is_blank,
+        validation=validation,
+        is_chunk=is_chunk,
+        arguments=arguments,
+    )
 
 
 def _find_blank(table: Table, weights: Array) -> Array | bool:

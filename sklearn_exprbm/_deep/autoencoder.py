@@ -10,11 +10,12 @@ from .._encoding.matrix import (
     as_dense,
     has_missing,
 )
-from .._encoding.statistics import ColumnStatistics
+from .._engine.interface import MicroBatches
 from .._inference.conditional import cell_weights
 from .._inference.fitted import FittedRBM, Parameters
+from .._inference.lazy import Completed
 from .._inference.passes import Inference
-from .._inference.stack import Stack, UntiedWeights
+from .._inference.stack import Stack
 from .._model import observed
 from .._model.layer import Layer
 from .._model.rbm import Model
@@ -22,15 +23,15 @@ from .._training import auto
 from .._training.batches import Batches
 from .._training.dataset import Dataset
 from .._training.layers import check_range
-from .._training.loop import Evaluation, Trainer
+from .._training.loop import Evaluation
 from .._training.monitor import Block, Monitor, Monitors
 from .._training.params import Settings
 from .._training.trainer import schedule_of
-from .._utils.progress import Progress
 from .._utils.randomness import Purpose, derive_seed, generator
 from .._utils.typing import Array, Matrix
 from ..units import Gaussian
 from .backpropagation import TYPICAL_ROWS, Penalty, drop, feed_forward, load_network
+from .fine_tuning import FineTuner, UntiedWeights
 
 _DROPOUT = 0.3  # At full strength, this share of the cells is dropped.
 # This penalty centres the code, and keeps a few far rows from crowding the rest into
@@ -39,10 +40,8 @@ _CODE_PENALTY = 0.01
 _HIDDEN = 0.5  # A model of observed cells is not shown this share of them in training.
 
 
-class Autoencoder(Trainer):
+class Autoencoder(FineTuner):
     """Back-propagates the reconstruction error through the encoder and the decoder."""
-
-    name = "Fine-tuning"
 
     def __init__(
         self, stack: Stack, settings: Settings, data: Dataset, n_earlier_epochs: int
@@ -56,26 +55,33 @@ class Autoencoder(Trainer):
         schema = stack.lowest.state.schema
         data = data.read(schema)
         if data.is_chunk:  # Pre-training has checked the rows of a whole fit.
-            column_stats = ColumnStatistics.of(data.rows)
+            column_stats = data.column_statistics()
             check_range(lowest.encoder.layer, column_stats, schema.visible_names())
         self._monitors = Monitors(
-            data, settings, seed, lambda rows, _: _NetMonitor(rows, lowest)
+            data.rows,
+            data.validation_rows,
+            settings.held_out_share,
+            seed,
+            lambda rows, _: _NetMonitor(rows, lowest),
         )
         self._rows = rows = self._monitors.training_rows
-        self._completed = lowest.completed(rows.X)
+        self._completed = Completed(rows.X, lowest.conditional)
         self._batches = Batches(len(rows), settings.batch_size)
         schedule = schedule_of(settings)
         super().__init__(schedule, len(rows), settings.verbose, n_earlier_epochs)
 
         self._strength = auto.augmentation_strength(lowest.encoder, data.is_chunk)
+        # Gaussian cells get noise in `_augment`, and the others are dropped instead.
+        self._dropout = self._strength * _DROPOUT * ~lowest.encoder.is_gaussian
         models = unroll(stack)
         n_rows = lowest.encoder.statistics.n_rows
+        # The penalty on the weights is a standard normal prior.
         penalties = [Penalty(1 / n_rows)] * len(models)
         penalties[len(stack.rbms) - 1] = Penalty(1 / n_rows, activity=_CODE_PENALTY)
         typical = rows.some(TYPICAL_ROWS, generator(seed, Purpose.STATISTICS))
         self._network = load_network(
             models,
-            self._inputs(_clip(lowest, _read(lowest, typical)), typical),
+            self._inputs(self._read(typical), typical),
             penalties,
             self._batches.size,
             settings.n_threads,
@@ -83,21 +89,18 @@ class Autoencoder(Trainer):
             is_fine_tuned=data.is_chunk,
         )
 
-    def train_epoch(self, epoch: int, progress: Progress) -> Evaluation:
-        rows = self._rows.shuffled(generator(self._seed, Purpose.SHUFFLE, epoch))
-        rates = self.schedule.learning_rates(self._rate, epoch, self._batches.count)
-        blocks = self._batches.blocks(rows, rates, rows.weights.mean())
-        dropout = self._strength * _DROPOUT * ~self._lowest.encoder.is_gaussian
-        with np.errstate(all="ignore"):  # A diverged net gives NaN, which is reported.
-            for block, batches in blocks:
-                cells = _clip(self._lowest, _read(self._lowest, block))
-                for some, batch in batches.each():
-                    targets = self._augment(cells[some], block.weights[some])
-                    inputs = self._inputs(targets, block[some])
-                    outputs = self._network.forward(drop(inputs, dropout, self._rng))
-                    residuals = reconstruction_residuals(self._lowest, outputs, targets)
-                    self._network.backward(residuals, batch)
-                    progress.advance(len(targets))
+    def _read(self, rows: Rows) -> Array:
+        cells = self._lowest.encoder.encode_dense(rows.X, rows.indices, np.float32)
+        return _clip(self._lowest, cells)
+
+    def _update(self, v: Array, rows: Rows, batch: MicroBatches) -> None:
+        targets = self._augment(v, rows.weights)
+        inputs = drop(self._inputs(targets, rows), self._dropout, self._rng)
+        outputs = self._network.forward(inputs)
+        residuals = reconstruction_residuals(self._lowest, outputs, targets)
+        self._network.backward(residuals, batch)
+
+    def _evaluate(self) -> Evaluation:
         return self._monitors.evaluate(self)
 
     def _augment(self, cells: Array, weights: Array) -> Array:
@@ -123,7 +126,7 @@ class Autoencoder(Trainer):
         return _clip(self._lowest, cells + step)
 
     def _inputs(self, cells: Array, rows: Rows) -> Array:
-        """Give what the net reads in training."""
+        """Return what the net reads in training."""
         if self._lowest.encoder.skips_missing:
             # Without hidden cells to predict, it would learn nothing of missing ones.
             cells = np.where(self._rng.random(cells.shape) < _HIDDEN, np.nan, cells)
@@ -144,9 +147,6 @@ class Autoencoder(Trainer):
         self.check_finite(models)
         return fold(self._stack, models)
 
-    def cures(self) -> list[str]:
-        return ["a lower fine_tune_rate_factor"]
-
 
 class _NetMonitor(Monitor):
     """Scores the net on rows whose missing cells are filled as ``transform`` does."""
@@ -156,18 +156,15 @@ class _NetMonitor(Monitor):
         super().__init__(rows, lowest.encoder, lowest.model)
 
     def _prepare(self, rows: Rows) -> Block:
-        cells = self._model.visible.clip(_read(self._lowest, rows))
+        cells = self._encoder.encode_dense(rows.X, rows.indices, np.float32)
+        cells = self._model.visible.clip(cells)
         infer = partial(self._lowest.conditional.means, cells, is_quick=True)
-        shares = rows.weights[:, None] / self._total_weight
-        return Block(
-            _fill(self._lowest, _clip(self._lowest, cells), infer),
-            np.nan_to_num(cells),
-            shares * cell_weights(cells, self._encoder),
-        )
+        shown = _fill(self._lowest, _clip(self._lowest, cells), infer)
+        return self._block(rows, shown, cells)
 
 
 def reconstruction_residuals(lowest: Inference, outputs: Array, cells: Array) -> Array:
-    """Give minus the gradient of each row's error, at the decoder's outputs.
+    """Return minus the gradient of each row's error, at the decoder's outputs.
 
     An output beyond the range of the data is drawn back as if it lay at the edge, or
     else one long document could make a Poisson unit's gradient overflow.
@@ -179,28 +176,14 @@ def reconstruction_residuals(lowest: Inference, outputs: Array, cells: Array) ->
     return residuals
 
 
-def _read(lowest: Inference, rows: Rows) -> Array:
-    """Encode rows, with NaN for their missing cells."""
-    encoder = lowest.encoder
-    if not encoder.skips_missing:
-        return as_dense(encoder.read(rows))
-    known = encoder.read_cells(rows.X, rows.indices, np.float32).tocoo()
-    cells = np.full(known.shape, np.nan, np.float32)
-    cells[known.row, known.col] = known.data
-    return cells
-
-
 def _clip(lowest: Inference, cells: Array) -> Array:
     """Keep cells where the decoder can reach them, or its weights would run away."""
-    encoder = lowest.encoder
-    least, greatest = encoder.layer.bounds
-    low = np.maximum(encoder.low, least, dtype=np.float32)
-    high = np.minimum(encoder.high, greatest, dtype=np.float32)
+    low, high = lowest.encoder.valid_range.astype(np.float32)
     return np.minimum(np.maximum(cells, low), high)
 
 
 def _fill(lowest: Inference, cells: Array, infer: Callable[[], Array]) -> Array:
-    """Give the net's inputs, in which something stands in for each missing cell."""
+    """Return the net's inputs, in which something stands in for each missing cell."""
     if not has_missing(cells):
         return cells
     is_missing = np.isnan(cells)
@@ -214,22 +197,24 @@ def _fill(lowest: Inference, cells: Array, infer: Callable[[], Array]) -> Array:
 
 
 def unroll(stack: Stack) -> list[Model]:
-    """Give the layers of the encoder, and then those of the decoder.
+    """Return the layers of the encoder, and then those of the decoder.
 
     The net reads encoded rows, and its outputs are the inputs of their visible units.
     """
-    up, down = stack.layers[0].model, stack.layers[0].downward
-    encoder = [_feed(up.upward_weights, up.hidden, up.hidden.bias)]
+    up = stack.layers[0].model
+    down = stack.layers[0].downward
     linear = Layer.uniform(Gaussian(), down.visible.size)
+    encoder = [_feed(up.upward_weights, up.hidden, up.hidden.bias)]
     decoder = [_feed(down.weights.T, linear, down.visible.bias)]
-    for upward, downward in zip(
-        stack.recognition[1:], stack.generative[1:], strict=True
-    ):
-        components, hidden_bias, *_ = upward.parameters
-        encoder.append(_feed(components.T, upward.inference.model.hidden, hidden_bias))
-        components, _, visible_bias, noise, _ = downward.parameters
-        visible = downward.state.encoder.layer
-        decoder.append(_feed(components * noise**2, visible, visible_bias))
+    # The upper layers read features unscaled, so they take the public parameters.
+    for rbm in stack.recognition[1:]:
+        own = rbm.parameters
+        hidden = rbm.inference.model.hidden
+        encoder.append(_feed(own.components_.T, hidden, own.intercept_hidden_))
+    for rbm in stack.generative[1:]:
+        own = rbm.parameters
+        weights = own.components_ * own.visible_noise_**2
+        decoder.append(_feed(weights, rbm.state.encoder.layer, own.intercept_visible_))
     return encoder + decoder[::-1]
 
 
@@ -255,7 +240,7 @@ def _parameters(
             visible_bias=down.hidden.bias,
             visible_noise_variance=noise,
         )
-        return rbm.with_model(model)
+        return rbm.parameters_of(model)
     shapes = rbm.parameters.hidden_shapes_
     arrays = (weights.T, up.hidden.bias, down.hidden.bias, noise, shapes)
     return Parameters(*(array.astype(rbm.dtype) for array in arrays))

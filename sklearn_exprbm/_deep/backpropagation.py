@@ -13,8 +13,9 @@ from .._utils.randomness import Purpose, derive_seed, generator
 from .._utils.typing import Array, Matrix
 
 TYPICAL_ROWS = 1000  # So many rows are enough to centre the layers on.
-_MIN_SIGNAL = 0.1  # a unit's variance over the rows, as a share of that of its noise
-_SPREAD = 2  # of a weak unit's new input, which must stand out from that noise
+# A unit is weak if it varies over the rows by less than this share of its own noise.
+_MIN_SIGNAL = 0.1
+_SPREAD = 2  # A weak unit's new input has this deviation, to stand out from that noise.
 
 
 class Penalty(NamedTuple):
@@ -39,7 +40,7 @@ class Network:
         self._passes: list[tuple[Array, Array]] = []
 
     def forward(self, v: Matrix, noise: float = 0.0) -> Array:
-        """Give the outputs for a micro-batch, and keep what `backward` needs."""
+        """Return the outputs for a micro-batch, and keep what `backward` needs."""
         self._passes = []
         for layer in self.layers:
             outputs, slopes = layer.forward(v, 0 if layer is self.layers[-1] else noise)
@@ -56,7 +57,7 @@ class Network:
             if activity := self._penalties[i].activity:
                 delta -= activity * weights * outputs
             gradient = delta * slopes
-            if i:
+            if i:  # This must read the weights before they change.
                 delta = layer.pass_back(gradient)
             layer.learn_upward(gradient, batch.last_rate)
 
@@ -126,7 +127,8 @@ def reinitialize_weak_units(model: Model, v: Matrix, rng: np.random.Generator) -
     A unit that is dead, or weaker than its own noise, gets no useful gradient.
     """
     v = np.clip(as_dense(v).astype(np.float64), model.low, model.high)
-    hidden, centred = model.hidden, v - v.mean(axis=0)
+    centred = v - v.mean(axis=0)
+    hidden = model.hidden
     inputs = hidden.limit(model.hidden_inputs(v))
     signal = hidden.activation(inputs).var(axis=0)
     is_weak = signal <= _MIN_SIGNAL * hidden.variance(inputs).mean(axis=0) + 1e-6
@@ -136,8 +138,10 @@ def reinitialize_weak_units(model: Model, v: Matrix, rng: np.random.Generator) -
     fresh = rng.normal(size=(v.shape[1], is_weak.sum())) * centred.any(axis=0)[:, None]
     # A floor on the columns' power keeps the weights moderate if the rows barely vary.
     fresh *= spread / np.sqrt(max((centred**2).sum() / len(v), 0.01))
-    weights, bias = model.weights.copy(), model.hidden.bias.copy()
+    weights = model.weights.copy()
     weights[:, is_weak] += fresh
+    # The new biases make the units bend at random places among the rows.
+    bias = model.hidden.bias.copy()
     thresholds = rng.normal(0, spread / 2, is_weak.sum())
     mean_inputs = np.einsum("i,ij->j", v.mean(axis=0), weights[:, is_weak])
     bias[is_weak] = thresholds - mean_inputs

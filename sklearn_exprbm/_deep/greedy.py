@@ -14,7 +14,7 @@ from .._inference.fitted import FittedRBM
 from .._model.layer import Layer
 from .._model.tractable import BINARY, transpose
 from .._training import auto, layers
-from .._training.fit import FitFunction, without_training
+from .._training.dataset import Source
 from .._training.loop import History
 from .._training.params import RBMParams
 from .._utils import rules
@@ -28,7 +28,7 @@ class StackedRBM(Protocol):
     resolved_params_: dict[str, Any]
 
     def _params(self) -> RBMParams: ...
-    def _fit(self, params: RBMParams, data: Any, fit: FitFunction) -> Any: ...
+    def _fit(self, params: RBMParams, data: Source, trains: bool) -> Any: ...
     def _fitted(self) -> FittedRBM: ...
     def __sklearn_is_fitted__(self) -> bool: ...
 
@@ -49,11 +49,12 @@ class GreedyStacking:
     """Trains its own RBMs in turn. They are fitted already if training goes on."""
 
     rbms: Sequence[StackedRBM]
-    data: Any  # a `Dataset`, or the rows on a cluster that ``fit`` takes
-    fit: FitFunction
+    data: Source
+    trains: bool  # Otherwise the layers keep their initial weights.
     tied_init: bool
     samples_below: bool  # The upper layers train on samples, and not on means.
     plan: FineTuningPlan
+    # These are the values that the stack has chosen for each layer's "auto" parameters.
     _chosen: dict[int, Attributes] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -64,20 +65,20 @@ class GreedyStacking:
         check_stack_size([self.data.header.shape[1], *sizes])
         if self.tied_init and not self._is_warm:
             lowest = copy(self.rbms[0])  # Its visible layer depends on the data.
-            lowest._fit(lowest._params(), self.data, without_training(self.fit))
+            lowest._fit(lowest._params(), self.data, trains=False)
             params = [rbm._params() for rbm in self.rbms]
             _check_ties(lowest._fitted().state.encoder.layer, params)
 
     def train(self, task: Task) -> bool:
         """Train the layers in order. Return False if a callback stops that."""
         for i, data in self._inputs(self.rbms, self.data):
-            fit = partial(self._fit_layer, self.rbms, i, data, self.fit)
+            fit = partial(self._fit_layer, self.rbms, i, data, self.trains)
             if task.delegate("layer", self.rbms[i], fit):
                 return False
         return True
 
     def attributes(self) -> Attributes | None:
-        """Give the layers. One that training has not reached gets initial weights."""
+        """Return the layers. One that training has not reached gets initial weights."""
         rbms = list(map(copy, self.rbms))
         if not rbms[0].__sklearn_is_fitted__():
             return None
@@ -85,7 +86,7 @@ class GreedyStacking:
             # After Ctrl-C there is time for a few rows only.
             for i, data in self._inputs(rbms, self.data.subsample()):
                 if not rbms[i].__sklearn_is_fitted__():
-                    self._fit_layer(rbms, i, data, without_training(self.fit))
+                    self._fit_layer(rbms, i, data, trains=False)
         resolved: Attributes = {}
         for i, rbm in enumerate(rbms):
             own = self._chosen.get(i, {}) | rbm.resolved_params_
@@ -102,15 +103,18 @@ class GreedyStacking:
         }
 
     def _inputs(
-        self, rbms: Sequence[StackedRBM], data: Any
-    ) -> Iterator[tuple[int, Any]]:
-        """Give each layer's rows, once the layer below has been fitted."""
+        self, rbms: Sequence[StackedRBM], data: Source
+    ) -> Iterator[tuple[int, Source]]:
+        """Yield each layer's rows, once the layer below has been fitted."""
         yield 0, data
         for i in range(1, len(rbms)):
-            below, seed = rbms[i - 1]._fitted(), None
+            below = rbms[i - 1]._fitted()
+            seed = None
             if self.samples_below and not self._engine_samples(below, rbms[i]):
-                key = (Purpose.LAYERS, below.n_epochs)
-                seed = derive_seed(below.state.optimizer.seed, *key)
+                # The number of epochs gives each chunk of a stream its own samples.
+                seed = derive_seed(
+                    below.state.optimizer.seed, Purpose.LAYERS, below.n_epochs
+                )
             data = data.above(below.state.schema, below.inference, seed)
             yield i, data
 
@@ -120,7 +124,7 @@ class GreedyStacking:
         return bool(self.samples_below and is_binary and rbm._params().sample_fractions)
 
     def _fit_layer(
-        self, rbms: Sequence[StackedRBM], i: int, data: Any, fit: FitFunction
+        self, rbms: Sequence[StackedRBM], i: int, data: Source, trains: bool
     ) -> None:
         rbm = rbms[i]
         is_top = i == len(rbms) - 1
@@ -144,19 +148,20 @@ class GreedyStacking:
         params = assign(rbm, chosen)._params()
         if i == 0:
             params = replace(params, keeps_tails=self.plan.is_autoencoder)
-            rbm._fit(params, data, fit)
+            rbm._fit(params, data, trains)
             return
         place = f"In layers[{i}], whose columns are the hidden units of the layer below"
         with rules.explained(place):
+            # A tied layer is initialised, and then gets its weights as a warm start.
             if self.tied_init and not self._is_warm:
-                rbm._fit(params, data, without_training(fit))
+                rbm._fit(params, data, trains=False)
                 assign(rbm, _transposed(below, rbm._fitted()))
                 params = replace(params, warm_start=True)
-            rbm._fit(params, data, fit)
+            rbm._fit(params, data, trains)
 
 
 def _transposed(below: FittedRBM, above: FittedRBM) -> Attributes:
-    """Give the attributes with which a layer is the one below it, upside down."""
+    """Return the attributes with which a layer is the one below it, upside down."""
     original = below.inference.model
     model, _ = transpose(original)
     means = below.state.encoder.mean / np.sqrt(original.visible.dispersion)

@@ -11,19 +11,21 @@ from sklearn.linear_model import RidgeCV
 
 from .._encoding.matrix import Rows
 from .._encoding.statistics import ColumnStatistics
+from .._engine.interface import MicroBatches
+from .._inference.lazy import Completed
 from .._inference.passes import Inference
 from .._model.layer import Layer
 from .._model.rbm import Model
 from .._training import auto
 from .._training.batches import Batches
-from .._training.dataset import hold_out
-from .._training.loop import DIVERGED, Evaluation, Schedule, Trainer
+from .._training.loop import DIVERGED, Evaluation, Schedule
+from .._training.monitor import hold_out
 from .._utils import rules
-from .._utils.progress import Progress
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
 from ..units import Bernoulli, Gaussian
 from .backpropagation import TYPICAL_ROWS, Penalty, drop, feed_forward, load_network
+from .fine_tuning import FineTuner
 
 _L1_WEIGHT = 0.1  # An L1 penalty is this share of the L2 penalty that it replaces.
 
@@ -34,7 +36,8 @@ Loss = Callable[[Array, Array], tuple[Array, Array]]
 
 
 def cross_entropy(outputs: Array, classes: Array) -> tuple[Array, Array]:
-    rows, log_chances = np.arange(len(classes)), log_softmax(outputs, axis=1)
+    rows = np.arange(len(classes))
+    log_chances = log_softmax(outputs, axis=1)
     residuals = -np.exp(log_chances)
     residuals[rows, classes] += 1
     return -log_chances[rows, classes], residuals
@@ -70,14 +73,14 @@ class Labelled(NamedTuple):
     targets: Array
 
     def completed(self, lowest: Inference, flagged: Array) -> "Labelled":
-        X = lowest.completed(self.rows.X, flagged)
+        X = Completed(self.rows.X, lowest.conditional, flagged)
         return self._replace(rows=replace(self.rows, X=X))
 
 
-class SupervisedFineTuning(Trainer):
+class SupervisedFineTuning(FineTuner):
     """Fine-tunes a pre-trained stack, with a linear output layer on top, by Adam."""
 
-    name, loss_name = "Fine-tuning", "loss"
+    loss_name = "loss"
 
     def __init__(
         self,
@@ -89,77 +92,81 @@ class SupervisedFineTuning(Trainer):
         params: FineTuningParams,
         seed: int,
     ) -> None:
+        self._loss = loss
+        self._params = params
+        self._seed = seed
+        self._rng = generator(seed, Purpose.DRAWS)
+        # That a cell is missing can say something about the target.
         self.flagged = _incomplete_variables(data.rows, stack[0].model.visible)
         data = data.completed(stack[0], self.flagged)
-        validation = validation and validation.completed(stack[0], self.flagged)
-        self._loss, self._validation = loss, validation
-        (self._rows, self._targets), self._params, self._seed = data, params, seed
-        rows, targets = data.rows, data.targets[data.rows.indices]
-        guesses = np.tile(output_bias, (len(rows), 1))
-        self._baseline = float(np.average(loss(guesses, targets)[0], 0, rows.weights))
+        self._validation = validation and validation.completed(stack[0], self.flagged)
+        rows, self._targets = data
+        targets = self._targets[rows.indices]
+        losses, _ = loss(np.tile(output_bias, (len(rows), 1)), targets)
+        self._baseline = float(np.average(losses, weights=rows.weights))
         if params.early_stopping and validation is None:
             strata = targets if loss is cross_entropy else None
-            self._rows, held = hold_out(rows, params.validation_fraction, seed, strata)
-            self._validation = data._replace(rows=held)
-        self._batches = Batches(len(self._rows), params.batch_size)
+            rows, held_out = hold_out(rows, params.validation_fraction, seed, strata)
+            self._validation = data._replace(rows=held_out)
+        self._rows = rows
+        self._batches = Batches(len(rows), params.batch_size)
+
+        # Resolve each "auto".
         n_columns = int(stack[0].model.visible.starts_variable.sum())
-        some = self._rows.some(TYPICAL_ROWS, generator(seed, Purpose.STATISTICS))
-        v = some.read()
+        typical = rows.some(TYPICAL_ROWS, generator(seed, Purpose.STATISTICS))
+        v = typical.read()
         unexplained = 1.0
         if loss is squared_error:
-            unexplained = _unexplained_share(v, self._targets[some.indices])
-        n_batches = self._batches.count
-        choices = auto.fine_tuning(len(self._rows), n_columns, n_batches, unexplained)
-        given = {name: getattr(params, name) for name in choices}
-        self.resolved = {k: choices[k] if x == "auto" else x for k, x in given.items()}
-        n_epochs = self.resolved["n_iter"]
+            unexplained = _unexplained_share(v, self._targets[typical.indices])
+        choices = auto.fine_tuning(
+            len(rows), n_columns, self._batches.count, unexplained
+        )
+        given = vars(params)
+        self.resolved = {
+            k: x if given[k] == "auto" else given[k] for k, x in choices.items()
+        }
+        self._rate = self.resolved["learning_rate"]
         patience = params.n_iter_no_change if params.early_stopping else None
-        schedule = Schedule(n_epochs, True, patience, params.tol)
-        super().__init__(schedule, len(self._rows), params.verbose)
+        schedule = Schedule(self.resolved["n_iter"], True, patience, params.tol)
+        super().__init__(schedule, len(rows), params.verbose)
+
         parameters = _pretrained_parameters(stack, len(self.flagged), output_bias)
         models = feed_forward_net(stack, parameters)
         penalties = _penalties(self.resolved["alpha"], n_columns, len(models))
         self._network = load_network(
             models, v, penalties, self._batches.size, params.n_threads, seed
         )
-        self._rng = generator(seed, Purpose.DRAWS)
         self._best: list[Model] | None = None
+        self._epoch_loss = 0.0
 
-    def train_epoch(self, epoch: int, progress: Progress) -> Evaluation:
-        rows = self._rows.shuffled(generator(self._seed, Purpose.SHUFFLE, epoch))
-        count, total = self._batches.count, 0.0
-        rates = self.schedule.learning_rates(
-            self.resolved["learning_rate"], epoch, count
-        )
-        blocks = self._batches.blocks(rows, rates, rows.weights.mean())
-        with np.errstate(all="ignore"):  # a diverged net gives NaN, which is reported
-            for block, batches in blocks:
-                v = drop(block.read(), self._params.dropout, self._rng)
-                targets = self._targets[block.indices]
-                for some, batch in batches.each():
-                    outputs = self._network.forward(v[some], self.resolved["noise"])
-                    losses, residuals = self._loss(outputs, targets[some])
-                    self._network.backward(residuals, batch)
-                    total += float((losses * batch.row_weights).sum())
-                    progress.advance(len(batch.row_weights))
-            return self._evaluate(total / count)
+    def _read(self, rows: Rows) -> Matrix:
+        return drop(rows.read(), self._params.dropout, self._rng)
 
-    def _evaluate(self, loss: float) -> Evaluation:
-        """Score the validation rows; under early stopping, keep the best models."""
-        limit, total = DIVERGED * self._baseline + 1, 0.0
+    def _update(self, v: Matrix, rows: Rows, batch: MicroBatches) -> None:
+        outputs = self._network.forward(v, self.resolved["noise"])
+        losses, residuals = self._loss(outputs, self._targets[rows.indices])
+        self._network.backward(residuals, batch)
+        self._epoch_loss += float((losses * batch.row_weights).sum())
+
+    def _evaluate(self) -> Evaluation:
+        """Score the validation rows. Under early stopping, keep the best models."""
+        loss = self._epoch_loss / self._batches.count
+        self._epoch_loss = 0.0
+        limit = DIVERGED * self._baseline + 1  # A constant target has no baseline.
         if self._validation is None:
             return Evaluation(loss, self._baseline, limit)
         rows, targets = self._validation
+        total = 0.0
         for block in rows.blocks():
             outputs = feed_forward(self._network.layers, block.read())
-            losses = self._loss(outputs, targets[block.indices])[0]
+            losses, _ = self._loss(outputs, targets[block.indices])
             total += (losses * block.weights).sum()
         latest = float(total / rows.weights.sum())
         if self._params.early_stopping:
             least = min([latest, *self.history.validation_losses])
             if latest == least:
                 self._best = self._network.models()
-            if least < limit:  # a good epoch is kept, whatever follows it
+            if least < limit:  # A good epoch is kept, whatever follows it.
                 limit = math.inf
         return Evaluation(loss, self._baseline, limit, latest)
 
@@ -169,7 +176,7 @@ class SupervisedFineTuning(Trainer):
         return [(model.weights, model.hidden.bias) for model in models]
 
     def cures(self) -> list[str]:
-        return [f"a learning_rate below {self.resolved['learning_rate']:.3g}"]
+        return [f"a learning_rate below {self._rate:.3g}"]
 
 
 def feed_forward_net(
@@ -189,6 +196,7 @@ def feed_forward_net(
     for v, h, (weights, bias) in zip(inputs, outputs, parameters, strict=True):
         visible = Layer(v.segments, {"bias": np.zeros(v.size)})
         models.append(Model.of(visible, h.with_parameters(bias=bias), weights))
+    # Only the rows themselves are clipped, and not the features.
     low = np.r_[lowest.low, np.zeros(n_flags)]
     high = np.r_[lowest.high, np.ones(n_flags)]
     return [replace(models[0], low=low, high=high), *models[1:]]
@@ -206,7 +214,7 @@ def _penalties(alpha: float, n_columns: int, n_layers: int) -> list[Penalty]:
 
 
 def _unexplained_share(v: Matrix, targets: Array) -> float:
-    """Give the share of the targets' variance that a linear model fails to predict."""
+    """Return the share of the targets' variance that a linear model cannot predict."""
     variance = targets.var(axis=0).mean()
     if not variance:
         return 1.0
@@ -216,7 +224,7 @@ def _unexplained_share(v: Matrix, targets: Array) -> float:
 
 
 def _incomplete_variables(rows: Rows, layer: Layer) -> Array:
-    """Give the first column of each number or category that some of the rows lack."""
+    """Return the first column of each number or category that some of the rows lack."""
     column_stats = ColumnStatistics.of(rows)
     is_incomplete = column_stats.weights < (1 - 1e-9) * column_stats.total_weight
     return np.flatnonzero(is_incomplete & layer.starts_variable)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,109 +11,105 @@ from .._engine.cpu.directed import DirectedLayer
 from .._engine.cpu.engine import CompiledTrainingEngine
 from .._engine.interface import MAX_ROWS, MicroBatches, OptimizerState, UpdateRule
 from .._inference.fitted import FittedRBM
-from .._inference.passes import Inference
-from .._inference.stack import Stack, UntiedWeights
+from .._inference.lazy import Completed
+from .._inference.stack import Stack
 from .._model.rbm import Model, SufficientStatistics
 from .._training.batches import Batches
+from .._training.constant_columns import detach_constant_columns
 from .._training.dataset import Dataset
-from .._training.initialization import detach_constant_columns
 from .._training.layers import check_range
-from .._training.loop import Evaluation, Trainer
+from .._training.loop import Evaluation
 from .._training.monitor import Monitor, Monitors
 from .._training.params import Settings
 from .._training.trainer import Checkpoint, load_engine, schedule_of
 from .._utils.progress import Progress
 from .._utils.randomness import Purpose, derive_seed, generator
 from .._utils.typing import Array, Matrix
+from .fine_tuning import FineTuner, UntiedWeights
 
-_STATISTICS_ROWS = 5000
-
-
-class Stage(NamedTuple):
-    """A layer of the net, and how it learns."""
-
-    fitted: Inference
-    settings: Settings
-    hidden_means: Array
-
-    @property
-    def learning_rate(self) -> float:
-        return self.settings.learning_rate
+_STATISTICS_ROWS = 5000  # They give a mean to about 1% of a deviation.
 
 
-class UpDown(Trainer):
+class UpDown(FineTuner):
     """Wake-sleep in the directed layers, and the top RBM's own algorithm above them.
 
-    The top RBM's settings give the batches and the schedule. The loss is the
-    reconstruction error through the whole net.
+    Each layer has its own settings, and the top RBM's also give the batches and the
+    schedule. The loss is the reconstruction error through the whole net.
     """
 
     name = "Up-down fine-tuning"
+    _rate = 1.0  # Each layer multiplies this by its own rate.
 
     def __init__(
         self, stack: Stack, settings: Sequence[Settings], data: Dataset
     ) -> None:
-        means = [rbm.state.statistics.hidden for rbm in stack.rbms]
-        self._stack, self._lowest = stack, stack.layers[0]
-        *below, top = self._stages = list(map(Stage, stack.layers, settings, means))
+        self._stack = stack
+        self._layers = stack.layers
+        self._settings = settings
+        lowest = stack.layers[0]
+        top = settings[-1]
         data = data.read(stack.lowest.state.schema)
         self._is_constant = _find_constant_columns(stack, data.rows)
         optimizer = stack.rbms[-1].state.optimizer
         self._seed = derive_seed(optimizer.seed, Purpose.LAYERS, optimizer.n_draws)
-        encoder, model = self._lowest.encoder, self._lowest.model
         self._monitors = Monitors(
-            data, top.settings, self._seed, lambda x, _: Monitor(x, encoder, model)
+            data.rows,
+            data.validation_rows,
+            top.held_out_share,
+            self._seed,
+            lambda rows, _: Monitor(rows, lowest.encoder, lowest.model),
         )
         rows = self._monitors.training_rows
-        self._rows = replace(rows, X=self._lowest.completed(rows.X))
-        self._batches = Batches(len(rows), top.settings.batch_size)
-        super().__init__(schedule_of(top.settings), len(rows), top.settings.verbose)
-        self._recognition, self._generative = [], []
-        for i, stage in enumerate(below):
-            up, down, offset = stage.fitted.model, stage.fitted.downward, means[i]
-            self._recognition.append(self._directed(stage, up, (0, i), 0 * offset))
-            self._generative.append(self._directed(stage, down, (1, i), offset))
-        start, size = Checkpoint(top.fitted.model, optimizer), self._batches.size
-        engine = load_engine(start, top.fitted.encoder, top.settings, size)
+        self._rows = replace(rows, X=Completed(rows.X, lowest.conditional))
+        self._batches = Batches(len(rows), top.batch_size)
+        super().__init__(schedule_of(top), len(rows), top.verbose)
+
+        below = range(len(settings) - 1)
+        self._recognition = [self._directed(i, is_generative=False) for i in below]
+        self._generative = [self._directed(i, is_generative=True) for i in below]
+        start = Checkpoint(stack.layers[-1].model, optimizer)
+        engine = load_engine(start, stack.layers[-1].encoder, top, self._batches.size)
         assert isinstance(engine, CompiledTrainingEngine)
         self._rbm = engine
         self._statistics: SufficientStatistics | None = None
 
     def train_epoch(self, epoch: int, progress: Progress) -> Evaluation:
-        rows = self._rows.shuffled(generator(self._seed, Purpose.SHUFFLE, epoch))
-        decay = self.schedule.learning_rates(1.0, epoch, self._batches.count)
-        mean_weight = self._rows.weights.mean()
-        top_rate = self._stages[-1].learning_rate
         self._rbm.begin_epoch()
-        for block, batches in self._batches.blocks(rows, decay, mean_weight):
-            v = self._read(block)
-            for some, batch in batches.each():
-                self._rbm.train(self._wake(v[some], batch), batch.scaled(top_rate))
-                self._sleep(self._rbm.read_fantasies(len(batch.row_weights)), batch)
-                progress.advance(len(batch.row_weights))
+        return super().train_epoch(epoch, progress)
+
+    def _read(self, rows: Rows) -> Array:
+        return as_dense(rows.read())
+
+    def _update(self, v: Array, rows: Rows, batch: MicroBatches) -> None:
+        top_batch = batch.scaled(self._settings[-1].learning_rate)
+        self._rbm.train(self._wake(v, batch), top_batch)
+        self._sleep(self._rbm.read_fantasies(len(v)), batch)
+
+    def _evaluate(self) -> Evaluation:
         return self._monitors.evaluate(self)
 
     def _wake(self, v: Array, batch: MicroBatches) -> Array:
         """Recognise the data, and teach the generative weights to give it back."""
         visible, hidden = self._sample_up(v)
         for i, layer in enumerate(self._generative):
-            rate = batch.scaled(self._stages[i].learning_rate).last_rate
+            rate = batch.scaled(self._settings[i].learning_rate).last_rate
             layer.learn_downward(visible[i], hidden[i], batch.row_weights, rate)
         return visible[-1]
 
     def _sleep(self, v: Array, batch: MicroBatches) -> None:
         """Sample down from the top, and teach the recognition weights the causes."""
         for i, layer in reversed(list(enumerate(self._recognition))):
-            h = self._stages[i + 1].fitted.encoder.decode(v).astype(np.float32)
+            h = self._layers[i + 1].encoder.decode(v).astype(np.float32)
             v = self._generative[i].sample_visible(h)
             residuals = (h - layer.forward(v)[0]) * batch.row_weights[:, None]
-            rate = batch.scaled(self._stages[i].learning_rate).last_rate
+            rate = batch.scaled(self._settings[i].learning_rate).last_rate
             layer.learn_upward(residuals, rate)
 
     def _sample_up(self, v: Array) -> tuple[list[Array], list[Array]]:
-        """Give each layer's encoded rows, and the hidden samples."""
-        visible, hidden = [v], []
-        for layer, (above, *_) in zip(self._recognition, self._stages[1:], strict=True):
+        """Return each layer's encoded rows, and the hidden samples."""
+        visible = [v]
+        hidden = []
+        for layer, above in zip(self._recognition, self._layers[1:], strict=True):
             hidden.append(above.model.visible.clip(layer.sample_hidden(visible[-1])))
             visible.append(as_dense(above.encoder.encode(hidden[-1], np.float32)))
         return visible, hidden
@@ -125,12 +120,13 @@ class UpDown(Trainer):
 
     def visible_inputs(self, h: Array) -> Array:
         """Pass means down it."""
-        for i, layer in reversed(list(enumerate([*self._generative, self._rbm]))[1:]):
-            h = self._stages[i].fitted.decode(layer.visible_inputs(h))
-        return self._generative[0].visible_inputs(h)
+        engines = [*self._generative, self._rbm]
+        for i in reversed(range(1, len(engines))):
+            h = self._layers[i].decode(engines[i].visible_inputs(h))
+        return engines[0].visible_inputs(h)
 
     def _top_means(self, v: Matrix) -> Matrix:
-        for layer, (above, *_) in zip(self._recognition, self._stages[1:], strict=True):
+        for layer, above in zip(self._recognition, self._layers[1:], strict=True):
             v = above.encoder.encode(layer.hidden_means(v), np.float32)
         return v
 
@@ -149,7 +145,8 @@ class UpDown(Trainer):
         down = [layer.results()[0] for layer in self._generative]
         model, optimizer = self._checkpoint if self._statistics else self._rbm.results()
         self.check_finite([*up, *down, model])
-        values, means = self._lowest.encoder.edges[0], self._stages[0].hidden_means
+        values = self._layers[0].encoder.edges[0]
+        means = self._stack.lowest.state.statistics.hidden
         for lowest in (up[0], down[0]):
             detach_constant_columns(lowest, self._is_constant, values, means)
         *below, top = self._stack.rbms
@@ -158,9 +155,9 @@ class UpDown(Trainer):
             top.state, optimizer=optimizer, statistics=statistics, detached={}
         )
         return UntiedWeights(
-            list(map(FittedRBM.with_model, below, up)),
-            list(map(FittedRBM.with_model, below, down)),
-            top.with_model(model)._asdict() | {"_state": state},
+            list(map(FittedRBM.parameters_of, below, up)),
+            list(map(FittedRBM.parameters_of, below, down)),
+            top.parameters_of(model)._asdict() | {"_state": state},
         )
 
     def _statistics_so_far(self, model: Model) -> SufficientStatistics:
@@ -172,15 +169,12 @@ class UpDown(Trainer):
     def _some_rows(self, n_rows: int) -> Rows:
         return self._rows.some(n_rows, generator(self._seed, Purpose.STATISTICS))
 
-    def _read(self, rows: Rows) -> Array:
-        return as_dense(rows.read())
-
-    def _directed(
-        self, stage: Stage, model: Model, key: tuple[int, int], hidden_offset: Array
-    ) -> DirectedLayer:
-        settings = stage.settings
+    def _directed(self, i: int, is_generative: bool) -> DirectedLayer:
+        """Load one direction of a layer. It is centred on what that direction reads."""
+        settings = self._settings[i]
+        layer = self._layers[i]
         rule = UpdateRule(
-            stage.fitted.encoder.mean,
+            layer.encoder.mean,
             adam=settings.solver == "adam",
             momentum=settings.momentum,
             center=bool(settings.center),
@@ -188,19 +182,20 @@ class UpDown(Trainer):
             alpha=settings.alpha,
             l1_ratio=settings.l1_ratio,
         )
-        seed = derive_seed(self._seed, Purpose.LAYERS, *key)
-        state = OptimizerState(seed, hidden_offset)
+        seed = derive_seed(self._seed, Purpose.LAYERS, int(is_generative), i)
+        hidden_means = self._stack.rbms[i].state.statistics.hidden
+        state = OptimizerState(seed, is_generative * hidden_means)
+        model = layer.downward if is_generative else layer.model
         return DirectedLayer(model, state, rule, self._batches.size, settings.n_threads)
-
-    def cures(self) -> list[str]:
-        return ["a lower fine_tune_rate_factor"]
 
 
 def _find_constant_columns(stack: Stack, rows: Rows) -> Array:
     """Refuse rows out of range, and mark the columns that have never left a bound."""
-    state, lowest = stack.lowest.state, stack.layers[0]
-    layer, column_stats = state.encoder.layer, ColumnStatistics.of(rows)
-    check_range(layer, column_stats, state.schema.visible_names())
+    lowest = stack.layers[0]
+    encoder = lowest.encoder
+    column_stats = ColumnStatistics.of(rows)
+    check_range(encoder.layer, column_stats, stack.lowest.state.schema.visible_names())
     # An earlier chunk may have varied where these rows do not.
     has_weights = lowest.model.weights.any(axis=1) | lowest.downward.weights.any(axis=1)
-    return state.encoder.updated(layer, column_stats).stays_at_bound() & ~has_weights
+    encoder = replace(encoder, column_stats=encoder.column_stats.merge(column_stats))
+    return encoder.stays_at_bound() & ~has_weights

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, issparse
 from .._utils.typing import Array, Matrix
 from .._utils.warnings import warn
 from .matrix import (
+    AnyMatrix,
     LazyMatrix,
     as_dense,
     block_slices,
@@ -19,29 +20,30 @@ from .matrix import (
 from .table import Table
 
 Marker = str | float
-_BLOCK_CELLS = 2**19  # each has an index, and several arrays of values
+# A block of observed cells is smaller than others, as each cell has several arrays.
+_BLOCK_CELLS = 2**19
 
 
 def with_marked_missing(table: Table, marker: Marker) -> Table:
-    """Give a matrix with NaN for the cells that ``missing_values`` marks."""
+    """Return a table in which the cells that ``missing_values`` marks read as NaN."""
     numbers: Any = table.numbers
     is_sparse = bool(issparse(numbers))
-    if marker == "absent" and not is_sparse:
-        _warn_if_densified(table)
+    if marker == "absent" and is_sparse:
+        return replace(table, numbers=Incomplete(numbers, marker))
+    if marker == "absent":
+        _warn_if_densified(numbers)
+    if isinstance(marker, str) or np.isnan(float(marker)):
         return table
-    if marker != marker or (isinstance(marker, str) and marker != "absent"):
-        return table
-    if marker != "absent":  # a Python number is compared in the cells' own precision
-        marker = float(marker)
-    if is_sparse and marker not in ("absent", 0):
+    marker = float(marker)  # A Python float is compared in the cells' own precision.
+    if is_sparse and marker != 0:  # The cells that are not stored stay zeros.
         numbers = read_rows(numbers, slice(None)).astype(float_dtype(numbers))
         numbers.data[numbers.data == marker] = np.nan
         return replace(table, numbers=numbers)
     return replace(table, numbers=Incomplete(numbers, marker))
 
 
-def _warn_if_densified(table: Table) -> None:
-    block: Any = table.numbers[next(block_slices(*table.shape))]
+def _warn_if_densified(X: Array) -> None:
+    block = X[next(block_slices(*X.shape))]
     if not np.isnan(block).any() and (block == 0).mean() > 0.5:
         warn(
             "missing_values is 'absent', but X is dense, so its many zeros count as "
@@ -71,7 +73,7 @@ class Incomplete(LazyMatrix):
     def cells(self, key: Any) -> csr_array:
         """Take the observed ones among a sparse matrix's stored cells."""
         block: Any = read_rows(self.X, key)
-        is_kept = block.data == block.data
+        is_kept = ~np.isnan(block.data)
         if self.marker != "absent":
             is_kept &= block.data != self.marker
         return select_cells(block, is_kept)
@@ -83,7 +85,7 @@ def select_cells(cells: csr_array, is_kept: Array) -> csr_array:
     return csr_array((cells.data[is_kept], cells.indices[is_kept], indptr), cells.shape)
 
 
-def stores_cells(X: Any) -> bool:
+def stores_cells(X: AnyMatrix) -> TypeGuard[Incomplete]:
     """Tell whether the observed cells can be read without the others."""
     return isinstance(X, Incomplete) and issparse(X.X)
 
@@ -91,16 +93,20 @@ def stores_cells(X: Any) -> bool:
 def observed_cells(block: Matrix) -> csr_array:
     """Store the cells that are not NaN, zeros too."""
     values = as_dense(block)
-    is_known = values == values
+    is_known = ~np.isnan(values)
     indptr = np.r_[0, np.cumsum(is_known.sum(axis=1))]
     return csr_array((values[is_known], np.nonzero(is_known)[1], indptr), values.shape)
 
 
-def read_cells(X: Any, rows: slice | Array) -> csr_array:
+def read_cells(X: AnyMatrix, rows: slice | Array) -> csr_array:
+    """Read the observed cells of some rows."""
     return X.cells(rows) if stores_cells(X) else observed_cells(read_rows(X, rows))
 
 
-def cell_blocks(X: Any, n_rows: int, least_width: int = 1) -> Iterator[slice]:
-    """Cut so many rows of ``X`` into blocks for `read_cells`."""
+def cell_blocks(X: AnyMatrix, n_rows: int, least_width: int = 1) -> Iterator[slice]:
+    """Cut so many rows of ``X`` into blocks for `read_cells`.
+
+    ``least_width`` is the width of any dense result that a block must also fit.
+    """
     width = X.X.nnz // X.shape[0] if stores_cells(X) else X.shape[1]
     return block_slices(n_rows, max(width, least_width), _BLOCK_CELLS)

@@ -10,10 +10,10 @@ from .encoder import Encoder
 from .matrix import as_dense
 from .schema import Schema
 
+# This variance is added to each z-score and error, so that none is too narrow. It is
+# about the sampling error of a correlation over the rows that a fit measures.
 RIDGE = 0.02
-"""The variance that is added to each z-score and error, so that none is too narrow."""
-UNKNOWN_ERROR = 0.1
-"""A common size of a squared error, which is assumed until it has been measured."""
+UNKNOWN_ERROR = 0.1  # A squared error has this common size until it has been measured.
 
 
 class RowSummary(NamedTuple):
@@ -44,12 +44,14 @@ class Standardizer:
         self._encoder = encoder
         self._width = len(schema.sources)
         low, high = encoder.edges
+        # The range sets the scale of a column of bits or levels, and is at most 1.
         scale = np.maximum(np.sqrt(encoder.variance), np.minimum(high - low, 1))
         slopes = 1 / np.where(high > low, scale, np.inf)
         variance = encoder.variance * slopes**2
         is_first = np.ones(self._width, bool)
         for bins, ramps in schema.bins:
             slopes[ramps] = bins.standardizing_slopes()
+            # The ramps vary together, so their sum's variance comes from the bins.
             values = bins.states @ slopes[ramps]
             variance[ramps.start] = bins.shares @ (values - bins.shares @ values) ** 2
             is_first[ramps.start + 1 : ramps.stop] = False
@@ -57,11 +59,13 @@ class Standardizer:
         # A column of X may have several z-scores, and this is the first of each.
         self.first_scores = self.starts.searchsorted(schema.first_columns)
         self.variance = variance[self.starts]
+        # Rows come in float32, and wider constants would double the work on them.
         self._slopes, self._mean, self._low, self._high = np.array(
             [slopes, encoder.mean, low, high], np.float32
         )
 
     def encode(self, block: Matrix) -> Array:
+        """Encode rows, and clip them to the range of the training rows."""
         return self.clip(as_dense(self._encoder.encode(block, np.float32)))
 
     def clip(self, v: Array) -> Array:

@@ -1,6 +1,6 @@
 """What is known of each of the model's columns, from the rows seen so far."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Self
 
@@ -9,20 +9,26 @@ from scipy.sparse import csr_array, issparse
 
 from .._engine.cpu.panels import as_floats
 from .._engine.cpu.runtime import kernels
+from .._model.observed import with_values
 from .._utils.typing import Array
 from .distribution import real_span
-from .incomplete import cell_blocks, read_cells, stores_cells
-from .matrix import Rows, as_dense
+from .incomplete import cell_blocks, observed_cells, select_cells, stores_cells
+from .matrix import Rows, has_missing
 
-_CACHED_CELLS = 2**18  # a second pass over a dense block is cheap at this size
-_SPARSE_CELLS = 2**24
-_PRIOR_ROWS, _FEW_CELLS = 5, 20
-_LEAST_SPAN = 1 / 8  # of all the cells' range, for a column on their scale
+# The kernel reads a dense block twice, and 1 MB of it stays in the cache meanwhile.
+_DENSE_CELLS = 2**18
+_SPARSE_CELLS = 2**24  # A sparse block stores few of its cells, so it can span more.
+# On ratings, drawing and skipping the missing cells predict equally well at this share.
+_BREAK_EVEN_KNOWN_SHARE = 0.38
+# `ColumnStatistics.pooled` explains these three. They are round numbers.
+_PRIOR_ROWS = 5
+_FEW_CELLS = 20
+_LEAST_SPAN = 1 / 8
 
 
 @dataclass(frozen=True)
 class ColumnStatistics:
-    """What is known of each column from the rows seen so far, in ``float64``."""
+    """The weighted statistics of each column's known cells, in ``float64``."""
 
     n_rows: int
     total_weight: float
@@ -30,21 +36,27 @@ class ColumnStatistics:
     variance: Array
     minimum: Array
     maximum: Array
-    is_binary: Array  # every value is 0 or 1
+    is_binary: Array  # Every value is 0 or 1.
     # The weight of each column's known cells. If that is zero, so are its statistics.
     weights: Array
     has_missing: bool
 
     @classmethod
     def of(cls, rows: Rows) -> Self:
-        with np.errstate(over="ignore", invalid="ignore"):  # see check_measurable
-            if stores_cells(rows.X):
-                blocks = (rows[some] for some in cell_blocks(rows.X, len(rows)))
-                return reduce(cls.merge, map(cls._of_cells, blocks))
-            is_sparse = issparse(rows[:1].read())
-            least = max(_CACHED_CELLS, 32 * rows.X.shape[1])
-            cells = _SPARSE_CELLS if is_sparse else least
-            parts = (cls._of_block(b.read(), b.weights) for b in rows.blocks(cells))
+        X = rows.X
+        if stores_cells(X):
+            parts = (
+                cls._of_cells(X.cells(rows.indices[some]), rows.weights[some])
+                for some in cell_blocks(X, len(rows))
+            )
+        elif issparse(rows[:1].read()):
+            blocks = rows.blocks(_SPARSE_CELLS)
+            parts = (cls._of_sparse(b.read(), b.weights) for b in blocks)
+        else:
+            # A merge costs as much as several rows, so even a wide block has 32 rows.
+            blocks = rows.blocks(max(_DENSE_CELLS, 32 * X.shape[1]))
+            parts = (cls._of_dense(b.read(), b.weights) for b in blocks)
+        with np.errstate(over="ignore", invalid="ignore"):  # See `check_measurable`.
             return reduce(cls.merge, parts)
 
     @property
@@ -57,9 +69,9 @@ class ColumnStatistics:
         """Whether it is better to skip the missing cells than to draw them.
 
         Drawing them would cost complete rows, and would mostly train on the model's
-        noise. On ratings, the two predict equally well when about 62% are missing.
+        noise.
         """
-        return 0 < self.known_share < 0.38
+        return 0 < self.known_share < _BREAK_EVEN_KNOWN_SHARE
 
     @property
     def mean_weight(self) -> float:
@@ -71,40 +83,50 @@ class ColumnStatistics:
         return real_span(self.minimum, self.maximum)
 
     def pooled(self) -> Self:
-        """Add a few rows that are like all the cells, if most columns share one scale.
+        """Add `_PRIOR_ROWS` rows that are like all the cells, if those share a scale.
 
-        An item with one rating would otherwise be a constant.
+        An item with one rating would otherwise be a constant. A column is on the shared
+        scale if its range holds the grand mean and `_LEAST_SPAN` of the whole range,
+        or if it has under `_FEW_CELLS` cells and they lie within that scale.
         """
-        if not (is_seen := self.weights > 0).any():
+        is_seen = self.weights > 0
+        if not is_seen.any():
             return self
-        shares, spans = self.weights / self.weights.sum(), self.span
-        low, high = self.minimum[is_seen].min(), self.maximum[is_seen].max()
-        mean = (shares * self.mean).sum()
-        is_alike = (self.minimum <= mean) & (mean <= self.maximum)
-        is_alike &= spans >= _LEAST_SPAN * (high - low)
-        if shares[is_alike].sum() < 0.5:
+        grand_mean = np.average(self.mean, weights=self.weights)
+        whole_span = self.maximum[is_seen].max() - self.minimum[is_seen].min()
+        is_alike = (self.minimum <= grand_mean) & (grand_mean <= self.maximum)
+        is_alike &= self.span >= _LEAST_SPAN * whole_span
+        if np.average(is_alike, weights=self.weights) < 0.5:
             return self
-        row = self.mean_weight
-        low, high = self.minimum[is_alike].min(), self.maximum[is_alike].max()
+
+        low = self.minimum[is_alike].min()
+        high = self.maximum[is_alike].max()
         is_within = ~is_seen | ((low <= self.minimum) & (self.maximum <= high))
-        is_alike |= (self.weights < _FEW_CELLS * row) & is_within
-        shares = self.weights * is_alike / (self.weights * is_alike).sum()
-        mean = (shares * self.mean).sum()
-        variance = (shares * (self.variance + (self.mean - mean) ** 2)).sum()
-        moments: Any = (np.full(len(shares), x) for x in (mean, variance, low, high))
-        is_binary = self.is_binary[is_alike].all() | ~is_alike
-        prior: Any = (*moments, is_binary, _PRIOR_ROWS * row * is_alike, False)
-        return self.merge(type(self)(0, 0.0, *prior))
+        is_alike |= is_within & (self.weights < _FEW_CELLS * self.mean_weight)
+        weights = self.weights * is_alike
+        mean = np.average(self.mean, weights=weights)
+        variance = np.average(self.variance + (self.mean - mean) ** 2, weights=weights)
+        return self.with_cells(
+            _PRIOR_ROWS * self.mean_weight * is_alike,
+            is_binary=self.is_binary[is_alike].all() | ~is_alike,
+            mean=mean,
+            variance=variance,
+            minimum=low,
+            maximum=high,
+        )
 
     def merge(self, other: Self) -> Self:
+        """Combine two sets of rows, by the formula of Chan, Golub and LeVeque."""
         weights = self.weights + other.weights
         share = other.weights / np.where(weights > 0, weights, 1)
-        with np.errstate(over="ignore", invalid="ignore"):  # see check_measurable
+        with np.errstate(over="ignore", invalid="ignore"):
             shift = other.mean - self.mean
-            ours = (1 - share) * (self.variance + share * shift**2)
-            mean, variance = self.mean + share * shift, ours + share * other.variance
+            mean = self.mean + share * shift
+            variance = (1 - share) * (self.variance + share * shift**2)
+            variance += share * other.variance
 
         def extreme(pick: np.ufunc, ours: Array, theirs: Array) -> Array:
+            # The zeros of a column without known cells are no extremes.
             both = np.where(self.weights > 0, pick(ours, theirs), theirs)
             return np.where(other.weights > 0, both, ours)
 
@@ -120,62 +142,68 @@ class ColumnStatistics:
             self.has_missing or other.has_missing,
         )
 
-    @classmethod
-    def _of_block(cls, block: Any, weights: Array) -> Self:
-        whole = (cls._of_sparse if issparse(block) else cls._of_dense)(block, weights)
-        if not np.isnan(whole.mean).any():
-            return whole
-        return cls._with_missing(as_dense(block).astype(np.float64), weights)
+    def with_cells(self, weights: Array, **statistics: Any) -> Self:
+        """Add cells of these weights and statistics, which count as no further rows."""
+        cells = replace(self, n_rows=0, total_weight=0, weights=weights, **statistics)
+        return self.merge(cells)
 
     @classmethod
-    def _with_missing(cls, block: Array, weights: Array) -> Self:
-        is_known = ~np.isnan(block)
-        known_weights = np.einsum("i,ij->j", weights, is_known)
-        totals = np.where(known_weights > 0, known_weights, 1)
-        shares = weights[:, None] * is_known / totals
-        values = np.where(is_known, block, 0)
-        mean = (shares * values).sum(axis=0)
-        return cls(
-            len(block),
-            float(weights.sum()),
-            mean,
-            (shares * (is_known * (values - mean)) ** 2).sum(axis=0),
-            np.nan_to_num(np.fmin.reduce(block)),
-            np.nan_to_num(np.fmax.reduce(block)),
-            ((values == 0) | (values == 1)).all(axis=0),
-            known_weights,
-            has_missing=not is_known.all(),
-        )
+    def _of_cells(cls, cells: csr_array, row_weights: Array) -> Self:
+        """Describe the stored cells, and take the others as missing."""
+        n_rows, n_columns = cells.shape
+        columns = cells.indices
+        values = cells.data.astype(np.float64)
 
-    @classmethod
-    def _of_cells(cls, rows: Rows) -> Self:
-        cells, size = read_cells(rows.X, rows.indices), rows.X.shape[1]
-        values, columns = cells.data.astype(np.float64), cells.indices
-        weights = np.repeat(rows.weights, np.diff(cells.indptr))
-        totals = np.bincount(columns, weights, size).astype(np.float64)
+        def column_sums(terms: Array) -> Array:
+            return np.bincount(columns, terms, n_columns).astype(np.float64)
+
+        def extreme(pick: np.ufunc) -> Array:
+            found = np.zeros(n_columns)
+            found[columns] = values  # Any of a column's values will do as a start.
+            pick.at(found, columns, values)
+            return found
+
+        weights = np.repeat(row_weights, np.diff(cells.indptr))
+        totals = column_sums(weights)
         shares = weights / totals[columns]
-        mean = np.bincount(columns, shares * values, size).astype(np.float64)
-        minimum, maximum = np.full((2, size), np.nan)
-        minimum[columns] = maximum[columns] = values
-        np.minimum.at(minimum, columns, values)
-        np.maximum.at(maximum, columns, values)
+        mean = column_sums(shares * values)
         return cls(
-            len(rows),
-            float(rows.weights.sum()),
+            n_rows,
+            float(row_weights.sum()),
             mean,
-            np.bincount(columns, shares * (values - mean[columns]) ** 2, size) + 0.0,
-            np.nan_to_num(minimum),
-            np.nan_to_num(maximum),
-            np.bincount(columns, (values != 0) & (values != 1), size) == 0,
+            column_sums(shares * (values - mean[columns]) ** 2),
+            extreme(np.minimum),
+            extreme(np.maximum),
+            column_sums((values != 0) & (values != 1)) == 0,
             totals,
-            has_missing=cells.nnz < len(rows) * size,
+            has_missing=cells.nnz < n_rows * n_columns,
         )
+
+    @classmethod
+    def _of_sparse(cls, block: Any, weights: Array) -> Self:
+        """Describe the stored cells, and add the zeros that are not stored."""
+        stored = cls._of_cells(select_cells(block, ~np.isnan(block.data)), weights)
+        is_stored = with_values(block, np.ones(block.nnz))
+        has_zeros = is_stored.sum(axis=0) < len(weights)
+        # The floor keeps rounding from losing the zero of a very light row.
+        zero_weights = np.maximum(weights.sum() - weights @ is_stored, weights.min())
+        whole = stored.with_cells(
+            has_zeros * zero_weights,
+            is_binary=True,
+            mean=0,
+            variance=0,
+            minimum=0,
+            maximum=0,
+        )
+        return replace(whole, has_missing=has_missing(block))
 
     @classmethod
     def _of_dense(cls, block: Any, weights: Array) -> Self:
         out = np.empty((5, block.shape[1]))
         kernels().describe(as_floats(block), weights / weights.sum(), out)
-        mean, variance, minimum, maximum, n_others = out
+        mean, variance, minimum, maximum, n_not_binary = out
+        if np.isnan(mean).any():  # The kernel cannot leave missing cells out.
+            return cls._of_cells(observed_cells(block), weights)
         return cls(
             len(block),
             float(weights.sum()),
@@ -183,36 +211,7 @@ class ColumnStatistics:
             variance,
             minimum,
             maximum,
-            n_others == 0,
+            n_not_binary == 0,
             np.full(len(mean), weights.sum()),
-            has_missing=False,
-        )
-
-    @classmethod
-    def _of_sparse(cls, block: Any, weights: Array) -> Self:
-        n_rows, n_columns = block.shape
-        block = csr_array(block, dtype=np.float64)
-        values, columns = block.data, block.indices
-        shares = np.repeat(weights / weights.sum(), np.diff(block.indptr))
-
-        def column_sums(terms: Array | None) -> Array:
-            return np.bincount(columns, terms, n_columns).astype(np.float64)
-
-        mean = column_sums(shares * values)
-        has_zeros = column_sums(None) < n_rows
-        zeros_share = has_zeros * np.maximum(1 - column_sums(shares), 0)
-        minimum = np.where(has_zeros, 0, np.inf)
-        maximum = np.where(has_zeros, 0, -np.inf)
-        np.minimum.at(minimum, columns, values)
-        np.maximum.at(maximum, columns, values)
-        return cls(
-            n_rows,
-            float(weights.sum()),
-            mean,
-            column_sums(shares * (values - mean[columns]) ** 2) + zeros_share * mean**2,
-            minimum,
-            maximum,
-            column_sums((values != 0) & (values != 1)) == 0,
-            np.full(n_columns, weights.sum()),
             has_missing=False,
         )

@@ -16,7 +16,6 @@ from .._encoding.codecs import Binned, Category, Counts
 from .._encoding.matrix import (
     AnyMatrix,
     block_slices,
-    has_missing,
     read_dense,
 )
 from .._encoding.schema import read_coded
@@ -42,12 +41,14 @@ _SINGLE_ROUNDING = 2e-7  # A constant may change by this share of itself in floa
 
 
 def outlier_costs(rbm: FittedRBM, X: AnyMatrix, per_cell: bool) -> Array:
-    """Give a cost for each row of ``X``, or for each cell. `Schema.read` gave ``X``."""
-    schema, standardizer = rbm.state.schema, rbm.state.standardizer
-    n_rows, n_columns = X.shape[0], len(schema.names)
+    """Return a cost for each row or each cell of ``X``, which `Schema.read` gave."""
+    schema = rbm.state.schema
+    standardizer = rbm.state.standardizer
+    n_rows = X.shape[0]
     within = _CostsWithinRange(rbm, n_rows)
     beyond = _CostsBeyondRange(rbm.state, float(within.usual.sum()))
-    out = allocate_output((n_rows, n_columns) if per_cell else (n_rows,), np.float64)
+    shape = (n_rows, len(schema.names)) if per_cell else (n_rows,)
+    out = allocate_output(shape, np.float64)
     for rows in block_slices(n_rows, schema.width, BLOCK_CELLS):
         # The block has the model's columns, and `cells` has those of the user's table.
         block = read_dense(X, rows)
@@ -68,7 +69,9 @@ class _CostsWithinRange:
     """The first two terms, for each z-score. ``usual`` has their training means."""
 
     def __init__(self, rbm: FittedRBM, n_rows: int) -> None:
-        state, linear = rbm.state, rbm.state.usual_model
+        state = rbm.state
+        linear = state.usual_model
+        self._conditional = rbm.inference.conditional
         self._standardizer = state.standardizer
         starts = state.standardizer.starts
         self._labels = [
@@ -90,8 +93,8 @@ class _CostsWithinRange:
         self._soften_labels(self.usual[None])
 
     def compute(self, v: Array) -> Array:
-        """Give the costs of encoded rows."""
-        completed = self._errors.complete(v)
+        """Return the costs of encoded rows."""
+        completed = self._conditional.complete(v)
         costs = self._errors.squares(v, completed)
         is_missing = np.isnan(costs)
         costs *= self._error_weights
@@ -136,16 +139,11 @@ class ReconstructionErrors:
         self, standardizer: Standardizer, inference: Inference, n_rows: int
     ) -> None:
         self._standardizer = standardizer
-        self._conditional = inference.conditional
         n_threads = inference.hardware.n_threads
         self._engine = CompiledEngine(inference.model, n_rows, n_threads)
 
-    def complete(self, v: Array) -> Array:
-        """Infer the missing cells of encoded rows, as ``transform`` does."""
-        return self._conditional.means(v, is_quick=True) if has_missing(v) else v
-
     def squares(self, v: Array, completed: Array) -> Array:
-        """Give each z-score's squared error, or NaN if it is missing."""
+        """Return each z-score's squared error, or NaN if it is missing."""
         errors = self._standardizer.clip(self._engine.reconstruct(completed))
         errors -= v
         return self._standardizer.sum_ramps(np.square(errors, out=errors))
@@ -160,7 +158,8 @@ class _CostsBeyondRange:
     """
 
     def __init__(self, state: State, usual_cost: float) -> None:
-        schema, standardizer = state.schema, state.standardizer
+        schema = state.schema
+        standardizer = state.standardizer
         statistics = state.encoder.statistics
         self._counts = [(c, span) for c, span in schema.spans if isinstance(c, Counts)]
         first = schema.first_columns
@@ -188,7 +187,7 @@ class _CostsBeyondRange:
             np.divide(reach, self._z, out=self._scales, where=self._has_scale)
 
     def compute(self, cells: Array, block: Array) -> tuple[Array, Array, Array]:
-        """Give the row, the column and the cost of each cell beyond the range."""
+        """Return the row, the column and the cost of each cell beyond the range."""
         # The model knows multinomial counts only as it has scaled them down.
         for codec, span in self._counts:
             cells[:, codec.start : codec.stop] = block[:, span]

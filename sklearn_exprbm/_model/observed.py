@@ -23,11 +23,13 @@ from .rbm import Model, SufficientStatistics
 # So many cells at their columns' means are added to each row, which shrinks the guesses
 # for a short one. From 5 to 40, ratings are predicted about equally well.
 _PRIOR_CELLS = 10
+# The feedback stretches a prediction by 1 / (1 - feedback), so at most twofold.
 _MAX_FEEDBACK = 0.5
-_CACHED_CELLS = 2**17
+_CACHED_CELLS = 2**17  # So many gathered weights stay in the cache.
 
 
 def gain(n_cells: Any, n_columns: int) -> Any:
+    """Return the factor by which so many observed cells stand in for a whole row."""
     return (n_columns + _PRIOR_CELLS) / (n_cells + _PRIOR_CELLS)
 
 
@@ -35,8 +37,18 @@ def row_gains(cells: csr_array) -> Array:
     return gain(np.diff(cells.indptr), cells.shape[1])
 
 
+def row_numbers(cells: csr_array) -> Array:
+    """Return the row of each stored cell."""
+    return np.repeat(np.arange(cells.shape[0]), np.diff(cells.indptr))
+
+
+def with_values(cells: csr_array, values: Array) -> csr_array:
+    """Store other values in the same cells."""
+    return csr_array((values, cells.indices, cells.indptr), cells.shape)
+
+
 def mean_inputs(model: Model, means: Array) -> Array:
-    """Give what the columns' means add to the hidden inputs."""
+    """Return what the columns' means add to the hidden inputs."""
     return np.einsum("ij,i->j", model.weights, means / model.visible.dispersion)
 
 
@@ -48,24 +60,31 @@ class ObservedModel:
     means: Array
 
     def hidden_inputs(self, cells: csr_array) -> Array:
-        model, columns = self.model, cells.indices
+        model = self.model
+        columns = cells.indices
         values = cells.data.clip(model.low[columns], model.high[columns])
         values = (values - self.means[columns]) / model.visible.dispersion[columns]
         # Matching the weights' type spares SciPy a copy of them.
-        parts = (values.astype(model.weights.dtype), columns, cells.indptr)
-        sums = csr_array(parts, cells.shape) @ model.weights
+        sums = with_values(cells, values.astype(model.weights.dtype)) @ model.weights
         return model.hidden.limit(self._centred_bias + row_gains(cells)[:, None] * sums)
 
     def hidden_means(self, cells: csr_array) -> Array:
         return self.model.hidden.activation(self.hidden_inputs(cells))
 
+    def hidden_values(self, cells: csr_array, rng: np.random.Generator | None) -> Array:
+        """Return samples of the hidden layer, or its means if there is no ``rng``."""
+        if rng is None:
+            return self.hidden_means(cells)
+        return self.model.hidden.sample(self.hidden_inputs(cells), rng)
+
     def predict(self, cells: csr_array, shrink: Callable[[Array], Array]) -> Array:
-        """Give each column's mean, as if it were the next cell to be observed.
+        """Return each column's mean, as if it were the next cell to be observed.
 
         That cell would move the hidden units, and so itself. To first order the
         feedback stretches its distance from the column's mean.
         """
-        model, x = self.model, self.hidden_inputs(cells)
+        model = self.model
+        x = self.hidden_inputs(cells)
         h = model.hidden.activation(x).astype(model.weights.dtype)
         slopes = row_gains(cells)[:, None] * model.hidden.variance(x)
         inputs = model.clip_inputs(shrink(model.visible_inputs(h)))
@@ -75,38 +94,55 @@ class ObservedModel:
         return self.means + distance / (1 - feedback)
 
     def inputs_at(self, cells: csr_array, h: Array) -> Array:
-        """Give the visible input at each stored cell, from its row's hidden values."""
-        weights, columns = self.model.weights, cells.indices
-        rows, h = _row_numbers(cells), h.astype(weights.dtype)
-        out, step = np.empty(cells.nnz), max(_CACHED_CELLS // h.shape[1], 1)
-        for some in (slice(k, k + step) for k in range(0, cells.nnz, step)):
+        """Return the visible input at each stored cell, given its row of ``h``."""
+        weights = self.model.weights
+        columns = cells.indices
+        rows = row_numbers(cells)
+        h = h.astype(weights.dtype)
+        out = np.empty(cells.nnz)
+        step = max(_CACHED_CELLS // h.shape[1], 1)
+        for first in range(0, cells.nnz, step):
+            some = slice(first, first + step)
             out[some] = np.einsum("ij,ij->i", weights[columns[some]], h[rows[some]])
         return self.model.clip_inputs(out + self.model.visible.bias[columns], columns)
 
-    def errors(self, cells: csr_array, inputs: Array) -> Array:
-        """Add up each row's divergences from these inputs, scaled to a whole row."""
-        values, terms = cells.data.astype(np.float64), np.empty(cells.nnz)
+    def divergences(self, cells: csr_array, inputs: Array) -> Array:
+        """Return each stored cell's divergence from its input."""
+        values = cells.data.astype(np.float64)
+        terms = np.empty(cells.nnz)
         for unit, columns in self.model.visible.columns.items():
             own = np.isin(cells.indices, columns, kind="table")
             terms[own] = unit.divergence(inputs[own], values[own])
-        sums = np.bincount(_row_numbers(cells), terms, cells.shape[0])
-        return sums * cells.shape[1] / np.maximum(np.diff(cells.indptr), 1)
+        return terms
+
+    def errors(self, cells: csr_array, inputs: Array) -> Array:
+        """Add up each row's divergences, and scale the sum to that of a whole row."""
+        n_rows, n_columns = cells.shape
+        sums = np.bincount(row_numbers(cells), self.divergences(cells, inputs), n_rows)
+        return sums * n_columns / np.maximum(np.diff(cells.indptr), 1)
 
     def statistics(self, blocks: Iterable[tuple[Any, Array]]) -> SufficientStatistics:
-        """Give those of whole rows, with the visible layer linear in the hidden one."""
-        model, size = self.model, self.model.hidden.size
-        mean, squares = np.zeros(size), np.zeros((size, size))
+        """Estimate the statistics that the rows would have if they were complete.
+
+        Near its means the visible layer is linear in the hidden one, so the covariance
+        of the two layers is ``f'(means) * W @ cov(h)``.
+        """
+        model = self.model
+        mean = np.zeros(model.hidden.size)
+        squares = np.outer(mean, mean)
         for cells, weights in blocks:
             x = self.hidden_inputs(cells)
-            h, noise = model.hidden.activation(x), model.hidden.variance(x)
+            h = model.hidden.activation(x)
+            noise = model.hidden.variance(x)
             mean += np.einsum("i,ij->j", weights, h)
             squares += (h.T * weights) @ h
             squares += np.diag(np.einsum("i,ij->j", weights * row_gains(cells), noise))
         covariance = (squares - np.outer(mean, mean)).astype(np.float32)
-        means, mean = self.means.astype(np.float32), mean.astype(np.float32)
+        means = self.means.astype(np.float32)
+        mean = mean.astype(np.float32)
         products = model.weights.astype(np.float32, copy=False) @ covariance
         products *= model.visible.variance(model.visible.finite_inverse(means))[:, None]
-        if means.any():
+        if means.any():  # Otherwise this spares an array as large as the weights.
             products += np.outer(means, mean)
         return SufficientStatistics(means, mean, products)
 
@@ -116,9 +152,5 @@ class ObservedModel:
 
     @cached_property
     def _squared_weights(self) -> Array:
-        weights, dispersion = self.model.weights, self.model.visible.dispersion
-        return weights**2 / dispersion[:, None].astype(weights.dtype)
-
-
-def _row_numbers(cells: csr_array) -> Array:
-    return np.repeat(np.arange(cells.shape[0]), np.diff(cells.indptr))
+        weights = self.model.weights
+        return weights**2 / self.model.visible.dispersion[:, None].astype(weights.dtype)

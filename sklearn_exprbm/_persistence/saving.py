@@ -7,6 +7,7 @@ from .._encoding import codecs
 from .._encoding.columns import ColumnType
 from .._encoding.constraints import Constraints
 from .._encoding.encoder import Encoder
+from .._encoding.observed import ObservedEncoder
 from .._encoding.schema import Schema
 from .._encoding.standardizer import RowSummary
 from .._encoding.statistics import ColumnStatistics
@@ -91,13 +92,12 @@ def _unflatten(saved: Saved) -> State:
             Constraints(**from_plain(saved["constraints"])),
             saved["default_unit"],
         ),
-        Encoder(
+        (ObservedEncoder if saved["skips_missing"] else Encoder)(
             visible,
             ColumnStatistics(**saved["columns"]),
-            saved["skips_missing"],
             len(saved["indicators"]),
-            saved["row_correlation"],
             from_plain(saved["table_model"]),
+            saved["row_correlation"],
         ),
         hidden,
         OptimizerState(**saved["optimizer"]),

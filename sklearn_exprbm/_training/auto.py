@@ -40,18 +40,24 @@ from ..units._ordinal import FittedOrdinal
 from . import layers
 from .batches import count_batches
 from .params import RBMParams, Settings
-from .survey import suits_poisson
 
 SPARSE_FAN_IN = 15  # init="sparse" gives a unit this many columns (Martens 2010).
 RARE_FIRING = 0.03  # A rectified unit that fires less often responds to outliers alone.
 MIN_FREQUENCY = 3  # A value that fewer rows hold could identify one of them.
-_MIN_EPOCHS = 15
+SMALL_COUNT = 10  # A Poisson unit has no scale, so larger counts swamp the rest.
 SMALL_LAYER = 32  # So many units are always trained, and can be linear factors.
-_TRAINED_PER_COLUMN = 4
+_TRAINED_PER_COLUMN = 4  # One column can occupy about so many trained units.
+# A fit makes about so many updates, but stays within these numbers of epochs.
+_N_UPDATES = 2000
+_MIN_EPOCHS = 15
+_MAX_EPOCHS = 500
 _STREAM_ROWS = 2000  # A stream is taken to have at least so many rows.
 _MAX_RAMPS = 1024  # Training costs in proportion to the ramps of a whole table.
 _MAX_BINS = 8192  # Sampling costs in proportion to its bins.
-_FEW_RAMPS = Ordinal(n_bins=64, n_ramps=3)
+_FEW_RAMPS = Ordinal(n_bins=64, n_ramps=3)  # Features need only the rough shape.
+_MIN_NOISE_VARIANCE = (
+    0.02  # The weights grow as the noise shrinks, so it needs a floor.
+)
 # These hidden units are linear once their input is large.
 RECTIFIERS = (ReLU, NReLU, Softplus, SharpSoftplus)
 
@@ -61,45 +67,46 @@ class Encoding(NamedTuple):
 
     schema: Schema
     encoder: Encoder
-    earlier: FittedRBM | None  # The model to go on from has these columns too.
+    previous: FittedRBM | None  # The model to go on from has these columns too.
     is_one_kind: bool = False
     is_chunk: bool = False
 
 
-def resolve_auto(params: RBMParams, encoding: Encoding, n_rows: int) -> Settings:
-    """Replace each "auto", for an encoding and a number of training rows."""
-    schema, encoder, earlier, *_ = encoding
-    # The other choices depend on these three, and each on those before it.
-    if params.n_random_components == "auto":
-        n_random = n_random_components(params, encoding)
-        params = replace(params, n_random_components=n_random)
-    if AUTO.accepts(params.hidden_units):
-        params = replace(params, hidden_units=hidden_units(encoding))
-    if params.init == "auto":
-        params = replace(params, init=init(params, encoding))
+def resolve_auto(
+    params: RBMParams, encoding: Encoding, n_rows: int, n_workers: int = 1
+) -> Settings:
+    """Replace each "auto", for so many rows, which so many workers train on at once."""
+    schema = encoding.schema
+    encoder = encoding.encoder
     n_batches = count_batches(n_rows, params.batch_size)
     batch_rows = math.ceil(n_rows / n_batches)
+    n_steps = math.ceil(n_batches / n_workers)
+    # Each choice sees those above it, since they are made in this order.
     choices: dict[str, Callable[[], Any]] = {
-        # The encoder needed these two, so they have been chosen already.
+        # The encoder needed these three, so they have been chosen already.
         "visible_units": lambda: layers.describe_units(encoder.layer, schema),
         "missing_strategy": lambda: "skip" if encoder.skips_missing else "draw",
+        "constraints": lambda: schema.constraints.describe(schema.rule_names),
+        "n_random_components": lambda: n_random_components(params, encoding),
+        "hidden_units": lambda: hidden_units(encoding),
+        "init": lambda: init(params, encoding),
         "visible_noise": lambda: visible_noise(params, encoding),
         "sample_fractions": lambda: sample_fractions(encoder),
-        "learning_rate": lambda: learning_rate(params, encoder, batch_rows),
-        "n_iter": lambda: n_iter(params, encoder, n_rows, n_batches),
-        "alpha": lambda: alpha(params, encoder),
-        "constraints": lambda: schema.constraints.describe(schema.rule_names),
+        "learning_rate": lambda: learning_rate(params, encoder, batch_rows, n_workers),
+        "n_iter": lambda: n_iter(params, encoder, n_rows, n_steps),
+        "alpha": lambda: alpha(encoder),
         "min_firing_rate": lambda: min_firing_rate(params, encoder),
         "init_scale": lambda: init_scale(params, encoder),
-        "precision": lambda: precision(params, encoder, batch_rows, earlier),
+        "precision": lambda: precision(params, encoding, batch_rows),
     }
-    given = vars(params)
-    chosen = {k: choose() for k, choose in choices.items() if AUTO.accepts(given[k])}
-    return Settings(**given | chosen)
+    for name, choose in choices.items():
+        if AUTO.accepts(getattr(params, name)):
+            params = replace(params, **{name: choose()})
+    return Settings(**vars(params))
 
 
 def ordinal_unit(params: RBMParams) -> Ordinal | None:
-    """Give the unit of dates and of irregular numbers, if the engine can run one."""
+    """Return the unit of dates and of irregular numbers, if the engine can run one."""
     can_run = not params.hardware.is_gpu and params.missing_strategy != "skip"
     return _FEW_RAMPS if can_run else None
 
@@ -131,6 +138,12 @@ def visible_layer(column_stats: ColumnStatistics, placed: Sequence[Placement]) -
     return Layer.uniform(Gaussian(), len(is_bit)).with_units([bits, *placed])
 
 
+def suits_poisson(column_stats: ColumnStatistics) -> Array:
+    """Mark the columns that are never negative, and small on the whole."""
+    size = np.hypot(column_stats.mean, np.sqrt(column_stats.variance))
+    return (column_stats.minimum >= 0) & (size < SMALL_COUNT)
+
+
 def revised_layer(
     layer: Layer, column_stats: ColumnStatistics, requested: Sequence[Placement]
 ) -> Layer:
@@ -152,6 +165,15 @@ def can_skip_missing(params: RBMParams, requested: Sequence[Placement]) -> bool:
     return params.algorithm == "cd" and not params.hardware.is_gpu and not has_groups
 
 
+def skips_missing(
+    params: RBMParams, column_stats: ColumnStatistics, requested: Sequence[Placement]
+) -> bool:
+    """Train on the observed cells alone, if they are few and the engine can."""
+    if params.missing_strategy != "auto":
+        return params.missing_strategy == "skip"
+    return column_stats.is_mostly_missing and can_skip_missing(params, requested)
+
+
 def n_random_components(params: RBMParams, encoding: Encoding) -> int:
     """Fix seven eighths of the units that the columns are too few to occupy.
 
@@ -161,13 +183,12 @@ def n_random_components(params: RBMParams, encoding: Encoding) -> int:
     Bits and labels can occupy any number, since each combination of them is a case of
     its own. A list of hidden units accounts for every unit.
     """
-    schema, encoder, earlier, *_ = encoding
-    if earlier:
-        return earlier.state.n_random
-    has_numbers = not encoder.layer.mask(*BINARY, Categorical).all()
+    if encoding.previous:
+        return encoding.previous.state.n_random
+    has_numbers = not encoding.encoder.layer.mask(*BINARY, Categorical).all()
     if isinstance(params.hidden_units, list | tuple) or not has_numbers:
         return 0
-    n_occupied = max(SMALL_LAYER, _TRAINED_PER_COLUMN * len(schema.names))
+    n_occupied = max(SMALL_LAYER, _TRAINED_PER_COLUMN * len(encoding.schema.names))
     return max(params.n_components - n_occupied, 0) * 7 // 8
 
 
@@ -177,8 +198,8 @@ def hidden_units(encoding: Encoding) -> Units:
     A kink is noise among measurements that vary together, as in spectra. But pixels,
     bits and counts are made of parts, which a unit that is mostly off can stand for.
     """
-    if encoding.earlier:
-        runs = encoding.earlier.state.hidden.to_runs()
+    if encoding.previous:
+        runs = encoding.previous.state.hidden.to_runs()
         return runs[0][0] if len(runs) == 1 else runs
     has_measurements = encoding.encoder.layer.mask(Gaussian, FittedOrdinal).any()
     return "sharp_softplus" if has_measurements and not encoding.is_one_kind else "relu"
@@ -192,7 +213,7 @@ def init(params: RBMParams, encoding: Encoding) -> str:
     encoder = encoding.encoder
     if params.visible_noise == "shared":  # Only that start can give this noise.
         return "linear"
-    if encoder.skips_missing:  # Observed cells have their own model.
+    if params.missing_strategy == "skip":  # Observed cells have their own model.
         return "uniform"
     # Linear units have large means, which only a centred gradient can bear. They also
     # return a row at nearly its full size, so chains that never restart can run away.
@@ -213,8 +234,8 @@ def visible_noise(params: RBMParams, encoding: Encoding) -> str:
     most closely, and loses the rest. But a likelihood needs that, and so does a stream,
     whose first chunk may say little about the noise.
     """
-    if encoding.earlier:
-        return "shared" if encoding.earlier.state.shares_noise else "learn"
+    if encoding.previous:
+        return "shared" if encoding.previous.state.shares_noise else "learn"
     n_gaussian = encoding.encoder.is_gaussian.sum()
     is_short_code = params.trains_factors and params.hidden.size < n_gaussian
     needs_own_noise = params.hidden.mask(Gaussian).all() or encoding.is_chunk
@@ -235,33 +256,38 @@ def sample_fractions(encoder: Encoder) -> bool:
     return bool(encoder.variance[is_binary].sum() < 2 / 3 * sampled_variance)
 
 
-def learning_rate(params: RBMParams, encoder: Encoder, batch_rows: int) -> float:
+def learning_rate(
+    params: RBMParams, encoder: Encoder, batch_rows: int, n_workers: int
+) -> float:
     """Divide the step by the spread of the layers.
 
     A step of one size on every weight moves a unit's input in proportion to the spread
-    of the opposite layer. Small batches are noisier, and so get smaller steps.
+    of the opposite layer. The factors are relative to 256 units and batches of 100.
     """
     hidden = params.hidden
     factor = hidden.rate_tolerance
-    factor *= 0.3 if params.chains.leaves_data else 1  # Such chains must keep up.
+    if params.chains.leaves_data:  # Such chains must keep up with the model.
+        factor *= 0.3
     if params.init == "identity":  # A full step would undo the copy of the layer below.
         factor *= 0.1
-    factor *= math.sqrt(min(batch_rows / 100, 1))
+    factor *= math.sqrt(min(batch_rows / 100, 1))  # Small batches are noisier.
     factor *= math.sqrt(min(256 / hidden.size, 1))
-    n_hidden, power = min(hidden.size, 256), _column_power(params, encoder)
-    known_share, gain = typical_row(encoder)
+    factor *= math.sqrt(n_workers)  # An average has fewer steps, with less noise.
+    n_hidden = min(hidden.size, 256)
+    power = _column_power(params, encoder)
     # A Gaussian column weighs more on the hidden units as its learned noise shrinks.
     shrinks = encoder.is_gaussian & isinstance(params.visible_noise, str)
     if params.solver == "sgd":
         # The linear start has its small noise from the first update.
         power = power * np.where(shrinks, 50 if params.trains_factors else 5, 1)
-        spread = 16 + known_share * power.sum() + n_hidden * power.max() / 16
+        spread = 16 + encoder.read_share * power.sum() + n_hidden * power.max() / 16
         return float(1.5 * factor * (1 - params.momentum) / spread)
     # Many unbounded hidden units on a few such columns overshoot the reconstruction
     # together, and a large step then switches them off for good.
     weights = np.where(shrinks & np.isinf(np.array(hidden.bounds)).any(), 4, 1 / 16)
-    spread = 16 + known_share * power.sum() + n_hidden * (weights * power).max()
-    return 0.045 * factor / math.sqrt(gain * spread)
+    spread = 16 + encoder.read_share * power.sum() + n_hidden * (weights * power).max()
+    # Adam's steps do not grow with the gradient, so they need only the spread's root.
+    return 0.045 * factor / math.sqrt(row_gain(encoder) * spread)
 
 
 def init_scale(params: RBMParams, encoder: Encoder) -> float:
@@ -272,11 +298,16 @@ def init_scale(params: RBMParams, encoder: Encoder) -> float:
 
 def random_scale(params: RBMParams, encoder: Encoder) -> float:
     """Size the weights so that a round trip through the layers shrinks a row."""
-    hidden, power = params.hidden, _column_power(params, encoder)
-    known_share, gain = typical_row(encoder)
-    spread = math.sqrt(known_share * power.sum()) + math.sqrt(hidden.size * power.max())
+    hidden = params.hidden
+    power = _column_power(params, encoder)
+    gain = row_gain(encoder)
+    # This is about the largest singular value of random weights of size 1.
+    spread = math.sqrt(encoder.read_share * power.sum()) + math.sqrt(
+        hidden.size * power.max()
+    )
     # A column with few observed cells keeps much of its initial weights.
     scale = (0.3 if gain > 1 else 1) / (1 + spread) / math.sqrt(gain)
+    # Steep units amplify their inputs, on top of the weights.
     scale /= math.sqrt(max(hidden.steepest(reach=0.25) / 1.5, 1))
     if params.init == "sparse":  # This gives the hidden inputs the same variance.
         scale *= math.sqrt(len(power) / min(SPARSE_FAN_IN, len(power)) / 3)
@@ -289,14 +320,14 @@ def n_iter(params: RBMParams, encoder: Encoder, n_rows: int, n_batches: int) -> 
     Many ramps with few rows for each weight get fewer updates. They would memorise
     single rows, while the reconstruction error went on falling.
     """
-    n_updates, layer = 2000, encoder.layer
+    n_updates = _N_UPDATES
     if _has_many_ramps(params, encoder):
-        enough = round(_MIN_EPOCHS * n_rows / layer.size * n_batches)
+        enough = round(_MIN_EPOCHS * n_rows / encoder.layer.size * n_batches)
         n_updates = min(max(enough, 400), n_updates)
-    return min(max(math.ceil(n_updates / n_batches), _MIN_EPOCHS), 500)
+    return _count_epochs(n_updates, n_batches, _MIN_EPOCHS, _MAX_EPOCHS)
 
 
-def alpha(params: RBMParams, encoder: Encoder) -> float:
+def alpha(encoder: Encoder) -> float:
     """Penalise the weights of a small table, as a prior that is worth some rows would.
 
     The prior is worth a row for each column after the first two, since a wide row is
@@ -305,6 +336,7 @@ def alpha(params: RBMParams, encoder: Encoder) -> float:
     """
     n_rows = encoder.statistics.n_rows
     prior_rows = max(int(encoder.layer.starts_variable.sum()) - 2, 1)
+    # Beyond 500 rows the prior also shrinks, so that it soon ceases to matter.
     return max(prior_rows * min(500 / n_rows, 1) ** 1.5 / n_rows, 0.001)
 
 
@@ -319,7 +351,7 @@ def n_iter_no_change(settings: Settings, encoder: Encoder, n_rows: int) -> int |
     if _has_many_ramps(settings, encoder) or not may_overfit:
         return None
     n_batches = count_batches(n_rows, settings.batch_size)
-    return max(math.ceil(200 / n_batches), 2)
+    return max(math.ceil(200 / n_batches), 2)  # The patience is 200 updates.
 
 
 def validates_on_hidden_cells(encoder: Encoder) -> bool:
@@ -344,20 +376,25 @@ def min_firing_rate(params: RBMParams, encoder: Encoder) -> float:
     return min(max(1000 / encoder.statistics.n_rows, RARE_FIRING), 0.25)
 
 
-def precision(
-    params: RBMParams, encoder: Encoder, batch_rows: int, earlier: FittedRBM | None
-) -> str:
+def needs_float32(params: RBMParams) -> bool:
+    """Tell whether training runs in an engine that has no 16-bit products."""
+    is_skipping = params.missing_strategy == "skip"
+    return params.hardware.is_gpu or params.chains.tempering or is_skipping
+
+
+def precision(params: RBMParams, encoding: Encoding, batch_rows: int) -> str:
     """Read 16 bits where the engine can, and sampling noise hides the rounding."""
-    if params.hardware.is_gpu or params.chains.tempering or encoder.skips_missing:
+    encoder = encoding.encoder
+    # The weights of a table model dwarf the others, which would be rounded away.
+    if needs_float32(params) or params.fixes_factors or encoder.n_linear:
         return "float32"
-    if params.fixes_factors or encoder.n_linear:  # Their weights dwarf the others.
-        return "float32"
-    if earlier and has_large_weights(earlier.inference.model):
+    if encoding.previous and has_large_weights(encoding.previous.inference.model):
         return "float32"
     least_variance, _ = noise_variance_range(params, encoder)
     largest = np.maximum(-encoder.low, encoder.high)
-    sizes = (params.hidden.size, batch_rows)
-    return fastest_precision(encoder.layer, largest, least_variance, *sizes)
+    return fastest_precision(
+        encoder.layer, largest, least_variance, params.hidden.size, batch_rows
+    )
 
 
 def upper_visible_units(below: Layer, keeps_units: bool) -> Units:
@@ -436,7 +473,7 @@ def autoencoder_settings(
     were 0.01 for layers of 64 units, and 0.001 for layers of 1,000.
     """
     n_batches = count_batches(n_rows, top.batch_size)
-    n_epochs = min(max(math.ceil(2000 / n_batches), 30), 500)
+    n_epochs = _count_epochs(_N_UPDATES, n_batches, 30, _MAX_EPOCHS)
     widest = max(64, *(rbm.state.n_components for rbm in rbms))
     rate = (64 / widest) ** 0.84 / 30
     # Steep units come twice in the net, once in the encoder and once in the decoder.
@@ -468,7 +505,7 @@ def fine_tuning(
     """
     wide = width_share(n_columns)
     return {
-        "n_iter": min(max(math.ceil(1000 / n_batches), 30), 100),
+        "n_iter": _count_epochs(1000, n_batches, 30, 100),
         "alpha": 3 * unexplained / n_rows * min(20 / n_columns, 1) ** wide,
         "learning_rate": 0.006 / 6**wide,
         "noise": 0.5 + wide / 2,
@@ -512,20 +549,22 @@ def patch_params(params: RBMParams, is_signal: bool) -> dict[str, Any]:
 
 
 def noise_variance_range(params: RBMParams, encoder: Encoder) -> tuple[Array, Array]:
-    """Give each encoded column's least and greatest noise variance.
-
-    A learned variance has a floor, because the weights grow as the noise shrinks.
-    """
+    """Return each encoded column's least and greatest noise variance."""
     noise = params.visible_noise
-    floor, ceiling = (0.02, 1.0) if isinstance(noise, str) else (noise**2, noise**2)
+    floor, ceiling = (
+        (_MIN_NOISE_VARIANCE, 1.0) if isinstance(noise, str) else (noise**2,) * 2
+    )
     is_noisy = encoder.is_gaussian & ~encoder.is_constant
     return np.where(is_noisy, floor, 1), np.where(is_noisy, ceiling, 1)
 
 
-def typical_row(encoder: Encoder) -> tuple[float, float]:
-    """Give the share of the columns that training reads in a row, and their gain."""
-    share = encoder.column_stats.known_share if encoder.skips_missing else 1.0
-    return share, observed.gain(share * encoder.layer.size, encoder.layer.size)
+def row_gain(encoder: Encoder) -> float:
+    """Return the gain of a typical row's cells, which is 1 if all of them are read."""
+    return observed.gain(encoder.read_share * encoder.layer.size, encoder.layer.size)
+
+
+def _count_epochs(n_updates: int, n_batches: int, least: int, most: int) -> int:
+    return min(max(math.ceil(n_updates / n_batches), least), most)
 
 
 def _left_to_auto(params: RBMParams, chosen: dict[str, Any]) -> dict[str, Any]:
@@ -539,7 +578,7 @@ def _has_many_ramps(params: RBMParams, encoder: Encoder) -> bool:
 
 
 def _column_power(params: RBMParams, encoder: Encoder) -> Array:
-    """Give each column's mean square about its offset, in the data or in samples."""
+    """Return each column's mean square about its offset, in the data or in samples."""
     noise = encoder.layer.variance(encoder.independent_inputs())
     _, ceiling = noise_variance_range(params, encoder)
     power = np.maximum(encoder.variance, noise * ~encoder.is_constant * ceiling)

@@ -31,33 +31,39 @@ class Batches:
     def __init__(
         self, n_rows: int, batch_size: int | None, max_rows: int = MAX_ROWS
     ) -> None:
-        self._block_cells = _GPU_CELLS if max_rows == MAX_GPU_ROWS else BLOCK_CELLS
         self.count = count_batches(n_rows, batch_size)
-        self.n_rows = math.ceil(n_rows / self.count)
-        self._n_pieces = n_pieces = math.ceil(self.n_rows / max_rows)
-        self.size = BatchSize(math.ceil(self.n_rows / n_pieces), n_pieces > 1)
+        batch_rows = math.ceil(n_rows / self.count)
+        self._n_pieces = n_pieces = math.ceil(batch_rows / max_rows)
+        self.size = BatchSize(math.ceil(batch_rows / n_pieces), n_pieces > 1)
+        # Each batch has as many pieces, and these are the first rows of all of them.
         n_micro = self.count * n_pieces
         self._bounds = np.arange(n_micro + 1, dtype=np.int64) * n_rows // n_micro
-        self._ends_batch = (np.arange(1, n_micro + 1) % n_pieces == 0).view("u1")
-        self._sizes = np.diff(self._bounds[::n_pieces])
+        self._ends_batch = (np.arange(1, n_micro + 1) % n_pieces == 0).view(np.uint8)
+        self._block_cells = _GPU_CELLS if max_rows == MAX_GPU_ROWS else BLOCK_CELLS
 
     def blocks(
         self, rows: Rows, learning_rates: Array, mean_weight: float, work: int = 1
     ) -> Iterator[tuple[Rows, MicroBatches]]:
         """Gather micro-batches of this ``work`` into blocks, which change no result."""
+        batch_bounds = self._bounds[:: self._n_pieces]
+        sizes = np.diff(batch_bounds)
         # Dividing by the batch's own weight would undo the weights of small batches.
-        weights = rows.weights / mean_weight / np.repeat(self._sizes, self._sizes)
-        totals = np.add.reduceat(weights, self._bounds[: -1 : self._n_pieces])
-        totals = np.repeat(np.maximum(totals, 1e-30), self._n_pieces)
+        weights = rows.weights / mean_weight / np.repeat(sizes, sizes)
+        # The engine divides by these totals in float32, so none may round to zero.
+        totals = np.maximum(np.add.reduceat(weights, batch_bounds[:-1]), 1e-30)
+        totals = np.repeat(totals, self._n_pieces)
         rates = np.repeat(learning_rates, self._n_pieces)
         cells = self.size.n_rows * rows.X.shape[1]
         step = max(min(BLOCK_WORK // work, self._block_cells // cells), 1)
         for first in range(0, len(rates), step):
+            some = slice(first, first + step)
             bounds = self._bounds[first : first + step + 1]
             span = slice(bounds[0], bounds[-1])
-            own = (x[first : first + step] for x in (self._ends_batch, rates, totals))
-            row_weights = weights[span].astype(np.float32)
-            yield (
-                rows[span],
-                MicroBatches._make([bounds - bounds[0], *own, row_weights]),
+            batches = MicroBatches(
+                bounds - bounds[0],
+                self._ends_batch[some],
+                rates[some],
+                totals[some],
+                weights[span].astype(np.float32),
             )
+            yield rows[span], batches

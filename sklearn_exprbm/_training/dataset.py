@@ -1,36 +1,51 @@
 """The rows of a fit, with their weights and any validation rows."""
 
-import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Protocol, Self
+from operator import add
+from typing import Any, Self
 
 import numpy as np
 
+from .._encoding.encoder import Encoder
 from .._encoding.matrix import Rows
 from .._encoding.schema import Schema
+from .._encoding.statistics import ColumnStatistics
 from .._encoding.table import Table
-from .._inference.features import Features
+from .._engine.cpu.runtime import serial_blas
 from .._inference.passes import Inference
-from .._utils.randomness import Purpose, generator
+from .._utils.randomness import generator
 from .._utils.typing import Array
+from .params import Settings
+from .trainer import Checkpoint, LocalTrainer, RBMTrainer
 
-_SUBSAMPLE_ROWS = 1000
+_SUBSAMPLE_ROWS = 1000  # So many rows initialise a layer well within a second.
 
 
-class Source(Protocol):
-    """Rows that are asked a shard at a time: a `Dataset`, or many on a cluster."""
+@dataclass(frozen=True, kw_only=True)
+class Source(ABC):
+    """Rows in one or more shards: a `Dataset`, or many of those on a cluster.
+
+    A fit reads them only through `reduce` and the trainer, so it never asks which.
+    """
+
+    validation: "Dataset | None" = None
+    is_chunk: bool = False  # More rows may follow, as in ``partial_fit``.
+    is_one_kind: bool = False  # The caller knows that, as of the windows of an image.
+    # Callbacks are given X, y and the metadata as the user passed them.
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    n_shards: int = 1
+    n_workers: int = 1
 
     @property
-    def header(self) -> Any: ...
-    @property
-    def is_chunk(self) -> bool: ...
-    @property
-    def is_one_kind(self) -> bool: ...
-    @property
-    def n_shards(self) -> int: ...
+    @abstractmethod
+    def header(self) -> Any:
+        """Something with the columns of ``X``, from which their names can be read."""
 
+    @abstractmethod
     def reduce(
         self,
         function: Callable[["Dataset"], Any],
@@ -39,28 +54,52 @@ class Source(Protocol):
     ) -> Any:
         """Apply a function to each shard, merge the results, and finish the total."""
 
+    @abstractmethod
     def read(self, schema: Schema) -> Self:
-        """Give the rows in a model's columns."""
+        """Return the rows in a model's columns."""
+
+    @abstractmethod
+    def above(self, schema: Schema, layer: Inference, seed: int | None) -> Self:
+        """Return a fitted layer's hidden means, or with a ``seed`` its samples."""
+
+    @abstractmethod
+    def make_trainer(
+        self, encoder: Encoder, start: Checkpoint, settings: Settings
+    ) -> RBMTrainer:
+        """Prepare to train where the rows are."""
+
+    @cached_property
+    def n_rows(self) -> int:
+        return self.reduce(lambda shard: len(shard.rows), add)
+
+    def column_statistics(self) -> ColumnStatistics:
+        return self.reduce(
+            lambda shard: ColumnStatistics.of(shard.rows), ColumnStatistics.merge
+        )
+
+    def per_shard(self, n_rows: int) -> int:
+        """Return what each shard must give to a sample of so many rows."""
+        return n_rows // self.n_shards + 1
+
+    def subsample(self) -> Self:
+        """Keep only a few rows, if that is quick to do."""
+        return self
+
+    def serial_blas(self) -> AbstractContextManager[None]:
+        """Keep BLAS from starting threads that would spin on the engine's cores."""
+        return nullcontext()
 
 
 @dataclass(frozen=True)
-class Dataset:
+class Dataset(Source):
     """Validated rows, in memory or in a mapped file."""
 
     table: Table
     weights: Array
-    validation: "Dataset | None" = None
     is_blank: Array | bool = False  # A row without any cell teaches an RBM nothing.
-    is_chunk: bool = False  # More rows may follow, as in ``partial_fit``.
-    # Callbacks are given X, y and the metadata as the user passed them.
-    arguments: Mapping[str, Any] = field(default_factory=dict)
-    is_one_kind: bool = False  # The caller knows that, as of the windows of an image.
-
-    n_shards: ClassVar[int] = 1
 
     @property
     def header(self) -> Any:
-        """Something with the columns of ``X``, from which their names can be read."""
         frame = self.table.frame
         return np.empty((0, self.table.shape[1])) if frame is None else frame
 
@@ -78,35 +117,39 @@ class Dataset:
         return finish(function(self)) if finish else function(self)
 
     def read(self, schema: Schema, warns: bool = False) -> Self:
-        """Give the rows in a model's columns. Only validation rows can be unseen."""
+        # Only the validation rows can hold values that the schema has not seen.
         validation = self.validation and self.validation.read(schema, warns=True)
         table = Table(schema.read(self.table, warns))
         return replace(self, table=table, validation=validation)
 
     def above(self, schema: Schema, layer: Inference, seed: int | None) -> Self:
-        """Give a fitted layer's hidden means, or with a ``seed`` its hidden samples."""
-        features = Features(schema.read(self.table, warns=False), layer, seed)
+        features = layer.features(schema.read(self.table, warns=False), seed)
         # scikit-learn calls a function for X only if a callback wants the rows.
         arguments = {**self.arguments, "X": lambda: features[:]}
         # The validation rows keep their means, so that their curve has no noise.
-        if validation := self.validation and self.validation.above(schema, layer, None):
+        validation = self.validation and self.validation.above(schema, layer, None)
+        if validation:
             arguments["X_val"] = validation.table.numbers
-        above = replace(self, table=Table(features), is_one_kind=True)
-        return replace(above, validation=validation, arguments=arguments)
+        return replace(
+            self,
+            table=Table(features),
+            validation=validation,
+            is_one_kind=True,
+            arguments=arguments,
+        )
+
+    def make_trainer(
+        self, encoder: Encoder, start: Checkpoint, settings: Settings
+    ) -> RBMTrainer:
+        return LocalTrainer(self.rows, self.validation_rows, encoder, start, settings)
+
+    @property
+    def validation_rows(self) -> Rows | None:
+        return self.validation.rows if self.validation else None
 
     def subsample(self) -> Self:
         rows = self.rows.some(_SUBSAMPLE_ROWS, generator(0))
         weights = np.bincount(rows.indices, rows.weights, len(self.weights))
         return replace(self, weights=weights)
 
-
-def hold_out(
-    rows: Rows, fraction: float, seed: int, strata: Array | None = None
-) -> tuple[Rows, Rows]:
-    """Split off validation rows. Every stratum keeps at least one row for training."""
-    order = generator(seed, Purpose.MONITOR).permutation(len(rows))
-    labels = np.zeros(len(rows)) if strata is None else strata[order]
-    is_held = np.zeros(len(rows), bool)
-    for group in (order[labels == label] for label in np.unique(labels)):
-        is_held[group[: min(math.ceil(fraction * len(group)), len(group) - 1)]] = True
-    return (rows[~is_held], rows[is_held]) if is_held.any() else (rows, rows)
+    serial_blas = staticmethod(serial_blas)

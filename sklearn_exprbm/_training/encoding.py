@@ -1,9 +1,14 @@
-"""The first step of a fit: the model's columns, their units and their scales."""
+"""The first step of a fit: the model's columns, their units and their scales.
 
-from collections.abc import Sequence
+`fit_encoding` begins anew, and `update_encoding` goes on from a fitted model. Each
+returns the rows too, read in the model's columns.
+"""
+
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from operator import add
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +23,7 @@ from .._encoding.learning import (
     learn_schema,
     summarize,
 )
-from .._encoding.matrix import Rows
+from .._encoding.observed import ObservedEncoder
 from .._encoding.schema import Schema
 from .._encoding.statistics import ColumnStatistics
 from .._encoding.writer import Writer
@@ -29,132 +34,157 @@ from .._utils.warnings import warn
 from ..units import Ordinal
 from . import auto, layers
 from .auto import Encoding
-from .dataset import Dataset, Source
-from .initialization import with_schema
+from .dataset import Source
 from .params import RBMParams
 from .survey import Survey, survey
+from .warm_start import with_schema
 
-_ROWS_TO_CHOOSE_UNITS = 20
+_ROWS_TO_CHOOSE_UNITS = 20  # Fewer rows can all be bits, or all alike, by chance.
 
 
-def fit_encoding(
-    params: RBMParams, data: Source, earlier: FittedRBM | None
-) -> Encoding:
-    """Learn how to encode the rows, anew or in the way of an ``earlier`` fit."""
-    column_stats = None
+def fit_encoding(params: RBMParams, data: Source) -> tuple[Encoding, Source]:
+    """Learn how to encode the rows."""
+    # What the numbers are like decides which of them get codecs.
+    column_stats = data.column_statistics()
     found = Survey()
     default_unit = None
-    if earlier:
-        found = Survey(irregular=tuple(earlier.state.schema.column_bins))
-        default_unit = earlier.state.schema.default_unit
-    elif params.is_tabular:
-        default_unit = auto.tabular_unit(_column_statistics(data), data.is_chunk)
+    if params.is_tabular:
+        default_unit = auto.tabular_unit(column_stats, data.is_chunk)
     else:
-        column_stats = _column_statistics(data)
         found = survey(data, column_stats, params.keeps_tails)
-
-    options = _codec_options(params, data, found, earlier, default_unit)
-    max_rows = MAX_TALLIED_ROWS // data.n_shards
-    schema, doubts = data.reduce(
-        lambda shard: summarize(shard.table, shard.rows.indices, options, max_rows),
-        Summary.merge,
-        partial(learn_schema, options, earlier.state.schema if earlier else None),
-    )
-    if data.is_chunk and data.reduce(lambda x: len(x.rows), add) < params.min_frequency:
-        doubts.append(
-            f"This chunk has fewer rows than min_frequency={params.min_frequency}, so "
-            "it can show the model no new label or range. Use larger chunks, or "
-            "min_frequency=1 if nothing is secret."
-        )
-    if doubts:
-        warn("\n".join(doubts))
+    names = names_of(data.header)
+    options = _codec_options(params, data, names, default_unit, found.irregular)
+    schema = _learn_schema(params, data, options, previous=None)
     schema = replace(schema, default_unit=default_unit)
-    check_size(schema.width, params.n_components)
-    earlier = earlier and with_schema(earlier, schema, options.requested)
+
+    rows = data.read(schema)
+    if params.constraints:
+        schema = _with_constraints(params, schema, rows, _propose(params, schema, rows))
+    if schema.constraints.gaps:  # These add columns.
+        rows = data.read(schema)
+    # Only a plain matrix has the very columns whose statistics have been taken.
+    if schema.library or schema.special or schema.indicators:
+        column_stats = rows.column_statistics()
+
+    requested = schema.place(options.requested)
+    encoder = _new_encoder(params, schema, column_stats, requested, found, rows)
+    return Encoding(schema, encoder, None, found.is_one_kind, data.is_chunk), rows
+
+
+def update_encoding(
+    params: RBMParams, data: Source, previous: FittedRBM
+) -> tuple[Encoding, Source]:
+    """Take more rows into a fitted model's encoding, which may gain columns."""
+    old = previous.state.schema
+    options = _codec_options(params, data, old.names, old.default_unit, old.column_bins)
+    if table := previous.state.encoder.table_model:
+        settled = old.sources[np.flatnonzero(table.slopes)].tolist()
+        options = options._replace(settled=set(settled))
+    schema = _learn_schema(params, data, options, old)
+    previous = with_schema(previous, schema, options.requested)
+
+    rows = data.read(schema)
     if params.constraints or schema.constraints.has_rules:
-        schema = _with_constraints(params, schema, data, is_new=not earlier)
+        schema = _with_constraints(params, schema, rows, schema.constraints)
+    column_stats = rows.column_statistics()
 
-    data = data.read(schema)
-    # Without codecs, the model's columns are those that the survey has described.
-    if column_stats is None or schema.special:
-        column_stats = _column_statistics(data)
-    encoder = _fit_encoder(params, schema, column_stats, options, found, earlier)
-    if encoder.skips_missing and not earlier:
-        pair_sums = encoder.pair_sums
-        sums = data.reduce(lambda shard: pair_sums(shard.rows), np.add)
-        encoder = encoder.with_row_offsets(sums)
-    return Encoding(schema, encoder, earlier, found.is_one_kind, data.is_chunk)
-
-
-def _column_statistics(data: Source) -> ColumnStatistics:
-    return data.reduce(lambda x: ColumnStatistics.of(x.rows), ColumnStatistics.merge)
+    requested = schema.place(options.requested)
+    names = schema.visible_names()
+    encoder = previous.state.encoder
+    layers.check_measurable(column_stats, names)
+    strategy = "skip" if encoder.skips_missing else "draw"
+    if params.missing_strategy not in ("auto", strategy):
+        raise layers.cannot_continue("missing_strategy")
+    if encoder.skips_missing:
+        _check_can_skip(params, requested)
+    if not params.allows_hidden(previous.state):
+        raise layers.cannot_continue(
+            "n_random_components, n_components or hidden_units"
+        )
+    if encoder.layer.with_units(requested) != encoder.layer:
+        raise layers.cannot_continue("visible_units")
+    layer = auto.revised_layer(encoder.layer, column_stats, requested)
+    layers.check_range(layer, column_stats, names, requested)
+    rows.reduce(
+        lambda shard: schema.warn_if_outgrown(shard.table.numbers), lambda *_: None
+    )
+    column_stats = encoder.column_stats.merge(column_stats)
+    encoder = replace(encoder, layer=layer, column_stats=column_stats)
+    return Encoding(schema, encoder, previous, is_chunk=data.is_chunk), rows
 
 
 def _codec_options(
     params: RBMParams,
     data: Source,
-    found: Survey,
-    earlier: FittedRBM | None,
+    names: Sequence[Any],
     default_unit: Ordinal | None,
+    irregular: Collection[int],
 ) -> Options:
     """Gather what the parameters and the survey ask of the columns of ``X``."""
-    names = earlier.state.schema.names if earlier else names_of(data.header)
     requested = layers.place_visible_units(
         params.visible_units, names, data.header, default_unit
     )
     ordinal = default_unit or auto.ordinal_unit(params)
-    is_binned = layers.is_left_to_auto(len(names), requested)
+    # A ``TabularRBM`` bins every number, and an ``ExpRBM`` only the irregular ones.
+    binned = np.flatnonzero(layers.is_left_to_auto(len(names), requested))
     if not default_unit:
-        is_binned &= np.isin(np.arange(len(names)), found.irregular) & bool(ordinal)
-    settled = set()
-    if earlier and (table := earlier.state.encoder.table_model):
-        settled = set(
-            earlier.state.schema.sources[np.flatnonzero(table.slopes)].tolist()
-        )
+        binned = np.intersect1d(binned, list(irregular) if ordinal else [])
     return Options(
         requested,
-        np.flatnonzero(is_binned).tolist(),
+        binned.astype(int).tolist(),
         ordinal,
         params.add_indicator,
         params.min_frequency,
         params.min_frequency if params.is_tabular else auto.MIN_FREQUENCY,
         data.is_chunk,
-        settled,
+    )
+
+
+def _learn_schema(
+    params: RBMParams, data: Source, options: Options, previous: Schema | None
+) -> Schema:
+    max_rows = MAX_TALLIED_ROWS // data.n_shards
+    schema, warnings = data.reduce(
+        lambda shard: summarize(shard.table, shard.rows.indices, options, max_rows),
+        Summary.merge,
+        partial(learn_schema, options, previous),
+    )
+    if data.is_chunk and data.n_rows < params.min_frequency:
+        warnings.append(
+            f"This chunk has fewer rows than min_frequency={params.min_frequency}, so "
+            "it can show the model no new label or range. Use larger chunks, or "
+            "min_frequency=1 if nothing is secret."
+        )
+    if warnings:
+        warn("\n".join(warnings))
+    check_size(schema.width, params.n_components)
+    return schema
+
+
+def _propose(params: RBMParams, schema: Schema, rows: Source) -> Constraints:
+    """Make the listed rules, or for "auto" those of the shard that shows the most."""
+    listed = params.constraints or []
+    least = params.min_frequency
+    return rows.reduce(
+        lambda shard: discovery.learn(listed, schema, shard.rows, least),
+        partial(max, key=lambda found: len(found.orders) + len(found.lookups)),
     )
 
 
 def _with_constraints(
-    params: RBMParams, schema: Schema, data: Source, is_new: bool
+    params: RBMParams, schema: Schema, rows: Source, rules: Constraints
 ) -> Schema:
-    """Give a new schema its rules, and keep only those that all the rows obey."""
-
-    def read(shard: Dataset) -> Rows:
-        return replace(shard.rows, X=schema.read(shard.table, warns=False))
-
+    """Keep the rules that all the rows obey. A listed rule must be among them."""
+    obeyed = rules
     least = params.min_frequency
-    found = schema.constraints
-    if is_new:  # The shard that shows the most rules proposes them.
-        listed = params.constraints or []
-        found = data.reduce(
-            lambda shard: discovery.learn(listed, schema, read(shard), least),
-            partial(max, key=lambda x: len(x.orders) + len(x.lookups)),
-        )
-    obeyed = found
-    if found.has_rules:
-        obeyed = data.reduce(
-            lambda shard: discovery.obeyed(found, schema, read(shard), least),
+    if rules.has_rules:
+        obeyed = rows.reduce(
+            lambda shard: discovery.obeyed(rules, schema, shard.rows, least),
             Constraints.shared_with,
         )
-    return _adopt_constraints(params, schema, found, obeyed)
-
-
-def _adopt_constraints(
-    params: RBMParams, schema: Schema, found: Constraints, obeyed: Constraints
-) -> Schema:
-    """Refuse a rule of the user's that the model cannot keep."""
     if params.constraints != "auto":
         listed = set(params.constraints or ())
-        if listed != set(found.describe(schema.rule_names)):
+        if listed != set(rules.describe(schema.rule_names)):
             raise layers.cannot_continue("constraints")
         if broken := sorted(listed - set(obeyed.describe(schema.rule_names))):
             raise ValueError(
@@ -164,41 +194,30 @@ def _adopt_constraints(
     return replace(schema, constraints=obeyed)
 
 
-def _fit_encoder(
+def _new_encoder(
     params: RBMParams,
     schema: Schema,
     column_stats: ColumnStatistics,
-    options: Options,
+    requested: Sequence[Placement],
     found: Survey,
-    earlier: FittedRBM | None,
+    rows: Source,
 ) -> Encoder:
     """Choose the visible layer and its scales, and refuse data that it cannot take."""
-    requested, names = schema.place(options.requested), schema.visible_names()
+    names = schema.visible_names()
     layers.check_measurable(column_stats, names)
-    skips = _skips_missing(params, column_stats, requested, earlier)
-    if earlier:
-        old = earlier.state.encoder
-        if not params.allows_hidden(earlier.state):
-            raise layers.cannot_continue(
-                "n_random_components, n_components or hidden_units"
-            )
-        if old.layer.with_units(requested) != old.layer:
-            raise layers.cannot_continue("visible_units")
-        layer = auto.revised_layer(old.layer, column_stats, requested)
-        layers.check_range(layer, column_stats, names, requested)
-        return old.updated(layer, column_stats)
     has_auto = layers.is_left_to_auto(schema.width, requested).any()
-    if options.is_chunk and has_auto and column_stats.n_rows < _ROWS_TO_CHOOSE_UNITS:
+    if rows.is_chunk and has_auto and column_stats.n_rows < _ROWS_TO_CHOOSE_UNITS:
         warn(
             "visible_units='auto' has to choose the units from a first chunk of only "
             f"{column_stats.n_rows} rows. Name the units, as in "
             "visible_units='gaussian', or begin with a larger chunk."
         )
+    skips = auto.skips_missing(params, column_stats, requested)
     shared = [Placement(u, schema.sources.searchsorted(x)) for u, x in found.shared]
-    pooled = column_stats.pooled() if skips else column_stats
-    layer = auto.visible_layer(pooled, [*shared, *requested])
+    statistics = column_stats.pooled() if skips else column_stats
+    layer = auto.visible_layer(statistics, [*shared, *requested])
     layers.check_range(layer, column_stats, names, requested)
-    encoder = Encoder(layer, column_stats, skips, len(schema.indicators))
+
     extremes = np.stack([column_stats.minimum, column_stats.maximum])
     is_ratings = skips or params.missing_values == "absent"
     if is_ratings and len(np.unique(extremes[:, column_stats.weights > 0])) == 1:
@@ -207,35 +226,27 @@ def _fit_encoder(
             "clicks or purchases, then its zeros are values too, so leave "
             "missing_values at its default."
         )
-    is_empty = Writer(schema, encoder).is_empty
-    if is_empty.any() and not (options.is_chunk or skips):
-        empty = [schema.names[j] for j in np.flatnonzero(is_empty)[:20].tolist()]
+    if skips:
+        _check_can_skip(params, requested)
+        observed = ObservedEncoder(layer, column_stats, len(schema.indicators))
+        sums = rows.reduce(lambda shard: observed.sum_pairs(shard.rows), np.add)
+        return observed.with_row_offsets(*sums)
+
+    encoder = Encoder(layer, column_stats, len(schema.indicators))
+    empty = list(compress(schema.names, Writer(schema, encoder).is_empty))
+    if empty and not rows.is_chunk:
         warn(
-            f"The columns {empty} have no values to learn from, or only values "
+            f"The columns {empty[:20]} have no values to learn from, or only values "
             "that are too rare for min_frequency. The model cannot predict them, so "
             "they stay missing, except that RBMImputer fills numeric ones with 0."
         )
     return encoder
 
 
-def _skips_missing(
-    params: RBMParams,
-    column_stats: ColumnStatistics,
-    requested: Sequence[Placement],
-    earlier: FittedRBM | None,
-) -> bool:
-    is_possible = auto.can_skip_missing(params, requested)
-    skips = params.missing_strategy == "skip"
-    if params.missing_strategy == "auto" and earlier:
-        skips = earlier.state.encoder.skips_missing
-    elif params.missing_strategy == "auto":
-        skips = is_possible and column_stats.is_mostly_missing
-    if earlier and skips != earlier.state.encoder.skips_missing:
-        raise layers.cannot_continue("missing_strategy")
-    if skips and not is_possible:
+def _check_can_skip(params: RBMParams, requested: Sequence[Placement]) -> None:
+    if not auto.can_skip_missing(params, requested):
         raise ValueError(
             "Training on the observed cells alone (missing_strategy='skip') needs "
             "algorithm='cd' and device='cpu', and no categorical, ordinal or "
             "multinomial units. Fit a new model with missing_strategy='draw'."
         )
-    return skips

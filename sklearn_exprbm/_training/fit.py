@@ -1,11 +1,10 @@
-"""One fit of an RBM, from start to end."""
+"""One fit of an RBM, from start to end, in this process or on a cluster."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from math import ceil
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,23 +12,27 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._encoding.encoder import Encoder
 from .._encoding.matrix import float_dtype
-from .._engine.cpu.runtime import serial_blas
 from .._inference.fitted import FittedRBM, Parameters, State
-from .._inference.passes import Inference
+from .._inference.observed import inference_type
 from .._utils.callbacks import Publisher, Task
 from .._utils.warnings import warn
-from . import auto, initialization
+from . import auto
 from .auto import Encoding
-from .dataset import Dataset, Source
-from .encoding import fit_encoding
+from .constant_columns import detach_constant_columns
+from .dataset import Source
+from .encoding import fit_encoding, update_encoding
 from .initialization import initialize
 from .loop import History, run_epochs
 from .params import RBMParams, Settings
 from .random_components import random_components
-from .trainer import LocalTrainer, RBMTrainer
+from .trainer import Checkpoint, RBMTrainer
 from .usual_rows import measure_usual_rows
+from .warm_start import blend_statistics
 
-_DECAY_STRETCH = 1.4  # A decaying learning rate needs this many times the epochs.
+# The "decay" schedule goes 3/4 as far as a constant rate does, and so needs a little
+# over 4/3 of the epochs.
+_DECAY_STRETCH = 1.4
+_MOSTLY_INACTIVE = 0.9  # A few dead units are normal, so only this share is reported.
 
 
 class FitResult(NamedTuple):
@@ -41,72 +44,66 @@ class FitResult(NamedTuple):
     history: History
 
 
-FitFunction = Callable[[RBMParams, Any, FittedRBM | None, Publisher[FitResult]], None]
-
-
 def fit_rbm(
     params: RBMParams,
-    data: Dataset,
-    earlier: FittedRBM | None,
+    data: Source,
+    previous: FittedRBM | None,
     publisher: Publisher[FitResult],
 ) -> None:
-    """Train an RBM on validated rows, anew or from an ``earlier`` fit."""
-    encoding = fit_encoding(params, data, earlier)
-    dtype = float_dtype(data.table.numbers)
-    data = data.read(encoding.schema)
-    if earlier:
-        encoding.schema.warn_if_outgrown(data.table.numbers)
+    """Train an RBM on validated rows, anew or from a ``previous`` fit."""
+    dtype = data.reduce(
+        lambda shard: float_dtype(shard.table.numbers), np.promote_types
+    )
+    if previous:
+        encoding, data = update_encoding(params, data, previous)
+    else:
+        encoding, data = fit_encoding(params, data)
 
-    # Resolve each "auto", and initialise the model.
-    settings = auto.resolve_auto(params, encoding, len(data.rows))
-    # The threads of BLAS would go on spinning, on the cores that training needs.
-    with serial_blas():
+    settings = auto.resolve_auto(params, encoding, data.n_rows, data.n_workers)
+    with data.serial_blas():
         encoding, start = initialize(settings, encoding, data)
-    encoder = encoding.encoder
-    make_trainer = partial(LocalTrainer, data, encoder, start)
     if params.n_iter == "auto" and (data.validation or params.validation_fraction):
-        settings = stop_early(settings, encoder, len(data.rows), make_trainer)
+        settings = _stop_early(settings, encoding.encoder, start, data)
 
-    # Loop over the epochs, and publish the result.
-    trainer = make_trainer(settings)
-    result = partial(result_of, trainer, encoding, data, dtype)
+    trainer = data.make_trainer(encoding.encoder, start, settings)
+    # A callback, or Ctrl-C, may ask for the result before training has ended.
+    result = partial(_result_so_far, trainer, encoding, data, dtype)
     with publisher.publishing(result, settings.n_iter) as task:
         run_epochs(trainer, task)
         trainer.finish()
-    if not data.is_chunk:  # One chunk says little about the units.
-        warn_if_inactive(trainer)
+    # One chunk says little about the units.
+    if (
+        trainer.inactive_share >= _MOSTLY_INACTIVE
+        and settings.n_iter
+        and not data.is_chunk
+    ):
+        warn(
+            f"{trainer.inactive_share:.0%} of the hidden units are dead or saturated, "
+            "so they give the same features for every row. Try a lower learning_rate, "
+            "weaker penalties, or visible_units='gaussian' if X holds measurements.",
+            ConvergenceWarning,
+        )
 
 
-def without_training(fit: FitFunction) -> FitFunction:
-    """Make a fit that leaves an RBM at its initial weights, and tells no callback."""
-    return lambda params, data, earlier, publisher: fit(
-        replace(params, n_iter=0), data, earlier, replace(publisher, is_silent=True)
-    )
-
-
-def stop_early(
-    settings: Settings,
-    encoder: Encoder,
-    n_rows: int,
-    make_trainer: Callable[[Settings], RBMTrainer],
+def _stop_early(
+    settings: Settings, encoder: Encoder, start: Checkpoint, data: Source
 ) -> Settings:
     """Lower the epochs to where early stopping ends, if overfitting is likely.
 
     This is the early stopping of ``n_iter_no_change``, on the same validation rows.
     The fit then trains for that long on all the rows, with its learning-rate decay.
     """
-    patience = auto.n_iter_no_change(settings, encoder, n_rows)
+    patience = auto.n_iter_no_change(settings, encoder, data.n_rows)
     if settings.n_iter_no_change or not patience:
         return settings
     stretch = _DECAY_STRETCH if settings.learning_rate_schedule == "decay" else 1
-    trainer = make_trainer(
-        replace(
-            settings,
-            n_iter=ceil(settings.n_iter / stretch),
-            n_iter_no_change=patience,
-            learning_rate_schedule="constant",
-        )
+    trial = replace(
+        settings,
+        n_iter=ceil(settings.n_iter / stretch),
+        n_iter_no_change=patience,
+        learning_rate_schedule="constant",
     )
+    trainer = data.make_trainer(encoder, start, trial)
     with suppress(ValueError):  # If training diverges, the fit itself will say so.
         run_epochs(trainer, Task(), stage="early stopping, epoch")
     losses = trainer.history.validation_losses
@@ -116,45 +113,34 @@ def stop_early(
     return replace(settings, n_iter=min(best, settings.n_iter))
 
 
-def result_of(
+def _result_so_far(
     trainer: RBMTrainer, encoding: Encoding, data: Source, dtype: DTypeLike
 ) -> FitResult:
     """Put the trainer's model, as it is now, into the form that an estimator keeps."""
-    schema, encoder, earlier, _, is_chunk = encoding
-    model, optimizer, statistics = trainer.result()
     settings = trainer.settings
-    detached = initialization.detach_constant_columns(
+    encoder = encoding.encoder
+    previous = encoding.previous
+    model, optimizer, statistics = trainer.result()
+    detached = detach_constant_columns(
         model, encoder.stays_at_bound(), encoder.edges[0], statistics.hidden
     )
-    if earlier and is_chunk:
-        old = earlier.state
-        statistics = initialization.blend_statistics(
-            old.statistics, statistics, old.encoder, encoder
-        )
-    dtype = np.result_type(dtype, earlier.dtype) if earlier else dtype
+    if previous:
+        dtype = np.result_type(dtype, previous.dtype)
+    if previous and data.is_chunk:
+        statistics = blend_statistics(previous.state, statistics, encoder)
     parameters = Parameters.of(model, encoder, dtype)
-    inference = Inference(model, model, encoder, settings.hardware)
+    inference = inference_type(encoder)(model, model, encoder, settings.hardware)
     state = State(
-        schema,
+        encoding.schema,
         encoder,
         settings.hidden,
         optimizer,
         statistics,
         detached,
-        measure_usual_rows(schema, inference, data, earlier.state if earlier else None),
+        measure_usual_rows(encoding.schema, inference, data, previous),
         settings.n_random_components,
         shares_noise=settings.visible_noise == "shared",
     )
     if state.n_random:
-        parameters = parameters.with_more_units(*random_components(state, earlier))
+        parameters = parameters.with_more_units(*random_components(state, previous))
     return FitResult(state, parameters, settings, trainer.history)
-
-
-def warn_if_inactive(trainer: RBMTrainer) -> None:
-    if trainer.inactive_share >= 0.9 and trainer.history.losses:
-        warn(
-            f"{trainer.inactive_share:.0%} of the hidden units are dead or saturated, "
-            "so they give the same features for every row. Try a lower learning_rate, "
-            "weaker penalties, or visible_units='gaussian' if X holds measurements.",
-            ConvergenceWarning,
-        )

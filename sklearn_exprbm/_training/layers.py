@@ -20,7 +20,7 @@ _MAX_NAMED = 20  # An image has thousands of columns, so a message names only a 
 
 
 def hidden_layer(hidden_units: Units, n_components: int, n_random: int = 0) -> Layer:
-    """Give the layer of the trained units, which are all but the random ones."""
+    """Return the layer of the trained units, which are all but the random ones."""
     if n_random >= n_components:
         raise ValueError(
             f"n_random_components is {n_random}, which leaves no unit to train. It "
@@ -32,7 +32,8 @@ def hidden_layer(hidden_units: Units, n_components: int, n_random: int = 0) -> L
             raise ValueError(
                 f"Each count in hidden_units must be an integer >= 1; got {count!r}."
             )
-    if (total := n_random + sum(int(count) for _, count in pairs)) != n_components:
+    total = n_random + sum(int(count) for _, count in pairs)
+    if total != n_components:
         counts = "hidden_units and n_random_components" if n_random else "hidden_units"
         raise ValueError(
             f"The counts in {counts} add up to {total}, but n_components is "
@@ -43,7 +44,7 @@ def hidden_layer(hidden_units: Units, n_components: int, n_random: int = 0) -> L
 
 
 def requested_units(visible_units: Units) -> list[tuple[Unit, Any]]:
-    """Give each unit that the user named, with its columns as they were given."""
+    """Return each unit that the user named, with its columns as they were given."""
     return [
         (get_unit(unit), columns)
         for unit, columns in _pairs(visible_units, "visible_units", slice(None))
@@ -57,21 +58,28 @@ def place_visible_units(
     X: Any = None,
     ordinal: Ordinal | None = None,
 ) -> list[Placement]:
-    """Give the columns of each named unit. "ordinal" stands for any ``ordinal``."""
-    placements, times = [], np.zeros(len(names), np.intp)
+    """Find the columns of each named unit.
+
+    A selector that is a function is called on ``X``. The name "ordinal" stands for the
+    ``ordinal`` unit, if there is one.
+    """
+    placements = []
+    is_taken = np.zeros(len(names), bool)
     for unit, selection in requested_units(visible_units):
         columns = _select(selection(X) if callable(selection) else selection, names)
-        times[columns] += 1
+        if is_taken[columns].any():
+            name = names[columns[is_taken[columns]][0]]
+            raise ValueError(f"visible_units gives column {name!r} more than one unit.")
+        is_taken[columns] = True
         if ordinal and unit is get_unit("ordinal"):
             unit = ordinal
         if len(columns):
             placements.append(Placement(unit, columns))
-    for j in np.flatnonzero(times > 1).tolist():
-        raise ValueError(f"visible_units gives column {names[j]!r} more than one unit.")
     return placements
 
 
 def _pairs(units: Any, parameter: str, everything: Any) -> Sequence[tuple[Any, Any]]:
+    """Return a list of units as it is, and pair a lone unit with ``everything``."""
     if not isinstance(units, list | tuple):
         return [(units, everything)]
     for pair in units:
@@ -88,7 +96,9 @@ def _select(selection: Any, names: Sequence[Any]) -> Array:
     """Resolve names, positions, a slice or a mask, as ColumnTransformer does."""
     positions = np.arange(len(names))
     if isinstance(selection, slice):
-        start, stop = selection.start, selection.stop
+        start = selection.start
+        stop = selection.stop
+        # A slice of names includes its end, as in pandas.
         start = _position(start, names) if isinstance(start, str) else start
         stop = _position(stop, names) + 1 if isinstance(stop, str) else stop
         return np.sort(positions[start : stop : selection.step])
@@ -122,13 +132,14 @@ def describe_units(layer: Layer, schema: Schema) -> Units:
     groups = {span.start for codec, span in schema.spans if codec.is_group}
     columns: dict[tuple[Unit, int | None], list[int]] = {}
     for unit, start, stop in layer.segments:
-        if start >= len(schema.sources):  # the flags of missing cells
+        if start >= len(schema.sources):  # Only the flags of missing cells follow.
             break
         codec = schema.codec_at(schema.sources[start])
         plain = getattr(codec, "requested", unit)
         if isinstance(unit, Multinomial):
             plain = Multinomial()
-        key = (plain, start if start in groups else None)  # each group keeps its entry
+        # Columns that share a softmax must not be listed together with others.
+        key = (plain, start if start in groups else None)
         sources = np.unique(schema.sources[start:stop])
         columns.setdefault(key, []).extend(sources.tolist())
     default = schema.default_unit
@@ -159,12 +170,15 @@ def check_range(
     requested: Sequence[Placement] = (),
 ) -> None:
     """Refuse values that a requested unit cannot take, and warn for other units."""
-    low, high = column_stats.minimum, column_stats.maximum
+    low = column_stats.minimum
+    high = column_stats.maximum
     lowest, highest = layer.bounds
     with np.errstate(over="ignore"):
         inputs = layer.inverse(layer.clip(np.stack([low, high])))
     is_scaled = layer.mask(Gaussian)
     is_outside = (low < lowest - ROUNDING) | (high > highest + ROUNDING)
+    # An unbounded unit cannot reach a value whose input float32 cannot learn. An
+    # exponential one has small inputs, so the values themselves are limited too.
     is_far = (inputs[1] > _MAX_INPUT) | (high > _MAX_INPUT**1.5)
     is_remote = np.isinf(highest) & is_far
     is_remote |= np.isinf(lowest) & (inputs[0] < -_MAX_INPUT)
@@ -184,7 +198,8 @@ def check_range(
             lines.append(f"{len(columns) - _MAX_NAMED} more columns are like these.")
         return " ".join(lines) + " visible_units='gaussian' suits any numbers."
 
-    if len(refused := wrong[~is_left_to_auto(layer.size, requested)[wrong]]):
+    refused = wrong[~is_left_to_auto(layer.size, requested)[wrong]]
+    if len(refused):
         raise ValueError(describe(refused))
     if len(wrong):
         warn(
@@ -194,9 +209,11 @@ def check_range(
 
 
 def check_measurable(column_stats: ColumnStatistics, names: Sequence[object]) -> None:
-    for i in np.flatnonzero(~np.isfinite(column_stats.variance)).tolist():
+    is_finite = np.isfinite(column_stats.variance)
+    if not is_finite.all():
+        name = names[int(is_finite.argmin())]
         raise ValueError(
-            f"The variance of column {names[i]!r} overflows float64. Divide the column "
+            f"The variance of column {name!r} overflows float64. Divide the column "
             "by a constant."
         )
 

@@ -18,7 +18,7 @@ from .._utils.typing import Array
 from .dataset import Dataset, Source
 
 MAX_ROWS = 5000  # Training goes on to refine the model on all the rows.
-_BLOCK_CELLS = 2**18
+_BLOCK_CELLS = 2**18  # A block is multiplied twice, so it should stay in the cache.
 _SETTLING_STEPS = 3  # In these last steps, the axes catch up with the noise.
 _EXTRA_AXES = 10  # They speed up the convergence (Halko, Martinsson and Tropp 2011).
 
@@ -54,6 +54,7 @@ def fit_linear_model(
     basis = np.linalg.qr(rng.normal(size=(len(noise), n_axes)))[0]
     model = LinearModel(mean, noise, basis[:, :1], np.ones(1))
     for step in range(n_steps):
+        # Divided by their noise, the columns have their factors as principal axes.
         vectors = basis / np.sqrt(noise)[:, None]
         mean, variance, product = measure(vectors, model)
         variances, rotation = np.linalg.eigh(vectors.T @ product)
@@ -61,6 +62,7 @@ def fit_linear_model(
         axes = basis @ rotation[:, largest]
         model = LinearModel(mean, noise, axes, variances[largest].clip(1))
 
+        # The noise is what those factors leave of each column's variance.
         if step < n_steps - _SETTLING_STEPS:
             unexplained = variance - (model.loadings**2).sum(axis=1)
             if shares_noise and is_learned.any():
@@ -76,7 +78,7 @@ def measure_encoded(
     data: Source, encoder: Encoder, vectors: Array, model: LinearModel
 ) -> Moments:
     """Measure the encoded columns, on some rows of each shard."""
-    n_rows = MAX_ROWS // data.n_shards + 1
+    n_rows = data.per_shard(MAX_ROWS)
     multiply = partial(_covariance_times, vectors, model, encoder, n_rows)
     return Moments(encoder.mean, encoder.variance, data.reduce(multiply, np.add))
 
@@ -84,7 +86,7 @@ def measure_encoded(
 def _covariance_times(
     vectors: Array, model: LinearModel, encoder: Encoder, n_rows: int, data: Dataset
 ) -> Array:
-    """Give one shard's share of the covariance of the columns, times some vectors."""
+    """Return one shard's share of the covariance of the columns, times some vectors."""
     rng = generator(0)
     rows = data.rows.some(n_rows, rng)
     share = data.rows.weights.sum() / encoder.statistics.total_weight

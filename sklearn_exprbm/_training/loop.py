@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -28,14 +29,18 @@ class Schedule(NamedTuple):
     def learning_rates(
         self, rate: float, epoch: int, n_batches: int, part: int = 0, n_parts: int = 1
     ) -> Array:
-        """Give the learning rate of each batch in an epoch, or in one of its parts."""
+        """Return the learning rate of each batch in an epoch, or in one of its parts.
+
+        If it decays, it falls evenly to zero over the second half of training.
+        """
         if not self.decays:
             return np.full(n_batches, float(rate))
         done = epoch * n_parts + part + np.arange(n_batches) / n_batches
         return rate * np.minimum(1, 2 * (1 - done / (self.n_epochs * n_parts)))
 
     def has_stalled(self, losses: list[float]) -> bool:
-        if (n := self.patience) is None or len(losses) <= n:
+        n = self.patience
+        if n is None or len(losses) <= n:
             return False
         return min(losses[-n:]) >= min(losses[:-n]) * (1 - self.tol)
 
@@ -66,8 +71,11 @@ class Trainer(ABC):
     def __init__(
         self, schedule: Schedule, n_rows: int, verbose: int, n_earlier_epochs: int = 0
     ) -> None:
-        self.schedule, self.n_rows, self.verbose = schedule, n_rows, verbose
-        self.n_earlier_epochs, self.history = n_earlier_epochs, History()
+        self.schedule = schedule
+        self.n_rows = n_rows
+        self.verbose = verbose
+        self.n_earlier_epochs = n_earlier_epochs  # A warm start goes on counting.
+        self.history = History()
 
     @abstractmethod
     def train_epoch(self, epoch: int, progress: Progress) -> Evaluation:
@@ -77,13 +85,18 @@ class Trainer(ABC):
     def cures(self) -> list[str]:
         """Suggest what to change if training diverges."""
 
+    def close(self) -> None:
+        """Drop any work that was begun for later epochs, however training has ended."""
+        return
+
     def finish(self) -> None:
         """Do whatever follows the last epoch."""
         return
 
     def check_loss(self, evaluation: Evaluation, n_epochs: int) -> None:
         """Raise if the loss is not finite, or has been too high for so many epochs."""
-        loss, recent = evaluation.loss, self.history.losses[-n_epochs:]
+        loss = evaluation.loss
+        recent = self.history.losses[-n_epochs:]
         if not math.isfinite(loss):
             raise self._divergence(f"the {self.loss_name} is not finite")
         if len(recent) == n_epochs and min(recent) > evaluation.limit:
@@ -106,11 +119,13 @@ class Trainer(ABC):
 
 def run_epochs(trainer: Trainer, task: Task, stage: str = "epoch") -> None:
     """Train until the last epoch, until the loss stalls, or until a callback asks."""
-    schedule, history = trainer.schedule, trainer.history
-    n_epochs, label = schedule.n_epochs, trainer.loss_name.split()[-1]
+    history = trainer.history
+    n_epochs = trainer.schedule.n_epochs
+    label = trainer.loss_name.split()[-1]  # The progress bar has room for one word.
     if not n_epochs:
         return
-    with show_progress(trainer.verbose, n_epochs * trainer.n_rows, "rows") as progress:
+    n_rows = n_epochs * trainer.n_rows
+    with closing(trainer), show_progress(trainer.verbose, n_rows, "rows") as progress:
         progress.describe(f"{stage} 0/{n_epochs}")
         for epoch in range(n_epochs):
             subtask = task.begin("epoch")
@@ -123,6 +138,6 @@ def run_epochs(trainer: Trainer, task: Task, stage: str = "epoch") -> None:
             progress.describe(f"{stage} {epoch + 1}/{n_epochs}", **figures)
             trainer.check_loss(evaluation, _EPOCHS_TO_DIVERGE)
             watched = history.validation_losses or history.losses
-            if subtask.end() or schedule.has_stalled(watched):
+            if subtask.end() or trainer.schedule.has_stalled(watched):
                 break
         trainer.check_loss(evaluation, 1)

@@ -1,6 +1,8 @@
 """The reconstruction error during training, and the faults that it shows."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from .._encoding.matrix import (
     as_dense,
     has_missing,
 )
+from .._encoding.observed import ObservedEncoder
 from .._engine.cpu.engine import CompiledEngine
 from .._inference.conditional import Conditional, cell_weights
 from .._model.observed import ObservedModel
@@ -21,41 +24,40 @@ from .._model.rbm import Model, Products
 from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, Matrix
 from . import auto
-from .dataset import Dataset, hold_out
 from .loop import DIVERGED, Evaluation
-from .params import RBMParams
 
-MONITORED_ROWS = 256
-_FOLDS, _ENOUGH_CELLS = 5, 30_000
+MONITORED_ROWS = 256  # The engine scores so many rows in one go.
+# A monitor that hides cells hides one of so many folds. With too few cells for a steady
+# score, it hides each fold in turn.
+_FOLDS = 5
+_ENOUGH_CELLS = 30_000
 _MAX_CANCELLATION = 30  # This costs under two of the seven digits of a float32.
-_INACTIVE = 1e-3  # the most that a dead or saturated unit varies, and its slope
+_INACTIVE = 1e-3  # A dead or saturated unit varies less than this, and is this flat.
 
 
 class Monitors:
     """Chooses the rows of the loss curve and of the validation curve, and scores them.
 
     The loss curve follows a fixed sample of the training rows. If early stopping has to
-    hold rows out, those rows serve both curves. ``make`` gives the monitor of some
-    rows, and is told whether they are held out.
+    hold a share of the rows out, those serve both curves. ``make`` returns the monitor
+    of some rows, and is told whether they are held out.
     """
 
     def __init__(
         self,
-        data: Dataset,
-        params: RBMParams,
+        rows: Rows,
+        validation: Rows | None,
+        held_out_share: float | None,
         seed: int,
         make: Callable[[Rows, bool], "Monitor"],
     ) -> None:
-        rows = data.rows
-        self._validator: Monitor | None = None
-        if data.validation is None and params.held_out_share:
-            rows, held_out = hold_out(rows, params.held_out_share, seed)
+        self._validator = make(validation, True) if validation else None
+        if held_out_share and not validation:
+            rows, held_out = hold_out(rows, held_out_share, seed)
             self.monitor = self._validator = make(held_out, True)
         else:
             some = rows.some(MONITORED_ROWS, generator(seed, Purpose.MONITOR))
             self.monitor = make(some, False)
-        if data.validation:
-            self._validator = make(data.validation.rows, True)
         self.training_rows = rows
 
     def evaluate(self, engine: Products) -> Evaluation:
@@ -67,52 +69,84 @@ class Monitors:
         return evaluation._replace(validation_loss=held_out.loss)
 
 
+def hold_out(
+    rows: Rows, fraction: float, seed: int, strata: Array | None = None
+) -> tuple[Rows, Rows]:
+    """Split off validation rows. Every stratum keeps at least one row for training.
+
+    If that leaves none to hold out, the training rows serve for validation too.
+    """
+    order = generator(seed, Purpose.MONITOR).permutation(len(rows))
+    labels = np.zeros(len(rows)) if strata is None else strata[order]
+    is_held = np.zeros(len(rows), bool)
+    for label in np.unique(labels):
+        stratum = order[labels == label]
+        n_held = min(math.ceil(fraction * len(stratum)), len(stratum) - 1)
+        is_held[stratum[:n_held]] = True
+    return (rows[~is_held], rows[is_held]) if is_held.any() else (rows, rows)
+
+
 class Block(NamedTuple):
     """Encoded rows, ready to be scored."""
 
-    v: Matrix
-    known: Array  # with zeros for missing values
-    weights: Array  # of each cell in the mean
+    shown: Matrix  # The model reconstructs these.
+    targets: Array  # These are zeros where a cell is not scored.
+    weights: Array  # Each cell has this weight in the mean.
 
 
 class Monitor:
-    """Scores a fixed set of rows: if it ``hides`` cells, on those cells alone."""
+    """Scores a fixed set of rows. If it ``hides`` cells, it scores those cells alone.
+
+    The error of a cell is ``F(x) - x * target + F*(target)``, for the input ``x`` that
+    reconstructs it. Only the first two terms, the input terms, change in training.
+    """
 
     def __init__(
         self, rows: Rows, encoder: Encoder, model: Model, hides: bool = False
     ) -> None:
-        self._rows, self._encoder, self._model = rows, encoder, model
-        self._total_weight, self._hides = rows.weights.sum(), hides
+        self._rows = rows
+        self._encoder = encoder
+        self._model = model
+        self._hides = hides
         # These rows may lack the outliers that set a Gaussian column's scale.
-        usual = encoder.variance[encoder.is_gaussian].sum() / 2
-        self._baseline = max(self._start(encoder.independent_inputs()), float(usual))
-        self._tolerated = self._baseline
+        usual = float(encoder.variance[encoder.is_gaussian].sum() / 2)
+        self._baseline = max(self._error_of_means(encoder.independent_inputs()), usual)
+        tolerated = self._baseline
         if encoder.n_linear:  # Rows that defy the fixed units start with a huge error.
-            self._tolerated = max(self._baseline, self._loss(model))
-
-    def _start(self, independent: Array) -> float:
-        """Prepare the rows, and give the error of independent columns."""
-        rows, layer = self._rows, self._model.visible
-        self._kept: list[Block] = []
-        if len(rows) * rows.X.shape[1] <= BLOCK_CELLS:
-            self._kept = list(self._blocks())
-        # The divergence is its input terms plus F*(v), and F*(v) never changes.
-        self._constant = sum(
-            np.einsum("ij,ij->", weights, layer.conjugate(known.astype(np.float64)))
-            for _, known, weights in self._blocks()
-        )
-        return self._error_at(lambda v: independent[None])
-
-    def evaluate(self, engine: Any) -> Evaluation:
+            tolerated = max(tolerated, self._loss(model))
         # A few rows can lie very near the means by chance.
-        slack = self._model.visible.size * max(1 / len(self._rows), 1e-3)
-        limit = DIVERGED * self._tolerated + slack
-        return Evaluation(self._loss(engine), self._baseline, limit)
+        slack = model.visible.size * max(1 / len(rows), 1e-3)
+        self._limit = DIVERGED * tolerated + slack
+
+    def evaluate(self, engine: Products) -> Evaluation:
+        with np.errstate(all="ignore"):  # Divergence gives NaN, which is reported.
+            return Evaluation(self._loss(engine), self._baseline, self._limit)
+
+    def inactive_share(self, engine: Products) -> float:
+        """Return the share of hidden units that sit where their activation is flat."""
+        v = self._varied_rows()
+        if v is None:
+            return 0.0
+        means = engine.hidden_means(v).astype(np.float64)
+        edges = np.stack([means.min(axis=0), means.max(axis=0)])
+        hidden = self._model.hidden
+        slopes = hidden.variance(hidden.inverse(hidden.clip(edges)))
+        is_flat = slopes.max(axis=0) < _INACTIVE
+        return float(np.mean(is_flat & (edges[1] - edges[0] < _INACTIVE)))
+
+    def _varied_rows(self) -> Matrix | None:
+        """Return the first block, or None if its rows are identical."""
+        v = as_dense(next(iter(self._blocks())).shown)
+        return None if (v == v[0]).all() else v
+
+    def _error_of_means(self, inputs: Array) -> float:
+        """Return the error if every row is reconstructed by the same inputs."""
+        return self._error_at(lambda v: inputs[None])
 
     def _loss(self, engine: Any) -> float:
         if self._hides:
             model = engine.current_model()
-            conditional = Conditional(model, self._encoder, 1)
+            conditional = Conditional(model, self._encoder, n_threads=1)
             return self._error_at(
                 lambda v: model.visible.finite_inverse(conditional.means(v, True))
             )
@@ -121,84 +155,92 @@ class Monitor:
         keeps_digits = abs(self._constant) < _MAX_CANCELLATION * self._baseline
         if isinstance(engine, CompiledEngine) and keeps_digits:
             return self._error(engine.input_terms)
-
-        def inputs(v: Matrix) -> Array:
-            h = engine.hidden_means(v)
-            return self._model.clip_inputs(engine.visible_inputs(h))
-
-        return self._error_at(inputs)
+        return self._error_at(
+            lambda v: self._model.clip_inputs(
+                engine.visible_inputs(engine.hidden_means(v))
+            )
+        )
 
     def _error_at(self, inputs: Callable[[Matrix], Array]) -> float:
         layer = self._model.visible
-        return self._error(lambda v, known: layer.input_terms(inputs(v), known))
+        return self._error(lambda v, targets: layer.input_terms(inputs(v), targets))
 
     def _error(self, input_terms: Callable[[Matrix, Array], Array]) -> float:
         total = self._constant
-        with np.errstate(all="ignore"):  # a diverged model gives NaN, which is reported
-            for v, known, weights in self._blocks():
-                total += np.einsum("ij,ij->", weights, input_terms(v, known))
-        return float(np.maximum(total, 0))
+        for shown, targets, weights in self._blocks():
+            total += np.einsum("ij,ij->", weights, input_terms(shown, targets))
+        return float(np.maximum(total, 0))  # Unlike `max`, this keeps a NaN.
+
+    @cached_property
+    def _constant(self) -> float:
+        conjugate = self._model.visible.conjugate
+        return sum(
+            np.einsum("ij,ij->", weights, conjugate(targets.astype(np.float64)))
+            for _, targets, weights in self._blocks()
+        )
 
     def _blocks(self) -> Iterable[Block]:
-        return self._kept or map(self._prepare, self._rows.blocks())
+        """Keep the rows if they are one block, and otherwise prepare them each time."""
+        if len(self._rows) * self._rows.X.shape[1] <= BLOCK_CELLS:
+            return [self._only_block]
+        return map(self._prepare, self._rows.blocks())
+
+    @cached_property
+    def _only_block(self) -> Block:
+        return self._prepare(self._rows)
 
     def _prepare(self, rows: Rows) -> Block:
-        v = self._encoder.encode(rows.read(), np.float32)
-        known, weights = as_dense(v), rows.weights[:, None] / self._total_weight
+        shown = self._encoder.encode(rows.read(), np.float32)
+        targets = as_dense(shown)
         if self._hides:
-            is_hidden = _deal(rows, known.shape) == 0
-            v = np.where(is_hidden, np.nan, known)
-            known = np.where(is_hidden, known, np.nan)
-        if has_missing(v):
-            weights = weights * cell_weights(known, self._encoder)
-            known = np.nan_to_num(known)
-            if not self._hides:  # A guess at the missing cells is enough for a curve.
-                v = self._encoder.guess(as_dense(v))
-        known = self._model.visible.clip(known)
-        return Block(v, known, np.broadcast_to(weights, v.shape))
+            is_hidden = _deal(rows, targets.shape) == 0
+            shown = np.where(is_hidden, np.nan, targets)
+            targets = np.where(is_hidden, targets, np.nan)
+        elif has_missing(shown):  # A guess at the missing cells is enough for a curve.
+            shown = self._encoder.guess(targets)
+        return self._block(rows, shown, targets)
 
-    def inactive_share(self, engine: Any) -> float:
-        """Give the share of hidden units that sit where their activation is flat."""
-        means = self._hidden_means(engine).astype(np.float64)
-        if not len(means):
-            return 0.0
-        edges = np.stack([means.min(axis=0), means.max(axis=0)])
-        hidden = self._model.hidden
-        slopes = hidden.variance(hidden.inverse(hidden.clip(edges)))
-        is_flat = slopes.max(axis=0) < _INACTIVE
-        return float(np.mean(is_flat & (edges[1] - edges[0] < _INACTIVE)))
-
-    def _hidden_means(self, engine: Any) -> Array:
-        """Give those of some rows, or of none if the rows are all the same."""
-        v = as_dense(next(iter(self._blocks())).v)
-        return np.empty(0) if (v == v[0]).all() else engine.hidden_means(v)
+    def _block(self, rows: Rows, shown: Matrix, targets: Array) -> Block:
+        """Weigh the cells, of which those with a target of NaN are not scored."""
+        weights = rows.weights[:, None] / self._rows.weights.sum()
+        if has_missing(targets):
+            weights = weights * cell_weights(targets, self._encoder)
+            targets = np.nan_to_num(targets)
+        targets = self._model.visible.clip(targets)
+        return Block(shown, targets, np.broadcast_to(weights, targets.shape))
 
 
-class CellMonitor(Monitor):
-    """The same for an `ObservedModel`, at the cost of the observed cells."""
+class ObservedMonitor(Monitor):
+    """Scores an `ObservedModel`, at a cost in proportion to the observed cells."""
 
-    def _start(self, independent: Array) -> float:
+    _encoder: ObservedEncoder
+
+    def _varied_rows(self) -> Matrix | None:
+        cells = self._read(self._rows[:MONITORED_ROWS])
+        return cells if len(np.unique(cells.data)) > 1 else None
+
+    def _error_of_means(self, inputs: Array) -> float:
         model = ObservedModel(self._model, self._encoder.mean)
         return self._average(
-            lambda _, cells: model.errors(cells, independent[cells.indices])
+            lambda _, cells: model.errors(cells, inputs[cells.indices])
         )
 
     def _loss(self, engine: ObservedModel) -> float:
         def errors(shown: csr_array, scored: csr_array) -> Array:
-            h = engine.hidden_means(shown)
-            inputs, noise = engine.inputs_at(scored, h), engine.model.visible.dispersion
-            if self._hides:
+            inputs = engine.inputs_at(scored, engine.hidden_means(shown))
+            if self._hides:  # These are predictions, so they are shrunk as in `impute`.
+                noise = engine.model.visible.dispersion
                 inputs = self._encoder.shrink(inputs, noise, scored.indices)
             return engine.errors(scored, inputs)
 
-        with np.errstate(all="ignore"):  # a diverged model gives NaN, which is reported
-            return self._average(errors)
+        return self._average(errors)
 
     def _average(self, errors: Callable[[csr_array, csr_array], Array]) -> float:
-        total, total_weight, every = 0.0, 0.0, self._rows
-        for some in cell_blocks(every.X, len(every), self._model.hidden.size):
-            rows = every[some]
-            cells = self._encoder.read_cells(rows.X, rows.indices, np.float32)
+        """Average the rows' ``errors``, which takes the shown and the scored cells."""
+        total = total_weight = 0.0
+        for some in cell_blocks(self._rows.X, len(self._rows), self._model.hidden.size):
+            rows = self._rows[some]
+            cells = self._read(rows)
             splits = _hide_in_turn(rows, cells) if self._hides else [(cells, cells)]
             means = np.mean([errors(*split) for split in splits], axis=0)
             # Each hidden cell counts alike, or users with few ratings would decide.
@@ -207,18 +249,15 @@ class CellMonitor(Monitor):
             total_weight += weights.sum()
         return float(total / (total_weight or 1))
 
-    def _hidden_means(self, engine: ObservedModel) -> Array:
-        X, rows = self._rows.X, self._rows.indices[:MONITORED_ROWS]
-        cells = self._encoder.read_cells(X, rows, np.float32)
-        is_even = len(np.unique(cells.data)) < 2
-        return np.empty(0) if is_even else engine.hidden_means(cells)
+    def _read(self, rows: Rows) -> csr_array:
+        return self._encoder.encode_rows(rows.X, rows.indices, np.float32)
 
 
 def make_monitor(
     encoder: Encoder, model: Model, rows: Rows, is_held_out: bool
 ) -> Monitor:
     hides = is_held_out and auto.validates_on_hidden_cells(encoder)
-    kind = CellMonitor if encoder.skips_missing else Monitor
+    kind = ObservedMonitor if encoder.skips_missing else Monitor
     return kind(rows, encoder, model, hides)
 
 
@@ -230,7 +269,7 @@ def _deal(rows: Rows, shape: tuple[int, ...]) -> Array:
 def _hide_in_turn(
     rows: Rows, cells: csr_array
 ) -> Iterator[tuple[csr_array, csr_array]]:
-    """Give the shown and the hidden cells of as many folds as a steady score needs."""
+    """Yield the shown and the hidden cells of as many folds as a steady score needs."""
     folds = _deal(rows, (cells.nnz,))
     for fold in range(_FOLDS if cells.nnz < _ENOUGH_CELLS else 1):
         yield select_cells(cells, folds != fold), select_cells(cells, folds == fold)

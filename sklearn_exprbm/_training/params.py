@@ -86,9 +86,10 @@ class RBMParams:
             )
         if params.chains.tempering or params.chains.restart_period:
             params.hardware.require_cpu(f"algorithm={params.algorithm!r}")
-        layers.requested_units(params.visible_units)
-        for unit, _, _ in params.hidden.segments:
-            target, (low, high) = params.sparsity_target, unit.bounds
+        layers.requested_units(params.visible_units)  # This refuses unknown names.
+        target = params.sparsity_target
+        for unit in params.hidden.columns:
+            low, high = unit.bounds
             if target is not None and not low < target < high:
                 raise ValueError(
                     f"sparsity_target must be within {unit.bounds}, the range of "
@@ -97,9 +98,14 @@ class RBMParams:
         return params
 
     def for_one_pass(self) -> Self:
-        """Give the parameters as ``partial_fit`` uses them."""
-        constant = replace(self, learning_rate_schedule="constant")
-        return replace(constant, n_iter=1, n_iter_no_change=None, warm_start=True)
+        """Return the parameters as ``partial_fit`` uses them."""
+        return replace(
+            self,
+            learning_rate_schedule="constant",
+            n_iter=1,
+            n_iter_no_change=None,
+            warm_start=True,
+        )
 
     @property
     def hidden(self) -> Layer:

@@ -28,10 +28,10 @@ _ROUGHNESS = 0.1  # The ramps of one column differ by this share of their weight
 _MAX_GROWTH = 2.5  # A column outgrows its weights when its scale grows this much.
 
 
-def random_components(state: State, earlier: FittedRBM | None) -> tuple[Array, Array]:
-    """Give the units' rows of ``components_``, and their biases, in the units of X.
+def random_components(state: State, previous: FittedRBM | None) -> tuple[Array, Array]:
+    """Return the units' rows of ``components_``, and their biases, in the units of X.
 
-    Those of an ``earlier`` fit stay, and gain weights for any new columns. But if a
+    Those of a ``previous`` fit stay, and gain weights for any new columns. But if a
     column has outgrown its weights it would drown the others, so they start again.
     """
     encoder = state.encoder
@@ -42,11 +42,11 @@ def random_components(state: State, earlier: FittedRBM | None) -> tuple[Array, A
     components = weights.T[-n_units:] * encoder.gain
     biases = biases[-n_units:]
     kept = np.zeros(components.shape)
-    if earlier:
-        old = earlier.parameters.components_[-n_units:]
+    if previous:
+        old = previous.parameters.components_[-n_units:]
         if (abs(old).sum(axis=0) <= _MAX_GROWTH * abs(components).sum(axis=0)).all():
             kept = old
-            biases = earlier.parameters.intercept_hidden_[-n_units:]
+            biases = previous.parameters.intercept_hidden_[-n_units:]
             components[:, kept.any(axis=0)] = 0
     biases = biases - np.einsum("ji,i->j", components, encoder.statistics.mean)
     return kept + components, biases
@@ -89,6 +89,7 @@ def _draw_units(
             noise[ramps] = factors + _ROUGHNESS * noise[ramps]
             power[variables[ramps.start]] = 1
 
+    # Each unit picks its strong columns of X, and a column's variables go together.
     flags = len(schema.names) + np.arange(len(schema.indicators))
     sources = np.r_[schema.sources, flags][starts]
     n_sources = sources[-1] + 1
@@ -96,12 +97,13 @@ def _draw_units(
     is_strong = ranks < n_strong
     gains = np.where(is_strong, 1, ~is_hinge * _WEAK / np.sqrt(n_sources))[sources]
     gains[np.diff(sources, prepend=-1) == 0] *= _CALENDAR
+    # However many columns there are, a unit's input has about the same spread.
     gains /= np.sqrt(np.maximum(np.einsum("i,ij->j", power, gains**2), 1))
     return slopes[:, None] * noise * gains[variables] * spreads, centres * spreads
 
 
 def _robust_slopes(bins: Bins) -> Array:
-    """Give the ramps' weights in a blend of the z-score and the rank's normal score."""
+    """Return the ramps' weights in a blend of the z-score and the normal score."""
     normal_scores = ndtri(bins.shares.cumsum() - bins.shares / 2)
     blend = 0.7 * bins.standardized(bins.centres)
     blend += 0.3 * bins.standardized(normal_scores)

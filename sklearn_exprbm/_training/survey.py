@@ -15,16 +15,17 @@ from .._model.layer import Placement
 from .._utils.randomness import generator
 from .._utils.typing import Array
 from ..units import Bernoulli, Poisson
+from .auto import SMALL_COUNT, suits_poisson
 from .dataset import Dataset, Source
 from .layers import ROUNDING
 
+# So many rows give a share to within a point or two. A wide matrix gives fewer.
 _SAMPLE_ROWS = 2000
 _SAMPLE_CELLS = 2**20
 _ALIKE_COLUMNS = 16  # Fewer columns can look alike by chance.
 _WIDE = 256  # Ordinal units for so many sparse columns would make training very slow.
 _SPARSE = 0.8  # A sparse column is at its minimum in this share of the rows.
-_GREY_LEVELS = 256
-_SMALL_COUNT = 10  # A Poisson unit has no scale, so larger counts swamp the rest.
+_GREY_LEVELS = 256  # A byte has so many values.
 _SKEWED = 2  # This is the skewness of an exponential distribution.
 _OUTLIER = 6  # One normal value in 500 million lies so many deviations from the mean.
 _SPIKE = 0.3  # A spike is one value that holds this share of the rows.
@@ -64,18 +65,12 @@ def survey(data: Source, column_stats: ColumnStatistics, keeps_tails: bool) -> S
         is_graded &= ~is_fraction
     if data.is_one_kind or is_ratings or not is_graded.any():
         return found
-    n_rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(is_graded)) // data.n_shards + 1
+    n_rows = data.per_shard(min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(is_graded)))
     return data.reduce(
         partial(_sample, n_rows),
         lambda ours, theirs: np.vstack([ours, theirs]),
         partial(_survey_sample, found, column_stats, is_graded, keeps_tails),
     )
-
-
-def suits_poisson(column_stats: ColumnStatistics) -> Array:
-    """Mark the columns that are never negative, and small on the whole."""
-    size = np.hypot(column_stats.mean, np.sqrt(column_stats.variance))
-    return (column_stats.minimum >= 0) & (size < _SMALL_COUNT)
 
 
 def _sample(n_rows: int, data: Dataset) -> Array:
@@ -109,9 +104,10 @@ def _find_kind(
     n_known = (~np.isnan(sample)).sum(axis=0)
     n_at_minimum = (sample == column_stats.minimum).sum(axis=0)
     is_sparse = (n_at_minimum >= _SPARSE * n_known)[is_graded].mean() > 0.5
+    # Counts, as of words, are sparse, whole and small.
     is_count = suits_poisson(column_stats) & ~(sample % 1 > 0).any(axis=0)
     # The lit pixels of an image are whole numbers too, but large ones.
-    is_small = (sample >= _SMALL_COUNT).sum(axis=0) <= (sample > 0).sum(axis=0) / 2
+    is_small = (sample >= SMALL_COUNT).sum(axis=0) <= (sample > 0).sum(axis=0) / 2
     if is_sparse and (is_count & is_small)[is_graded].mean() > 0.75:
         return is_count, (Placement(Poisson(), np.flatnonzero(is_count)),)
 
@@ -120,6 +116,7 @@ def _find_kind(
     usual_span = np.median(column_stats.span[is_graded])
     has_usual_span = abs(column_stats.span - usual_span) <= usual_span / 4
     shares_range = has_usual_span[is_graded].mean() > 0.5
+    # Pixels, and answers on a scale, share one range and a few values.
     if shares_range and _has_few_levels(sample[:, is_graded]):
         return has_background | has_usual_span, ()
     return has_background & is_sparse & (is_graded.sum() >= _WIDE), ()
@@ -144,7 +141,7 @@ def _are_probabilities(
     starts_at_zero = (column_stats.minimum[is_grey] <= ROUNDING).all()
     ends_at_one = (column_stats.maximum[is_grey] >= 1 - ROUNDING).all()
     is_min_max_scaled = starts_at_zero and ends_at_one
-    if share >= 2 / 3:
+    if share >= 2 / 3:  # The values are nearly bits.
         return bool(is_many or not is_min_max_scaled)
     looks_like_pixels_or_words = starts_at_zero and (share >= 0.4 or p.mean() < 0.02)
     return bool(is_many and looks_like_pixels_or_words and not is_min_max_scaled)

@@ -24,20 +24,19 @@ from .._model.linear import (
 )
 from .._utils.randomness import generator
 from .._utils.typing import Array
-from ..units import Categorical, Gaussian
+from ..units import Gaussian
 from .auto import RECTIFIERS, Encoding
 from .dataset import Dataset, Source
 from .linear import MAX_ROWS, Moments, fit_linear_model
 
-_MAX_CELLS = 2**22
+_MAX_CELLS = 2**22  # The sample of the rows takes at most 32 MB.
 _DRAWN_ROWS = 2000  # Fewer rows are repeated, so that their draws add little noise.
 _MAX_FACTORS = 64  # Completing a row costs the cube of this number.
 _MIN_NOISE = 1e-3  # Bins cannot resolve less, and chains would hardly move.
 _N_STEPS = 40  # This is enough for a column of which four fifths are missing.
 # If the noise fell faster than the axes settle, the draws would feed on themselves.
 _NOISE_RATIO = 0.6
-_LABEL_RIDGE = 0.02  # It keeps collinear numbers from deciding a label by their noise.
-_SCALING_STEPS = 20
+_SCALING_STEPS = 20  # This is a round number, since scaling has a good start.
 
 
 class _Sample(NamedTuple):
@@ -50,20 +49,21 @@ class _Sample(NamedTuple):
 def fit_table_model(
     encoding: Encoding, data: Source, hidden: Layer
 ) -> tuple[TableModel, Array] | None:
-    """Give the model and its visible biases, or None if it would relate no numbers."""
-    schema, encoder, *_ = encoding
+    """Return the model and its visible biases, or None if it relates no numbers."""
+    encoder = encoding.encoder
     slopes = np.zeros(encoder.layer.size)
-    for bins, ramps in schema.bins:
+    for bins, ramps in encoding.schema.bins:
         # A later chunk may still change the bins that only a few rows have shown.
         is_settled = bins.distribution.counts.sum() >= ROWS_TO_SETTLE
         if len(bins.shares) > 1 and (is_settled or not encoding.is_chunk):
             slopes[ramps] = bins.standardizing_slopes()
     columns = ordinal_columns(encoder.layer, slopes)
+    # The linear units come first, and leave at least half of the layer to training.
     n_able = hidden.mask(*RECTIFIERS, Gaussian).cumprod().sum()
     n_factors = min(len(columns), hidden.size // 2, n_able, _MAX_FACTORS)
     if len(columns) < 2 or not n_factors:
         return None
-    n_rows = min(MAX_ROWS, _MAX_CELLS // len(columns)) // data.n_shards + 1
+    n_rows = data.per_shard(min(MAX_ROWS, _MAX_CELLS // len(columns)))
 
     def take(shard: Dataset) -> _Sample:
         rows = shard.rows.some(n_rows, generator(0))
@@ -81,6 +81,7 @@ def fit_table_model(
         curves = []
         all_odds = _log_odds(model, sample, columns, biases.copy(), rng)
         for column, odds in zip(columns, all_odds, strict=True):
+            # The biases take what is straight along each ramp, and the curve the rest.
             knots = np.arange(column.ramps.shape[1] + 1)
             at_knots = np.interp(knots, column.ramps.sum(axis=1), odds)
             biases[column.columns] = np.diff(at_knots)
@@ -127,7 +128,7 @@ def _fit_factors(
 
 
 def linear_units(table: TableModel, encoder: Encoder) -> tuple[Array, Array]:
-    """Give the units' weights on the ramps, and the biases that centre their inputs."""
+    """Return the units' weights on the ramps, and biases that centre their inputs."""
     weights = np.zeros((encoder.layer.size, table.n_factors))
     columns = ordinal_columns(encoder.layer, table.slopes)
     for column, own in zip(columns, table.model.weights, strict=True):
@@ -135,35 +136,8 @@ def linear_units(table: TableModel, encoder: Encoder) -> tuple[Array, Array]:
     return weights, -table.model.mean @ table.model.weights
 
 
-def draw_labels(
-    v: Array, is_missing: Array, rows: Array, encoder: Encoder, rng: np.random.Generator
-) -> None:
-    """Draw the missing labels of some rows in place, by linear discriminant analysis.
-
-    If a label is never recorded in some range of the numbers, no data corrects its
-    first draws there. So those must follow the trend.
-    """
-    table = encoder.table_model
-    assert table is not None
-    x = ordinal_values(v, table.slopes, ordinal_columns(encoder.layer, table.slopes))
-    for unit, start, stop in encoder.layer.groups:
-        missing = rows[is_missing[rows, start]]
-        known = rows[~is_missing[rows, start]]
-        if not (isinstance(unit, Categorical) and len(missing) and len(known)):
-            continue
-        levels = v[known, start:stop]
-        sizes = levels.sum(axis=0).clip(1e-9)
-        centres = levels.T @ x[known] / sizes[:, None]
-        residuals = x[known] - levels @ centres
-        covariance = residuals.T @ residuals / len(known)
-        covariance += _LABEL_RIDGE * np.eye(len(covariance))
-        slopes = np.linalg.solve(covariance, centres.T)
-        intercepts = np.log(sizes) - (centres * slopes.T).sum(axis=1) / 2
-        v[missing, start:stop] = unit.sample(x[missing] @ slopes + intercepts, rng)
-
-
 def _ridge(x: Array, columns: list[OrdinalColumn]) -> Array:
-    """Give the noise to add to each column, so that its relations are not overrated.
+    """Return the noise to add to each column, so as not to overrate its relations.
 
     The first term is slight until the columns are nearly as many as the rows, and so
     leaves slopes as they are. The second is for a spike, which clipping has left with a
@@ -181,7 +155,7 @@ def _log_odds(
     independent_inputs: Array,
     rng: np.random.Generator,
 ) -> list[Array]:
-    """Give what each bin adds to the log of its share, by iterative scaling.
+    """Return what each bin adds to the log of its share, by iterative scaling.
 
     Afterwards a column's conditionals given the rest of each row, averaged over the
     rows that have the column, are its histogram. So missing cells cause no bias.
@@ -190,6 +164,7 @@ def _log_odds(
     completed = model.complete(sample.x, model.draw_deviations(len(sample.x), rng))
     deviations = completed - model.mean
     precisions = model.precisions
+    # A cell's mean given the others is one Newton step on the log-density away.
     gradients = deviations @ weights @ weights.T - deviations / model.noise
     predicted = deviations + gradients / precisions
 
@@ -199,7 +174,7 @@ def _log_odds(
         values = column.values - model.mean[i]
         squares = precisions[i] * (values - predicted[rows, i, None]) ** 2
         chances = np.exp((squares.min(axis=1, keepdims=True) - squares) / 2)
-        chances += 1e-30
+        chances += 1e-30  # No bin may be impossible, or scaling would divide by zero.
         # These inputs make the histogram follow the weights of the rows.
         inputs = column.ramps @ independent_inputs[column.columns]
         histogram = softmax(np.log(column.shares) + inputs)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._encoding.encoder import Encoder
-from .._encoding.matrix import LazyMatrix, Rows
+from .._encoding.matrix import Rows
 from .._engine.cpu.tempering import Ladder, TemperingTrainingEngine
 from .._engine.devices import make_training_engine
 from .._engine.interface import (
@@ -22,20 +22,21 @@ from .._model.rbm import Model, SufficientStatistics
 from .._model.tractable import BINARY, classify, needs_flips
 from .._utils.progress import Progress
 from .._utils.randomness import Purpose, derive_seed, generator
-from .._utils.typing import Matrix
+from .._utils.typing import Array
 from ..units import DReLU
 from ..units._drelu import SHAPE_RANGES
 from . import auto
 from .batches import Batches
-from .dataset import Dataset
 from .encoded import EncodedRows
 from .loop import Evaluation, Schedule, Trainer
 from .monitor import Monitors, make_monitor
 from .params import Settings
 
+# The last statistics take one row for so many that were trained on, which bounds their
+# share of a fit's time. They need at least 1,000 rows to be steady.
+_TRAINED_ROWS_PER_STATISTIC = 15
 _MIN_STATISTICS_ROWS = 1000
-_STATISTICS_COST = 15  # The statistics take one row for so many that were trained on.
-_VARIANCE_RATE = 2.0
+_VARIANCE_RATE = 2.0  # This relative rate pulls a dReLU unit's variance to 1.
 _NEGLIGIBLE_WEIGHT = 1e-3  # This is a share of the largest weight.
 
 
@@ -51,33 +52,33 @@ class RBMTrainer(Trainer):
     """Trains one RBM. A subclass says where the rows are and how they are read."""
 
     def __init__(self, start: Checkpoint, settings: Settings, n_rows: int) -> None:
-        super().__init__(
-            schedule_of(settings), n_rows, settings.verbose, start.n_epochs
-        )
-        self.settings, self.seed = settings, start.optimizer.seed
-        self.inactive_share = 0.0  # of the hidden units, once training has finished
+        schedule = schedule_of(settings)
+        super().__init__(schedule, n_rows, settings.verbose, start.n_epochs)
+        self.settings = settings
+        self.seed = start.optimizer.seed
+        self.inactive_share = 0.0  # `finish` finds the share of the dead hidden units.
         self._statistics: SufficientStatistics | None = None
 
     def finish(self) -> None:
         """Take the statistics that sampling needs. No epoch may follow."""
-        n_rows = len(self.history.losses) * self.n_rows // _STATISTICS_COST
+        n_rows = len(self.history.losses) * self.n_rows // _TRAINED_ROWS_PER_STATISTIC
         self._statistics = self._gather(max(n_rows, _MIN_STATISTICS_ROWS), True)
         if self.settings.l1_ratio:  # The penalty may have left a unit without weights.
             is_cut_off = ~self.result()[0].weights.any(axis=0)
             self.inactive_share = max(self.inactive_share, is_cut_off.mean())
 
     def result(self) -> tuple[Model, OptimizerState, SufficientStatistics]:
-        """Give copies as of the last whole update, without disturbing training."""
+        """Return copies as of the last whole update, without disturbing training."""
+        settings = self.settings
         model, optimizer = self._checkpoint()
         self.check_finite([model])
-        if self.settings.alpha * self.settings.l1_ratio and self.schedule.decays:
+        if settings.alpha * settings.l1_ratio and self.schedule.decays:
             model = _without_least_weights(model)
         # After Ctrl-C there is time for a few rows only.
         statistics = self._statistics or self._gather(MAX_ROWS, False)
         # A penalised model falls short of the data's statistics by the penalty's
         # gradient. A sampler that made up for that would bring the single rows back.
-        l2 = self.settings.alpha * (1 - self.settings.l1_ratio)
-        if l2:
+        if l2 := settings.alpha * (1 - settings.l1_ratio):
             shortfall = l2 * model.visible.dispersion[:, None] * model.weights
             products = (statistics.products - shortfall).astype(np.float32)
             statistics = statistics._replace(products=products)
@@ -85,11 +86,10 @@ class RBMTrainer(Trainer):
 
     def cures(self) -> list[str]:
         settings = self.settings
+        safe = {"solver": "adam", "center": True, "algorithm": "cd"}
         return [
             f"a learning_rate below {settings.learning_rate:.3g}",
-            *["solver='adam'"] * (settings.solver != "adam"),
-            *["center=True"] * (not settings.center),
-            *["algorithm='cd'"] * (settings.algorithm != "cd"),
+            *(f"{k}={x!r}" for k, x in safe.items() if getattr(settings, k) != x),
             f"an init_scale below {settings.init_scale:.3g}",
         ]
 
@@ -98,7 +98,10 @@ class RBMTrainer(Trainer):
 
     @abstractmethod
     def _gather(self, n_rows: int, is_finished: bool) -> SufficientStatistics:
-        """Average the statistics over about so many rows."""
+        """Average the statistics over about so many rows.
+
+        If training ``is_finished``, set `inactive_share` too.
+        """
 
     def _shuffler(self, epoch: int) -> np.random.Generator | None:
         rng = generator(self.seed, Purpose.SHUFFLE, self.n_earlier_epochs + epoch)
@@ -109,89 +112,83 @@ class LocalTrainer(RBMTrainer):
     """Trains one RBM in this process."""
 
     def __init__(
-        self, data: Dataset, encoder: Encoder, start: Checkpoint, settings: Settings
+        self,
+        rows: Rows,
+        validation: Rows | None,
+        encoder: Encoder,
+        start: Checkpoint,
+        settings: Settings,
     ) -> None:
-        model, optimizer, _ = start
-        make = partial(make_monitor, encoder, model)
-        self._monitors = Monitors(data, settings, optimizer.seed, make)
-        self._rows, self._encoder = self._monitors.training_rows, encoder
+        seed = start.optimizer.seed
+        make = partial(make_monitor, encoder, start.model)
+        self._monitors = Monitors(rows, validation, settings.held_out_share, seed, make)
+        self._rows = self._monitors.training_rows
         super().__init__(start, settings, len(self._rows))
-        self._batches = batches_of(settings, len(self._rows))
-        self._engine = load_engine(start, encoder, settings, self._batches.size)
-        seed = derive_seed(optimizer.seed, optimizer.n_draws)
-        self._encoded = EncodedRows(encoder, settings.n_threads, seed)
-        self._is_on_device = False
+        self._encoder = encoder
+        self._learner = Learner(start, encoder, settings, self.n_rows)
 
     def train_epoch(self, epoch: int, progress: Progress) -> Evaluation:
+        learner = self._learner
         if epoch == 0 and self.schedule.n_epochs > 1:
-            self._cache_rows()
-        rng, engine, batches = self._shuffler(epoch), self._engine, self._batches
+            learner.encoded.keep(self._rows, self.schedule.n_epochs)
+        rng = self._shuffler(epoch)
         rows = self._rows.shuffled(rng) if rng else self._rows
-        rates = self.schedule.learning_rates(
-            self.settings.learning_rate, epoch, batches.count
-        )
-        mean_weight, work = self._encoder.statistics.mean_weight, engine.batch_work()
-        engine.begin_epoch()
-        for block, micro_batches in batches.blocks(rows, rates, mean_weight, work):
-            engine.train(self._read(block, epoch), micro_batches)
-            progress.advance(len(block))
-        return self._monitors.evaluate(engine.products())
+        rate = self.settings.learning_rate
+        rates = self.schedule.learning_rates(rate, epoch, learner.batches.count)
+        learner.train(rows, rates, epoch, progress)
+        return self._monitors.evaluate(learner.engine.products())
 
     def _checkpoint(self) -> tuple[Model, OptimizerState]:
-        return self._engine.results()
+        return self._learner.engine.results()
 
     def _gather(self, n_rows: int, is_finished: bool) -> SufficientStatistics:
-        engine, encoder = self._engine, self._encoder
+        learner = self._learner
         if is_finished:
-            monitor = self._monitors.monitor
-            self.inactive_share = monitor.inactive_share(engine.products())
-            engine.retire()
+            products = learner.engine.products()
+            self.inactive_share = self._monitors.monitor.inactive_share(products)
+            learner.engine.retire()
         else:  # Taking statistics ends an engine's training, so use another engine.
-            now = Checkpoint(*engine.results())
-            engine = load_engine(now, encoder, self.settings, self._batches.size)
+            now = Checkpoint(*self._checkpoint())
+            learner = Learner(now, self._encoder, self.settings, self.n_rows)
         rng = generator(self.seed, Purpose.STATISTICS)
-        rows = self._monitors.training_rows.some(n_rows, rng)
-        return gather_statistics(engine, self._encoded, rows)
+        return learner.statistics(self._rows.some(n_rows, rng))
 
-    def _cache_rows(self) -> None:
-        """Encode the rows only once, and let a GPU keep them if they never change."""
-        rows, encoded = self._rows, self._encoded
-        if isinstance(rows.X, LazyMatrix) and not rows.X.is_cacheable:
-            return
-        blocks = map(self._encoder.read, rows.blocks())
-        cache = None
-        if not encoded.draws_missing:
-            cache = self._engine.cache_rows(len(rows), blocks)
-        if cache is None:
-            encoded.keep(rows, self.schedule.n_epochs)
-        else:
-            self._rows = Rows(cache, np.arange(len(rows)), rows.weights)
-            self._is_on_device = True
 
-    def _read(self, block: Rows, epoch: int) -> Matrix:
-        if self._is_on_device:
-            return block.read()
-        return self._encoded.read(block, self._engine.current_model, epoch)
+class Learner:
+    """An engine that holds a model, and what feeds it so many rows in an epoch.
+
+    A local fit has one for all its epochs. On a cluster, each task makes its own.
+    """
+
+    def __init__(
+        self, start: Checkpoint, encoder: Encoder, settings: Settings, n_rows: int
+    ) -> None:
+        # The engine for observed cells takes a batch of any size in one piece.
+        max_rows = n_rows if encoder.skips_missing else settings.hardware.max_rows
+        self.batches = Batches(n_rows, settings.batch_size, max_rows)
+        self.engine = load_engine(start, encoder, settings, self.batches.size)
+        seed = derive_seed(start.optimizer.seed, start.optimizer.n_draws)
+        self.encoded = EncodedRows(encoder, self.engine, settings.n_threads, seed)
+        self._mean_weight = encoder.statistics.mean_weight
+
+    def train(self, rows: Rows, rates: Array, epoch: int, progress: Progress) -> None:
+        """Make one pass over the rows, with these learning rates for the batches."""
+        work = self.engine.batch_work()
+        self.engine.begin_epoch()
+        for block, batches in self.batches.blocks(rows, rates, self._mean_weight, work):
+            self.engine.train(self.encoded.read(block, epoch), batches)
+            progress.advance(len(block))
+
+    def statistics(self, rows: Rows) -> SufficientStatistics:
+        """Average over some rows. No training may follow."""
+        total = rows.weights.sum()
+        blocks = ((self.encoded.read(x), x.weights / total) for x in rows.blocks())
+        return self.engine.statistics(blocks)
 
 
 def schedule_of(settings: Settings) -> Schedule:
     decays = settings.learning_rate_schedule == "decay"
     return Schedule(settings.n_iter, decays, settings.n_iter_no_change, settings.tol)
-
-
-def batches_of(settings: Settings, n_rows: int) -> Batches:
-    # The engine for observed cells takes a batch of any size in one piece.
-    skips = settings.missing_strategy == "skip"
-    max_rows = n_rows if skips else settings.hardware.max_rows
-    return Batches(n_rows, settings.batch_size, max_rows)
-
-
-def gather_statistics(
-    engine: TrainingEngine, encoded: EncodedRows, rows: Rows
-) -> SufficientStatistics:
-    total, model = rows.weights.sum(), engine.current_model
-    blocks = ((encoded.read(x, model), x.weights / total) for x in rows.blocks())
-    return engine.statistics(blocks)
 
 
 def load_engine(
@@ -200,8 +197,7 @@ def load_engine(
     """Copy a model into the engine that will train it."""
     model, optimizer, _ = start
     rule = _update_rule(model, encoder, settings)
-    needs_float32 = settings.chains.tempering or encoder.skips_missing
-    if settings.precision != "float32" and (needs_float32 or settings.hardware.is_gpu):
+    if settings.precision != "float32" and auto.needs_float32(settings):
         raise ValueError(
             f"precision={settings.precision!r} cannot run on a GPU, with "
             "algorithm='pt' or with missing_strategy='skip'. Use 'auto' or 'float32'."
@@ -221,11 +217,13 @@ def _update_rule(model: Model, encoder: Encoder, settings: Settings) -> UpdateRu
     bounds = {"visible_noise_variance": auto.noise_variance_range(settings, encoder)}
     if settings.visible_noise == "shared":  # It stays where the linear start put it.
         bounds["visible_noise_variance"] = (model.visible.dispersion,) * 2
+    # Units of other kinds beside dReLU ones have shapes too, which stay fixed.
     is_learned = model.hidden.mask(DReLU)
     for name, fixed in model.hidden.shapes.items():
         low, high = (np.where(is_learned, x, fixed) for x in SHAPE_RANGES[name])
         bounds[f"hidden_{name}"] = low, high
-    chains, (_, gain) = settings.chains, auto.typical_row(encoder)
+    chains = settings.chains
+    gain = auto.row_gain(encoder)
     is_adam = settings.solver == "adam"
     has_target = settings.sparsity_target is not None
     firing_rates = model.hidden.is_rectified * settings.min_firing_rate

@@ -4,32 +4,33 @@ import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from copy import deepcopy
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, pairwise, product
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from distributed import Future
 
-from .._encoding.encoder import Encoder
 from .._engine.interface import OptimizerState
 from .._model.rbm import Model, SufficientStatistics
 from .._training.batches import count_batches
 from .._training.loop import Evaluation
-from .._training.monitor import MONITORED_ROWS
-from .._training.params import Settings
+from .._training.monitor import MONITORED_ROWS, Monitor
 from .._training.trainer import Checkpoint, RBMTrainer
 from .._utils.progress import Progress
 from .._utils.randomness import Purpose, derive_seed
 from .._utils.typing import Array
 from . import _tasks
 from ._shards import Shards
-from ._tasks import Context, Piece, Reader, WeightedModel
+from ._tasks import Context, Piece, WeightedModel, WeightedStatistics
 
-# More workers drift further apart, so they need more rounds in a fit.
-_ROUNDS_PER_WORKER, _ROUND_BATCHES = 8, (10, 300)
-_MAX_HELD_OUT = 10_000  # one worker scores them
-_ROUNDS_PER_SUBMISSION = 20
-_ROUNDS_PER_GRAPH = 40  # the most that the loss of a worker makes Dask repeat
+# More workers drift further apart, so they need more rounds in a fit. But a round must
+# be long enough to be worth its traffic.
+_ROUNDS_PER_WORKER = 8
+_MIN_ROUND_BATCHES = 10
+_MAX_ROUND_BATCHES = 300
+_MAX_HELD_OUT = 10_000  # One worker scores them all, while the others wait.
+_ROUNDS_PER_SUBMISSION = 20  # The client fetches a checkpoint after so many rounds.
+_ROUNDS_PER_GRAPH = 40  # The loss of a worker makes Dask repeat at most so many.
 
 Step = list[tuple[Piece, Array]]
 """For each worker, rows of one shard and the learning rate of each of their batches."""
@@ -41,9 +42,9 @@ class Submission(NamedTuple):
     """Submitted rounds, whose end the client keeps as a checkpoint."""
 
     n_rows: int
-    average: Future  # which covers the workers' optimiser states too
+    average: Future  # This covers the states of the workers' optimisers too.
     chains: list[Future]
-    evaluation: Future | None  # at the end of an epoch
+    evaluation: Future | None  # There is one if the rounds end an epoch.
 
 
 class AveragingTrainer(RBMTrainer):
@@ -56,28 +57,28 @@ class AveragingTrainer(RBMTrainer):
     def __init__(
         self,
         shards: Shards,
-        reader: Reader,
-        batches_per_round: Literal["auto"] | int,
-        encoder: Encoder,
+        context: Context,
         start: Checkpoint,
-        settings: Settings,
+        batches_per_round: Literal["auto"] | int,
     ) -> None:
-        self._shards, self._cluster = shards, shards.cluster
-        self._n_held = [0] * len(shards.sizes)
-        if share := settings.held_out_share:
-            n_rows = min(math.ceil(share * sum(shards.sizes)), _MAX_HELD_OUT)
-            wanted = shards.shares(n_rows)
-            self._n_held = np.minimum(wanted, np.subtract(shards.sizes, 1)).tolist()
+        settings = context.settings
+        self._shards = shards
+        self._cluster = shards.cluster
+        # Each shard holds out its share of the validation rows, but keeps one to train.
+        n_held = math.ceil((settings.held_out_share or 0) * sum(shards.sizes))
+        shares = shards.shares(min(n_held, _MAX_HELD_OUT))
+        self._n_held = np.minimum(shares, np.subtract(shards.sizes, 1)).tolist()
         self._sizes = np.subtract(shards.sizes, self._n_held).tolist()
         super().__init__(start, settings, sum(self._sizes))
+
         if batches_per_round == "auto":
-            n_updates = (
-                settings.n_iter
-                * count_batches(self.n_rows, settings.batch_size)
-                // shards.n_workers
+            n_updates = settings.n_iter * count_batches(
+                self.n_rows, settings.batch_size
             )
             n_rounds = _ROUNDS_PER_WORKER * shards.n_workers
-            batches_per_round = int(np.clip(n_updates // n_rounds, *_ROUND_BATCHES))
+            wanted = n_updates // shards.n_workers // n_rounds
+            batches_per_round = min(max(wanted, _MIN_ROUND_BATCHES), _MAX_ROUND_BATCHES)
+        # A long shard is cut into several rounds, and short ones share a round.
         longest = max(self._sizes)
         round_rows = (settings.batch_size or longest) * batches_per_round
         self._steps_per_shard = min(math.ceil(longest / round_rows), min(self._sizes))
@@ -86,15 +87,14 @@ class AveragingTrainer(RBMTrainer):
         initial = WeightedModel(0, start.model, start.optimizer)
         self._average = initial.without_chains()
         self._chains = [initial.chains()] * shards.n_workers
-        self._context = self._cluster.share(Context(reader, encoder, settings))
+        self._context = self._cluster.share(context)
         self._monitored = shards.pool(
             self._n_held if any(self._n_held) else shards.shares(MONITORED_ROWS)
         )
         self._submissions = self._submit_ahead()
 
-    def cancel(self) -> None:
-        """Drop the rounds that were submitted ahead, if training ends early."""
-        self._submissions.close()
+    def close(self) -> None:
+        self._submissions.close()  # Dask cancels the tasks whose futures are dropped.
 
     def train_epoch(self, epoch: int, progress: Progress) -> Evaluation:
         while True:
@@ -113,115 +113,113 @@ class AveragingTrainer(RBMTrainer):
         Dask repeats a lost result from the start of its graph, so every so often a
         submission waits, and starts a new graph from the client's checkpoint.
         """
-        running, depth = None, 0
+        running = None
+        depth = 0  # The graph has so many rounds.
         for epoch in range(self.schedule.n_epochs):
             rounds = _equal_runs(list(self._plan(epoch)), self._steps_per_round)
             for some in _equal_runs(rounds, _ROUNDS_PER_SUBMISSION):
                 if running and depth + len(some) > _ROUNDS_PER_GRAPH:
                     yield running
-                    running, depth = None, 0
+                    running = None
+                    depth = 0
                 following = self._submit(some, running, some[-1] is rounds[-1])
                 if running:
                     yield running
-                running, depth = following, depth + len(some)
+                running = following
+                depth += len(some)
         assert running
         yield running
 
     def _plan(self, epoch: int) -> Iterator[Step]:
         """Take the shards in groups, one to a worker, and a group in equal steps."""
-        n_workers, rng = self._shards.n_workers, self._shuffler(epoch)
-        groups = np.arange(len(self._sizes)).reshape(-1, n_workers)
+        groups = np.arange(len(self._sizes)).reshape(-1, self._shards.n_workers)
         seed = None
-        if rng:
-            groups, seed = rng.permuted(groups, axis=0), int(rng.integers(2**63))
-        schedule = partial(self.schedule.learning_rates, self.settings.learning_rate)
-        n_steps = len(groups) * self._steps_per_shard
-        pieces = (self._cut(group.tolist(), seed) for group in groups)
-        for number, workers in enumerate(chain.from_iterable(pieces)):
-            batch_size = self.settings.batch_size
-            counts = (count_batches(p.n_rows, batch_size) for p in workers)
-            rates = (schedule(epoch, n, number, n_steps) for n in counts)
-            yield list(zip(workers, rates, strict=True))
+        if rng := self._shuffler(epoch):
+            groups = rng.permuted(groups, axis=0)  # Each shard stays with its worker.
+            seed = int(rng.integers(2**63))
+        parts = list(product(groups.tolist(), range(self._steps_per_shard)))
+        rates = partial(
+            self.schedule.learning_rates, self.settings.learning_rate, epoch
+        )
+        for number, (group, part) in enumerate(parts):
+            step = []
+            for shard in group:
+                piece = self._piece(shard, part, seed)
+                n_batches = count_batches(piece.n_rows, self.settings.batch_size)
+                step.append((piece, rates(n_batches, number, len(parts))))
+            yield step
 
-    def _cut(self, group: list[int], seed: int | None) -> Iterator[Sequence[Piece]]:
-        def pieces(shard: int) -> Iterator[Piece]:
-            held_out = self._shards.sampled(shard, self._n_held[shard])
-            n = self._steps_per_shard
-            bounds = (i * self._sizes[shard] // n for i in range(n + 1))
-            return (Piece(held_out, seed, slice(*span)) for span in pairwise(bounds))
-
-        return zip(*map(pieces, group), strict=True)
+    def _piece(self, shard: int, part: int, seed: int | None) -> Piece:
+        start = part * self._sizes[shard] // self._steps_per_shard
+        stop = (part + 1) * self._sizes[shard] // self._steps_per_shard
+        held_out = self._shards.sampled(shard, self._n_held[shard])
+        return Piece(held_out, seed, slice(start, stop))
 
     def _submit(
         self, rounds: Sequence[Round], before: Submission | None, ends_epoch: bool
     ) -> Submission:
-        cluster, seed = self._cluster, self.seed
+        """Submit rounds that follow those ``before``, or else the last checkpoint."""
+        cluster = self._cluster
         cluster.replace_lost_workers()
-        average = before.average if before else self._share_checkpoint()
+        average = before.average if before else cluster.share(self._average)
         chains = before.chains if before else map(cluster.share, self._chains)
-        latest = []
-        for worker, own in enumerate(chains):
-            resume = partial(_tasks.resume, derive_seed(seed, Purpose.WORKERS, worker))
-            latest.append(cluster.run(resume, own, average, worker=worker))
+        latest = []  # This has each worker's model and state.
+        for i, own in enumerate(chains):
+            resume = partial(_tasks.resume, derive_seed(self.seed, Purpose.WORKERS, i))
+            latest.append(cluster.run(resume, own, average, worker=i))
+
+        def on_each_worker(function: Callable[[WeightedModel], Any]) -> list[Future]:
+            return [
+                cluster.run(function, own, worker=i) for i, own in enumerate(latest)
+            ]
+
         for steps in rounds:
             for step in steps:
                 start = [average] if step is steps[0] else []
-                latest = [
-                    self._train(piece, rates, own, *start)
-                    for (piece, rates), own in zip(step, latest, strict=True)
-                ]
-            part = (
-                WeightedModel.without_chains
-                if steps is rounds[-1]
-                else WeightedModel.without_state
-            )
-            parts = [cluster.run(part, own, worker=i) for i, own in enumerate(latest)]
+                for i, (piece, rates) in enumerate(step):
+                    task = partial(_tasks.train, piece, rates)
+                    shard = piece.held_out.shard
+                    latest[i] = self._shards.run(
+                        task, shard, self._context, latest[i], *start
+                    )
+            # The optimisers' states are twice as large as the model, so they travel
+            # only for the checkpoint.
+            if steps is rounds[-1]:
+                parts = on_each_worker(WeightedModel.without_chains)
+            else:
+                parts = on_each_worker(WeightedModel.without_state)
             average = cluster.fold(_tasks.average_models, parts)
         return Submission(
             sum(piece.n_rows for step in chain(*rounds) for piece, _ in step),
             average,
-            [
-                cluster.run(WeightedModel.chains, own, worker=i)
-                for i, own in enumerate(latest)
-            ],
-            self._monitor("evaluate", average) if ends_epoch else None,
+            on_each_worker(WeightedModel.chains),
+            self._monitor(Monitor.evaluate, average) if ends_epoch else None,
         )
-
-    def _train(self, piece: Piece, rates: Array, *latest: Future) -> Future:
-        task = partial(_tasks.train, piece, rates)
-        return self._on_shard(task, piece.held_out.shard, *latest)
 
     def _checkpoint(self) -> tuple[Model, OptimizerState]:
         at = _tasks.resume(self.seed, self._chains[0], self._average)
-        return deepcopy((at.model, at.state))  # what was received is read-only
+        return deepcopy((at.model, at.state))  # What was received is read-only.
 
     def _gather(self, n_rows: int, is_finished: bool) -> SufficientStatistics:
-        at, shards, parts = self._share_checkpoint(), self._shards, []
+        cluster = self._cluster
+        at = cluster.share(self._average)
         if is_finished:
-            self.inactive_share = self._cluster.fetch(
-                self._monitor("inactive_share", at)
+            self.inactive_share = cluster.fetch(
+                self._monitor(Monitor.inactive_share, at)
             )
-        for i, n in enumerate(shards.shares(n_rows)):
-            task = partial(_tasks.gather_statistics, shards.sampled(i, n))
-            parts.append(self._on_shard(task, i, at))
-        average = self._cluster.fold(_tasks.average_statistics, parts)
-        return self._cluster.fetch(average)[1]
+        parts = []
+        for i, n in enumerate(self._shards.shares(n_rows)):
+            task = partial(_tasks.gather_statistics, self._shards.sampled(i, n))
+            parts.append(self._shards.run(task, i, self._context, at))
+        return cluster.fetch(cluster.fold(WeightedStatistics.merge, parts)).means
 
-    def _on_shard(
-        self, task: Callable[..., Any], shard: int, *latest: Future
-    ) -> Future:
-        inputs = (self._context, self._shards.futures[shard], *latest)
-        return self._cluster.run(task, *inputs, worker=self._shards.worker_of(shard))
-
-    def _monitor(self, question: str, state: Future) -> Future:
-        inputs = (self._context, self._monitored, state)
-        return self._cluster.run(partial(_tasks.monitor, question), *inputs)
-
-    def _share_checkpoint(self) -> Future:
-        return self._cluster.share(self._average)
+    def _monitor(self, method: Callable[[Monitor, Any], Any], at: Future) -> Future:
+        task = partial(_tasks.monitor, method)
+        return self._cluster.run(task, self._context, self._monitored, at)
 
 
 def _equal_runs(items: list[_Item], longest: int) -> list[list[_Item]]:
+    """Cut a list into as few near-equal runs as are no longer than ``longest``."""
     n_runs = math.ceil(len(items) / longest)
     bounds = (i * len(items) // n_runs for i in range(n_runs + 1))
     return [items[start:stop] for start, stop in pairwise(bounds)]

@@ -12,8 +12,8 @@ from distributed import Client, Future, LocalCluster, get_client, get_worker
 from .._engine.cpu.runtime import allow_threads
 from .._utils.warnings import warn
 
-_FAN_IN = 8  # no worker receives more results than this at once
-_PATIENCE = 30.0  # seconds without a result, after which the workers are counted
+_FAN_IN = 8  # No worker receives more results than this at once.
+_PATIENCE = 30.0  # After so many seconds without a result, the workers are counted.
 # dashboard_address=None would still serve HTTP, on a fixed port of every interface.
 LOOPBACK = {
     "host": "127.0.0.1",
@@ -24,9 +24,11 @@ LOOPBACK = {
 
 @contextmanager
 def connect(client: Client | None) -> Iterator[Client]:
+    """Use the given client, or the current one, or else start a local cluster."""
     if not (client is None or isinstance(client, Client)):
         raise TypeError(f"client must be None or a distributed.Client; got {client!r}.")
-    if client := client or _current_client():
+    client = client or _current_client()
+    if client:
         yield client
         return
     with (
@@ -59,6 +61,7 @@ class Cluster:
         return len(self._workers)
 
     def replace_lost_workers(self) -> None:
+        """Give the numbers of workers that have died to any that have joined."""
         alive = self.client.nthreads().keys()
         spare = iter(sorted(alive - set(self._workers)))
         self._workers = [w if w in alive else next(spare, w) for w in self._workers]
@@ -70,6 +73,7 @@ class Cluster:
         place = {}
         if worker is not None:
             place = {"workers": [self._workers[worker]], "allow_other_workers": True}
+        # A key of its own spares Dask from hashing the arguments.
         name = getattr(function, "func", function).__name__
         return self.client.submit(
             partial(_call, function), *inputs, key=f"{name}-{uuid4().hex}", **place

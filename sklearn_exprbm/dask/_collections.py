@@ -1,6 +1,5 @@
 """Dask's arrays and DataFrames, and their blocks of rows."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -19,21 +18,16 @@ def is_frame(X: Any) -> bool:
 
 
 def check_collection(X: Any) -> Any:
-    """Give a DataFrame, or an array whose blocks hold whole rows."""
-    if (
-        dask.is_dask_collection(X)
-        and not isinstance(X, da.Array)
-        and hasattr(X, "ndim")
-    ):
-        if X.ndim == 2:
-            return X
-    elif not isinstance(X, da.Array):
+    """Return a DataFrame, or an array whose blocks hold whole rows."""
+    if not (dask.is_dask_collection(X) and hasattr(X, "ndim")):
         raise TypeError(
             f"X must be a Dask array or DataFrame; got a {type(X).__name__}. For rows "
             "in memory or in a mapped file, call the estimator's own method."
         )
     if X.ndim != 2:
         raise ValueError(f"X must have rows and columns, but it has {X.ndim} axes.")
+    if is_frame(X):
+        return X
     if np.isnan(X.shape[1]):
         X = X.copy().compute_chunk_sizes()
     return X.rechunk({1: -1})
@@ -43,7 +37,7 @@ def stand_in(X: Any) -> Any:
     """Make up a few rows with the columns and types of ``X``."""
     if not is_frame(X):
         return np.zeros((1, *X.shape[1:]), X.dtype)
-    from dask.dataframe.utils import make_meta, meta_nonempty  # these need pandas
+    from dask.dataframe.utils import make_meta, meta_nonempty  # These need pandas.
 
     return meta_nonempty(make_meta(X))
 
@@ -110,7 +104,8 @@ def take(block: Any, positions: Array) -> Any:
 
 
 def join(*blocks: Any) -> Any:
-    first: Sequence[Any] = blocks[0]
+    """Stack blocks of any one kind."""
+    first = blocks[0]
     if len(blocks) == 1:
         return first
     if isinstance(first, Weighted):
@@ -122,4 +117,5 @@ def join(*blocks: Any) -> Any:
         return pd.concat(blocks, ignore_index=True)
     if any(map(sparse.issparse, blocks)):
         return sparse.vstack([sparse.csr_array(block) for block in blocks], "csr")
+    # NumPy's plain function would drop the masks.
     return (np.ma if any(map(np.ma.is_masked, blocks)) else np).concatenate(blocks)

@@ -5,15 +5,15 @@ from typing import Any, Literal, TypeVar
 
 from sklearn.utils.validation import validate_data
 
-from .._dbn import DBN, MODEL, ends_in_code, plan_fine_tuning, plan_layers
+from .._dbn import DBN, MODEL, plan_layers
 from .._rbm import ExpRBM
 from .._utils import rules
 from .._utils.randomness import to_seed
 from ._cluster import Cluster, connect
 from ._collections import check_collection, stand_in
+from ._dataset import ShardedDataset
 from ._shards import Shards
 from ._tasks import Reader
-from ._training import ShardedDataset, fit_rbm_on_cluster
 
 _Estimator = TypeVar("_Estimator", ExpRBM, DBN)
 
@@ -85,28 +85,32 @@ def fit(
     lowest = _check_parameters(estimator)
     seed = to_seed(lowest.random_state)
     with connect(client) as connected:
-        layout = (bool(shuffle), seed, lowest.batch_size)
-        shards = Shards(Cluster(connected), X, *layout, sample_weight)
+        cluster = Cluster(connected)
+        shards = Shards(
+            cluster, X, bool(shuffle), seed, lowest.batch_size, sample_weight
+        )
+        data = ShardedDataset(
+            stand_in(X),
+            shards,
+            Reader(lowest.missing_values),
+            rules.plain(batches_per_round),
+            n_shards=len(shards.sizes),
+            n_workers=shards.n_workers,
+        )
         try:
-            rounds = rules.plain(batches_per_round)
-            reader = Reader(lowest.missing_values)
-            data = ShardedDataset(stand_in(X), shards, reader, rounds)
             if isinstance(estimator, DBN):
-                rbms = plan_layers(estimator)
-                is_code = ends_in_code(estimator, rbms, data.header.shape[1])
-                plan = plan_fine_tuning(estimator, rbms, is_code)
-                return estimator._fit(rbms, data, plan, fit_rbm_on_cluster)
-            if estimator.warm_start:
+                return estimator._fit(plan_layers(estimator), data)
+            if estimator.warm_start:  # The columns must be those of the fitted model.
                 validate_data(
                     copy(estimator), data.header, reset=False, skip_check_array=True
                 )
-            return estimator._fit(estimator._params(), data, fit_rbm_on_cluster)
+            return estimator._fit(estimator._params(), data)
         finally:
-            shards.release()  # a traceback that is kept would keep them
+            shards.release()  # Otherwise a traceback that is kept would keep them.
 
 
 def _check_parameters(estimator: ExpRBM | DBN) -> ExpRBM:
-    """Refuse bad parameters before any row moves, and give the lowest layer."""
+    """Refuse bad parameters before any row moves, and return the lowest layer."""
     if isinstance(estimator, ExpRBM):
         estimator._params()
         return estimator

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -14,7 +15,9 @@ from .._utils.typing import Array
 from ._cluster import Cluster
 from ._collections import count_rows, join, row_blocks, take, weigh, weight_blocks
 
-_STRIPES = 32  # the parts of X that a shard draws on, which bounds the number of tasks
+# A shard draws on so many parts of X. That mixes sorted rows well, and yet needs far
+# fewer tasks than a part of every block for every shard.
+_STRIPES = 32
 
 
 class Striping(NamedTuple):
@@ -23,7 +26,7 @@ class Striping(NamedTuple):
     n_rows: int
     n_stripes: int
     n_shards: int
-    seed: int | None  # if given, the rows of each block are shuffled first
+    seed: int | None  # With this, the rows of each block are shuffled first.
 
     @classmethod
     def of(cls, n_rows: int, n_shards: int, seed: int | None) -> Self:
@@ -38,26 +41,29 @@ class Striping(NamedTuple):
         return bisect_right(range(self.n_stripes), row, key=self.first_row) - 1
 
     def spans(self, start: int, stop: int) -> dict[int, list[range]]:
-        """Give each shard's positions in the block that holds these rows."""
+        """Return each shard's positions in the block that holds these rows."""
         spans: dict[int, list[range]] = {}
         for stripe in range(self.stripe_of(start), self.stripe_of(stop - 1) + 1):
-            first, last = self.first_row(stripe), self.first_row(stripe + 1)
-            span = range(max(first, start) - start, min(last, stop) - start)
+            first = max(self.first_row(stripe), start)
+            last = min(self.first_row(stripe + 1), stop)
+            span = range(first - start, last - start)
             spans.setdefault(stripe % self.n_shards, []).append(span)
         return spans
 
     def draw(self, number: int, spans: list[range], block: Any) -> Any:
+        """Take one shard's rows from the block that has this number."""
         if sum(map(len, spans)) == count_rows(block):
             return block
         positions = np.concatenate([np.arange(s.start, s.stop) for s in spans])
         if self.seed is not None:
+            # Every shard makes the same permutation, so each row goes to one of them.
             rng = generator(self.seed, Purpose.WORKERS, number)
             positions = np.sort(rng.permutation(count_rows(block))[positions])
         return take(block, positions)
 
 
 class Shards:
-    """About as many as ``X`` has blocks, and as many on every worker."""
+    """The shards. They are about as many as the blocks of X, and shared out evenly."""
 
     def __init__(
         self,
@@ -68,7 +74,8 @@ class Shards:
         batch_size: int | None,
         weights: Any = None,
     ) -> None:
-        self.cluster, self._seed = cluster, seed
+        self.cluster = cluster
+        self._seed = seed
         blocks = cluster.client.compute(row_blocks(X))
         sizes = cluster.fetch_all([cluster.run(count_rows, b) for b in blocks])
         if not sum(sizes):
@@ -79,17 +86,19 @@ class Shards:
                 cluster.run(weigh, *pair) for pair in zip(blocks, cut, strict=True)
             ]
             sizes = cluster.fetch_all([cluster.run(count_rows, b) for b in blocks])
-        if not (n_rows := sum(sizes)):
+        n_rows = sum(sizes)
+        if not n_rows:
             raise no_weight()
         # A worker without one whole batch would only add noise.
-        self.n_workers = min(cluster.n_workers, max(n_rows // int(batch_size or 1), 1))
+        n_batches = max(n_rows // int(batch_size or 1), 1)
+        self.n_workers = min(cluster.n_workers, n_batches)
         n_each = math.ceil(np.count_nonzero(sizes) / self.n_workers)
-        n_each = max(min(n_each, n_rows // self.n_workers // int(batch_size or 1)), 1)
-        n_shards = self.n_workers * n_each
+        n_shards = self.n_workers * min(n_each, n_batches // self.n_workers)
         striping = Striping.of(n_rows, n_shards, seed if shuffle else None)
 
         parts: list[list[Future]] = [[] for _ in range(n_shards)]
-        self.sizes, start = [0] * n_shards, 0
+        self.sizes = [0] * n_shards
+        start = 0
         for number, (block, size) in enumerate(zip(blocks, sizes, strict=True)):
             own = striping.spans(start, start + size) if size else {}
             for shard, spans in own.items():
@@ -97,13 +106,15 @@ class Shards:
                 parts[shard].append(cluster.run(draw, block))
                 self.sizes[shard] += sum(map(len, spans))
             start += size
-        self.futures = [
-            cluster.run(join, *some, worker=self.worker_of(i))
+        self._futures = [
+            cluster.run(join, *some, worker=i % self.n_workers)
             for i, some in enumerate(parts)
         ]
 
-    def worker_of(self, shard: int) -> int:
-        return shard % self.n_workers
+    def run(self, function: Callable[..., Any], shard: int, *inputs: Future) -> Future:
+        """Call a function on a shard and any further inputs, on the shard's worker."""
+        worker = shard % self.n_workers
+        return self.cluster.run(function, self._futures[shard], *inputs, worker=worker)
 
     def shares(self, n_rows: int) -> list[int]:
         """Share out about so many rows, with some for every shard."""
@@ -116,14 +127,12 @@ class Shards:
     def pool(self, counts: list[int]) -> Future:
         """Gather the first so many of each shard's sample on one worker."""
         parts = [
-            self.cluster.run(self.sampled(i, n).take, self.futures[i])
-            for i, n in enumerate(counts)
-            if n
+            self.run(self.sampled(i, n).take, i) for i, n in enumerate(counts) if n
         ]
         return self.cluster.run(join, *parts)
 
     def release(self) -> None:
-        self.futures.clear()
+        self._futures.clear()
 
 
 class Sample(NamedTuple):

@@ -51,9 +51,10 @@ def transform(estimator: ExpRBM | DBN | PatchRBM, X: Any) -> Any:
     if isinstance(estimator, PatchRBM):
         return _transform_images(estimator, X)
     X = check_collection(X)
+    # Dask needs the type and the shape of the result, which made-up rows show.
     sample = stand_in(X)
     dtype = float_dtype(valid.check_table(estimator, sample, reset=False).numbers)
-    model = dask.delayed(copy(estimator), traverse=False)  # a later fit changes nothing
+    model = _frozen(estimator)
     meta = _transform_block(sample[:0], estimator, dtype)
     if is_frame(X):
         return X.map_partitions(_transform_block, model, dtype, meta=meta)
@@ -64,7 +65,7 @@ def transform(estimator: ExpRBM | DBN | PatchRBM, X: Any) -> Any:
 def _transform_block(block: Any, estimator: ExpRBM | DBN, dtype: Any) -> Any:
     stack = estimator._stack()
     H = np.empty((0, stack.n_outputs), dtype)
-    if block.shape[0]:
+    if block.shape[0]:  # Validation would refuse a block without rows.
         H = stack.transform(estimator._read(block)[1]).astype(dtype, copy=False)
     return _like(block, H, estimator)
 
@@ -79,7 +80,7 @@ def _transform_images(estimator: PatchRBM, X: Any) -> Any:
     sample = stand_in(X)
     maps = pooled_maps(estimator, sample.fillna(0) if is_frame(X) else sample)
     empty = (maps.reshape(len(maps), -1) if estimator.flatten else maps)[:0]
-    model = dask.delayed(copy(estimator), traverse=False)
+    model = _frozen(estimator)
     if is_frame(X):
         meta = _like(sample[:0], empty, estimator)
         return X.map_partitions(_pool_block, model, empty, meta=meta)
@@ -99,7 +100,13 @@ def _pool_block(block: Any, estimator: PatchRBM, empty: Array) -> Any:
     return _like(block, H, estimator)
 
 
+def _frozen(estimator: Any) -> Any:
+    """Put one copy in the graph for all the blocks. A later fit does not change it."""
+    return dask.delayed(copy(estimator), traverse=False)
+
+
 def _like(block: Any, H: Array, estimator: Any) -> Any:
+    """Give features the form of their block: an array, or a frame with its index."""
     if not hasattr(block, "index"):
         return H
     return type(block)(H, index=block.index, columns=estimator.get_feature_names_out())

@@ -22,7 +22,7 @@ from sklearn_exprbm import (
     metrics,
 )
 from sklearn_exprbm._encoding.matrix import as_dense
-from sklearn_exprbm._inference.completed import Completed
+from sklearn_exprbm._inference.lazy import Completed
 
 
 def make_ratings(share, n_rows=400, n_items=80):

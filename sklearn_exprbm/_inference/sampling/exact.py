@@ -12,14 +12,17 @@ from .chains import Chains, SampleParams
 
 
 def sample_exactly(chains: Chains, params: SampleParams) -> Array:
-    model, subject = chains.model, f"method={params.method!r}"
+    model = chains.model
+    subject = f"method={params.method!r}"
     chains.hardware.require_cpu(subject)
     pair = classify(model.visible, model.hidden, subject)
     if pair is Pair.GAUSSIAN:
-        gaussian_coupling(model)
+        gaussian_coupling(
+            model
+        )  # This refuses weights under which the integral diverges.
     if params.method == "tempering":
         ladder = Ladder(chains.base, needs_flips(model.hidden), params.n_temperatures)
-    else:  # in the other pairs a block step is exact, and draws each unit by itself
+    else:  # Unless the visible layer is finite, a block step is exact already.
         ladder = Ladder(chains.base, flips=pair is Pair.FINITE_VISIBLE)
     n_threads = chains.hardware.n_threads
     engine = TemperingEngine(model, ladder, params.n_chains, n_threads, chains.seed)

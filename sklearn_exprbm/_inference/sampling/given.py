@@ -15,11 +15,13 @@ from ..._utils.randomness import Purpose, generator
 from ..._utils.typing import Array
 from ..conditional import Conditional
 
-_ENOUGH_STARTS = 10  # This is an effective sample size.
+# A row needs only a short chain if its effective number of suitable starts is so large.
+_ENOUGH_STARTS = 10
 _SHORT_BURN_IN = 1
 
 
 def pool_size(n_samples: int) -> int:
+    """Offer each row several starts, but keep the cost of the pool bounded."""
     return min(max(4 * n_samples, 2000), 10_000)
 
 
@@ -39,21 +41,26 @@ def sample_given(
 def _pick_starts(
     model: Model, v: Array, pool: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """Give each row a sample of the pool, and whether many others would have done."""
+    """Pick a sample of the pool for each row, and tell whether many would have done.
+
+    Given a sample's hidden state, the cells are independent, and each has the
+    log-probability ``(value * input - F(input)) / dispersion``, up to a constant.
+    """
     layer = model.visible
     inputs = model.clip_inputs(model.visible_inputs(model.sample_hidden(pool, rng)))
     inputs = inputs.astype(np.float64)
     slopes = inputs / layer.dispersion
     normalizers = layer.antiderivative(inputs) / layer.dispersion
-    picks, sizes = np.empty(len(v), np.intp), np.empty(len(v))
+    picks = np.empty(len(v), np.intp)
+    n_effective = np.empty(len(v))
     for rows in block_slices(len(v), len(pool)):
-        distinct, at = np.unique(
-            np.nan_to_num(v[rows], nan=np.inf), False, True, axis=0
-        )
+        # The rows are often all alike. Infinity, unlike NaN, equals itself.
+        marked = np.nan_to_num(v[rows], nan=np.inf)
+        distinct, at = np.unique(marked, return_inverse=True, axis=0)
         is_known = np.isfinite(distinct)
         log_chances = np.where(is_known, distinct, 0) @ slopes.T
         chances = softmax(log_chances - is_known @ normalizers.T, axis=1)
         running = chances.cumsum(axis=1)[at]
         picks[rows] = (running < rng.random((len(at), 1)) * running[:, -1:]).sum(axis=1)
-        sizes[rows] = 1 / (chances**2).sum(axis=1)[at]
-    return picks, sizes >= _ENOUGH_STARTS
+        n_effective[rows] = 1 / (chances**2).sum(axis=1)[at]
+    return picks, n_effective >= _ENOUGH_STARTS

@@ -13,13 +13,13 @@ from ..._model.tractable import BINARY
 from ..._utils.typing import Array, Matrix
 from .chains import USUAL_CHAINS, Chains, SampleParams
 
-_MAX_PERIOD = 10
+_MAX_PERIOD = 10  # An update costs more than a step, so it need not follow every one.
 # Fast rates to try, times the curvature. Above 1 they suit chains that lag behind an
 # update. Chains that follow it at once overshoot, and need the later ones.
 _RELATIVE_RATES = (5, 1.5, 0.5, 0.1)
-_USUAL_MISMATCH = 0.03
+_USUAL_MISMATCH = 0.03  # Chains that are doing well have a `_mismatch` below this.
 _ALWAYS_ON = 5  # This mean is half the least that the linear start gives a rectifier.
-_POWER_STEPS = 8
+_POWER_STEPS = 8  # The curvature only sets a learning rate, so it may be rough.
 _RIDGE = 0.02  # Directions with less than this share of the variance are left alone.
 
 
@@ -38,7 +38,8 @@ class RatesFPCDEngine(ChainEngine):
         period: int,
         n_chains: int,
     ) -> None:
-        model, dispersion = chains.model, chains.model.visible.dispersion
+        model = chains.model
+        dispersion = model.visible.dispersion
         visible = data.visible / dispersion
         products = data.products / dispersion[:, None]
         # The hidden layer is centred on its value at zero input. Centred on its mean,
@@ -56,7 +57,8 @@ class RatesFPCDEngine(ChainEngine):
         self.copy = make_training_engine(model, state, rule, size, hardware)
         self.copy.set_target(SufficientStatistics(visible, data.hidden, products))
         self.n_rows = self.copy.n_rows
-        self._fast_rate, self._period, self._steps_left = fast_rate, period, period
+        self._fast_rate = fast_rate
+        self._period = self._steps_left = period
 
     def step_work(self, n_chains: int) -> int:
         return self.copy.work(n_chains, n_products=2 + 3 // self._period)
@@ -71,7 +73,8 @@ class RatesFPCDEngine(ChainEngine):
         while n_steps >= self._steps_left:
             self.copy.sweep(n_chains, self._steps_left)
             self.copy.match(n_chains, self._fast_rate)
-            n_steps, self._steps_left = n_steps - self._steps_left, self._period
+            n_steps -= self._steps_left
+            self._steps_left = self._period
         self._steps_left -= n_steps
         return self.copy.advance_chains(n_chains, n_steps)
 
@@ -79,21 +82,25 @@ class RatesFPCDEngine(ChainEngine):
 def sample_by_rates_fpcd(
     chains: Chains, params: SampleParams, data: SufficientStatistics
 ) -> Array:
-    """Give visible states, under the first fast rate that keeps them near the data."""
+    """Draw rows, under the first fast rate that keeps them near the data."""
     encoder = chains.encoder
     # The statistics need many chains, even if few rows are wanted.
     n_chains = min(params.n_chains, max(params.n_samples, USUAL_CHAINS))
     params = replace(params, n_chains=n_chains)
     whole = replace(params, n_samples=max(params.n_samples, params.n_chains))
-    best, least, period = None, np.inf, min(params.thinning, _MAX_PERIOD)
+    period = min(params.thinning, _MAX_PERIOD)
     if params.fast_rate == "auto":
         chains = replace(chains, resample=partial(_balance, means=data.visible))
+    best = None
+    least = np.inf
     for fast_rate in _fast_rates(chains.model, params, data, encoder):
         engine = RatesFPCDEngine(chains, data, fast_rate, period, params.n_chains)
         v = chains.run(engine, whole)
         mismatch = _mismatch(v, data, encoder) if engine.copy.is_finite() else np.inf
         if mismatch < least:
-            best, least = v[: params.n_samples], mismatch
+            best = v[: params.n_samples]
+            least = mismatch
+        # Even perfect samples have a mismatch of about 1.5 over their number.
         if least < _USUAL_MISMATCH + 4 / params.n_chains:
             break
     if best is None:
@@ -110,14 +117,17 @@ def _balance(v: Array, means: Array) -> Array:
     A chain never leaves an isolated group of rows, so nothing else can give each group
     its share. The weights are those of ridge calibration in survey sampling.
     """
-    n, deviations = len(v), v - v.mean(axis=0, dtype=float)
+    n = len(v)
+    deviations = v - v.mean(axis=0, dtype=float)
     kernel = np.einsum("ij,kj->ik", deviations, deviations)
-    if not 0 < (total := kernel.trace()) < np.inf:
+    total = kernel.trace()
+    if not 0 < total < np.inf:  # The chains are all alike, or have diverged.
         return v
     pull = np.einsum("ij,j->i", deviations, means - v.mean(axis=0))
     shifts = np.linalg.solve(kernel + _RIDGE * total * np.eye(n), pull)
     weights = (1 / n + shifts).clip(0)
-    # In the order of their weights, the chains of one group lie together.
+    # This is systematic resampling. In the order of their weights, the chains of one
+    # group lie together, so the group gets its share almost exactly.
     order = np.argsort(weights.round(9), kind="stable")
     running = weights[order].cumsum() / weights.sum()
     return v[order[running.searchsorted((np.arange(n) + 0.5) / n)]]
@@ -136,6 +146,7 @@ def _fast_rates(
     covariance = covariance[:, encoder.n_linear :]  # The linear units do not move.
     spread = max((encoder.variance / dispersion**2).sum(), 1e-12)
     curvature = (1 + spread) * (1 + _largest_square(covariance) / spread)
+    # Steep units, and the noisy statistics of few chains, need lower rates.
     factor = min(model.hidden.rate_tolerance, 1)
     factor *= np.sqrt(min(params.n_chains / USUAL_CHAINS, 1))
     return [rate * factor / curvature for rate in _RELATIVE_RATES]
@@ -155,6 +166,7 @@ def _largest_square(matrix: Array) -> float:
 
 def _mismatch(v: Array, data: SufficientStatistics, encoder: Encoder) -> float:
     """Compare each column's mean and deviation with the data's, in their variance."""
+    # Samples are bits, which vary more than any grey values in the data do.
     is_binary = encoder.layer.mask(*BINARY)
     chances = np.where(is_binary, encoder.mean - encoder.layer.bounds[0], 0)
     variance = np.where(is_binary, chances * (1 - chances), encoder.variance)
