@@ -106,7 +106,7 @@ class Shards:
                 parts[shard].append(cluster.run(draw, block))
                 self.sizes[shard] += sum(map(len, spans))
             start += size
-        self._futures = [
+        self.futures = [
             cluster.run(join, *some, worker=i % self.n_workers)
             for i, some in enumerate(parts)
         ]
@@ -114,7 +114,7 @@ class Shards:
     def run(self, function: Callable[..., Any], shard: int, *inputs: Future) -> Future:
         """Call a function on a shard and any further inputs, on the shard's worker."""
         worker = shard % self.n_workers
-        return self.cluster.run(function, self._futures[shard], *inputs, worker=worker)
+        return self.cluster.run(function, self.futures[shard], *inputs, worker=worker)
 
     def shares(self, n_rows: int) -> list[int]:
         """Share out about so many rows, with some for every shard."""
@@ -132,7 +132,7 @@ class Shards:
         return self.cluster.run(join, *parts)
 
     def release(self) -> None:
-        self._futures.clear()
+        self.futures.clear()
 
 
 class Sample(NamedTuple):
