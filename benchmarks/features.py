@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from data import load, run_parts
 from sklearn import ensemble
+from sklearn.base import clone
 from sklearn.datasets import make_friedman1
 from sklearn.frozen import FrozenEstimator
 from sklearn.kernel_approximation import Nystroem
@@ -32,6 +33,8 @@ GRID = {
     "n_components": [64, 256],
 }
 UNTRAINED = {"learning_rate": 1e-12, "n_iter": 1}
+# Boosting's default leaves hold 20 rows, which leaves 100 rows hardly any splits.
+FEW_ROWS = {"min_samples_leaf": 5, "max_depth": 3, "learning_rate": 0.05}
 N_SPLITS = 10
 SEEDS = range(3)
 Figures = dict[str, float]
@@ -77,9 +80,13 @@ def nets(task: Task, name: str) -> Figures:
     trees = getattr(ensemble, f"HistGradientBoosting{kind}")(random_state=0)
     few, dbn = task.with_labels(100), FrozenEstimator(DBN(random_state=0).fit(task.X))
     return {
+        "ridge": task.linear(*one_hot()),
         "boosting": task.score(*one_hot(), trees),
         "net": task.score(net()),
         "not pre-trained": task.score(net(pretrain=False)),
+        "ridge, 100": few.linear(*one_hot()),
+        "Nystroem, 100": few.linear(*one_hot(), Nystroem(random_state=0)),
+        "small leaves, 100": few.score(*one_hot(), clone(trees).set_params(**FEW_ROWS)),
         "boosting, 100": few.score(*one_hot(), trees),
         "net, 100": few.score(net()),
         "not pre-trained, 100": few.score(net(pretrain=False)),

@@ -153,7 +153,9 @@ def coefficients(copy: pd.DataFrame) -> pd.DataFrame:
         "logit": smf.logit("b ~ x + z", copy).fit(disp=False),
     }
     found = {
-        k: pd.DataFrame({"value": x.params, "variance": x.bse**2})
+        k: pd.DataFrame(
+            {"value": x.params, "variance": x.bse**2, "freedom": x.df_resid}
+        )
         for k, x in fits.items()
     }
     return pd.concat(found).drop("Intercept", level=1)
@@ -176,7 +178,11 @@ def pool(copies: list[pd.DataFrame]) -> pd.DataFrame:
     found = pd.concat(map(coefficients, copies)).groupby(level=[0, 1])
     within = found["variance"].mean()
     between = (1 + 1 / N_COPIES) * found["value"].var()
-    freedom = (N_COPIES - 1) * (1 + within / between) ** 2
+    # These are the degrees of freedom of Barnard and Rubin (1999).
+    missing_share = between / (within + between)
+    complete = found["freedom"].mean()
+    observed = (complete + 1) / (complete + 3) * complete * (1 - missing_share)
+    freedom = 1 / (missing_share**2 / (N_COPIES - 1) + 1 / observed)
     errors = found["value"].mean() - 0.5
     reach = stats.t.ppf(0.975, freedom) * np.sqrt(within + between)
     return pd.DataFrame({"bias": errors, "coverage": abs(errors) < reach})

@@ -52,7 +52,11 @@ def pool(copies: list[pd.DataFrame]) -> pd.DataFrame:
     estimates = pd.DataFrame([fit.params for fit in fits])
     within = pd.DataFrame([fit.bse**2 for fit in fits]).mean()
     between = (1 + 1 / len(fits)) * estimates.var()
-    degrees_of_freedom = (len(fits) - 1) * (1 + within / between) ** 2
+    # Barnard and Rubin (1999) keep the degrees of freedom below those of complete data.
+    missing_share = between / (within + between)
+    complete = fits[0].df_resid
+    observed = (complete + 1) / (complete + 3) * complete * (1 - missing_share)
+    degrees_of_freedom = 1 / (missing_share**2 / (len(fits) - 1) + 1 / observed)
     margin = stats.t.ppf(0.975, degrees_of_freedom) * np.sqrt(within + between)
     return pd.DataFrame({"estimate": estimates.mean(), "margin": margin})
 
