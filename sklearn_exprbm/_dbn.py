@@ -70,7 +70,7 @@ class DBN(GenerativeTransformer, MetaEstimator):
     fine_tuning : {"auto", "autoencoder", "up_down"}, default="auto"
         How the whole stack is trained, without labels, after the greedy training. Both
         methods learn separate weights for going up and going down, and use the top
-        RBM's ``batch_size`` and early stopping.
+        RBM's ``batch_size`` and early stopping. They always shuffle the rows.
 
         - "autoencoder" back-propagates the reconstruction error.
         - "up_down" runs the up-down algorithm, which improves the samples and the
@@ -318,12 +318,17 @@ class DBN(GenerativeTransformer, MetaEstimator):
             plan.n_iter != 0 and isinstance(data, Dataset) and not data.is_chunk
         )
         is_first_call = not rbms[0].__sklearn_is_fitted__()
-        if plan == ("autoencoder", "auto") and is_first_call and not fine_tunes:
+        expects_epochs = plan.is_autoencoder and plan.n_iter == "auto"
+        if expects_epochs and is_first_call and not fine_tunes:
             warn(
                 "Only DBN.fit fine-tunes a short code, and without that the code may "
                 "be worse than PCA's. Call fit, on a sample of the rows if need be, or "
                 "accept this with n_fine_tune_iter=0."
             )
+        # Once the greedy stage has ended, `draft` has its attributes, and is
+        # fine-tuned.
+        greedy: Attributes = {}
+        draft = self
         trainer = None
 
         def attributes() -> Attributes | None:

@@ -41,7 +41,6 @@ from ._inference.lazy import with_flags
 from ._inference.passes import Inference
 from ._inference.stack import Stack
 from ._training.dataset import Dataset
-from ._training.layers import check_range
 from ._training.loop import run_epochs
 from ._utils import rules
 from ._utils.callbacks import Attributes, Publisher, with_callbacks
@@ -205,11 +204,7 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
             data = valid.check_dataset(
                 dbn, lowest.missing_values, reset=False, **arguments
             )
-            schema = lowest.state.schema
-            column_stats = data.read(schema).column_statistics()
-            check_range(
-                lowest.state.encoder.layer, column_stats, schema.visible_names()
-            )
+            data.read(lowest.state.schema).check_range(lowest.state)
             return dbn, data, lambda: None
         dbn = DBN() if self.dbn is None else clone(self.dbn)
         dbn.verbose = self.verbose or dbn.verbose

@@ -178,7 +178,7 @@ def test_the_gradient_is_that_of_the_score(kind, monkeypatch):
     weights = 1.0 + np.arange(len(X)) % 3
     monkeypatch.setattr(auto, "augmentation_strength", lambda *_: 0.0)
     monkeypatch.setattr("sklearn_exprbm._deep.autoencoder._CODE_PENALTY", 0)
-    monkeypatch.setattr("sklearn_exprbm._deep.autoencoder._HIDDEN", 0)
+    monkeypatch.setattr("sklearn_exprbm._deep.autoencoder._MASKED_SHARE", 0)
     rbm = ExpRBM(hidden_units="softplus", n_iter=5, **options)
     layers = [4, ExpRBM(2, n_iter=5)]
     dbn = DBN(layers, rbm=rbm, n_fine_tune_iter=20, random_state=0).fit(X)

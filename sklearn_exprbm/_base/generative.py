@@ -105,8 +105,8 @@ class GenerativeTransformer(
 
         A row loses points for its squared Mahalanobis distance from the training rows,
         for what the RBM fails to reconstruct, and for each value beyond the training
-        range or label that ``fit`` did not see. A missing cell scores as an average
-        one. A ``DBN`` uses only its lowest layer.
+        range or label that ``fit`` did not see. A missing cell scores like the
+        rest of its row. A ``DBN`` uses only its lowest layer.
 
         Parameters
         ----------
@@ -197,7 +197,8 @@ class GenerativeTransformer(
             get one sample each, and ``n_samples`` must then be 1 or their number.
         n_chains : "auto" or int, default="auto"
             The most chains to run, which take turns to give a row. "auto" is 100, or
-            4,096 for a ``TabularRBM`` that has a linear model.
+            4,096 for a ``TabularRBM`` that has a linear model. With ``given``, each row
+            has a chain of its own.
         burn_in : "auto" or int, default="auto"
             Number of steps that each chain discards at the start. "auto" is 1,000, or
             300 with that linear model. With ``given``, the default method starts each
@@ -286,7 +287,8 @@ class GenerativeTransformer(
         except BaseException:
             # A failed call gives its number back, unless another has been taken since.
             with _draws_lock:
-                self._n_draws -= self._n_draws == number
+                if self._n_draws == number:
+                    self._n_draws -= 1
             raise
 
     @property

@@ -22,7 +22,6 @@ from .._model.rbm import Model
 from .._training import auto
 from .._training.batches import Batches
 from .._training.dataset import Dataset
-from .._training.layers import check_range
 from .._training.loop import Evaluation
 from .._training.monitor import Block, Monitor, Monitors
 from .._training.params import Settings
@@ -37,7 +36,7 @@ _DROPOUT = 0.3  # At full strength, this share of the cells is dropped.
 # This penalty centres the code, and keeps a few far rows from crowding the rest into
 # the middle of a plot. From 0.003 to 0.03 it hardly changes the reconstruction error.
 _CODE_PENALTY = 0.01
-_HIDDEN = 0.5  # A model of observed cells is not shown this share of them in training.
+_MASKED_SHARE = 0.5  # A model of observed cells trains with this share of them masked.
 
 
 class Autoencoder(FineTuner):
@@ -52,11 +51,9 @@ class Autoencoder(FineTuner):
         self._seed = seed = derive_seed(stack.seed, Purpose.LAYERS, n_earlier_epochs)
         self._rng = generator(seed, Purpose.DRAWS)
 
-        schema = stack.lowest.state.schema
-        data = data.read(schema)
+        data = data.read(stack.lowest.state.schema)
         if data.is_chunk:  # Pre-training has checked the rows of a whole fit.
-            column_stats = data.column_statistics()
-            check_range(lowest.encoder.layer, column_stats, schema.visible_names())
+            data.check_range(stack.lowest.state)
         self._monitors = Monitors(
             data.rows,
             data.validation_rows,
@@ -107,8 +104,8 @@ class Autoencoder(FineTuner):
         """Make new rows near these, so that the net cannot learn the rows by heart.
 
         Each row moves part of the way to another (Zhang et al. 2018), and Gaussian
-        cells gain noise. Neither changes the principal axes, so both draw the net
-        towards PCA without shrinking its reconstructions.
+        cells gain noise. The new rows are the targets too. They have the principal axes
+        of the real rows but less of their curvature, so the net is drawn towards PCA.
         """
         rng = self._rng
         # The rows are shuffled, so reversing them pairs them at random. A row moves at
@@ -128,8 +125,10 @@ class Autoencoder(FineTuner):
     def _inputs(self, cells: Array, rows: Rows) -> Array:
         """Return what the net reads in training."""
         if self._lowest.encoder.skips_missing:
-            # Without hidden cells to predict, it would learn nothing of missing ones.
-            cells = np.where(self._rng.random(cells.shape) < _HIDDEN, np.nan, cells)
+            # Without masked cells to predict, it would learn nothing of missing ones.
+            cells = np.where(
+                self._rng.random(cells.shape) < _MASKED_SHARE, np.nan, cells
+            )
         return _fill(
             self._lowest, cells, lambda: as_dense(self._completed[rows.indices])
         )

@@ -91,7 +91,7 @@ def load_network(
             offset_rate=0,
             alpha=penalty.alpha,
             l1_ratio=penalty.l1_ratio,
-            l1_warm_up=100,
+            l1_warm_up=100,  # This is a tenth of the updates of a small fit.
         )
         layer_seed = derive_seed(seed, Purpose.LAYERS, i)
         state = OptimizerState(layer_seed, np.zeros(model.hidden.size))

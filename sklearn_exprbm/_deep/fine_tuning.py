@@ -46,7 +46,7 @@ class FineTuner(Trainer):
                 v = self._read(block)
                 for some, batch in batches.each():
                     self._update(v[some], block[some], batch)
-                progress.advance(len(block))
+                    progress.advance(len(batch.row_weights))
             return self._evaluate()
 
     def cures(self) -> list[str]:

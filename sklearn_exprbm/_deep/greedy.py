@@ -130,8 +130,8 @@ class GreedyStacking:
         is_top = i == len(rbms) - 1
         # Fine-tuning passes rows down through every unit, as a generative stack does.
         is_unrolled = self.plan.is_autoencoder or self.plan.n_iter != 0
-        is_generative = self.tied_init or self.samples_below or is_unrolled
-        chosen = auto.stacked_layer_params(rbm._params(), is_top, is_generative)
+        runs_downward = self.tied_init or self.samples_below or is_unrolled
+        chosen = auto.stacked_layer_params(rbm._params(), is_top, runs_downward)
         if self.plan.is_autoencoder and is_top:
             chosen |= auto.code_layer_params(rbm._params())
         if i:
@@ -140,7 +140,7 @@ class GreedyStacking:
             # A number is one column, however many ramps its ordinal unit has.
             n_columns = schema.width - sum(bins.width - 1 for bins, _ in schema.bins)
             chosen |= auto.upper_layer_params(
-                rbm._params(), below.state.features, n_columns, is_generative
+                rbm._params(), below.state.features, n_columns, runs_downward
             )
             if self._engine_samples(below, rbm):
                 chosen["sample_fractions"] = True
@@ -186,19 +186,15 @@ def _check_ties(visible: Layer, params: Sequence[RBMParams]) -> None:
         elif hidden.size != mirrored.size:
             reason = f"it needs {mirrored.size} hidden units, but has {hidden.size}"
         elif hidden != mirrored:
-            needed = _spell(mirrored)
-            reason = f"it needs hidden_units={needed}, but has {_spell(hidden)}"
+            needed = layers.simplest(mirrored.to_runs())
+            own = layers.simplest(hidden.to_runs())
+            reason = f"it needs hidden_units={needed!r}, but has {own!r}"
         elif shared.with_units(requested) != shared:
-            needed = _spell(shared)
-            reason = f"its visible units must be the hidden ones below, {needed}"
+            needed = layers.simplest(shared.to_runs())
+            reason = f"its visible units must be the hidden ones below, {needed!r}"
         else:
             continue
         raise ValueError(
             f"tied_init=True starts layers[{i}] as the layer below, transposed, "
             f"so {reason}."
         )
-
-
-def _spell(layer: Layer) -> str:
-    runs = layer.to_runs()
-    return repr(runs[0][0] if len(runs) == 1 else runs)

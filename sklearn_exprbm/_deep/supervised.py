@@ -205,7 +205,8 @@ def feed_forward_net(
 def _penalties(alpha: float, n_columns: int, n_layers: int) -> list[Penalty]:
     """Give a table's lowest layer an L1 penalty in place of the L2 one.
 
-    Most of a table's columns and levels say nothing about the target.
+    Most of a table's columns and levels say nothing about the target. As the columns
+    grow to those of an image, the penalty passes through an elastic net to L2.
     """
     l1_share = 1 - auto.width_share(n_columns)
     l1 = _L1_WEIGHT * l1_share

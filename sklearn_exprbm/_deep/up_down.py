@@ -12,12 +12,12 @@ from .._engine.cpu.engine import CompiledTrainingEngine
 from .._engine.interface import MAX_ROWS, MicroBatches, OptimizerState, UpdateRule
 from .._inference.fitted import FittedRBM
 from .._inference.lazy import Completed
+from .._inference.passes import Inference
 from .._inference.stack import Stack
 from .._model.rbm import Model, SufficientStatistics
 from .._training.batches import Batches
 from .._training.constant_columns import detach_constant_columns
 from .._training.dataset import Dataset
-from .._training.layers import check_range
 from .._training.loop import Evaluation
 from .._training.monitor import Monitor, Monitors
 from .._training.params import Settings
@@ -49,7 +49,9 @@ class UpDown(FineTuner):
         lowest = stack.layers[0]
         top = settings[-1]
         data = data.read(stack.lowest.state.schema)
-        self._is_constant = _find_constant_columns(stack, data.rows)
+        self._is_constant = _find_constant_columns(
+            lowest, data.check_range(stack.lowest.state)
+        )
         optimizer = stack.rbms[-1].state.optimizer
         self._seed = derive_seed(optimizer.seed, Purpose.LAYERS, optimizer.n_draws)
         self._monitors = Monitors(
@@ -184,17 +186,16 @@ class UpDown(FineTuner):
         )
         seed = derive_seed(self._seed, Purpose.LAYERS, int(is_generative), i)
         hidden_means = self._stack.rbms[i].state.statistics.hidden
-        state = OptimizerState(seed, is_generative * hidden_means)
+        state = OptimizerState(
+            seed, hidden_means if is_generative else 0 * hidden_means
+        )
         model = layer.downward if is_generative else layer.model
         return DirectedLayer(model, state, rule, self._batches.size, settings.n_threads)
 
 
-def _find_constant_columns(stack: Stack, rows: Rows) -> Array:
-    """Refuse rows out of range, and mark the columns that have never left a bound."""
-    lowest = stack.layers[0]
+def _find_constant_columns(lowest: Inference, column_stats: ColumnStatistics) -> Array:
+    """Mark the columns that never left a bound, in pre-training or in these rows."""
     encoder = lowest.encoder
-    column_stats = ColumnStatistics.of(rows)
-    check_range(encoder.layer, column_stats, stack.lowest.state.schema.visible_names())
     # An earlier chunk may have varied where these rows do not.
     has_weights = lowest.model.weights.any(axis=1) | lowest.downward.weights.any(axis=1)
     encoder = replace(encoder, column_stats=encoder.column_stats.merge(column_stats))

@@ -32,8 +32,16 @@ _MARGIN = 2
 class Encoder:
     """Maps a Gaussian column to ``(x - offset) / scale`` and leaves the others alone.
 
-    A constant Gaussian column has a scale of zero, and is encoded as zero. All that is
-    not a field is derived from the fields, so only those are saved.
+    A constant Gaussian column has a scale of zero, and is encoded as zero. Only the
+    fields are saved, and the other attributes are derived from them.
+
+    These ranges each have a row of lower ends and a row of upper ends:
+
+    - ``edges`` are the extremes of the encoded training rows.
+    - ``low`` and ``high`` add a margin to those. The model clips values there.
+    - ``limits`` are ``low`` and ``high`` in the units of ``X``.
+    - ``valid_range`` is ``low`` and ``high``, cut to the bounds of the units.
+    - ``data_range`` drops the margin of real values, for drawing and inferring them.
     """
 
     layer: Layer
@@ -60,7 +68,7 @@ class Encoder:
         self.scale = np.where(self.is_gaussian, spread * (span > 0), 1)
         self.is_constant = self.scale == 0
         self.gain = 1 / np.where(self.is_constant, np.inf, self.scale)
-        self.is_near_zero = (abs(self.offset) * self.gain).max() <= _MAX_OFFSET
+        self.has_small_offsets = (abs(self.offset) * self.gain).max() <= _MAX_OFFSET
 
         # These are the statistics of the encoded columns.
         self.mean = layer.clip(self._scaled(centre))
@@ -68,18 +76,16 @@ class Encoder:
         extremes = np.stack([statistics.minimum, statistics.maximum])
         self.edges = layer.clip(self._scaled(extremes))
 
-        # The model clips encoded values to this range, which `limits` has unencoded.
         clip_range = self._clip_range()
         self.low, self.high = clip_range
         self.limits = clip_range * self.scale + self.offset
-        # Drawn or inferred real values may be kept to the data's own, narrower range.
         self.data_range = np.where(self.is_discrete, clip_range, self.edges)
         allows_zeros = (self.low <= 0).all() and (self.high >= 0).all()
         self._keeps_zeros = allows_zeros and not self._scales_columns
 
     @cached_property
     def statistics(self) -> ColumnStatistics:
-        """The statistics from which the scales are taken."""
+        """The statistics that set the scales, which a subclass may smooth."""
         return self.column_stats
 
     @property
@@ -91,9 +97,8 @@ class Encoder:
     def n_linear(self) -> int:
         return self.table_model.n_factors if self.table_model else 0
 
-    @cached_property
+    @property
     def valid_range(self) -> Array:
-        """The range to which the model clips values, within the bounds of the units."""
         lowest, highest = self.layer.bounds
         return np.array([np.maximum(self.low, lowest), np.minimum(self.high, highest)])
 

@@ -1,1 +1,1 @@
-"""Deterministic passes up and down a model, with missing values inferred."""
+"""What a fitted model computes: features, errors, missing cells and samples."""

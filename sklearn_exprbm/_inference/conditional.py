@@ -127,8 +127,8 @@ class Conditional:
     def _start_chains(self, v: Array, start: Array) -> None:
         first_flag = v.shape[1] - self.encoder.n_flags
         given = np.clip(v, *self.encoder.valid_range, dtype=np.float32)
-        # No data says how a value depends on its being missing, so a flag that marks a
-        # missing cell is held at its mean. That a cell is known is evidence, and stays.
+        # No data says how a value depends on its being missing, so a flag of 1, which
+        # marks a missing cell, is held at its mean. A flag of 0 is evidence, and stays.
         given[:, first_flag:] *= self.encoder.mean[first_flag:]
         self._engine.start_given(given, start.astype(np.float32))
 
@@ -169,9 +169,11 @@ def _incomplete_rows(v: Array) -> Iterator[Array]:
 
 def _hash_rows(v: Array) -> Array:
     """Hash each row, so that its random numbers do not depend on its position."""
-    # Rounding to 1/64 gives a row the same key in float32 and in float64.
+    # Rounding to 1/64 gives a row the same key in float32 and in float64. A missing
+    # cell counts as an arbitrary value that is neither of the common ones, 0 and 1.
     cells = np.rint(np.nan_to_num(v, nan=0.3).clip(-1e6, 1e6) * 64).astype(np.int32)
     # Each column has its own odd multiple of 2**32 over the golden ratio (Knuth).
+    # The cubes keep different sets of columns from having equal sums.
     odd = np.arange(1, 2 * v.shape[1], 2, dtype=np.uint32)
     factors = odd**3 * np.uint32(0x9E3779B1)
     return np.einsum("ij,j->i", cells.view(np.uint32), factors)

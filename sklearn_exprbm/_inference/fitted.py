@@ -95,7 +95,7 @@ class Parameters(NamedTuple):
         )
 
     def checked(self, state: "State") -> "Parameters":
-        """Refuse an edit of a shape, which the kernels would read beyond.
+        """Refuse arrays of the wrong size, which the kernels would read beyond.
 
         A single number that the user has assigned stands for the whole array.
         """
@@ -117,8 +117,9 @@ class Parameters(NamedTuple):
 
 def _offset_inputs(components: Array, encoder: Encoder) -> Array:
     """Return ``components @ offset``, with the same bits on any number of threads."""
-    offset = encoder.offset
-    return np.einsum("ji,i->j", components, offset) if offset.any() else np.zeros(1)
+    if not encoder.offset.any():  # This spares a pass over the weights.
+        return np.zeros(len(components))
+    return np.einsum("ji,i->j", components, encoder.offset)
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ class State:
     statistics: SufficientStatistics
     detached: dict[str, Array]  # `detach_constant_columns` explains these weights.
     usual_rows: RowSummary
-    n_random: int = 0  # So many fixed units follow the trained ones.
+    n_random: int = 0  # This many random units follow the trained ones.
     shares_noise: bool = False  # The noise is the linear start's, and is not learned.
 
     @property
@@ -203,7 +204,7 @@ class FittedRBM:
         are multiplied by the public weights themselves, where that is accurate.
         """
         encoder = self.state.encoder
-        is_direct = encoder.is_near_zero and not encoder.skips_missing
+        is_direct = encoder.has_small_offsets and not encoder.skips_missing
         if suits_engine(X, self.hardware) or not is_direct:
             return self.inference.transform(X)
         x = read_dense(X, slice(None))

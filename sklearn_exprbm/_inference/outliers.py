@@ -28,7 +28,9 @@ from .fitted import FittedRBM, State
 from .passes import Inference
 
 BLOCK_CELLS = 2**18  # Rows are scored so many cells at a time, which fit in the cache.
-_REFINING_STEPS = 4  # Each multiplies a fill's error by about the row's missing share.
+# Missing cells take this many steps towards their values under the linear model. A step
+# leaves about as much of their error as the share of the row that is missing.
+_REFINING_STEPS = 4
 # A row's known cells are judged together with usual ones of this cost, which is that of
 # ten numbers. So one odd cell in a short row does not make its missing cells odd too.
 _PRIOR_COST = 20
@@ -53,7 +55,9 @@ def outlier_costs(rbm: FittedRBM, X: AnyMatrix, per_cell: bool) -> Array:
         # The block has the model's columns, and `cells` has those of the user's table.
         block = read_dense(X, rows)
         cells = read_coded(X, rows) if schema.special else block
-        for gap, span in schema.gap_spans:  # The missing bound may be the nearest one.
+        # A gap is a column's distance above the highest of the columns that bound it.
+        # If one of those is missing, the gap is unknown.
+        for gap, span in schema.gap_spans:
             block[np.isnan(cells[:, gap.lower]).any(axis=1), span] = np.nan
         costs = within.compute(standardizer.encode(block))
         i, j, excess = beyond.compute(cells, block)
@@ -87,7 +91,9 @@ class _CostsWithinRange:
         usual_errors = state.usual_rows.errors[starts]
         self._error_weights = (1 / (usual_errors + RIDGE)).astype(np.float32)
 
-        # Whitened rows would have a variance of 1 if they really had the ridge's noise.
+        # The model's covariance is the rows' own plus RIDGE * I. So the mean of a
+        # squared whitened cell is the diagonal of I - RIDGE * precision matrix, and not
+        # 1.
         usual_distances = np.maximum(1 - RIDGE * linear.precisions, 0)
         self.usual = usual_distances + self._error_weights * usual_errors
         self._soften_labels(self.usual[None])

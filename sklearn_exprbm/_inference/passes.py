@@ -1,4 +1,4 @@
-"""A model's deterministic functions, in the units of ``X`` and block by block."""
+"""Passes up and down a model, in the units of ``X`` and block by block."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -36,11 +36,11 @@ class Inference:
     It computes in an engine where that is faster, and otherwise in NumPy.
     """
 
-    model: Model
+    model: Model  # This is the RBM, which has the trained units alone.
     upward: Model  # This has the random units too, which only pass rows up.
     encoder: Encoder
     hardware: Hardware
-    rng: np.random.Generator | None = None  # With this, `errors` samples the layer.
+    rng: np.random.Generator | None = None  # With this, the way up gives samples.
     generative: Model | None = None  # Fine-tuning gives the way down its own weights.
     # The weights of an autoencoder are no RBM, so this layer infers missing cells.
     pretrained: "Inference | None" = None
@@ -151,6 +151,7 @@ class Inference:
         v = self.conditional.complete(v)
         if self.rng is None:
             return products.hidden_means(v, out)
+        # This is the identity, which copies the samples only if there is an ``out``.
         return np.positive(self.upward.sample_hidden(v, self.rng), out=out)
 
     def _trained(self, h: Array) -> Array:

@@ -62,7 +62,7 @@ class Stack:
 
         def untied(layers: Sequence[FittedRBM]) -> list[FittedRBM]:
             lowest, *upper = layers or self.rbms
-            # The code must hold a row's own level, so no offset takes that out.
+            # The code must also hold a user's mean rating, so no offset takes it out.
             if lowest.state.encoder.row_correlation:
                 encoder = replace(lowest.state.encoder, row_correlation=0)
                 lowest = lowest.with_encoder(encoder)

@@ -5,8 +5,9 @@ missing ones too, so they reach the hidden units with a gain::
 
     input = bias + means @ W + gain * (v[observed] - means[observed]) @ W[observed]
 
-The gain is 1 for a whole row, and is also the dispersion of the hidden units: they are
-less sure of a row with few cells. Rows come as CSR, which stores the observed cells.
+Values and means are divided by their dispersion there, as in any `Model`. The gain is 1
+for a whole row. In training it also multiplies the variance of the hidden samples,
+since a row with few cells says less. Rows come as CSR, which stores the observed cells.
 """
 
 from collections.abc import Callable, Iterable
@@ -80,8 +81,9 @@ class ObservedModel:
     def predict(self, cells: csr_array, shrink: Callable[[Array], Array]) -> Array:
         """Return each column's mean, as if it were the next cell to be observed.
 
-        That cell would move the hidden units, and so itself. To first order the
-        feedback stretches its distance from the column's mean.
+        In training, a cell moves the hidden units that then reconstruct it. A missing
+        cell lacks that feedback, so its reconstruction falls short. To first order, the
+        mean's distance from the column's own is ``1 / (1 - feedback)`` times as large.
         """
         model = self.model
         x = self.hidden_inputs(cells)

@@ -14,10 +14,11 @@ class Algorithm(NamedTuple):
     restart_period: int = 0  # All of them restart after so many updates.
     fast_decay: float = 0.0  # The chains run on fast weights, which decay like this.
     tempering: bool = False
-    offset_rate: float = 0.05  # The centring offsets follow the hidden means so fast.
+    # The hidden layer is centred on a moving average, which has this rate.
+    offset_rate: float = 0.05
 
     @property
-    def leaves_data(self) -> bool:
+    def never_restarts(self) -> bool:
         """Whether the chains never return to the data."""
         return self.tempering or (self.persistent and not self.restart_period)
 

@@ -1,7 +1,8 @@
-"""Every automatic choice of a fit, each as one function that gives its reason.
+"""The value of each "auto" parameter, as one function that gives its reason.
 
 A value that the user gave is never overridden. ``resolved_params_`` publishes the rest.
-The constants were chosen on rows held out from the training splits of tables, images,
+A formula's form follows from its reason. Its coefficients and powers have no
+derivation: they were tuned on rows held out from the training splits of tables, images,
 texts and ratings.
 """
 
@@ -75,7 +76,7 @@ class Encoding(NamedTuple):
 def resolve_auto(
     params: RBMParams, encoding: Encoding, n_rows: int, n_workers: int = 1
 ) -> Settings:
-    """Replace each "auto", for so many rows, which so many workers train on at once."""
+    """Replace each "auto". On a cluster, ``n_workers`` share each epoch's batches."""
     schema = encoding.schema
     encoder = encoding.encoder
     n_batches = count_batches(n_rows, params.batch_size)
@@ -150,8 +151,9 @@ def revised_layer(
     """Make a column Gaussian, if later rows show that it is not bits or counts."""
     is_auto = layers.is_left_to_auto(layer.size, requested)
     is_wrong = layer.mask(Poisson) & ~suits_poisson(column_stats)
-    # In a matrix of bits alone, the other values are more likely probabilities.
-    if (is_auto & layer.mask(Gaussian) | layer.mask(FittedOrdinal)).any():
+    # Beside measurements, a column that is no longer bits is a measurement too. In a
+    # matrix of bits alone, its new values are more likely probabilities.
+    if ((is_auto & layer.mask(Gaussian)) | layer.mask(FittedOrdinal)).any():
         is_wrong |= layer.mask(Bernoulli) & ~column_stats.is_binary
     is_wrong &= is_auto
     if not is_wrong.any():
@@ -175,10 +177,10 @@ def skips_missing(
 
 
 def n_random_components(params: RBMParams, encoding: Encoding) -> int:
-    """Fix seven eighths of the units that the columns are too few to occupy.
+    """Make random features of seven eighths of the units beyond four for each column.
 
-    The other eighth lets a larger layer reconstruct better. Otherwise a search on the
-    score would see no difference, and would take the smallest layer.
+    The other eighth is trained, which lets a larger layer reconstruct better. Otherwise
+    a search on the score would see no difference, and would take the smallest layer.
 
     Bits and labels can occupy any number, since each combination of them is a case of
     its own. A list of hidden units accounts for every unit.
@@ -199,8 +201,7 @@ def hidden_units(encoding: Encoding) -> Units:
     bits and counts are made of parts, which a unit that is mostly off can stand for.
     """
     if encoding.previous:
-        runs = encoding.previous.state.hidden.to_runs()
-        return runs[0][0] if len(runs) == 1 else runs
+        return layers.simplest(encoding.previous.state.hidden.to_runs())
     has_measurements = encoding.encoder.layer.mask(Gaussian, FittedOrdinal).any()
     return "sharp_softplus" if has_measurements and not encoding.is_one_kind else "relu"
 
@@ -217,7 +218,7 @@ def init(params: RBMParams, encoding: Encoding) -> str:
         return "uniform"
     # Linear units have large means, which only a centred gradient can bear. They also
     # return a row at nearly its full size, so chains that never restart can run away.
-    if not params.center or params.chains.leaves_data:
+    if not params.center or params.negative_phase.never_restarts:
         return "uniform"
     is_wanted = params.n_components <= SMALL_LAYER or not encoding.is_one_kind
     has_measurements = encoder.layer.mask(Gaussian, FittedOrdinal).any()
@@ -245,8 +246,10 @@ def visible_noise(params: RBMParams, encoding: Encoding) -> str:
 def sample_fractions(encoder: Encoder) -> bool:
     """Sample the fractions under binary units if they vary much less than samples.
 
-    Training ignores any direction whose variance is below that difference. A small
-    difference is a useful regulariser, but with a large one nothing is learned.
+    The model's own samples are bits, so they have more variance than fractions with the
+    same means. Training then ignores any direction that holds less variance than this
+    excess. A small excess is a useful regulariser, but with a large one nothing is
+    learned.
     """
     is_binary = encoder.layer.mask(*BINARY)
     if not (is_binary & ~encoder.statistics.is_binary).any():
@@ -266,7 +269,7 @@ def learning_rate(
     """
     hidden = params.hidden
     factor = hidden.rate_tolerance
-    if params.chains.leaves_data:  # Such chains must keep up with the model.
+    if params.negative_phase.never_restarts:  # Such chains must keep up with the model.
         factor *= 0.3
     if params.init == "identity":  # A full step would undo the copy of the layer below.
         factor *= 0.1
@@ -275,7 +278,10 @@ def learning_rate(
     factor *= math.sqrt(n_workers)  # An average has fewer steps, with less noise.
     n_hidden = min(hidden.size, 256)
     power = _column_power(params, encoder)
-    # A Gaussian column weighs more on the hidden units as its learned noise shrinks.
+    # The spread stands for the curvature of the loss. It has a constant for the biases,
+    # a term for all the columns, and one for all the hidden units on the largest
+    # column. A Gaussian column weighs more on the hidden units as its learned noise
+    # shrinks.
     shrinks = encoder.is_gaussian & isinstance(params.visible_noise, str)
     if params.solver == "sgd":
         # The linear start has its small noise from the first update.
@@ -284,8 +290,8 @@ def learning_rate(
         return float(1.5 * factor * (1 - params.momentum) / spread)
     # Many unbounded hidden units on a few such columns overshoot the reconstruction
     # together, and a large step then switches them off for good.
-    weights = np.where(shrinks & np.isinf(np.array(hidden.bounds)).any(), 4, 1 / 16)
-    spread = 16 + encoder.read_share * power.sum() + n_hidden * (weights * power).max()
+    risks = np.where(shrinks & np.isinf(np.array(hidden.bounds)).any(), 4, 1 / 16)
+    spread = 16 + encoder.read_share * power.sum() + n_hidden * (risks * power).max()
     # Adam's steps do not grow with the gradient, so they need only the spread's root.
     return 0.045 * factor / math.sqrt(row_gain(encoder) * spread)
 
@@ -305,26 +311,28 @@ def random_scale(params: RBMParams, encoder: Encoder) -> float:
     spread = math.sqrt(encoder.read_share * power.sum()) + math.sqrt(
         hidden.size * power.max()
     )
-    # A column with few observed cells keeps much of its initial weights.
+    # If cells are skipped, a column with few of them keeps much of its initial weights.
     scale = (0.3 if gain > 1 else 1) / (1 + spread) / math.sqrt(gain)
     # Steep units amplify their inputs, on top of the weights.
     scale /= math.sqrt(max(hidden.steepest(reach=0.25) / 1.5, 1))
-    if params.init == "sparse":  # This gives the hidden inputs the same variance.
+    if params.init == "sparse":
+        # This matches the variance of uniform weights, which is a third of scale**2.
         scale *= math.sqrt(len(power) / min(SPARSE_FAN_IN, len(power)) / 3)
     return scale
 
 
-def n_iter(params: RBMParams, encoder: Encoder, n_rows: int, n_batches: int) -> int:
-    """Give a small data set enough epochs for 2,000 updates.
+def n_iter(params: RBMParams, encoder: Encoder, n_rows: int, n_steps: int) -> int:
+    """Give a small data set enough epochs, of ``n_steps`` each, for 2,000 updates.
 
     Many ramps with few rows for each weight get fewer updates. They would memorise
     single rows, while the reconstruction error went on falling.
     """
     n_updates = _N_UPDATES
     if _has_many_ramps(params, encoder):
-        enough = round(_MIN_EPOCHS * n_rows / encoder.layer.size * n_batches)
-        n_updates = min(max(enough, 400), n_updates)
-    return _count_epochs(n_updates, n_batches, _MIN_EPOCHS, _MAX_EPOCHS)
+        # The epochs grow with the rows for each column, but 400 updates are the least.
+        n_epochs = _MIN_EPOCHS * n_rows / encoder.layer.size
+        n_updates = min(max(round(n_epochs * n_steps), 400), n_updates)
+    return _count_epochs(n_updates, n_steps, _MIN_EPOCHS, _MAX_EPOCHS)
 
 
 def alpha(encoder: Encoder) -> float:
@@ -347,15 +355,15 @@ def n_iter_no_change(settings: Settings, encoder: Encoder, n_rows: int) -> int |
     The best number of epochs then ranges from five to hundreds, so no formula will do.
     """
     is_wide = n_rows < 4 * encoder.layer.size and settings.n_iter > 2 * _MIN_EPOCHS
-    may_overfit = is_wide or validates_on_hidden_cells(encoder)
+    may_overfit = is_wide or validates_on_masked_cells(encoder)
     if _has_many_ramps(settings, encoder) or not may_overfit:
         return None
     n_batches = count_batches(n_rows, settings.batch_size)
     return max(math.ceil(200 / n_batches), 2)  # The patience is 200 updates.
 
 
-def validates_on_hidden_cells(encoder: Encoder) -> bool:
-    """Judge a model of incomplete rows by its predictions of cells that are hidden.
+def validates_on_masked_cells(encoder: Encoder) -> bool:
+    """Judge a model of incomplete rows by its predictions of cells that are masked.
 
     Its reconstructions go on improving long after those predictions have begun to fail.
     """
@@ -371,7 +379,9 @@ def min_firing_rate(params: RBMParams, encoder: Encoder) -> float:
     """
     if params.sparsity_target is not None or not params.hidden.is_rectified.any():
         return 0.0
-    if params.chains.leaves_data:  # Forbidding rare units would cost likelihood.
+    if (
+        params.negative_phase.never_restarts
+    ):  # Forbidding rare units would cost likelihood.
         return RARE_FIRING
     return min(max(1000 / encoder.statistics.n_rows, RARE_FIRING), 0.25)
 
@@ -379,14 +389,14 @@ def min_firing_rate(params: RBMParams, encoder: Encoder) -> float:
 def needs_float32(params: RBMParams) -> bool:
     """Tell whether training runs in an engine that has no 16-bit products."""
     is_skipping = params.missing_strategy == "skip"
-    return params.hardware.is_gpu or params.chains.tempering or is_skipping
+    return params.hardware.is_gpu or params.negative_phase.tempering or is_skipping
 
 
 def precision(params: RBMParams, encoding: Encoding, batch_rows: int) -> str:
     """Read 16 bits where the engine can, and sampling noise hides the rounding."""
     encoder = encoding.encoder
     # The weights of a table model dwarf the others, which would be rounded away.
-    if needs_float32(params) or params.fixes_factors or encoder.n_linear:
+    if needs_float32(params) or params.freezes_factors or encoder.n_linear:
         return "float32"
     if encoding.previous and has_large_weights(encoding.previous.inference.model):
         return "float32"
@@ -407,19 +417,20 @@ def upper_visible_units(below: Layer, keeps_units: bool) -> Units:
     for unit, start, stop in below.segments:
         is_kept = type(unit) in BINARY or (keeps_units and type(unit) is not DReLU)
         pairs.append((to_name(unit) if is_kept else "gaussian", slice(start, stop)))
-    return pairs[0][0] if len(pairs) == 1 else pairs
+    return layers.simplest(pairs)
 
 
 def upper_layer_params(
-    params: RBMParams, below: Layer, n_columns: int, is_generative: bool
+    params: RBMParams, below: Layer, n_columns: int, runs_downward: bool
 ) -> dict[str, Any]:
     """Choose for a DBN's upper layer what depends on the layers below it.
 
-    A generative stack must model the very units below, or its bound does not hold.
+    A stack that ``runs_downward`` must model the very units below. Otherwise it could
+    not decode to them, and its bound would not hold.
     """
     # A bottleneck should keep the large features, so it must not rescale them.
     narrows = params.n_components < below.size <= n_columns
-    units = upper_visible_units(below, narrows or is_generative)
+    units = upper_visible_units(below, narrows or runs_downward)
     chosen: dict[str, Any] = {"visible_units": units}
     # A layer that starts as a copy of the one below keeps what that one has found.
     can_copy = params.hidden.mask(*RECTIFIERS, Gaussian).all()
@@ -429,11 +440,11 @@ def upper_layer_params(
 
 
 def stacked_layer_params(
-    params: RBMParams, is_top: bool, is_generative: bool
+    params: RBMParams, is_top: bool, runs_downward: bool
 ) -> dict[str, Any]:
     """Choose for any layer of a DBN what depends on the kind of stack."""
     chosen: dict[str, Any] = {}
-    if is_generative:  # Its samples pass down through every unit.
+    if runs_downward:  # Rows pass down through every unit, so none can be random.
         if params.n_random_components not in ("auto", 0):
             raise ValueError(
                 "With tied_init, upper_input='samples' or fine-tuning, every unit "
@@ -441,7 +452,7 @@ def stacked_layer_params(
             )
         chosen["n_random_components"] = 0
     # Linear units would leave the layer above nothing that it could not find itself.
-    if (is_generative or not is_top) and params.visible_noise != "shared":
+    if (runs_downward or not is_top) and params.visible_noise != "shared":
         chosen["init"] = "uniform"
     return _left_to_auto(params, chosen)
 
@@ -475,6 +486,7 @@ def autoencoder_settings(
     n_batches = count_batches(n_rows, top.batch_size)
     n_epochs = _count_epochs(_N_UPDATES, n_batches, 30, _MAX_EPOCHS)
     widest = max(64, *(rbm.state.n_components for rbm in rbms))
+    # The power joins those two rates, and the default factor is 0.3.
     rate = (64 / widest) ** 0.84 / 30
     # Steep units come twice in the net, once in the encoder and once in the decoder.
     rate *= min(1, *(rbm.state.hidden.rate_tolerance for rbm in rbms)) ** 2
@@ -499,15 +511,15 @@ def fine_tuning(
     """Choose the parameters of back-propagation.
 
     The penalty is a prior on the weights. It fades as the rows grow, and as less of the
-    target is ``unexplained`` noise. On many columns, pre-training learns much that it
-    would undo. A target of few columns often turns sharply on them, which needs less
-    noise and larger steps.
+    target is ``unexplained`` noise. On many columns it is weaker still, or it would
+    undo the pre-training. A target of few columns often turns sharply on them, which
+    needs less noise and larger steps.
     """
     wide = width_share(n_columns)
     return {
         "n_iter": _count_epochs(1000, n_batches, 30, 100),
         "alpha": 3 * unexplained / n_rows * min(20 / n_columns, 1) ** wide,
-        "learning_rate": 0.006 / 6**wide,
+        "learning_rate": 0.006 / 6**wide,  # This falls to 0.001.
         "noise": 0.5 + wide / 2,
     }
 

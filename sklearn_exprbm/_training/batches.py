@@ -44,7 +44,11 @@ class Batches:
     def blocks(
         self, rows: Rows, learning_rates: Array, mean_weight: float, work: int = 1
     ) -> Iterator[tuple[Rows, MicroBatches]]:
-        """Gather micro-batches of this ``work`` into blocks, which change no result."""
+        """Gather micro-batches, which each take this ``work``, into blocks.
+
+        For complete rows, the blocks change no result. Missing cells are drawn once for
+        each block, from the model at its start.
+        """
         batch_bounds = self._bounds[:: self._n_pieces]
         sizes = np.diff(batch_bounds)
         # Dividing by the batch's own weight would undo the weights of small batches.

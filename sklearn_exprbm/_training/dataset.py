@@ -16,9 +16,11 @@ from .._encoding.schema import Schema
 from .._encoding.statistics import ColumnStatistics
 from .._encoding.table import Table
 from .._engine.cpu.runtime import serial_blas
+from .._inference.fitted import State
 from .._inference.passes import Inference
 from .._utils.randomness import generator
 from .._utils.typing import Array
+from .layers import check_range
 from .params import Settings
 from .trainer import Checkpoint, LocalTrainer, RBMTrainer
 
@@ -29,12 +31,13 @@ _SUBSAMPLE_ROWS = 1000  # So many rows initialise a layer well within a second.
 class Source(ABC):
     """Rows in one or more shards: a `Dataset`, or many of those on a cluster.
 
-    A fit reads them only through `reduce` and the trainer, so it never asks which.
+    `fit_rbm` reads them only through `reduce` and the trainer, so it serves both.
     """
 
     validation: "Dataset | None" = None
     is_chunk: bool = False  # More rows may follow, as in ``partial_fit``.
-    is_one_kind: bool = False  # The caller knows that, as of the windows of an image.
+    # The caller may know that the columns are homogeneous, so that no survey is needed.
+    is_one_kind: bool = False
     # Callbacks are given X, y and the metadata as the user passed them.
     arguments: Mapping[str, Any] = field(default_factory=dict)
     n_shards: int = 1
@@ -76,6 +79,12 @@ class Source(ABC):
         return self.reduce(
             lambda shard: ColumnStatistics.of(shard.rows), ColumnStatistics.merge
         )
+
+    def check_range(self, state: State) -> ColumnStatistics:
+        """Warn of values that a fitted RBM's units cannot take, and describe all."""
+        column_stats = self.column_statistics()
+        check_range(state.encoder.layer, column_stats, state.schema.visible_names())
+        return column_stats
 
     def per_shard(self, n_rows: int) -> int:
         """Return what each shard must give to a sample of so many rows."""

@@ -23,10 +23,13 @@ from ..units import Categorical
 from ..units._ordinal import FittedOrdinal
 
 _MAX_KEPT_CELLS = 2**26  # This is 256 MB in float32.
-_EXACT_DRAWS = 32  # Exact draws are costly, and a fit needs about so many of each cell.
+# A finite layer draws one cell at a time, with the hidden layer summed out. That is
+# costly, and a fit needs only about this many draws of each cell.
+_EXACT_DRAWS = 32
 _BURN_IN = 2  # A chain that cannot be kept is short, as it runs anew in every epoch.
-# A table model's draws are kept for these shares of the epochs. A half-trained RBM
-# would draw worse cells, and learn its errors back. It has no linear units for labels.
+# The first draws, from a table model, are kept for these shares of the epochs. A
+# half-trained RBM would draw worse cells, and learn its own errors. Labels wait longer,
+# because the RBM starts with no weights for them.
 _NUMBER_WAIT = 0.1
 _LABEL_WAIT = 0.75
 _LABEL_RIDGE = 0.02  # It keeps collinear numbers from deciding a label by their noise.

@@ -77,8 +77,8 @@ def update_encoding(
     """Take more rows into a fitted model's encoding, which may gain columns."""
     old = previous.state.schema
     options = _codec_options(params, data, old.names, old.default_unit, old.column_bins)
-    if table := previous.state.encoder.table_model:
-        settled = old.sources[np.flatnonzero(table.slopes)].tolist()
+    if table_model := previous.state.encoder.table_model:  # It needs its bins to stay.
+        settled = old.sources[np.flatnonzero(table_model.slopes)].tolist()
         options = options._replace(settled=set(settled))
     schema = _learn_schema(params, data, options, old)
     previous = with_schema(previous, schema, options.requested)
@@ -135,6 +135,7 @@ def _codec_options(
         ordinal,
         params.add_indicator,
         params.min_frequency,
+        # An ``ExpRBM`` keeps rare labels, but its bins spread rare numbers out too.
         params.min_frequency if params.is_tabular else auto.MIN_FREQUENCY,
         data.is_chunk,
     )
@@ -153,7 +154,7 @@ def _learn_schema(
         warnings.append(
             f"This chunk has fewer rows than min_frequency={params.min_frequency}, so "
             "it can show the model no new label or range. Use larger chunks, or "
-            "min_frequency=1 if nothing is secret."
+            "min_frequency=1 if the model may keep rare values."
         )
     if warnings:
         warn("\n".join(warnings))

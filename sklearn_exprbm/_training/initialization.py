@@ -28,8 +28,8 @@ from .warm_start import rescaled_model
 _COPY_NOISE = 0.1
 _COPY_SCALE = 0.001
 # A rectifier is linear as long as its input stays well above its bend. So a linear
-# unit's mean input is so many of its deviations, and at least `_ACTIVE`, which leaves
-# room for a factor that training has yet to find.
+# unit's mean input is at least this many of its deviations, and at least `_ACTIVE`,
+# which leaves room for a factor that training has yet to find.
 _ACTIVE_DEVIATIONS = 4
 _ACTIVE = 10
 # Without this further noise, two rare levels that meet in a few rows would make a
@@ -47,7 +47,7 @@ def initialize(
     # The first few rows of a stream have taught nothing that is worth keeping.
     is_early = not previous or previous.state.encoder.statistics.n_rows < ROWS_TO_SETTLE
     found = None
-    if settings.fixes_factors and is_early and not encoder.table_model:
+    if settings.freezes_factors and is_early and not encoder.table_model:
         found = fit_table_model(encoding, data, settings.hidden)
     if found:
         table, biases = found
@@ -153,15 +153,20 @@ def _table_start(
 def _linear_noise_range(settings: Settings, encoder: Encoder) -> tuple[Array, Array]:
     """Return each column's least and greatest noise variance in the linear model.
 
-    Only a Gaussian unit can lower its noise. That of another is its own variance, which
-    is larger among ramps that vary together, and levels that exclude each other.
+    Only a Gaussian unit can lower its noise. Any other column's noise is fixed, at no
+    less than its variance.
     """
     layer = encoder.layer
-    own = encoder.variance / layer.shares
-    own = np.where(layer.mask(Categorical), encoder.mean, own)
-    own = np.maximum(own, layer.variance(encoder.independent_inputs())) + _RARE_NOISE
+    # The ramps of a number vary together, and the levels of a label exclude each other.
+    # That must not count as a factor, so their noise is the most that it could explain.
+    fixed = np.where(
+        layer.mask(Categorical), encoder.mean, encoder.variance / layer.shares
+    )
+    fixed = (
+        np.maximum(fixed, layer.variance(encoder.independent_inputs())) + _RARE_NOISE
+    )
     bounds = noise_variance_range(settings, encoder)
-    floor, ceiling = np.where(encoder.is_gaussian, bounds, own)
+    floor, ceiling = np.where(encoder.is_gaussian, bounds, fixed)
     return floor, ceiling
 
 
@@ -189,7 +194,7 @@ def _centred_start(
     noise: Array,
     seed: int,
 ) -> Checkpoint:
-    """Set biases under which the mean row has these hidden inputs, and comes back."""
+    """Set biases under which the mean row has these inputs, and reconstructs itself."""
     hidden = settings.hidden
     offset = hidden.activation(inputs)
     visible_bias = encoder.independent_inputs() - np.einsum("ij,j->i", weights, offset)

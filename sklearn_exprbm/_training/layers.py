@@ -16,6 +16,7 @@ from ..units._names import Units, get_unit, to_name
 
 ROUNDING = 1e-6  # A scaler may leave a value this far outside its range.
 _MAX_INPUT = 1e7  # Beyond this input, float32 cannot take a step of size 1.
+_MAX_VALUE = 10**10.5  # The squares of such values still add up safely in float32.
 _MAX_NAMED = 20  # An image has thousands of columns, so a message names only a few.
 
 
@@ -135,6 +136,8 @@ def describe_units(layer: Layer, schema: Schema) -> Units:
         if start >= len(schema.sources):  # Only the flags of missing cells follow.
             break
         codec = schema.codec_at(schema.sources[start])
+        # A fitted unit holds its bins or its total, so name the unit that was asked
+        # for.
         plain = getattr(codec, "requested", unit)
         if isinstance(unit, Multinomial):
             plain = Multinomial()
@@ -146,6 +149,11 @@ def describe_units(layer: Layer, schema: Schema) -> Units:
     pairs = [
         (_name(unit, default), sorted(set(some))) for (unit, _), some in columns.items()
     ]
+    return simplest(pairs)
+
+
+def simplest(pairs: list[tuple[str | Unit, Any]]) -> Units:
+    """Write a list of units as its one unit, if it has only one."""
     return pairs[0][0] if len(pairs) == 1 else pairs
 
 
@@ -179,7 +187,7 @@ def check_range(
     is_outside = (low < lowest - ROUNDING) | (high > highest + ROUNDING)
     # An unbounded unit cannot reach a value whose input float32 cannot learn. An
     # exponential one has small inputs, so the values themselves are limited too.
-    is_far = (inputs[1] > _MAX_INPUT) | (high > _MAX_INPUT**1.5)
+    is_far = (inputs[1] > _MAX_INPUT) | (high > _MAX_VALUE)
     is_remote = np.isinf(highest) & is_far
     is_remote |= np.isinf(lowest) & (inputs[0] < -_MAX_INPUT)
     wrong = np.flatnonzero(~is_scaled & (is_outside | is_remote))

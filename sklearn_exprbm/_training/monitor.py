@@ -27,8 +27,8 @@ from . import auto
 from .loop import DIVERGED, Evaluation
 
 MONITORED_ROWS = 256  # The engine scores so many rows in one go.
-# A monitor that hides cells hides one of so many folds. With too few cells for a steady
-# score, it hides each fold in turn.
+# A monitor that masks cells masks one of so many folds. With too few cells for a steady
+# score, it masks each fold in turn.
 _FOLDS = 5
 _ENOUGH_CELLS = 30_000
 _MAX_CANCELLATION = 30  # This costs under two of the seven digits of a float32.
@@ -95,24 +95,28 @@ class Block(NamedTuple):
 
 
 class Monitor:
-    """Scores a fixed set of rows. If it ``hides`` cells, it scores those cells alone.
+    """Scores a fixed set of rows. If it ``masks`` cells, it scores those cells alone.
 
-    The error of a cell is ``F(x) - x * target + F*(target)``, for the input ``x`` that
-    reconstructs it. Only the first two terms, the input terms, change in training.
+    The error of a cell is the Bregman divergence ``F(x) - x * target + F*(target)``.
+    Here ``x`` is the input that reconstructs it, ``F`` is the antiderivative of the
+    unit's activation, and ``F*`` is its conjugate. Only the first two terms, the input
+    terms, change in training.
     """
 
     def __init__(
-        self, rows: Rows, encoder: Encoder, model: Model, hides: bool = False
+        self, rows: Rows, encoder: Encoder, model: Model, masks: bool = False
     ) -> None:
         self._rows = rows
         self._encoder = encoder
         self._model = model
-        self._hides = hides
-        # These rows may lack the outliers that set a Gaussian column's scale.
+        self._masks = masks
+        # Divergence is judged against the error of the column means. These rows may
+        # lack the outliers that set a Gaussian column's scale, so that error is at
+        # least what it is over all the rows, which is half the variance.
         usual = float(encoder.variance[encoder.is_gaussian].sum() / 2)
         self._baseline = max(self._error_of_means(encoder.independent_inputs()), usual)
         tolerated = self._baseline
-        if encoder.n_linear:  # Rows that defy the fixed units start with a huge error.
+        if encoder.n_linear:  # Rows that defy the table model start with a huge error.
             tolerated = max(tolerated, self._loss(model))
         # A few rows can lie very near the means by chance.
         slack = model.visible.size * max(1 / len(rows), 1e-3)
@@ -136,7 +140,7 @@ class Monitor:
 
     def _varied_rows(self) -> Matrix | None:
         """Return the first block, or None if its rows are identical."""
-        v = as_dense(next(iter(self._blocks())).shown)
+        v = self._encoder.guess(as_dense(next(iter(self._blocks())).shown))
         return None if (v == v[0]).all() else v
 
     def _error_of_means(self, inputs: Array) -> float:
@@ -144,7 +148,7 @@ class Monitor:
         return self._error_at(lambda v: inputs[None])
 
     def _loss(self, engine: Any) -> float:
-        if self._hides:
+        if self._masks:
             model = engine.current_model()
             conditional = Conditional(model, self._encoder, n_threads=1)
             return self._error_at(
@@ -192,10 +196,10 @@ class Monitor:
     def _prepare(self, rows: Rows) -> Block:
         shown = self._encoder.encode(rows.read(), np.float32)
         targets = as_dense(shown)
-        if self._hides:
-            is_hidden = _deal(rows, targets.shape) == 0
-            shown = np.where(is_hidden, np.nan, targets)
-            targets = np.where(is_hidden, targets, np.nan)
+        if self._masks:
+            is_masked = _deal(rows, targets.shape) == 0
+            shown = np.where(is_masked, np.nan, targets)
+            targets = np.where(is_masked, targets, np.nan)
         elif has_missing(shown):  # A guess at the missing cells is enough for a curve.
             shown = self._encoder.guess(targets)
         return self._block(rows, shown, targets)
@@ -228,7 +232,7 @@ class ObservedMonitor(Monitor):
     def _loss(self, engine: ObservedModel) -> float:
         def errors(shown: csr_array, scored: csr_array) -> Array:
             inputs = engine.inputs_at(scored, engine.hidden_means(shown))
-            if self._hides:  # These are predictions, so they are shrunk as in `impute`.
+            if self._masks:  # These are predictions, so they are shrunk as in `impute`.
                 noise = engine.model.visible.dispersion
                 inputs = self._encoder.shrink(inputs, noise, scored.indices)
             return engine.errors(scored, inputs)
@@ -241,10 +245,10 @@ class ObservedMonitor(Monitor):
         for some in cell_blocks(self._rows.X, len(self._rows), self._model.hidden.size):
             rows = self._rows[some]
             cells = self._read(rows)
-            splits = _hide_in_turn(rows, cells) if self._hides else [(cells, cells)]
+            splits = _mask_in_turn(rows, cells) if self._masks else [(cells, cells)]
             means = np.mean([errors(*split) for split in splits], axis=0)
-            # Each hidden cell counts alike, or users with few ratings would decide.
-            weights = rows.weights * (np.diff(cells.indptr) if self._hides else 1)
+            # Each masked cell counts alike, or users with few ratings would decide.
+            weights = rows.weights * (np.diff(cells.indptr) if self._masks else 1)
             total += float(means @ weights)
             total_weight += weights.sum()
         return float(total / (total_weight or 1))
@@ -256,9 +260,9 @@ class ObservedMonitor(Monitor):
 def make_monitor(
     encoder: Encoder, model: Model, rows: Rows, is_held_out: bool
 ) -> Monitor:
-    hides = is_held_out and auto.validates_on_hidden_cells(encoder)
+    masks = is_held_out and auto.validates_on_masked_cells(encoder)
     kind = ObservedMonitor if encoder.skips_missing else Monitor
-    return kind(rows, encoder, model, hides)
+    return kind(rows, encoder, model, masks)
 
 
 def _deal(rows: Rows, shape: tuple[int, ...]) -> Array:
@@ -266,10 +270,10 @@ def _deal(rows: Rows, shape: tuple[int, ...]) -> Array:
     return generator(int(rows.indices[0])).integers(_FOLDS, size=shape)
 
 
-def _hide_in_turn(
+def _mask_in_turn(
     rows: Rows, cells: csr_array
 ) -> Iterator[tuple[csr_array, csr_array]]:
-    """Yield the shown and the hidden cells of as many folds as a steady score needs."""
+    """Yield the shown and the masked cells of as many folds as a steady score needs."""
     folds = _deal(rows, (cells.nnz,))
     for fold in range(_FOLDS if cells.nnz < _ENOUGH_CELLS else 1):
         yield select_cells(cells, folds != fold), select_cells(cells, folds == fold)

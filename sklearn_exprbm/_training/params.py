@@ -84,7 +84,7 @@ class RBMParams:
                 "visible_noise='shared' takes its value from the linear model, so init "
                 f"must be 'linear' or 'auto'; got {params.init!r}."
             )
-        if params.chains.tempering or params.chains.restart_period:
+        if params.negative_phase.tempering or params.negative_phase.restart_period:
             params.hardware.require_cpu(f"algorithm={params.algorithm!r}")
         layers.requested_units(params.visible_units)  # This refuses unknown names.
         target = params.sparsity_target
@@ -126,17 +126,18 @@ class RBMParams:
         return AUTO.accepts(self.hidden_units) or resolved.hidden == state.hidden
 
     @property
-    def fixes_factors(self) -> bool:
-        """Whether the linear start is a table model, whose units are never trained."""
+    def freezes_factors(self) -> bool:
+        """Whether the linear start is a table model, whose units are never updated."""
         is_shared = self.visible_noise == "shared"  # Only Gaussian columns have that.
         return self.init == "linear" and self.is_tabular and not is_shared
 
     @property
     def trains_factors(self) -> bool:
-        return self.init == "linear" and not self.fixes_factors
+        """Whether there is a linear start, and training goes on to refine it."""
+        return self.init == "linear" and not self.freezes_factors
 
     @property
-    def chains(self) -> Algorithm:
+    def negative_phase(self) -> Algorithm:
         return ALGORITHMS[self.algorithm]
 
     @property

@@ -1,4 +1,4 @@
-"""The fixed hidden units, which are smooth random features of a row.
+"""The hidden units that are not trained, but are smooth random features of a row.
 
 Training turns units towards the relations between the columns, and a target need not
 follow those. These units bend within the range of the data, each along a few columns.
@@ -17,12 +17,12 @@ from .._utils.typing import Array
 
 # These were chosen on nine tables, without the test rows of their benchmark.
 _SPREAD = 0.37  # This is the deviation of a unit's input.
-_CENTRE = 0.55  # The points at which units bend spread by this share of their inputs.
-_HINGE = 4  # A unit of one column has so many times that spread, and so bends sharply.
+_CENTRE = 0.55  # The points at which the units bend have this share of `_SPREAD`.
+_HINGE = 4  # A unit of one column has this many times `_SPREAD`, and bends sharply.
 _HINGE_REACH = 1.5  # It bends within so many deviations of the column's mean.
 _MAX_STRONG = 8  # A unit has strong weights on one to so many columns.
 _WEAK = 0.5  # Together, the other columns have this share of a strong one's weight.
-_CALENDAR = 0.5  # A date's weekday, time and season each have this share of it.
+_CALENDAR = 0.5  # A date's weekday, time and season each have this share of one.
 _LEVEL = 3.0  # A level's weight is this many times its deviation.
 _ROUGHNESS = 0.1  # The ramps of one column differ by this share of their weight.
 _MAX_GROWTH = 2.5  # A column outgrows its weights when its scale grows this much.
@@ -96,6 +96,7 @@ def _draw_units(
     ranks = for_strong.random((n_sources, n_units)).argsort(axis=0).argsort(axis=0)
     is_strong = ranks < n_strong
     gains = np.where(is_strong, 1, ~is_hinge * _WEAK / np.sqrt(n_sources))[sources]
+    # A variable with the source of the one before it is a part of a date's calendar.
     gains[np.diff(sources, prepend=-1) == 0] *= _CALENDAR
     # However many columns there are, a unit's input has about the same spread.
     gains /= np.sqrt(np.maximum(np.einsum("i,ij->j", power, gains**2), 1))
@@ -105,6 +106,7 @@ def _draw_units(
 def _robust_slopes(bins: Bins) -> Array:
     """Return the ramps' weights in a blend of the z-score and the normal score."""
     normal_scores = ndtri(bins.shares.cumsum() - bins.shares / 2)
+    # The z-score keeps a linear trend, and the rank keeps a long tail from dominating.
     blend = 0.7 * bins.standardized(bins.centres)
     blend += 0.3 * bins.standardized(normal_scores)
     return bins.slopes(bins.standardized(blend))

@@ -1,6 +1,8 @@
 """What the numbers of ``X`` are: of one kind, such as pixels, or each of its own.
 
-This is asked once, before the first fit. The answer chooses the automatic units.
+This is asked once, before the first fit. The answer chooses the automatic units. A
+share of the columns or rows that has no reason beside it is a round number for "most"
+or "some".
 """
 
 from functools import partial
@@ -36,7 +38,7 @@ class Survey(NamedTuple):
     """The numeric columns for which a Gaussian unit is not the best."""
 
     is_one_kind: bool = False
-    shared: tuple[Placement, ...] = ()  # Probabilities or counts have this unit.
+    shared: tuple[Placement, ...] = ()  # This is the unit of probabilities or counts.
     irregular: tuple[int, ...] = ()  # These have a long tail or a spike.
 
 
@@ -45,10 +47,10 @@ def survey(data: Source, column_stats: ColumnStatistics, keeps_tails: bool) -> S
 
     With ``keeps_tails``, a moderate tail does not make a column irregular.
     """
-    # A graded column has values beyond 0 and 1. Bits and constants suit any matrix, and
-    # so do labels, which are read as zeros here.
+    # A graded column has other values than 0 and 1. Bits and constants suit any
+    # matrix, and so do labels, which are read as zeros here.
     is_graded = ~column_stats.is_binary & (column_stats.span > 0)
-    # Only bins can hold numbers whose squares overflow.
+    # A Gaussian unit cannot scale numbers whose squares overflow, so those get bins.
     is_huge = ~np.isfinite(column_stats.variance)
     is_graded &= ~is_huge
     huge = tuple(np.flatnonzero(is_huge).tolist())
@@ -131,6 +133,7 @@ def _are_probabilities(
     varies much less. MNIST has 0.78 of that variance, scikit-learn's digits 0.51,
     photographs 0.25, and tables after ``MinMaxScaler`` from 0.06 to 0.40.
     """
+    # Nearly all the columns must lie in [0, 1], and some must reach its upper half.
     if is_fraction.mean() < 0.9 or column_stats.maximum[is_fraction].max() <= 0.5:
         return False
     is_grey = is_graded & is_fraction
@@ -143,6 +146,7 @@ def _are_probabilities(
     is_min_max_scaled = starts_at_zero and ends_at_one
     if share >= 2 / 3:  # The values are nearly bits.
         return bool(is_many or not is_min_max_scaled)
+    # Pixels vary more than scaled tables do, and word frequencies are nearly all zero.
     looks_like_pixels_or_words = starts_at_zero and (share >= 0.4 or p.mean() < 0.02)
     return bool(is_many and looks_like_pixels_or_words and not is_min_max_scaled)
 

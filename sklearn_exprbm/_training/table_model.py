@@ -34,7 +34,8 @@ _DRAWN_ROWS = 2000  # Fewer rows are repeated, so that their draws add little no
 _MAX_FACTORS = 64  # Completing a row costs the cube of this number.
 _MIN_NOISE = 1e-3  # Bins cannot resolve less, and chains would hardly move.
 _N_STEPS = 40  # This is enough for a column of which four fifths are missing.
-# If the noise fell faster than the axes settle, the draws would feed on themselves.
+# A step leaves the noise at least this share of itself. If it fell faster than the axes
+# settle, the drawn cells would confirm the wrong axes.
 _NOISE_RATIO = 0.6
 _SCALING_STEPS = 20  # This is a round number, since scaling has a good start.
 
@@ -139,9 +140,10 @@ def linear_units(table: TableModel, encoder: Encoder) -> tuple[Array, Array]:
 def _ridge(x: Array, columns: list[OrdinalColumn]) -> Array:
     """Return the noise to add to each column, so as not to overrate its relations.
 
-    The first term is slight until the columns are nearly as many as the rows, and so
-    leaves slopes as they are. The second is for a spike, which clipping has left with a
-    variance below 1, and which is too unlike a normal column to trust.
+    The first term is slight until the columns are nearly as many as the rows, so it
+    hardly shrinks a regression's slopes. The second is for a column that is mostly one
+    value. `Bins.standardizing_slopes` leaves that a variance below 1, and it is too
+    unlike a normal column to trust.
     """
     n_known = (~np.isnan(x)).sum(axis=0)
     variances = np.array([np.cov(c.values, aweights=c.shares, ddof=0) for c in columns])
@@ -159,6 +161,10 @@ def _log_odds(
 
     Afterwards a column's conditionals given the rest of each row, averaged over the
     rows that have the column, are its histogram. So missing cells cause no bias.
+
+    Row ``r`` has bin ``k`` with a chance in proportion to ``chances[r, k] *
+    scales[k]``, where the first factor is the linear model's. Sinkhorn's algorithm
+    finds the scales, by normalising the rows and matching the histogram in turn.
     """
     weights = model.weights
     completed = model.complete(sample.x, model.draw_deviations(len(sample.x), rng))
@@ -184,9 +190,12 @@ def _log_odds(
         for _ in range(_SCALING_STEPS if rows.any() else 0):
             row_weights = sample.weights[rows] / (chances @ scales)
             scales = histogram / (row_weights @ chances)
-            # No independent column needs a scale above 1. A row that defies the linear
-            # model would ask for a huge one, and several such bins make a false mode.
-            scales = np.minimum(scales / (scales @ np.exp(-(values**2) / 2)), 1)
+            # Only their ratios matter, so make them a distribution over the bins of an
+            # independent column.
+            scales /= scales @ np.exp(-(values**2) / 2)
+            # A row that defies the linear model would ask for a huge scale, and several
+            # such bins make a false mode.
+            scales = np.minimum(scales, 1)
         found.append(
             np.log(scales.clip(1e-300) / column.shares) - values**2 / model.noise[i] / 2
         )

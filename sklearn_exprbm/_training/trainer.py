@@ -77,7 +77,8 @@ class RBMTrainer(Trainer):
         # After Ctrl-C there is time for a few rows only.
         statistics = self._statistics or self._gather(MAX_ROWS, False)
         # A penalised model falls short of the data's statistics by the penalty's
-        # gradient. A sampler that made up for that would bring the single rows back.
+        # gradient. A sampler that made up for that would undo the penalty, and so
+        # come near to reproducing the training rows.
         if l2 := settings.alpha * (1 - settings.l1_ratio):
             shortfall = l2 * model.visible.dispersion[:, None] * model.weights
             products = (statistics.products - shortfall).astype(np.float32)
@@ -155,9 +156,10 @@ class LocalTrainer(RBMTrainer):
 
 
 class Learner:
-    """An engine that holds a model, and what feeds it so many rows in an epoch.
+    """Cuts rows into batches, encodes them, and trains an engine on them.
 
-    A local fit has one for all its epochs. On a cluster, each task makes its own.
+    ``n_rows`` is the number of rows in each call of `train`. A local fit has one for
+    all its epochs. On a cluster, each task makes its own.
     """
 
     def __init__(
@@ -202,7 +204,7 @@ def load_engine(
             f"precision={settings.precision!r} cannot run on a GPU, with "
             "algorithm='pt' or with missing_strategy='skip'. Use 'auto' or 'float32'."
         )
-    if not settings.chains.tempering:
+    if not settings.negative_phase.tempering:
         return make_training_engine(model, optimizer, rule, size, settings.hardware)
     # Replicas may only swap between exact moves, so the model must have a likelihood.
     classify(model.visible, model.hidden, "algorithm='pt'")
@@ -222,7 +224,7 @@ def _update_rule(model: Model, encoder: Encoder, settings: Settings) -> UpdateRu
     for name, fixed in model.hidden.shapes.items():
         low, high = (np.where(is_learned, x, fixed) for x in SHAPE_RANGES[name])
         bounds[f"hidden_{name}"] = low, high
-    chains = settings.chains
+    chains = settings.negative_phase
     gain = auto.row_gain(encoder)
     is_adam = settings.solver == "adam"
     has_target = settings.sparsity_target is not None
@@ -232,7 +234,8 @@ def _update_rule(model: Model, encoder: Encoder, settings: Settings) -> UpdateRu
     return UpdateRule(
         visible_offset=encoder.mean,
         bounds=bounds,
-        # Adam's steps are all of one size, and a log variance has further to go.
+        # This multiplies the learning rate of the log noise variances and the shapes.
+        # Adam's steps are all of one size, and those have further to go than a weight.
         unit_rate_factor=4 * math.sqrt(gain) if is_adam else gain,
         variance_rate=_VARIANCE_RATE,
         n_gibbs_steps=settings.n_gibbs_steps,

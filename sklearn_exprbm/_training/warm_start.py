@@ -88,6 +88,11 @@ def rescaled_model(
     It stays the same model of ``X``, unless an outlier stretches a column or its noise
     leaves its range, which weakens its weights. A column that was constant, or that
     proves not to be binary or to be far wider, starts afresh.
+
+    The old encoded values are ``growth * v + shift``, for the new ones ``v``. Scaling a
+    column's weights by ``1 / growth`` keeps its decoded mean, and scaling them by
+    ``growth * variance / noise`` keeps the hidden inputs. The two agree if the noise
+    variance follows the scale, as ``noise / growth**2``.
     """
     old = previous.state.encoder
     model = previous.inference.model
@@ -104,7 +109,7 @@ def rescaled_model(
     is_fresh = new.scale > _MAX_GROWTH * old.scale
     is_fresh |= new.is_gaussian & ~old.is_gaussian
     is_kept = ~is_fresh & ~new.is_constant
-    # The old values are growth * the new ones + shift, or are fixed at their mean.
+    # A column that starts afresh leaves its mean behind in the hidden biases.
     growth = np.where(is_kept, new.scale * old.gain, 1)
     shift = np.where(is_kept, offset_shift, old.mean)
 
@@ -114,7 +119,7 @@ def rescaled_model(
     floor, ceiling = noise_range
     variance = np.clip(noise / np.where(is_stretched, 1, growth) ** 2, floor, ceiling)
     variance[is_fresh] = ceiling[is_fresh]
-    # Of the factors that keep the decoding and the features, the smaller is the safer.
+    # Where the two factors differ, the smaller is the safer.
     factor = np.minimum(1 / growth, growth * variance / noise)
     weights = model.weights * factor[:, None]
     if is_fresh.any():

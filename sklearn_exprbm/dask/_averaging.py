@@ -1,4 +1,10 @@
-"""Training by parameter averaging: workers train apart between averages."""
+"""Training by parameter averaging: workers train apart between averages.
+
+The rows lie in *shards*, each of which stays on one worker. In a *step*, each worker
+trains on a *piece* of one shard. A *round* is one or more steps, and ends with an
+average. The client sends several rounds at a time, as one *submission*, and keeps the
+average at its end as a checkpoint.
+"""
 
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -48,11 +54,7 @@ class Submission(NamedTuple):
 
 
 class AveragingTrainer(RBMTrainer):
-    """Plans the tasks of each epoch on the client, and follows their checkpoints.
-
-    In a step each worker trains on a piece of one shard. A round is one or more steps,
-    and ends with an average.
-    """
+    """Plans the tasks of each epoch on the client, and follows their checkpoints."""
 
     def __init__(
         self,

@@ -32,7 +32,7 @@ def connect(client: Client | None) -> Iterator[Client]:
         yield client
         return
     with (
-        # Or it gives up for good on a worker that is slow to restart.
+        # Otherwise the cluster drops, for good, a worker that is slow to restart.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(**LOOPBACK) as cluster,
         Client(cluster, set_as_default=False) as client,

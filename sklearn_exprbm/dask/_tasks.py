@@ -119,7 +119,7 @@ def train(
     own: WeightedModel,
     average: WeightedModel | None = None,
 ) -> WeightedModel:
-    """Go on with the worker's own state, and in a new round the average's model."""
+    """Train on a piece. A new round takes the averaged model, but no other state."""
     if average is not None:
         own = WeightedModel(0, average.model, own.state)
     key = derive_seed(own.state.seed, own.state.n_draws)

@@ -9,7 +9,6 @@ import dask.array as da
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import validation as valid
 from .._dbn import DBN, FITTED_MODEL
 from .._encoding.matrix import float_dtype
 from .._patches import PATCHES, PatchRBM, pooled_maps
@@ -48,65 +47,50 @@ def transform(estimator: ExpRBM | DBN | PatchRBM, X: Any) -> Any:
     """
     rules.check("estimator", estimator, PATCHES | FITTED_MODEL)
     check_is_fitted(estimator)
-    if isinstance(estimator, PatchRBM):
-        return _transform_images(estimator, X)
-    X = check_collection(X)
-    # Dask needs the type and the shape of the result, which made-up rows show.
-    sample = stand_in(X)
-    dtype = float_dtype(valid.check_table(estimator, sample, reset=False).numbers)
-    model = _frozen(estimator)
-    meta = _transform_block(sample[:0], estimator, dtype)
-    if is_frame(X):
-        return X.map_partitions(_transform_block, model, dtype, meta=meta)
-    chunks = (X.chunks[0], (meta.shape[1],))
-    return X.map_blocks(_transform_block, model, dtype, chunks=chunks, meta=meta)
-
-
-def _transform_block(block: Any, estimator: ExpRBM | DBN, dtype: Any) -> Any:
-    stack = estimator._stack()
-    H = np.empty((0, stack.n_outputs), dtype)
-    if block.shape[0]:  # Validation would refuse a block without rows.
-        H = stack.transform(estimator._read(block)[1]).astype(dtype, copy=False)
-    return _like(block, H, estimator)
-
-
-def _transform_images(estimator: PatchRBM, X: Any) -> Any:
-    if isinstance(X, da.Array) and X.ndim > 2:
+    is_images = isinstance(estimator, PatchRBM)
+    if is_images and isinstance(X, da.Array) and X.ndim > 2:
         X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
     else:
         X = check_collection(X)
-    if is_frame(X) and not estimator.flatten:
-        raise ValueError("Maps do not fit in a DataFrame. Pass X.to_dask_array().")
+
+    # Dask needs the type and the shape of the result, which made-up rows show.
     sample = stand_in(X)
-    maps = pooled_maps(estimator, sample.fillna(0) if is_frame(X) else sample)
-    empty = (maps.reshape(len(maps), -1) if estimator.flatten else maps)[:0]
-    model = _frozen(estimator)
-    if is_frame(X):
-        meta = _like(sample[:0], empty, estimator)
-        return X.map_partitions(_pool_block, model, empty, meta=meta)
-    return X.map_blocks(
-        partial(_pool_block, empty=empty),
-        model,
-        drop_axis=range(1, X.ndim),
-        new_axis=range(1, empty.ndim),
-        chunks=(X.chunks[0], *((size,) for size in empty.shape[1:])),
-        meta=np.empty((0,) * empty.ndim, empty.dtype),
-    )
+    if is_images:
+        maps = pooled_maps(estimator, sample.fillna(0) if is_frame(X) else sample)
+        empty = (maps.reshape(len(maps), -1) if estimator.flatten else maps)[:0]
+    else:
+        stack, table = estimator._read(sample)
+        empty = np.empty((0, stack.n_outputs), float_dtype(table.numbers))
+    # The blocks share one copy of the model, which a later fit does not change.
+    model = dask.delayed(copy(estimator), traverse=False)
+    transform_block = partial(_transform_block, empty=empty)
+    if not is_frame(X):
+        return X.map_blocks(
+            transform_block,
+            model,
+            drop_axis=range(1, X.ndim),
+            new_axis=range(1, empty.ndim),
+            chunks=(X.chunks[0], *((size,) for size in empty.shape[1:])),
+            meta=np.empty((0,) * empty.ndim, empty.dtype),
+        )
+    if empty.ndim > 2:
+        raise ValueError("Maps do not fit in a DataFrame. Pass X.to_dask_array().")
+    meta = transform_block(sample[:0], estimator)
+    return X.map_partitions(transform_block, model, meta=meta)
 
 
-def _pool_block(block: Any, estimator: PatchRBM, empty: Array) -> Any:
-    H = pooled_maps(estimator, block) if block.shape[0] else empty
-    H = H.reshape(len(H), *empty.shape[1:]).astype(empty.dtype, copy=False)
-    return _like(block, H, estimator)
-
-
-def _frozen(estimator: Any) -> Any:
-    """Put one copy in the graph for all the blocks. A later fit does not change it."""
-    return dask.delayed(copy(estimator), traverse=False)
-
-
-def _like(block: Any, H: Array, estimator: Any) -> Any:
-    """Give features the form of their block: an array, or a frame with its index."""
-    if not hasattr(block, "index"):
+def _transform_block(
+    block: Any, estimator: ExpRBM | DBN | PatchRBM, empty: Array
+) -> Any:
+    """Return features of the shape and type of ``empty``, with a frame's index."""
+    if not block.shape[0]:  # Validation would refuse a block without rows.
+        H = empty
+    elif isinstance(estimator, PatchRBM):
+        H = pooled_maps(estimator, block).reshape(-1, *empty.shape[1:])
+    else:
+        stack, table = estimator._read(block)
+        H = stack.transform(table)
+    H = H.astype(empty.dtype, copy=False)
+    if not is_frame(block):
         return H
     return type(block)(H, index=block.index, columns=estimator.get_feature_names_out())

@@ -1,7 +1,7 @@
 """The reconstruction error, and the error on cells that the model is not shown."""
 
 from .._dbn import DBN, FITTED_MODEL
-from .._inference.hidden_cells import hidden_cell_errors
+from .._inference.masked_cells import masked_cell_errors
 from .._rbm import ExpRBM
 from .._utils import rules
 from .._utils.randomness import generator, to_seed
@@ -104,4 +104,4 @@ def imputation_error(
     rules.check("fraction", fraction, rules.FRACTION)
     conditional = model._stack().lowest.inference.conditional
     rng = generator(to_seed(random_state))
-    return hidden_cell_errors(conditional, model._encode(X), fraction, rng)
+    return masked_cell_errors(conditional, model._encode(X), fraction, rng)

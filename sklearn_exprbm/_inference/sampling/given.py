@@ -33,7 +33,8 @@ def sample_given(
     picks, is_settled = _pick_starts(conditional.model, v, pool, rng)
     is_short = is_settled[:, None] & (burn_in is None)
     start = np.where(np.isnan(v), pool[picks], v)
-    # A row without missing cells is left alone, so each call draws one group of rows.
+    # A row without missing cells is left alone. So the first call, in which the rows of
+    # short chains are filled in, runs only the long chains, and the second the rest.
     long = conditional.draw(np.where(is_short, start, v), start, burn_in)
     return conditional.draw(np.where(is_short, v, long), start, _SHORT_BURN_IN)
 

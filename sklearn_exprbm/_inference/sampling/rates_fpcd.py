@@ -14,8 +14,8 @@ from ..._utils.typing import Array, Matrix
 from .chains import USUAL_CHAINS, Chains, SampleParams
 
 _MAX_PERIOD = 10  # An update costs more than a step, so it need not follow every one.
-# Fast rates to try, times the curvature. Above 1 they suit chains that lag behind an
-# update. Chains that follow it at once overshoot, and need the later ones.
+# The fast rates to try are these over the curvature. Above 1 they suit chains that lag
+# behind an update. Chains that follow it at once overshoot, and need the later ones.
 _RELATIVE_RATES = (5, 1.5, 0.5, 0.1)
 _USUAL_MISMATCH = 0.03  # Chains that are doing well have a `_mismatch` below this.
 _ALWAYS_ON = 5  # This mean is half the least that the linear start gives a rectifier.
@@ -61,6 +61,7 @@ class RatesFPCDEngine(ChainEngine):
         self._period = self._steps_left = period
 
     def step_work(self, n_chains: int) -> int:
+        # A step has two products, and an update three more.
         return self.copy.work(n_chains, n_products=2 + 3 // self._period)
 
     def start_chains(self, v: Matrix) -> None:
@@ -100,7 +101,7 @@ def sample_by_rates_fpcd(
         if mismatch < least:
             best = v[: params.n_samples]
             least = mismatch
-        # Even perfect samples have a mismatch of about 1.5 over their number.
+        # Even perfect samples have a mismatch of about 1.5 / n_chains, so allow more.
         if least < _USUAL_MISMATCH + 4 / params.n_chains:
             break
     if best is None:

@@ -46,7 +46,7 @@ class Sampler:
     def given(self, params: SampleParams, given: Array) -> Array:
         """Draw the cells that are NaN, in one row for each sample."""
         v = given.copy()
-        # A cell that is not given may or may not be missing.
+        # A cell that is not given is unknown and not missing, so its flag is drawn too.
         flags = v[:, v.shape[1] - self._encoder.n_flags :]
         flags[flags == 1] = np.nan
         v = np.clip(v, *self._encoder.valid_range)
