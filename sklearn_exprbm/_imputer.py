@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any, Self
 
-import narwhals.stable.v2 as nw
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,7 +14,7 @@ from ._base.estimator import (
     parameters,
 )
 from ._base.generative import check_rows
-from ._encoding.frames import library_of
+from ._encoding.frames import library_of, to_pandas
 from ._encoding.table import Table
 from ._inference.imputation import Fills, impute
 from ._rbm import RBM, ExpRBM
@@ -140,7 +139,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         """
         check_is_fitted(self)
         stack = self.rbm_._stack()
-        table, fills = check_rows(self, stack, X), Fills(zero_if_empty=True)
+        table = check_rows(self, stack, X)
+        fills = Fills(zero_if_empty=True)
         if not (stack.lowest.state.schema.library or table.labels or table.errors):
             table = Table(table.numbers)  # The frame's labels are not our names.
         if self.sample_posterior:
@@ -151,5 +151,5 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         # scikit-learn would lose the dtypes in making a pandas frame of another one.
         is_foreign = library_of(filled) in ("polars", "pyarrow")
         if is_foreign and output_library(self) == "pandas":
-            return nw.from_native(filled).to_pandas()
+            return to_pandas(filled)
         return filled

@@ -1,25 +1,65 @@
 """Dates, times and durations as seconds, and back in the form that they came in."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 import numpy as np
-from dateutil import parser
 
 from .._utils.typing import Array
+from .levels import meaning
 
 DAY = 86400
 _EPOCH = datetime(1970, 1, 1)
+_LAST_SECOND = (datetime.max.replace(microsecond=0) - _EPOCH).total_seconds()
+
+# This finds an offset from UTC at the end of a text, or of a format.
 _OFFSET = re.compile(r"(?<=[\dSMf ])(Z|[+-]\d\d:?\d\d)$")
 _NANOSECONDS = re.compile(r"(?<=:\d\d\.\d{6})\d+")
 
+# Python and pandas read and write names in the language of the process's locale. So
+# they are shown only numbers, and the English names are exchanged here.
+_MONTHS = (
+    *("January", "February", "March", "April", "May", "June", "July"),
+    *("August", "September", "October", "November", "December"),
+)
+_DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_NAMES = {
+    "%B": _MONTHS,
+    "%b": tuple(name[:3] for name in _MONTHS),
+    "%A": _DAYS,
+    "%a": tuple(name[:3] for name in _DAYS),
+    "%p": ("AM", "PM"),
+}
+_AS_DIRECTIVES = {
+    name.lower(): directive for directive, names in _NAMES.items() for name in names
+}
+# The brackets keep a month's number apart from the digits beside it, as in 1Jan2021.
+_AS_NUMBERS = {
+    name.lower(): f"<{number}>" if directive in ("%B", "%b") else ""
+    for directive, names in _NAMES.items()
+    for number, name in enumerate(names, 1)
+}
+
+# pandas guesses only whole dates. So a time of day borrows a date, and a month borrows
+# a day. Each entry has the padded text, and a pattern that cuts its format back.
+_PADDINGS = {
+    "{}": r"(.*%Y.*%m.*|.*%m.*%Y.*)",
+    "2011-11-11 {}": r"%Y-%m-%d (%H:%M.*)",
+    "11 {}": r"%d ( ?%m\W+%Y)",
+    "{} 11": r"(%Y\W+%m ?) %d",
+}
+
 
 class Clock(NamedTuple):
-    """How a column holds its times. Those with a zone count as on its wall clock."""
+    """How a column holds its times.
+
+    A time counts as the seconds since 1970 on the wall clock of the column's zone, so
+    that the weekday and the time of day can be read from that number.
+    """
 
     form: str  # "datetime", "date", "time", "timedelta", or a format for `strptime`
     zone: str | float | None = None  # a name, or an offset in seconds
@@ -30,42 +70,51 @@ class Clock(NamedTuple):
 
     @property
     def has_days(self) -> bool:
-        return self.form in ("datetime", "date") or bool(re.search("%[yY]", self.form))
+        return self.form in ("datetime", "date") or "%y" in self.form.lower()
 
     def read(self, cells: Sequence[Any]) -> Array:
-        """Give seconds. A cell of another kind or spelling raises a ``ValueError``."""
+        """Return seconds. A cell of another kind or spelling raises ``ValueError``."""
         return np.array([self._seconds(cell) for cell in cells], float)
 
     def cell(self, seconds: float, like: "Clock | None" = None) -> Any:
         """Write a time in this clock's form, or in that of another."""
         form, zone = like or self
-        moment = _EPOCH + timedelta(seconds=min(seconds, _LAST_SECOND))
-        if theirs := _tzinfo(zone):
-            # This goes by way of UTC, since the wall clock skips an hour in spring.
-            moment = moment.replace(tzinfo=_tzinfo(self.zone) or theirs)
-            with suppress(OverflowError):
-                moment = moment.astimezone(UTC).astimezone(theirs)
-        if "%" in form:  # Some platforms would write an early year with fewer digits.
-            return moment.strftime(form.replace("%Y", f"{moment.year:04}"))
         if form == "timedelta":
             return timedelta(seconds=seconds)
+        # As a float, the last microsecond of the year 9999 rounds into the next year.
+        moment = _EPOCH + timedelta(seconds=min(seconds, _LAST_SECOND))
+        if target := as_tzinfo(zone):
+            moment = moment.replace(tzinfo=as_tzinfo(self.zone) or target)
+            # This goes by way of UTC, since the wall clock skips an hour in spring.
+            with suppress(OverflowError):
+                moment = moment.astimezone(UTC).astimezone(target)
+        if "%" in form:
+            return _format(moment, form)
         return moment if form == "datetime" else getattr(moment, form)()
 
     def _seconds(self, cell: Any) -> float:
-        moment = self._parse(cell) if isinstance(cell, str) else cell
-        if isinstance(moment, np.datetime64):
-            moment = moment.astype("M8[us]").item()
-        if isinstance(moment, timedelta) and self.form == "timedelta":
-            return moment.total_seconds()
-        if isinstance(moment, time) and not self.has_days and self.form != "timedelta":
+        moment = cell
+        if isinstance(cell, str):
+            moment = self._parse(cell)
+        elif isinstance(cell, np.datetime64):
+            moment = cell.astype("M8[us]").item()
+
+        if self.form == "timedelta":
+            if isinstance(moment, timedelta):
+                return moment.total_seconds()
+        elif isinstance(moment, date if self.has_days else time):
+            return self._wall_clock(moment)
+        raise ValueError(f"{cell!r} is another kind of time")
+
+    def _wall_clock(self, moment: date | time) -> float:
+        if isinstance(moment, time):
             moment = datetime.combine(_EPOCH, moment)
-        elif not (isinstance(moment, date) and self.has_days):
-            raise ValueError(f"{cell!r} is another kind of time")
-        if not isinstance(moment, datetime):
+        elif not isinstance(moment, datetime):
             moment = datetime.combine(moment, time())
         if moment.tzinfo and self.zone is not None:
-            with suppress(OverflowError):
-                moment = moment.astimezone(_tzinfo(self.zone))
+            with suppress(OverflowError):  # A placeholder in the year 1 or 9999 stays.
+                moment = moment.astimezone(as_tzinfo(self.zone))
+        # This makes a plain datetime, as a pandas Timestamp overflows in a difference.
         return (datetime.combine(moment.date(), moment.time()) - _EPOCH).total_seconds()
 
     def _parse(self, cell: str) -> datetime | time:
@@ -73,83 +122,115 @@ class Clock(NamedTuple):
         with suppress(ValueError):
             if not self.is_text:
                 return (datetime if self.has_days else time).fromisoformat(text)
-            form = _OFFSET.sub("%z", self.form)
-            # A time on the second is often written without its fraction.
-            form = form if "." in text else form.replace(".%f", "")
-            moment = datetime.strptime(text, form)
+            moment = _parse(text, self.form)
             return moment if self.has_days else moment.time()
         raise ValueError(f"{cell!r} cannot be read")
 
 
-_LAST_SECOND = (datetime.max.replace(microsecond=0) - _EPOCH).total_seconds()
+def _parse(text: str, form: str) -> datetime:
+    """Call ``strptime`` in a way that reads English names in any locale."""
+    form = re.sub("%[Aap]", "", form)
+    form = re.sub("%[Bb]", "<%m>", form)
+    form = _OFFSET.sub("%z", form)
+    if "." not in text:  # A time on the second is often written without its fraction.
+        form = form.replace(".%f", "")
+    moment = datetime.strptime(_replace_words(text, _AS_NUMBERS), form)
+    is_afternoon = "%I" in form and "pm" in text.lower()
+    return moment + timedelta(hours=12) if is_afternoon else moment
+
+
+def _format(moment: datetime, form: str) -> str:
+    """Call ``strftime`` in a way that writes English names in any locale."""
+    positions = {"b": moment.month - 1, "a": moment.weekday(), "p": moment.hour // 12}
+    for directive, names in _NAMES.items():
+        form = form.replace(directive, names[positions[directive[1].lower()]])
+    # Some platforms would write an early year with fewer digits.
+    return moment.strftime(form.replace("%Y", f"{moment.year:04}"))
+
+
+def _replace_words(text: str, words: Mapping[str, str]) -> str:
+    return re.sub("[A-Za-z]+", lambda word: words.get(word[0].lower(), word[0]), text)
 
 
 def find_clocks(cells: Sequence[Any]) -> list[Clock]:
-    """Give the ways in which the longest of some cells can be read as a time."""
-    example = max(
-        cells, key=lambda x: len(x) if isinstance(x, str) else 0, default=None
-    )
+    """Return the clocks that may read some cells. The caller must try them on all.
+
+    The longest text is the example, as it is the likeliest to show every field.
+    """
+    example = max(cells, key=lambda x: isinstance(x, str) and len(x), default=None)
     if isinstance(example, datetime):
-        return [Clock("datetime", zone_name(example.tzinfo) or _offset_of(example))]
+        return [Clock("datetime", zone_of(example))]
     if not isinstance(example, str):
         kinds = (date, time, timedelta)
         return [Clock(kind.__name__) for kind in kinds if isinstance(example, kind)]
-    orders = (False,) if re.match(r"\s*\d{4}", example) else (False, True)
-    clocks = (_guess_clock(example.strip(), day_first) for day_first in orders)
-    return [clock for clock in dict.fromkeys(clocks) if clock]
+
+    # The offset stays in the format as it is spelt, so that it is written back so.
+    text = example.strip()
+    offset = _OFFSET.search(text)
+    if not (offset and ":" in text):  # The end of 01-01-2021 is no offset.
+        return [Clock(form) for form in _guess_formats(text)]
+    with suppress(ValueError):
+        zone = zone_of(datetime.strptime(offset[0], "%z"))
+        forms = _guess_formats(text[: offset.start()])
+        return [Clock(form + offset[0], zone) for form in forms]
+    return []
 
 
-def _guess_clock(text: str, day_first: bool) -> Clock | None:
-    """Let dateutil read a text, and see which of its parts spells each field."""
-    offset = _OFFSET.search(text) if ":" in text else None
-    body = text[: offset.start()] if offset else text
-    try:
-        moment = parser.parse(body, default=_EPOCH, dayfirst=day_first, ignoretz=True)
-    except (ValueError, ArithmeticError):
-        return None
-    day_fields = ["%Y", *(["%d", "%m"] if day_first else ["%m", "%d"]), "%y"]
-    time_fields = ["%I" if re.search(r"(?i)[ap]m$", body.strip()) else "%H", "%M", "%S"]
-    names, form = ["%b", "%B", "%a", "%A", "%p"], ""
-    for part in re.finditer(r"\d+|[^\W\d]+|.", body):
-        token, before = part[0], body[: part.start()]
-        if token.isdigit() and form.endswith("%S."):
-            form += "%f"
-            continue
-        is_time = before.endswith(":") or body[part.end() :].startswith(":")
-        fields = (time_fields if is_time else day_fields) if token.isdigit() else names
-        spelt = [x for x in fields if _spells(token, moment, x)]
-        if token.isalnum() and not spelt and token not in ("T", "UTC"):
-            return None
-        if spelt and token.isdigit():
-            fields.remove(spelt[0])
-        form += spelt[0] if spelt else token.replace("%", "%%")
-    has_month = re.search("%[mbB]", form) and re.search("%Y|%d.*%y|%y.*%d", form)
-    if not (has_month or re.fullmatch(r"%[HI]:%M[^dmY]*", form)):
-        return None
-    if not offset:
-        return Clock(form)
-    return Clock(form + offset[0], _offset_of(datetime.strptime(offset[0], "%z")))
+def _guess_formats(text: str) -> list[str]:
+    """Return the formats of a text, with the month first and with the day first."""
+    parts = re.fullmatch(
+        r"((?:%[Aa][., ]+)?)((?:%[Bb]|[-/.,: T\d])+?)((?: ?%[pAa])?(?: UTC| GMT)? ?)",
+        _replace_words(text, _AS_DIRECTIVES),
+    )
+    if not (parts and isinstance(meaning(text), str)):
+        return []
+    # pandas is asked about the fields between a weekday and a suffix such as PM.
+    weekday, fields, suffix = parts.groups()
+    month = re.search("%[Bb]", fields)
+    forms = _guess_numeric_formats(re.sub("%[Bb]", " 11 ", fields))
+    if month:
+        forms = [form.replace(" %m ", month[0]) for form in forms if " %m " in form]
+    if "%p" in suffix:
+        forms = [form.replace("%H", "%I") for form in forms]
+    return [weekday + form + suffix for form in forms]
 
 
-def _spells(token: str, moment: datetime, field: str) -> bool:
-    spelling = moment.strftime(field).casefold()
-    if not token.isdigit():
-        return token.casefold() == spelling
-    return int(token) == int(spelling) and (len(token) == 4) == (field == "%Y")
+def _guess_numeric_formats(text: str) -> list[str]:
+    """Let pandas guess the formats of a date or time that is written in numbers."""
+    from pandas.tseries.api import guess_datetime_format
+
+    # pandas is shown only the layout, with numbers that suit both orders of day and
+    # month. It would give up on a placeholder such as the year 1, and it would warn
+    # if the day could not be where it was told to look.
+    layout = re.sub(r"\d+", lambda x: "2011" if len(x[0]) > 2 else "11", text)
+    layout = re.sub(r"\d+(?=:)|(?<=:)\d+", "22", layout)
+    forms = []
+    for padding, pattern in _PADDINGS.items():
+        padded = padding.format(layout)
+        # After a year, the month always comes before the day.
+        for day_first in {False, not padded.startswith("2011")}:
+            guess = guess_datetime_format(padded, day_first)
+            if found := re.fullmatch(pattern, guess or ""):
+                forms.append(found[1])
+    return list(dict.fromkeys(forms))
 
 
-def zone_name(zone: tzinfo | None) -> str | None:
-    """Give the name of a zone from zoneinfo, pytz or dateutil. An offset has none."""
-    path = getattr(zone, "_filename", "").rpartition("zoneinfo/")[2]
-    return getattr(zone, "key", getattr(zone, "zone", path or None))
-
-
-def _offset_of(moment: datetime) -> float | None:
+def zone_of(moment: datetime) -> str | float | None:
+    """Return the name of a moment's zone, or its offset in seconds if it has none."""
     offset = moment.utcoffset()
-    return None if offset is None else offset.total_seconds()
+    return None if offset is None else zone_name(moment) or offset.total_seconds()
 
 
-def _tzinfo(zone: str | float | None) -> tzinfo | None:
+def zone_name(moment: datetime) -> str | None:
+    """Return the name of a moment's zone, whether from zoneinfo, pytz or dateutil."""
+    zone = moment.tzinfo
+    name = getattr(zone, "_filename", "").rpartition("zoneinfo/")[2]
+    name = getattr(zone, "key", getattr(zone, "zone", name))
+    # dateutil may have read a file that is outside the database, such as the local one.
+    return name if name and not name.startswith("/") else None
+
+
+def as_tzinfo(zone: str | float | None) -> tzinfo | None:
     if isinstance(zone, str):
         return ZoneInfo(zone)
     return None if zone is None else timezone(timedelta(seconds=zone))

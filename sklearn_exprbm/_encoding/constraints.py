@@ -13,7 +13,9 @@ from .._utils.typing import Array
 from .bins import Bins
 from .distribution import round_to
 
-AT_MOST, DETERMINES = " <= ", " determines "
+AT_MOST = " <= "
+DETERMINES = " determines "
+# These two are round numbers, and are not critical.
 _SPIKE = 0.05  # A value with this share of the rows is drawn by the column's own unit.
 _NARROWER = 0.8  # A gap says more than a column if it has this share of its spread.
 
@@ -24,8 +26,8 @@ class Order(NamedTuple):
     first: int
     second: int
 
-    def broken_by(self, x: Array) -> Array:
-        return x[:, self.first] > x[:, self.second]
+    def is_broken_by(self, x: Array) -> bool:
+        return bool((x[:, self.first] > x[:, self.second]).any())
 
 
 class Lookup(NamedTuple):
@@ -42,19 +44,20 @@ class Lookup(NamedTuple):
     counts: Array
 
     def find(self, keys: Array) -> Array:
-        """Give each key's value, or NaN if too few rows held that key."""
-        at = self.keys.searchsorted(keys)
+        """Return each key's value, or NaN if too few rows held that key."""
+        at = self.keys.searchsorted(keys)  # A large key or NaN lands past the end.
         is_found = np.append(self.keys, np.nan)[at] == keys
         return np.where(is_found, np.append(self.values, np.nan)[at], np.nan)
 
     def extended(self, later: "Lookup") -> "Lookup":
+        """Add the keys of later rows. A key that is known keeps its value."""
         keys, at = np.unique(np.r_[self.keys, later.keys], return_index=True)
         values = np.r_[self.values, later.values]
         counts = np.r_[self.counts, later.counts]
         return self._replace(keys=keys, values=values[at], counts=counts[at])
 
-    def broken_by(self, x: Array) -> Array:
-        return _differ(self.find(x[:, self.first]), x[:, self.second])
+    def is_broken_by(self, x: Array) -> bool:
+        return bool(_differ(self.find(x[:, self.first]), x[:, self.second]).any())
 
 
 class Gap(NamedTuple):
@@ -69,7 +72,8 @@ class Gap(NamedTuple):
     bins: Bins
 
     def floor(self, x: Array) -> Array:
-        return np.fmax.reduce(x[:, self.lower], axis=1)
+        """Return the highest bound, or NaN if any is missing, as it may be that one."""
+        return x[:, self.lower].max(axis=1)
 
     def sizes(self, x: Array) -> Array:
         with np.errstate(over="ignore"):  # An infinite gap is in the last bin.
@@ -100,16 +104,11 @@ class Constraints:
 
         return spell(self.orders, AT_MOST) + spell(self.lookups, DETERMINES)
 
-    def obeyed_by(self, x: Array) -> Self:
-        """Drop the rules that these rows break. The model keeps its gap units."""
-        orders = [rule for rule in self.orders if not rule.broken_by(x).any()]
-        lookups = [rule for rule in self.lookups if not rule.broken_by(x).any()]
-        return replace(self, orders=orders, lookups=lookups)
-
     def shared_with(self, other: Self) -> Self:
+        """Keep the rules that another shard's rows obey too."""
         orders = [rule for rule in self.orders if rule in other.orders]
-        pairs = {rule[:2] for rule in other.lookups}
-        lookups = [rule for rule in self.lookups if rule[:2] in pairs]
+        pairs = {(rule.first, rule.second) for rule in other.lookups}
+        lookups = [x for x in self.lookups if (x.first, x.second) in pairs]
         return replace(self, orders=orders, lookups=lookups)
 
     def enforce(
@@ -122,12 +121,13 @@ class Constraints:
         """
         is_free = is_free & ~np.isnan(x)
         for gap, sizes in zip(self.gaps, gaps, strict=True):
+            # A later chunk may have broken the orders that made the gap.
             if all(Order(j, gap.column) in self.orders for j in gap.lower):
                 _place_by_gap(x, is_free, gap, sizes, bins)
         self._keep_orders(x, is_free, bins)
         if self.lookups:
             _keep_lookups(x, is_free, self.lookups)
-            self._keep_orders(x, is_free, bins)
+            self._keep_orders(x, is_free, bins)  # A new value may have broken an order.
 
     def _keep_orders(self, x: Array, is_free: Array, bins: dict[int, Bins]) -> None:
         """Raise the upper cells, and then lower what is above a cell that is fixed.
@@ -138,20 +138,19 @@ class Constraints:
         for first, second in self.orders:
             rows = (floors[:, first] > x[:, second]) & is_free[:, second]
             x[rows, second] = bins[second].distribution.at_least(floors[rows, first])
-            passed_on = np.fmax(floors[:, first], floors[:, second])
-            floors[:, second] = np.where(
-                np.isnan(x[:, second]), passed_on, x[:, second]
-            )
+            floors[:, second] = np.fmax(floors[:, first], floors[:, second])
+            np.copyto(floors[:, second], x[:, second], where=~np.isnan(x[:, second]))
         ceilings = x.copy()
         for first, second in reversed(self.orders):
             rows = (x[:, first] > ceilings[:, second]) & is_free[:, first]
             x[rows, first] = bins[first].distribution.at_most(ceilings[rows, second])
-            passed_on = np.fmin(ceilings[:, first], ceilings[:, second])
-            ceilings[:, first] = np.where(np.isnan(x[:, first]), passed_on, x[:, first])
+            ceilings[:, first] = np.fmin(ceilings[:, first], ceilings[:, second])
+            np.copyto(ceilings[:, first], x[:, first], where=~np.isnan(x[:, first]))
 
 
 def _keep_lookups(x: Array, is_free: Array, lookups: Sequence[Lookup]) -> None:
     """Look up the dependent cells. Each cell that has been used is then fixed."""
+    # Keys that the user gave come first, since their values may fix other keys.
     for rule in lookups:
         _look_up(x, is_free, rule, ~is_free[:, rule.first])
     for first in dict.fromkeys(rule.first for rule in lookups):
@@ -175,37 +174,46 @@ def _place_by_gap(
 
     If the other end lies above its own range, as in later data, the result follows it.
     """
-    upper, lower = gap.column, gap.lower[0]
-    is_broken = gap.floor(x) > x[:, upper]
+    is_broken = gap.floor(x) > x[:, gap.column]
 
     def place(j: int, values: Array, rows: Array, others: list[int]) -> Array:
-        lows, highs, counts, step = distribution = bins[j].distribution
-        # A sum would seldom hit a spike, such as the day on which a study ended.
-        spikes = lows[(lows == highs) & (counts > _SPIKE * counts.sum())]
-        rows = rows & is_free[:, j] & (is_broken | ~np.isin(x[:, j], spikes))
+        """Set column ``j`` in some of these rows, and mark which."""
+        own = bins[j].distribution
+        # A sum would seldom hit a spike, such as the day on which a study ended. So a
+        # cell that was drawn at one stays there.
+        spikes = own.lows[own.is_value & (own.counts > _SPIKE * own.counts.sum())]
+        rows = rows & (is_broken | ~np.isin(x[:, j], spikes))
+
         tops = [bins[k].distribution.highs[-1] for k in others]
         is_later = ((x[:, others] > tops) & ~is_free[:, others]).any(axis=1)
-        is_later &= rows & (values > highs[-1]) & np.isfinite(values)
-        x[is_later, j] = round_to(values[is_later], step)
-        rows &= (lows[0] <= values) & (values <= highs[-1])
-        x[rows, j] = distribution.nearest(values[rows])
-        return rows | is_later
+        follows = rows & is_later & (values > own.highs[-1]) & np.isfinite(values)
+        x[follows, j] = round_to(values[follows], own.step)
 
-    is_placed = place(upper, gap.floor(x) + sizes, np.ones(len(x), bool), gap.lower)
+        is_within = rows & (own.lows[0] <= values) & (values <= own.highs[-1])
+        x[is_within, j] = own.nearest(values[is_within])
+        return follows | is_within
+
+    upper = gap.column
+    lower = gap.lower[0]
+    is_placed = place(upper, gap.floor(x) + sizes, is_free[:, upper], gap.lower)
+    # Among several bounds, the gap does not say which one is the highest.
     if len(gap.lower) == 1 and gap.is_narrower_than(bins[lower]):
-        place(lower, x[:, upper] - sizes, ~is_placed, [upper])
+        place(lower, x[:, upper] - sizes, is_free[:, lower] & ~is_placed, [upper])
 
 
 def _look_up(x: Array, is_free: Array, rule: Lookup, rows: Array | bool) -> None:
     values = rule.find(x[:, rule.first])
     rows = rows & is_free[:, rule.second] & ~np.isnan(values)
-    x[rows, rule.second], is_free[rows, rule.second] = values[rows], False
+    x[rows, rule.second] = values[rows]
+    is_free[rows, rule.second] = False
 
 
 def _match_key(x: Array, is_free: Array, rules: Sequence[Lookup]) -> None:
     """Where a free key contradicts fixed cells, take the commonest key that fits."""
-    first, seconds = rules[0].first, [rule.second for rule in rules]
+    first = rules[0].first
+    seconds = [rule.second for rule in rules]
     keys = rules[0].keys[np.argsort(-rules[0].counts, kind="stable")]
+    # These three have a column for each rule.
     table = np.transpose([rule.find(keys) for rule in rules])
     fixed = np.where(is_free[:, seconds], np.nan, x[:, seconds])
     found = np.transpose([rule.find(x[:, first]) for rule in rules])

@@ -1,7 +1,11 @@
-"""Choosing a codec for each column, from summaries that can be merged over shards."""
+"""Learning a table's schema, from summaries that can be merged over shards.
+
+`summarize` looks at the rows, and `learn_schema` looks only at the summary. So a fit on
+a cluster learns the same schema as a local one.
+"""
 
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -11,19 +15,21 @@ import numpy as np
 from .._model.layer import Placement
 from .._utils.randomness import generator
 from .._utils.typing import Array
-from ..units import Categorical, Multinomial, Ordinal, Unit
-from .codecs import Binned, Category, Codec, Counts, Dates, OneHot
-from .codecs.base import time_error
-from .codecs.category import merge_spellings
-from .columns import NUMERIC_KINDS, Column, ColumnError, ColumnType
-from .frames import extended_categories
+from ..units import Categorical, Multinomial, Ordinal
+from .casting import extended_categories
+from .choice import ROWS_TO_SETTLE as ROWS_TO_SETTLE
+from .choice import CodecChooser
+from .codecs import Category, Codec, Counts, Dates, Numbers, OneHot
+from .columns import Column, ColumnError
+from .dtypes import ColumnType
 from .matrix import block_slices, read_dense
 from .schema import Schema, raise_errors
 from .table import Table
-from .text import check_categories, check_header
+from .text import check_header
 
+# This bounds the memory of a tally. It is a round number, and far more than the few
+# hundred pieces of a `Distribution` need.
 MAX_TALLIED_ROWS = 100_000
-ROWS_TO_SETTLE = 50  # A stream's bins are learned anew until they have so many rows.
 
 
 class Options(NamedTuple):
@@ -43,27 +49,32 @@ class Options(NamedTuple):
 class Summary:
     """What codecs are learned from."""
 
-    names: Sequence[Any]
-    library: str | None
-    types: list[ColumnType]
-    tallies: dict[int, Counter[Any]]  # of the columns that may need a codec
-    groups: dict[tuple[int, ...], Any]  # of the columns that may share a unit
-    counts: Array  # Each column has so many known cells, and so many fractions.
-    patterns: Array  # Columns that are missing in the same rows have the same numbers.
+    header: Schema  # This has the names and types of the columns, and no codecs.
+    tallies: dict[int, Counter[Any]]  # the values of each column that may need a codec
+    groups: dict[tuple[int, ...], Any]  # summaries of the columns that may share a unit
+    n_known: Array
+    has_fractions: Array
+    # This has a row for each shard, with a checksum of where each column is missing.
+    # It is 0 for a column that needs no flag.
+    checksums: Array
     errors: dict[int, ColumnError]
-    doubts: list[str]
+    warnings: list[str]
 
     def merge(self, other: Self) -> Self:
-        # In a shard where a column is empty, its type says nothing.
-        pairs = zip(self.types, other.types, self.counts[0], strict=False)
+        types = list(self.header.types)
+        for j, theirs in enumerate(other.header.types):
+            # In a shard where a column is empty, its type says nothing.
+            if not self.n_known[j] or theirs.scale > types[j].scale:
+                types[j] = theirs
         columns = self.tallies.keys() | other.tallies.keys()
         return replace(
             self,
-            types=[ours if n_known else theirs for ours, theirs, n_known in pairs],
+            header=replace(self.header, types=types),
             tallies={j: self.tally(j) + other.tally(j) for j in columns},
             groups={key: x + other.groups[key] for key, x in self.groups.items()},
-            counts=self.counts + other.counts,
-            patterns=np.vstack([self.patterns, other.patterns]),
+            n_known=self.n_known + other.n_known,
+            has_fractions=self.has_fractions | other.has_fractions,
+            checksums=np.vstack([self.checksums, other.checksums]),
             errors=other.errors | self.errors,
         )
 
@@ -71,222 +82,161 @@ class Summary:
         return self.tallies.get(j, Counter())
 
 
-def summarize(
-    table: Table, rows: Array, options: Options, max_rows: int = MAX_TALLIED_ROWS
-) -> Summary:
+def summarize(table: Table, rows: Array, options: Options, max_rows: int) -> Summary:
     """Summarise some rows. A column of many numbers is tallied on ``max_rows``."""
-    ordinal = set(options.binned)
-    if options.ordinal:  # Bins keep the cells that they were learned from exactly.
-        usable = set(range(len(table.columns))) - table.errors.keys()
-        ordinal.update(j for j in usable if table.columns[j].has_exact_numbers)
-    tallied = ordinal | table.labels
+    binned = set(options.binned)
+    categorical = set(table.labels)
     groups = {}
     for unit, placed in options.requested:
         columns = tuple(placed.tolist())
-        if isinstance(unit, Categorical | Multinomial):
-            codec = OneHot if isinstance(unit, Categorical) else Counts
-            groups[columns] = codec.summarize(table, columns, rows)
-        if isinstance(unit, Categorical | Ordinal):
-            tallied.update(columns)
         if isinstance(unit, Ordinal):
-            ordinal.update(columns)
-    tallies = {}
-    for j in sorted(tallied - table.errors.keys()):
-        column = table.column(j)
-        most = max_rows if j in ordinal or column.type.kind == "time" else len(rows)
-        tallies[j] = _tally(column, rows, most)
-    counts, patterns = np.zeros((2, table.shape[1])), np.zeros((1, table.shape[1]), int)
-    if table.library or options.add_indicator:
-        for some in block_slices(len(rows), table.shape[1]):
-            x = read_dense(table.numbers, rows[some]).astype(float)
-            counts += np.sum([x == x, x % 1 > 0], axis=1)
-            is_flagged = np.isnan(x).any(axis=0) & options.add_indicator
-            for j in np.flatnonzero(is_flagged).tolist():
-                where = np.flatnonzero(np.isnan(x[:, j])) + some.start
-                patterns[0, j] = zlib.crc32(where.tobytes(), patterns[0, j] + 1)
-    types = [
-        ColumnType("other", "") if j in table.errors else column.type
-        for j, column in enumerate(table.columns)
-    ]
-    doubts = check_header(table.names, table.frame) if table.library else []
-    about = (table.names, table.library, types)
-    return Summary(*about, tallies, groups, counts, patterns, table.errors, doubts)
+            binned.update(columns)
+        elif isinstance(unit, Multinomial):
+            groups[columns] = Counts.summarize(table, columns, rows)
+        elif isinstance(unit, Categorical):
+            # These are either one-hot columns of one category, or each a category.
+            groups[columns] = OneHot.summarize(table, columns, rows)
+            categorical.update(columns)
+
+    types = []
+    for j, column in enumerate(table.columns):
+        is_usable = j not in table.errors
+        types.append(column.type if is_usable else ColumnType("other", None))
+        if is_usable and options.ordinal and column.has_exact_numbers:
+            binned.add(j)  # Bins keep the cells that they were learned from exactly.
+
+    tallies = {
+        j: _tally(table.column(j), rows, max_rows, j in binned)
+        for j in (binned | categorical) - table.errors.keys()
+    }
+    return Summary(
+        Schema.blank(table, types),
+        tallies,
+        groups,
+        *_scan_cells(table, rows, options.add_indicator),
+        table.errors,
+        check_header(table.names, table.frame) if table.library else [],
+    )
+
+
+def _tally(column: Column, rows: Array, max_rows: int, is_binned: bool) -> Counter[Any]:
+    tally = column.tally(rows)
+    # Bins can be learned from a sample, but a category needs every one of its levels.
+    can_sample = column.type.kind == "time" or (is_binned and not column.type.is_label)
+    if can_sample and len(tally) > max_rows:
+        return column.tally(generator(0).choice(rows, max_rows, replace=False))
+    return tally
+
+
+def _scan_cells(
+    table: Table, rows: Array, add_indicator: bool
+) -> tuple[Array, Array, Array]:
+    """Return a summary's ``n_known``, ``has_fractions`` and ``checksums``."""
+    n_columns = table.shape[1]
+    n_known = np.zeros(n_columns, int)
+    has_fractions = np.zeros(n_columns, bool)
+    checksums = np.zeros((1, n_columns), int)
+    # A matrix without flags needs none of these, and may be huge.
+    if table.library or add_indicator:
+        for some in block_slices(len(rows), n_columns):
+            cells = read_dense(table.numbers, rows[some])
+            is_missing = np.isnan(cells)
+            n_known += (~is_missing).sum(axis=0)
+            has_fractions |= (np.floor(cells) < cells).any(axis=0)
+            for j in np.flatnonzero(is_missing.any(axis=0) & add_indicator):
+                where = np.flatnonzero(is_missing[:, j]) + some.start
+                # Starting from 0, the checksum of a gap in row 0 could stay 0.
+                checksums[0, j] = zlib.crc32(where.tobytes(), checksums[0, j] + 1)
+    return n_known, has_fractions, checksums
 
 
 def learn_schema(
-    options: Options, earlier: Schema | None, summary: Summary
+    options: Options, previous: Schema | None, summary: Summary
 ) -> tuple[Schema, list[str]]:
-    """Give the schema, and warnings, which a cluster's worker could not show.
+    """Return the schema, and warnings, which a cluster's worker could not show.
 
-    An ``earlier`` schema is kept, except for the columns that have outgrown it.
+    A ``previous`` schema is kept, except for the columns that have outgrown it. A
+    first fit starts from a schema in which every column is empty.
     """
-    codecs = list(earlier.special) if earlier else _learn_groups(options, summary)
-    old = {j: codec for codec in codecs for j in range(codec.start, codec.stop)}
-    units = {j: unit for unit, some in options.requested for j in some.tolist()}
-    errors, doubts = dict(summary.errors), list(summary.doubts)
-    types = list(earlier.types if earlier else summary.types)
+    previous = previous or _first_schema(options, summary)
+    header = summary.header
+    requested = {j: unit for unit, some in options.requested for j in some.tolist()}
+    codecs: dict[int, Codec | None] = {x.start: x for x in previous.special}
+    errors = dict(summary.errors)
+    warnings = list(summary.warnings)
+    is_empty = (summary.n_known < options.min_frequency) & bool(header.library)
+
     for j in sorted(summary.tallies.keys() - errors.keys()):
-        was_empty = earlier is None or earlier.is_empty[j]
-        if (j in old and old[j].is_group) or not (j in old or was_empty):
+        own = header.types[j] if header.library else ColumnType("real", float)
+        if own.is_label and isinstance(requested.get(j), Categorical | Ordinal | None):
+            is_empty[j] = True  # Below, this is undone if any label is kept.
+        old = previous.codec_at(j)
+        was_empty = previous.is_empty[j]
+        stays_plain = isinstance(old, Numbers) and not was_empty
+        if stays_plain or old.is_group or j in options.settled:
             continue
-        if j in options.settled:
-            continue
-        unit = units.get(j, options.ordinal)
+        chooser = CodecChooser(
+            j,
+            header.names[j],
+            own,
+            summary.tallies[j],
+            options.min_frequency,
+            options.min_number_frequency,
+            options.is_chunk,
+            warnings,
+        )
+        unit = requested.get(j, options.ordinal)
         try:
-            codec = _revise(old.get(j), was_empty, j, unit, options, summary, doubts)
+            codecs[j] = chooser.revise(old, was_empty, unit)
         except ColumnError as error:
             errors[j] = error
-            continue
-        codecs = [x for x in codecs if x.start != j] + ([codec] if codec else [])
-    raise_errors(errors, summary.doubts)
-    is_integer = summary.counts[1] == 0
-    is_empty = summary.counts[0] < options.min_frequency
-    is_empty &= bool(summary.library)
-    for j in summary.tallies:  # Labels can all be too rare to keep.
-        is_label = bool(types) and summary.types[j].kind in ("text", "category")
-        if is_label and isinstance(units.get(j), Categorical | Ordinal | None):
-            is_empty[j] = True
-    is_empty[[x.start for x in codecs if isinstance(x, Category | Dates)]] = False
-    special = sorted(codecs, key=lambda codec: codec.start)
-    if earlier is None:
-        alike: dict[bytes, list[int]] = {}
-        for j in np.flatnonzero(summary.patterns.any(axis=0)).tolist():
-            alike.setdefault(summary.patterns[:, j].tobytes(), []).append(j)
-        types = _with_common_levels(types, special, summary)
-        about = (summary.names, summary.library, types)
-        return Schema(*about, special, [*alike.values()], is_integer, is_empty), doubts
-    if earlier.library == summary.library:
-        has_first_fraction = earlier.is_integer & ~is_integer & bool(summary.library)
-        has_changed = (earlier.is_empty & ~is_empty) | has_first_fraction
-        for j in np.flatnonzero(has_changed).tolist():
-            types[j] = summary.types[j]
-    types = _with_common_levels(types, special, summary)
-    is_integer, is_empty = is_integer & earlier.is_integer, is_empty & earlier.is_empty
-    changes: Any = {"special": special, "is_integer": is_integer, "is_empty": is_empty}
-    return replace(earlier, types=types, **changes), doubts
+    raise_errors(errors, summary.warnings)
+
+    special = [codec for _, codec in sorted(codecs.items()) if codec]
+    is_empty[[x.start for x in special if isinstance(x, Category | Dates)]] = False
+    schema = replace(
+        previous,
+        special=special,
+        is_integer=previous.is_integer & ~summary.has_fractions,
+        is_empty=previous.is_empty & is_empty,
+    )
+    return replace(schema, types=_revise_types(previous, schema, summary)), warnings
 
 
-def _with_common_levels(
-    types: list[ColumnType], codecs: list[Codec], summary: Summary
-) -> list[ColumnType]:
-    """Let category dtypes hold the codecs' levels, but not give rare ones away."""
-    levels = {x.start: x.levels for x in codecs if isinstance(x, Category)}
-    types = list(types)
-    for j, (dtype, latest) in enumerate(zip(types, summary.types, strict=False)):
-        if dtype.kind == "category" and (dtype.categories or latest.categories):
-            own = levels.get(j, [])
-            rare = summary.tally(j).keys() - own
-            known = extended_categories(dtype.categories, own, latest)
-            types[j] = dtype._replace(
-                categories=tuple(x for x in known if x not in rare)
-            )
-    return types
-
-
-def _tally(column: Column, rows: Array, max_rows: int) -> Counter[Any]:
-    if not column.is_plain:
-        tally = column.tally(rows)
-    else:
-        x = column.numbers()[rows]
-        values, counts = np.unique(x[x == x], return_counts=True)
-        tally = Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))
-    if len(tally) <= max_rows or column.type.kind in ("text", "category"):
-        return tally
-    return _tally(column, generator(0).choice(rows, max_rows, replace=False), max_rows)
-
-
-def _learn_groups(options: Options, summary: Summary) -> list[Codec]:
-    codecs: list[Codec] = []
+def _first_schema(options: Options, summary: Summary) -> Schema:
+    """Decide what later chunks cannot change: the groups of columns, and the flags."""
+    groups: list[Codec] = []
     for unit, placed in options.requested:
         columns = tuple(placed.tolist())
         if isinstance(unit, Multinomial):
-            codecs.append(Counts.learn(columns, summary.groups[columns], unit))
+            groups.append(Counts.learn(columns, summary.groups[columns], unit))
         elif isinstance(unit, Categorical) and summary.groups[columns] > 0:
-            codecs.append(OneHot(columns[0], columns[-1] + 1))
-    return codecs
+            groups.append(OneHot(columns[0], columns[-1] + 1))
+    groups.sort(key=lambda codec: codec.start)
+    # Columns that are missing in the same rows share a flag.
+    indicators = defaultdict(list)
+    for j in np.flatnonzero(summary.checksums.any(axis=0)).tolist():
+        indicators[summary.checksums[:, j].tobytes()].append(j)
+    return replace(summary.header, special=groups, indicators=list(indicators.values()))
 
 
-def _revise(
-    old: Codec | None,
-    was_empty: bool,
-    j: int,
-    unit: Unit | None,
-    options: Options,
-    summary: Summary,
-    doubts: list[str],
-) -> Codec | None:
-    """Give a column's codec, after any earlier rows and these."""
-    tally, name = summary.tallies[j], summary.names[j]
-    dtype = summary.types[j] if summary.types else ColumnType("real", "float64")
-    if isinstance(old, Category):
-        later = _learn(j, name, dtype, tally, Categorical(), options, [])
-        return old.extended(later) if isinstance(later, Category) else old
-    if not isinstance(old, Binned) or was_empty:
-        is_settled = old is not None and not tally
-        if is_settled:
-            return old
-        return _learn(j, name, dtype, tally, unit, options, doubts)
-    n_rows, is_constant = old.bins.distribution.counts.sum(), len(old.bins.shares) == 1
-    if not (n_rows < ROWS_TO_SETTLE or is_constant) or not tally:
-        return old
-    if dtype.kind not in NUMERIC_KINDS and not isinstance(old, Dates):
-        return old
-    new = _learn(j, name, dtype, old.tally() + tally, old.requested, options, [])
-    return new if type(new) is type(old) else old
-
-
-def _learn(
-    j: int,
-    name: Any,
-    dtype: ColumnType,
-    tally: Counter[Any],
-    unit: Unit | None,
-    options: Options,
-    doubts: list[str],
-) -> Codec | None:
-    """Choose a column's codec. None leaves it to be read as plain numbers."""
-    least = options.min_number_frequency
-    keeps_all = options.is_chunk and options.min_frequency == 1
-    if keeps_all and tally.total() < ROWS_TO_SETTLE:
-        least = 1  # Later chunks must be able to add to these counts.
-    if tally.total() < options.min_frequency:  # Even their mean would show the values.
-        tally = Counter()
-    if dtype.kind == "time" and tally and not isinstance(unit, Categorical | Ordinal):
-        raise time_error(name)
-    if dtype.kind == "other" and tally:
-        raise ColumnError(name, f"holds {dtype.name} values. Convert it, or drop it")
-    if isinstance(unit, Ordinal) and not (dtype.categories and options.is_chunk):
-        is_numeric = dtype.kind in NUMERIC_KINDS or not tally
-        # Integers that are too long for floats to tell apart can only be labels.
-        if is_numeric and (len(tally) > 1000 or _floats_are_exact(tally)):
-            doubts += _check_integer_dates(tally, name)
-            return Binned.learn(j, tally, unit, least)
-        may_be_dates = dtype.kind in ("time", "text")
-        if may_be_dates and (dates := Dates.from_cells(j, name, tally, unit, least)):
-            return dates
-    is_label = unit is None and dtype.kind in ("text", "category")
-    if not (is_label or isinstance(unit, Categorical | Ordinal)):
-        return None
-    if not dtype.categories:
-        tally = merge_spellings(tally)
-        if dtype.kind == "text" and not isinstance(unit, Categorical) and tally:
-            doubts += check_categories(tally, name)
-    # A later chunk may bring the declared levels that the first one lacks.
-    least = 0 if keeps_all and dtype.categories else options.min_frequency
-    return Category.learn(j, tally, dtype.categories, least)
-
-
-def _floats_are_exact(tally: Counter[Any]) -> bool:
-    """Tell whether different values stay different as floats."""
-    return len(set(map(float, tally))) == len(tally)
-
-
-def _check_integer_dates(tally: Counter[Any], name: Any) -> list[str]:
-    x = np.array(list(tally), float)
-    is_date = (x >= 18e6) & (x < 22e6) & (x % 1 == 0) & (abs(x % 100 - 16) <= 15)
-    if len(x) < 20 or not (is_date & (abs(x // 100 % 100 - 6.5) < 6)).all():
-        return []
-    return [
-        f"Column {name!r} holds numbers such as {x[0]:.0f}, which look like dates. "
-        "Convert it to a date dtype, or new values in it will not be dates."
-    ]
+def _revise_types(old: Schema, new: Schema, summary: Summary) -> list[ColumnType]:
+    """Return the types in which new rows are written, after the latest rows."""
+    types = list(old.types)
+    for j, latest in enumerate(summary.header.types if types else []):
+        # Earlier rows may not have shown the type that the column needs.
+        is_outgrown = (
+            old.is_empty[j] != new.is_empty[j]
+            or old.is_integer[j] != new.is_integer[j]
+            or latest.scale > types[j].scale
+        )
+        if is_outgrown and old.library == summary.header.library:
+            types[j] = latest
+        # A category dtype must hold the codec's levels, but not give rare ones away.
+        if types[j].kind == "category" and (types[j].categories or latest.categories):
+            levels = new.categories[j].levels if j in new.categories else []
+            rare = summary.tally(j).keys() - levels
+            known = extended_categories(types[j].categories, levels, latest.categories)
+            common = tuple(x for x in known if x not in rare)
+            types[j] = replace(types[j], categories=common)
+    return types

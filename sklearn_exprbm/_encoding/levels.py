@@ -9,53 +9,57 @@ from typing import Any
 
 import numpy as np
 
+# An exponent has at most three digits, as in a float. A longer one is likelier a code.
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?")
 _TRUTH = {"false": Decimal(0), "true": Decimal(1)}
 
+Key = Callable[[Any], Hashable]  # Two values match if they have the same key.
+
 
 def spelling(value: Any) -> str:
-    """Give a value as text, in one Unicode form and without surrounding spaces."""
+    """Return a value as text, in one Unicode form and without surrounding spaces."""
     return unicodedata.normalize("NFC", str(value)).replace("\xa0", " ").strip()
 
 
 def meaning(value: Any) -> Decimal | str:
-    """Give the exact number that a value stands for, or else its text in one case."""
+    """Return the exact number that a value stands for, or else its text in one case."""
     text = spelling(value).casefold()
     if _NUMBER.fullmatch(text):
         return Decimal(text)
-    return _TRUTH.get(text, text.removesuffix(" 00:00:00"))  # a date, in any type
+    # Without its midnight, a date is spelt alike in every type.
+    return _TRUTH.get(text, text.removesuffix(" 00:00:00"))
 
 
 class LevelIndex:
     """Finds the levels that a value may stand for, by ever looser comparisons.
 
-    ``precision`` is that of the floats that are looked up.
+    ``is_single`` says that the floats that are looked up have been ``float32``.
     """
 
-    def __init__(
-        self, levels: Sequence[Any], precision: type[np.floating] = np.float64
-    ) -> None:
-        self._levels, self._precision = levels, precision
+    def __init__(self, levels: Sequence[Any], is_single: bool = False) -> None:
+        self._levels = levels
         self._exact = {level: [code] for code, level in enumerate(levels)}
-        self._indexes: dict[Any, dict[Hashable, list[int]]] = {}
+        self._indexes: dict[Key, dict[Hashable, list[int]]] = {}
+        self._as_float = _as_single if is_single else _as_double
         # From here up, neighbouring integers round to one float.
-        self._largest_exact = 2 ** (np.finfo(precision).nmant + 1)
+        self._largest_exact = 2**24 if is_single else 2**53
 
     def find(self, value: Any) -> list[int]:
-        """Give the positions of the closest levels: none, one, or several that tie."""
+        """Return the codes of the closest levels: none, one, or several that tie."""
         is_float = isinstance(value, float)
         is_rounded = is_float and abs(value) >= self._largest_exact
         if not is_rounded and value in self._exact:
             return self._exact[value]
-        keys: list[Callable[[Any], Hashable]]
-        if is_float:
-            keys = [_as_single if self._precision is np.float32 else _as_double]
-        else:
-            keys = [spelling, meaning] if isinstance(value, str) else [meaning]
-        found = (self._index(key).get(key(value)) for key in [*keys, _as_fraction])
-        return next(filter(None, found), [])
+        keys: list[Key] = [self._as_float if is_float else meaning, _as_fraction]
+        if isinstance(value, str):
+            keys.insert(0, spelling)
+        for key in keys:
+            if found := self._index(key).get(key(value)):
+                return found
+        return []
 
-    def _index(self, key: Callable[[Any], Hashable]) -> dict[Hashable, list[int]]:
+    def _index(self, key: Key) -> dict[Hashable, list[int]]:
+        """Group the levels by a key. This waits until needed, as most match exactly."""
         if key not in self._indexes:
             index = self._indexes[key] = defaultdict(list)
             for code, level in enumerate(self._levels):
@@ -68,10 +72,10 @@ def _as_double(value: Any) -> float | str:
     return number if isinstance(number, str) else float(number)
 
 
+@np.errstate(over="ignore")  # A number beyond float32 matches only infinity.
 def _as_single(value: Any) -> float | str:
     number = _as_double(value)
-    with np.errstate(over="ignore"):
-        return number if isinstance(number, str) else float(np.float32(number))
+    return number if isinstance(number, str) else float(np.float32(number))
 
 
 def _as_fraction(value: Any) -> Hashable:

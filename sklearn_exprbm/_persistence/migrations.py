@@ -169,6 +169,7 @@ def _upgrade_format_3(attributes: Saved) -> None:
             attributes["init"] = "auto"
     if "_state" in attributes:
         new: Saved = {"n_random": 0, "shares_noise": False, "table_model": None}
+        new["level_names"] = []
         width = len(attributes["_state"]["columns"]["mean"])
         new["usual_rows"] = RowSummary.unknown(width)._asdict()
         is_tabular = "add_indicator" in attributes

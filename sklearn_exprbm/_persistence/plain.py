@@ -3,8 +3,8 @@
 skops cannot load these types, and pandas's own pickles may not outlast its version.
 """
 
-import datetime
 from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from importlib import import_module
 from typing import Any
@@ -17,6 +17,12 @@ from .._encoding.distribution import Distribution
 from .._model.linear import LinearModel, TableModel
 
 _TAG = "_type"
+_RECORDS = (Bins, Distribution, Order, Lookup, Gap, Clock, LinearModel, TableModel)
+
+
+def _pandas(name: str) -> Callable[..., Any]:
+    """Return a constructor that imports pandas only when it is called."""
+    return lambda *fields: getattr(import_module("pandas"), name)(*fields)
 
 
 def _timestamp(text: str, unit: str, zone: str | None) -> Any:
@@ -24,19 +30,16 @@ def _timestamp(text: str, unit: str, zone: str | None) -> Any:
     return value.tz_convert(zone) if zone else value
 
 
-def _datetime(text: str, zone: str | None = None) -> datetime.datetime:
-    value = datetime.datetime.fromisoformat(text)
+def _datetime(text: str, zone: str | None = None) -> datetime:
+    value = datetime.fromisoformat(text)
     return value.astimezone(ZoneInfo(zone)) if zone else value
 
 
-def _pandas(name: str) -> Callable[..., Any]:
-    return lambda *fields: getattr(import_module("pandas"), name)(*fields)
-
-
-# For each type, how to take a value apart and how to put it together.
+# For each package and class, this has how to take a value apart into fields, and how
+# to put it together from them. The names are saved, so they must not change.
 _TYPES: dict[tuple[str, str], tuple[Callable[[Any], list[Any]], Callable[..., Any]]] = {
     ("pandas", "Timestamp"): (
-        lambda x: [x.isoformat(), x.unit, zone_name(x.tzinfo)],
+        lambda x: [x.isoformat(), x.unit, zone_name(x)],
         _timestamp,
     ),
     ("pandas", "Timedelta"): (
@@ -48,35 +51,31 @@ _TYPES: dict[tuple[str, str], tuple[Callable[[Any], list[Any]], Callable[..., An
         lambda x: [x.left, x.right, x.closed],
         _pandas("Interval"),
     ),
-    ("sklearn_exprbm", "Bins"): (list, Bins),
-    ("sklearn_exprbm", "Distribution"): (list, Distribution),
-    ("sklearn_exprbm", "Order"): (list, Order),
-    ("sklearn_exprbm", "Lookup"): (list, Lookup),
-    ("sklearn_exprbm", "Gap"): (list, Gap),
-    ("sklearn_exprbm", "Clock"): (list, Clock),
-    ("sklearn_exprbm", "LinearModel"): (list, LinearModel),
-    ("sklearn_exprbm", "TableModel"): (list, TableModel),
     ("decimal", "Decimal"): (lambda x: [str(x)], Decimal),
-    ("datetime", "date"): (lambda x: [str(x)], datetime.date.fromisoformat),
-    ("datetime", "time"): (lambda x: [str(x)], datetime.time.fromisoformat),
-    ("datetime", "datetime"): (lambda x: [str(x), zone_name(x.tzinfo)], _datetime),
+    ("datetime", "date"): (lambda x: [str(x)], date.fromisoformat),
+    ("datetime", "time"): (lambda x: [str(x)], time.fromisoformat),
+    ("datetime", "datetime"): (lambda x: [str(x), zone_name(x)], _datetime),
     ("datetime", "timedelta"): (
         lambda x: [x.days, x.seconds, x.microseconds],
-        datetime.timedelta,
+        timedelta,
     ),
+    **{("sklearn_exprbm", record.__name__): (list, record) for record in _RECORDS},
 }
 
 
 def to_plain(value: Any) -> Any:
+    """Replace each value of the types above, at any depth, by a tagged dict."""
     key = (type(value).__module__.partition(".")[0], type(value).__name__)
     if key in _TYPES:
-        return {_TAG: key, "fields": to_plain(_TYPES[key][0](value))}
+        take_apart, _ = _TYPES[key]
+        return {_TAG: key, "fields": to_plain(take_apart(value))}
     return _map(to_plain, value)
 
 
 def from_plain(value: Any) -> Any:
     if isinstance(value, dict) and _TAG in value:
-        return _TYPES[value[_TAG]][1](*from_plain(value["fields"]))
+        _, put_together = _TYPES[value[_TAG]]
+        return put_together(*from_plain(value["fields"]))
     return _map(from_plain, value)
 
 

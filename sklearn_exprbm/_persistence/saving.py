@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._encoding import codecs
-from .._encoding.columns import ColumnType
 from .._encoding.constraints import Constraints
 from .._encoding.encoder import Encoder
 from .._encoding.observed import ObservedEncoder
@@ -16,6 +15,7 @@ from .._inference.fitted import State
 from .._model.layer import Layer
 from .._model.rbm import SufficientStatistics
 from ..units._names import get_unit
+from .dtypes import load_type, save_type
 from .migrations import UPGRADES, Saved
 from .plain import from_plain, to_plain
 
@@ -24,6 +24,7 @@ FORMAT = 4
 
 
 def to_saved(attributes: Saved) -> Saved:
+    """Return what is pickled for an estimator's attributes."""
     saved: Saved = attributes | {"_format": FORMAT}
     if "_state" in saved:
         saved["_state"] = _flatten(saved["_state"])
@@ -31,8 +32,10 @@ def to_saved(attributes: Saved) -> Saved:
 
 
 def from_saved(saved: Saved, name: str) -> Saved:
+    """Return the attributes of the estimator ``name``, from any earlier format too."""
     attributes = dict(saved)
-    if (number := attributes.pop("_format")) > FORMAT:
+    number = attributes.pop("_format")
+    if number > FORMAT:
         raise ValueError(
             f"This {name} was saved in format {number}, and this version of "
             f"sklearn-exprbm reads formats up to {FORMAT}. Upgrade it."
@@ -53,8 +56,9 @@ def _flatten(state: State) -> Saved:
         "codecs": [
             (type(codec).__name__, to_plain(vars(codec))) for codec in schema.special
         ],
+        "level_names": to_plain(schema.level_names),
         "library": schema.library,
-        "types": to_plain(list(map(tuple, schema.types))),
+        "types": to_plain(list(map(save_type, schema.types))),
         "indicators": schema.indicators,
         "is_integer": schema.is_integer,
         "is_empty": schema.is_empty,
@@ -78,17 +82,19 @@ def _unflatten(saved: Saved) -> State:
     special = [
         getattr(codecs, name)(**from_plain(fields)) for name, fields in saved["codecs"]
     ]
-    types = [ColumnType(*fields) for fields in from_plain(saved["types"])]
+    library = saved["library"]
+    types = [load_type(library, *fields) for fields in from_plain(saved["types"])]
     visible, hidden = map(_layer, saved["layers"], ("visible_units", "hidden_units"))
     return State(
         Schema(
             from_plain(saved["names"]),
-            saved["library"],
+            from_plain(saved["level_names"]),
+            library,
             types,
-            special,
-            saved["indicators"],
             saved["is_integer"],
             saved["is_empty"],
+            special,
+            saved["indicators"],
             Constraints(**from_plain(saved["constraints"])),
             saved["default_unit"],
         ),

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 from sklearn_exprbm import TabularRBM, metrics
+from sklearn_exprbm._encoding.constraints import Gap
 
 BRIEF = {"burn_in": 30, "thinning": 1}
 RULES = ["admitted <= discharged", "dose <= limit", "ward determines floor"]
@@ -128,7 +129,9 @@ def test_a_listed_rule_needs_no_evidence():
     [
         ("dose <= limit", "must be 'auto' or None or a list"),
         (["dose < limit"], "must be 'a <= b' or 'a determines b'"),
-        (["dose <= cap"], "two of the columns"),
+        (["dose <= cap"], "names 'cap', but it must relate two of the columns"),
+        (["ward determines whether cap is missing"], "needs add_indicator=True"),
+        (["dose <= dose"], "relates a column to itself"),
         (["dose <= admitted"], "two numbers, or two dates"),
         (["limit <= dose"], r"rows break the constraints \['limit <= dose'\]"),
         (["floor determines ward"], "rows break the constraints"),
@@ -229,3 +232,9 @@ def test_a_listed_rule_on_missing_cells_needs_no_evidence_but_must_hold():
     assert rows["rate"].notna().equals(rows["has_loan"])
     with pytest.raises(ValueError, match="No value of 'has_loan' determines whether"):
         rbm.fit(X.assign(rate=X["rate"].where(X.index % 2 == 0)))
+
+
+def test_a_gap_is_missing_if_any_of_its_bounds_is():
+    gap = Gap(2, [0, 1], bins=None)
+    sizes = gap.sizes(np.array([[1, 4, 5], [1, np.nan, 5], [np.nan, np.nan, 5]]))
+    np.testing.assert_array_equal(sizes, [1, np.nan, np.nan])

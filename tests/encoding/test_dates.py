@@ -1,11 +1,16 @@
 """A time is the same moment in any type, zone or spelling."""
 
 import datetime
+import locale
+import pickle
+import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from dateutil import tz
 
 from sklearn_exprbm import TabularRBM
 
@@ -80,7 +85,7 @@ def test_text_with_nanoseconds_is_read():
     np.testing.assert_array_equal(one, other)
 
 
-@pytest.mark.parametrize("form", ["%d/%m/%y", "%y-%m-%d", "01/%m/%Y"])
+@pytest.mark.parametrize("form", ["%d/%m/%y", "%y-%m-%d", "%d-%b-%y", "01/%m/%Y"])
 def test_dates_that_can_be_read_in_two_ways_are_refused(form):
     days = pd.Series(pd.date_range("2001-01-01", periods=90, freq="40D"))
     with pytest.raises(ValueError, match=r"'t' holds dates .* read in two ways"):
@@ -92,3 +97,78 @@ def test_dates_held_as_integers_get_a_warning():
         UserWarning, match=r"'t' holds .*20210101, which look like dates"
     ):
         quick(DAYS.dt.strftime("%Y%m%d").astype(int))
+
+
+# In the first of these, every field is 1, so one cell alone cannot tell them apart.
+MOMENTS = pd.Series(pd.date_range("2001-01-01 01:01:01", periods=90, freq="43D"))
+MOMENTS += pd.to_timedelta(np.arange(90) * 7 % 24, "h")
+NAMED = ["%d-%b-%Y", "%b %d, %Y", "%Y-%b-%d", "%d%b%Y", "%A, %B %d, %Y", "%b %Y"]
+
+
+def check_same_as_in_a_date_dtype(text, moments, form):
+    """Samples of ``text`` are the samples of the ``moments``, in its spelling."""
+    expected = quick(moments).sample(30, **SHORT)["t"]
+    drawn = quick(text).sample(30, **SHORT)["t"]
+    assert drawn.to_list() == expected.dt.strftime(form).to_list()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [*NAMED, "%m/%Y", "%Y/%m", "%a, %d %b %Y %H:%M:%S GMT", "%d.%m.%Y %I:%M %p"],
+)
+def test_each_field_of_a_text_is_read_and_written_in_its_place(form):
+    text = MOMENTS.dt.strftime(form)
+    moments = pd.to_datetime(text, format=form)
+    check_same_as_in_a_date_dtype(text, moments, form)
+
+
+@pytest.mark.parametrize("form", NAMED[:3])
+def test_a_named_month_is_told_from_a_day_that_never_changes(form):
+    months = pd.Series(pd.date_range("2010-01-01", periods=90, freq="MS"))
+    check_same_as_in_a_date_dtype(months.dt.strftime(form), months, form)
+
+
+@pytest.fixture
+def use_german(tmp_path, monkeypatch):
+    """Return a function that makes the C library spell dates in German."""
+    name = "de_DE.ISO-8859-1"  # This is far quicker to compile than UTF-8.
+    if not shutil.which("localedef"):
+        pytest.skip("needs localedef")
+    command = ["localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / name]
+    if subprocess.run(command, capture_output=True).returncode:
+        pytest.skip("needs the sources of the locales")
+    monkeypatch.setenv("LOCPATH", str(tmp_path))
+    before = locale.setlocale(locale.LC_TIME)
+    yield lambda: locale.setlocale(locale.LC_TIME, name)
+    locale.setlocale(locale.LC_TIME, before)
+
+
+def test_english_names_are_read_and_written_in_any_locale(use_german):
+    text = MOMENTS.dt.strftime("%a, %d %B %Y %I:%M %p")
+    expected = quick(text).sample(30, **SHORT)["t"]
+    use_german()
+    assert datetime.date(2021, 12, 1).strftime("%B") == "Dezember"
+    assert quick(text).sample(30, **SHORT)["t"].to_list() == expected.to_list()
+
+
+@pytest.mark.parametrize(
+    "zone",
+    [
+        tz.tzutc(),
+        tz.tzoffset("any", -19800),
+        tz.gettz("America/Lima"),
+        datetime.timezone(datetime.timedelta(hours=2), "Summer"),
+    ],
+    ids=["utc", "offset", "file", "named offset"],
+)
+def test_a_zone_comes_back_whatever_it_is_called(zone):
+    times = DAYS.dt.tz_localize(zone)
+    rbm = quick(times)
+    drawn = rbm.sample(20, **SHORT)["t"]
+    assert drawn.dtype == times.dtype
+    assert (drawn.dt.hour == 0).all()
+    filled = rbm.impute(frame_of(times.where(DAYS.index > 9)))["t"]
+    assert filled.dtype == times.dtype
+    assert filled.between(times.min(), times.max()).all()
+    saved = pickle.loads(pickle.dumps(rbm)).sample(20, **SHORT)["t"]
+    assert list(map(str, saved)) == list(map(str, drawn))

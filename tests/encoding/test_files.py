@@ -232,11 +232,11 @@ def test_integer_names_are_not_taken_by_position(iris):
 
 
 def test_impute_looks_at_each_column_a_fixed_number_of_times(monkeypatch):
-    calls, describe = [], columns._describe
+    calls, describe = [], columns.describe_series
     X = pd.DataFrame(np.where(np.eye(50), np.nan, np.arange(50.0)[:, None]))
     rbm = quick(X)
     monkeypatch.setattr(
-        columns, "_describe", lambda *x: calls.append(1) or describe(*x)
+        columns, "describe_series", lambda *x: calls.append(1) or describe(*x)
     )
     rbm.impute(X)
     assert 0 < len(calls) <= 2 * 50

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ..._utils.typing import Array, Matrix, Uniform
-from ...units import Unit
+from ...units import Categorical, Ordinal, Unit
 from ..columns import Column, ColumnError
-from ..table import Table, check_finite
+from ..table import check_finite
 
 
 @dataclass(frozen=True)
@@ -38,41 +38,42 @@ class Codec:
         return sum(size for _, size in self.runs) or self.stop - self.start
 
     def serves(self, requested: Unit) -> bool:
-        """Tell whether the codec's own unit stands for the one that the user named."""
-        return False
+        """Tell whether the codec's own units stand for the one that the user named.
+
+        Labels have no order, so a category stands for an ordinal unit too. So do plain
+        numbers, which are left with either unit only if their column is empty.
+        """
+        return isinstance(requested, Categorical | Ordinal)
 
     def visible_names(self, names: Sequence[Any]) -> Sequence[Any]:
+        """Name the model's columns, given the names of all those of ``X``."""
         return names[self.start : self.stop]
 
     def read(self, column: Column) -> Array:
-        """Give a number for each cell. A missing cell is NaN."""
+        """Return a number for each cell. A missing cell is NaN."""
         if column.type.kind == "time":
             raise time_error(column.name)
         return check_finite(column.numbers(), column.name)
 
     def expand(self, block: Matrix, names: Sequence[Any]) -> Matrix:
-        """Give the model's columns. The block is a copy, which may be changed."""
+        """Return the model's columns. The block is a copy, which may be changed."""
         return block
 
     def means(self, values: Array, total: int | None) -> Array:
-        """Give the numbers that the means of the model's columns stand for."""
+        """Return the numbers that the means of the model's columns stand for."""
         return values
 
     def samples(self, values: Array, uniform: Uniform) -> Array:
-        """Give the numbers that drawn values stand for."""
+        """Return the numbers that drawn values stand for."""
         return self.means(values, None)
 
     def fills(self, means: Array) -> Array:
-        """Give the numbers with which missing cells are filled."""
+        """Return the numbers with which missing cells are filled."""
         return self.means(means, None)
 
     def write(self, numbers: Array, like: Column | None = None) -> Array:
-        """Give the cells of one column, for a new table or for a column in hand."""
+        """Return the cells of one column, for a new table or to fill ``like``."""
         return numbers
-
-    def totals(self, rows: Table | int, total: int | None) -> list[Array]:
-        """Give what counts must add up to, in a table's rows or in so many new ones."""
-        return []
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from ..._utils.typing import Array, Matrix, Uniform
 from ...units import Ordinal, Unit
 from ..bins import Bins
-from ..columns import Column
+from ..columns import Column, take_objects
 from ..distribution import Distribution
 from ..matrix import as_dense
 from .base import Codec
@@ -33,15 +33,15 @@ class Binned(Codec):
     def learn(
         cls, j: int, tally: Counter[Any], unit: Ordinal, min_frequency: int
     ) -> Self:
-        numbers, counts = np.array(list(tally), float), np.array(list(tally.values()))
-        distribution = Distribution.of(numbers, counts, min_frequency)
-        exact = {
+        numbers = np.array(list(tally), float)
+        counts = np.array(list(tally.values()))
+        bins = Bins.learn(Distribution.of(numbers, counts, min_frequency), unit)
+        inexact = {
             float(x): x
             for x in tally
             if float(x) != x or not isinstance(x, int | float)
         }
-        bins = Bins.learn(distribution, unit)
-        return cls(j, j + 1, bins, unit, *kept_cells(distribution, exact))
+        return cls(j, j + 1, bins, unit, *frequent_cells(bins, inexact))
 
     @property
     def runs(self) -> list[tuple[Unit, int]]:
@@ -49,7 +49,7 @@ class Binned(Codec):
 
     @property
     def all_bins(self) -> list[tuple[int, Bins]]:
-        """The bins of each of its ordinal units, after that unit's first column."""
+        """The offset of each ordinal unit among the codec's columns, and its bins."""
         return [(0, self.bins)]
 
     def serves(self, requested: Unit) -> bool:
@@ -59,13 +59,15 @@ class Binned(Codec):
         return name_ramps(self.bins, names[self.start])
 
     def tally(self) -> Counter[Any]:
-        """Give values that stand for the rows from which the bins were learned."""
-        distribution = self.bins.distribution
-        cells = self.write(distribution.nearest(distribution.middles)).tolist()
+        """Return values that stand for the rows from which the bins were learned."""
+        pieces = self.bins.distribution
+        middles = pieces.nearest(pieces.lows / 2 + pieces.highs / 2)
         tally = Counter[Any]()
-        for cell, count in zip(cells, distribution.counts.tolist(), strict=True):
+        for cell, count in zip(
+            self.write(middles).tolist(), pieces.counts, strict=True
+        ):
             tally[cell] += round(count)
-        return +tally
+        return +tally  # This drops the counts of zero.
 
     def expand(self, block: Matrix, names: Sequence[Any]) -> Array:
         return self.bins.ramps(as_dense(block)[:, 0]).astype(block.dtype)
@@ -80,31 +82,34 @@ class Binned(Codec):
         return self.bins.estimate(means)[:, None]
 
     def write(self, numbers: Array, like: Column | None = None) -> Array:
-        return self._write(numbers, float) if self.cells else numbers
+        return make_cells(numbers, self._kept, float) if self.cells else numbers
 
-    def _write(
-        self, numbers: Array, make: Callable[[float], Any], keeps: bool = True
-    ) -> Array:
-        """Pick the kept cells by their numbers, and ``make`` the others."""
-        kept = dict(zip(self.numbers, self.cells, strict=True)) if keeps else {}
-        distinct, at = np.unique(numbers, return_inverse=True)
-        cells = (
-            None if x != x else kept[x] if x in kept else make(x)
-            for x in distinct.tolist()
-        )
-        return np.fromiter(cells, object)[at]
+    @property
+    def _kept(self) -> dict[float, Any]:
+        return dict(zip(self.numbers, self.cells, strict=True))
 
 
-def kept_cells(
-    distribution: Distribution, cells: dict[float, Any]
+def make_cells(
+    numbers: Array, kept: dict[float, Any], make: Callable[[float], Any]
+) -> Array:
+    """Pick the ``kept`` cells by their numbers, and ``make`` the other known ones."""
+    distinct = np.unique(numbers[~np.isnan(numbers)])
+    cells = [kept[x] if x in kept else make(x) for x in distinct.tolist()]
+    # NaN sorts last, which is where `take_objects` has None.
+    return take_objects(cells, distinct.searchsorted(numbers))
+
+
+def frequent_cells(
+    bins: Bins, cells: dict[float, Any]
 ) -> tuple[list[float], list[Any]]:
-    """Give the numbers and the cells of the values that a distribution keeps."""
-    values = distribution.lows[distribution.lows == distribution.highs].tolist()
-    numbers = [x for x in values if x in cells]
+    """Return the numbers and the cells of the values that the bins keep."""
+    pieces = bins.distribution
+    numbers = [x for x in pieces.lows[pieces.is_value].tolist() if x in cells]
     return numbers, [cells[x] for x in numbers]
 
 
-def name_ramps(bins: Bins, name: Any, spell: Any = "{:g}".format) -> list[str]:
+def name_ramps(
+    bins: Bins, name: Any, spell: Callable[[Any], Any] = "{:g}".format
+) -> list[str]:
     """Name each ramp by the value at which it starts to rise."""
-    starts = np.interp(np.arange(bins.width), bins.positions, bins.centres)
-    return [f"{name}>{spell(start)}" for start in starts]
+    return [f"{name}>{spell(start)}" for start in bins.at_knots(bins.centres)[:-1]]

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..._utils.typing import Array, Matrix
-from ...units import Categorical, Ordinal, Unit
-from ..columns import Column, ColumnError
+from ...units import Categorical, Unit
+from ..columns import Column, ColumnError, take_objects
 from ..levels import LevelIndex, spelling
 from ..matrix import as_dense
 from .base import Codec
@@ -36,14 +36,12 @@ class Category(Codec):
         cls, j: int, tally: Counter[Any], declared: Sequence[Any], min_frequency: int
     ) -> Self | None:
         """Keep the levels that enough rows hold, in any declared order."""
-        everything = declared or [
-            _as_integer(x) for x in sorted(tally, key=_numbers_first)
-        ]
+        everything = declared or sorted(map(_as_integer, tally), key=_numbers_first)
         levels = [x for x in everything if tally[x] >= min_frequency]
-        is_partial = len(levels) < len(everything)
-        hides_levels = any(0 < count < min_frequency for count in tally.values())
         if not levels:
             return None
+        is_partial = len(levels) < len(everything)
+        hides_levels = any(count < min_frequency for count in tally.values())
         # New labels turn up as often as those seen once: the Good-Turing estimate.
         n_rare = sum(n for n in tally.values() if n < max(min_frequency, 2))
         rare_share = n_rare / max(tally.total(), 1)
@@ -65,16 +63,15 @@ class Category(Codec):
     def runs(self) -> list[tuple[Unit, int]]:
         return [(Categorical(), len(self.levels))]
 
-    def serves(self, requested: Unit) -> bool:
-        return isinstance(requested, Categorical | Ordinal)  # Labels have no order.
-
     def visible_names(self, names: Sequence[Any]) -> Sequence[Any]:
         return [f"{names[self.start]}={level}" for level in self.levels]
 
     def read(self, column: Column) -> Array:
-        index, codes = LevelIndex(self.levels, column.float_type), []
+        index = LevelIndex(self.levels, column.type.is_single)
+        codes = []
         for value in column.values:
-            if len(found := index.find(value)) > 1:
+            found = index.find(value)
+            if len(found) > 1:
                 levels = [self.levels[code] for code in found]
                 raise ColumnError(
                     column.name,
@@ -93,13 +90,13 @@ class Category(Codec):
         return values.argmax(axis=1)[:, None].astype(float)
 
     def write(self, numbers: Array, like: Column | None = None) -> Array:
-        positions = np.nan_to_num(numbers, nan=-1).astype(np.intp)
-        return np.fromiter([*self.levels, None], object)[positions]
+        return take_objects(self.levels, np.nan_to_num(numbers, nan=-1).astype(np.intp))
 
 
 def merge_spellings(tally: Counter[Any]) -> Counter[Any]:
     """Count values that are spelt alike as the commonest of them."""
     commonest: dict[str, Any] = {}
+    # Ties go by the text, so that the order of the rows does not matter.
     for value in sorted(tally, key=lambda x: (-tally[x], repr(x))):
         commonest.setdefault(spelling(_as_integer(value)), value)
     merged = Counter[Any]()
@@ -113,5 +110,6 @@ def _numbers_first(level: Any) -> tuple[int, Any]:
 
 
 def _as_integer(level: Any) -> Any:
+    """Turn 1.0 into 1, since a column of integers becomes floats if it has a gap."""
     is_integer = isinstance(level, float) and level.is_integer() and abs(level) < 2**53
     return int(level) if is_integer else level

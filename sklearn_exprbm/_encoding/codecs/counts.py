@@ -9,16 +9,11 @@ import numpy as np
 
 from ..._utils.typing import Array, Matrix, Uniform
 from ...units import Multinomial, Unit
-from ..matrix import (
-    as_dense,
-    block_slices,
-    has_missing,
-    read_rows,
-)
+from ..matrix import as_dense, block_slices, has_missing, read_rows
 from ..table import Table
 from .base import Codec
 
-_MAX_AUTO_TOTAL = 1000
+_MAX_AUTO_TOTAL = 1000  # This is a round number, which bounds the draws for one row.
 
 
 @dataclass(frozen=True)
@@ -37,7 +32,8 @@ class Counts(Codec):
     @classmethod
     def summarize(cls, table: Table, columns: Sequence[int], rows: Array) -> Any:
         """Tally the totals of the rows that have any counts."""
-        start, stop = columns[0], columns[-1] + 1
+        start = columns[0]
+        stop = columns[-1] + 1
         if len(columns) != stop - start:
             raise ValueError(
                 "A 'multinomial' unit's columns must be next to each other."
@@ -61,6 +57,7 @@ class Counts(Codec):
     def expand(self, block: Matrix, names: Sequence[Any]) -> Matrix:
         counts: Any = as_dense(block) if has_missing(block) else block
         sums = np.asarray(abs(counts).sum(axis=1, dtype=np.float64)).ravel()
+        # A short row stays as it is, since scaling up would overstate its evidence.
         factors = self.total / np.maximum(sums, self.total)
         if not isinstance(counts, np.ndarray):
             counts.data *= np.repeat(factors, np.diff(counts.indptr))
@@ -80,12 +77,13 @@ class Counts(Codec):
     def samples(self, values: Array, uniform: Uniform) -> Array:
         return values  # The sampler has drawn them with their `totals`.
 
-    def totals(self, rows: Table | int, total: int | None) -> list[Array]:
+    def totals(self, rows: Table | int, total: int | None) -> Array:
+        """Return the counts' totals, in a table's rows or in so many new ones."""
         usual = self.median if total is None else total
         if isinstance(rows, int):
-            return [np.full(rows, usual)]
+            return np.full(rows, usual)
         sums = _row_sums(rows, self.start, self.stop)
-        return [np.nan_to_num(sums.round(), nan=usual)]
+        return np.nan_to_num(sums.round(), nan=usual)
 
 
 def _row_sums(table: Table, start: int, stop: int) -> Array:
@@ -95,7 +93,5 @@ def _row_sums(table: Table, start: int, stop: int) -> Array:
 
 
 def _median(tally: Counter[float]) -> int:
-    totals, counts = np.transpose(sorted(tally.items()))
-    last = counts.sum() - 1
-    middle = np.searchsorted(counts.cumsum(), [last // 2, (last + 1) // 2], "right")
-    return max(round(totals[middle].mean()), 1)
+    totals = np.repeat(list(tally), list(tally.values()))
+    return max(round(float(np.median(totals))), 1)

@@ -8,11 +8,7 @@ import numpy as np
 
 from ..._utils.typing import Array, Matrix
 from ...units import Categorical, Unit
-from ..matrix import (
-    as_dense,
-    block_slices,
-    read_dense,
-)
+from ..matrix import as_dense, block_slices, read_dense
 from ..table import Table
 from .base import Codec
 
@@ -25,13 +21,18 @@ class OneHot(Codec):
 
     @classmethod
     def summarize(cls, table: Table, columns: Sequence[int], rows: Array) -> float:
-        """Count the rows with a level less those without; minus infinity rules out."""
-        start, stop, n_hot = columns[0], columns[-1] + 1, 0
+        """Return the number of rows that show a level, less the number that do not.
+
+        The result is minus infinity if the columns cannot be one-hot. So a sum over
+        shards is positive only if the codec suits the whole table.
+        """
+        start = columns[0]
+        stop = columns[-1] + 1
         if not 1 < len(columns) == stop - start or table.labels & set(columns):
             return -np.inf
+        n_hot = 0
         for some in block_slices(len(rows), table.shape[1]):
-            x = read_dense(table.numbers, rows[some])[:, start:stop]
-            x = np.nan_to_num(x)
+            x = np.nan_to_num(read_dense(table.numbers, rows[some])[:, start:stop])
             if not (np.isin(x, (0, 1)).all() and (x.sum(axis=1) <= 1).all()):
                 return -np.inf
             n_hot += int(x.sum())
@@ -47,10 +48,12 @@ class OneHot(Codec):
     def expand(self, block: Matrix, names: Sequence[Any]) -> Array:
         """Complete each row that shows its level, by a one or by all the zeros."""
         levels = as_dense(block)
-        is_on, is_missing = levels == 1, np.isnan(levels)
-        is_on |= is_missing & ((levels != 0).sum(axis=1, keepdims=True) == 1)
+        is_missing = np.isnan(levels)
+        has_one_left = (levels != 0).sum(axis=1, keepdims=True) == 1
+        is_on = (levels == 1) | (is_missing & has_one_left)
         is_shown = is_on.sum(axis=1) == 1
-        if (~is_shown & is_missing.any(axis=1) & ~is_missing.all(axis=1)).any():
+        is_partly_missing = is_missing.any(axis=1) & ~is_missing.all(axis=1)
+        if (is_partly_missing & ~is_shown).any():
             raise ValueError(
                 f"The one-hot columns from {names[self.start]!r} are one category, so "
                 "a row must show its level with a 1, or else be missing in all of them."
