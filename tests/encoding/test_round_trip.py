@@ -111,7 +111,6 @@ def polars_kinds():
     types = [
         *((integers(x.lower()), getattr(pl, x)) for x in names),
         *((words, x) for x in (pl.String, pl.Categorical, pl.Enum(WORDS))),
-        (st.integers(-(2**127), 2**127 - 1), pl.Int128),
         (floats(32), pl.Float32),
         (floats(64), pl.Float64),
         (booleans, pl.Boolean),
@@ -125,6 +124,8 @@ def polars_kinds():
         (durations, pl.Duration("ms")),
         (autumn, pl.Datetime("us", "Europe/Berlin")),
     ]
+    if hasattr(pl, "Int128"):
+        types.append((st.integers(-(2**127), 2**127 - 1), pl.Int128))
     return [(cells, partial(pl.Series, "", dtype=x)) for cells, x in types]
 
 
