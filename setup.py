@@ -46,7 +46,7 @@ OPENMP_PROBE = "#include <omp.h>\nint probe(void) { return omp_get_max_threads()
 
 
 def instruction_sets() -> dict[str, list[str]]:
-    """Give the compiler flags of each build. MSVC and Arm have the baseline alone."""
+    """Return the compiler flags of each build. MSVC and Arm have only a baseline."""
     is_x86 = sysconfig.get_platform().endswith("x86_64")
     wanted = os.environ.get("SKLEARN_EXPRBM_BUILD", ",".join(WIDE_SETS)).split(",")
     wide = {name: flags for name, flags in WIDE_SETS.items() if name in wanted}
@@ -54,7 +54,7 @@ def instruction_sets() -> dict[str, list[str]]:
 
 
 def extensions() -> list[Extension]:
-    """Give the one source under the name of each instruction set."""
+    """Return the one source under the name of each instruction set."""
     return [
         Extension(
             ".".join([*COMPILED.parts, name]),
@@ -88,7 +88,8 @@ class BuildEngine(build_ext):
             module.extra_compile_args += compile_flags + ([] if is_msvc else OPTIMISE)
             module.extra_link_args += link_flags
             module.sources = translate(module)
-        self.parallel, self.force = self.parallel or True, True
+        self.parallel = self.parallel or True
+        self.force = True  # setuptools would not notice a change of flags or headers.
         super().build_extensions()
 
     def openmp_flags(self, is_msvc: bool) -> tuple[list[str], list[str]]:

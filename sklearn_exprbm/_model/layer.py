@@ -15,7 +15,8 @@ from ..units._groups import Group
 from ..units._names import to_name
 from ..units._ordinal import FittedOrdinal
 
-_MIN_SLOPE = 0.05  # or a nearly flat activation would get a huge learning rate
+# Without this round floor, a nearly flat activation would get a huge learning rate.
+_MIN_SLOPE = 0.05
 
 
 class Segment(NamedTuple):
@@ -68,7 +69,7 @@ class Layer:
         return self.from_runs([*runs, (unit, size)]) if size else self
 
     def to_runs(self) -> list[tuple[str | Unit, int]]:
-        """Give each segment's unit, by its name if it has one, and its size."""
+        """Return each segment's unit, by its name if it has one, and its size."""
         return [(to_name(unit), stop - start) for unit, start, stop in self.segments]
 
     def with_units(self, placements: Sequence[Placement]) -> Self:
@@ -76,6 +77,7 @@ class Layer:
         everything: list[tuple[Unit, Any]]
         everything = [(u, slice(start, stop)) for u, start, stop in self.segments]
         everything += placements
+        # Number each column by the last entry that covers it, and find the runs.
         owners = np.empty(self.size, np.intp)
         for number, (_, columns) in enumerate(everything):
             owners[columns] = number
@@ -85,7 +87,8 @@ class Layer:
         return self.from_runs(zip(units, sizes, strict=True))
 
     def with_parameters(self, **parameters: Array) -> Self:
-        layer = copy(self)  # which keeps the cached properties
+        """Return a copy in which these parameters are added or replaced."""
+        layer = copy(self)  # A copy keeps the cached properties.
         layer.parameters = self.parameters | parameters
         return layer
 
@@ -103,16 +106,19 @@ class Layer:
 
     @property
     def shapes(self) -> dict[str, Array]:
-        """The parameters of dReLU units, if it has any: learned, or else the first."""
+        """The shape parameters of every column, if the layer has any dReLU unit.
+
+        Until they are learned they are the units' own. Other columns hold the defaults.
+        """
         if not any(isinstance(unit, DReLU) for unit in self.columns):
             return {}
 
-        def first(name: str) -> Array:
-            linear = getattr(DReLU(), name)
-            return self.describe(lambda unit: float(getattr(unit, name, linear)))
+        def initial(name: str) -> Array:
+            default = getattr(DReLU(), name)
+            return self.describe(lambda unit: float(getattr(unit, name, default)))
 
-        own = self.parameters
-        return {k: own[k] if k in own else first(k) for k in SHAPE_RANGES}
+        learned = self.parameters
+        return {k: learned[k] if k in learned else initial(k) for k in SHAPE_RANGES}
 
     @property
     def size(self) -> int:
@@ -145,12 +151,12 @@ class Layer:
 
     @cached_property
     def shares(self) -> Array:
-        """How much of a variable each column is."""
+        """One over the number of columns in each column's variable."""
         widths = np.diff(np.flatnonzero(self.starts_variable), append=self.size)
         return np.repeat(1 / widths, widths)
 
     def describe(self, fact: Callable[[Unit], object]) -> Array:
-        """Give a fact about each column's unit."""
+        """Return ``fact(unit)`` for each column's unit."""
         facts = np.array([fact(segment.unit) for segment in self.segments])
         return np.repeat(facts, [stop - start for _, start, stop in self.segments])
 
@@ -167,6 +173,7 @@ class Layer:
             return function(self.shaped(self.segments[0].unit, slice(None)), *arrays)
         arrays = tuple(np.broadcast_arrays(*arrays))
         result = np.empty(arrays[0].shape, np.result_type(*arrays))
+        # Equal units are worked out together, but each group has a softmax of its own.
         parts: list[tuple[Unit, Any]] = [(u, slice(a, b)) for u, a, b in self.groups]
         parts += [(u, c) for u, c in self.columns.items() if not isinstance(u, Group)]
         for unit, columns in parts:
@@ -175,13 +182,14 @@ class Layer:
         return result
 
     def shaped(self, unit: Unit, columns: Any) -> Unit:
-        """Give a unit with the shapes that it has learned in some columns, if any."""
+        """Return a unit with the shapes that it has learned in some columns, if any."""
         if not isinstance(unit, DReLU):
             return unit
         return unit._with(**{name: x[columns] for name, x in self.shapes.items()})
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
+        """The least and the greatest mean of each column."""
         low = self.describe(lambda unit: unit.bounds[0])
         return low, self.describe(lambda unit: unit.bounds[1])
 
@@ -191,19 +199,21 @@ class Layer:
         return (self.activation(np.full(self.size, -1.0)) == 0) & (self.bounds[0] == 0)
 
     def steepest(self, reach: float) -> float:
-        """Give the greatest slope of any activation, for inputs up to this size."""
+        """Return the greatest slope of any activation, for inputs up to this size."""
         inputs = np.linspace(-reach, reach, 25)
         return float(max(_MIN_SLOPE, *(u.variance(inputs).max() for u in self.columns)))
 
     @property
     def rate_tolerance(self) -> float:
         """The learning rate that suits these hidden units, over that of linear ones."""
-        steepest = self.steepest(reach=3)  # the powers below were found by experiment
+        steepest = self.steepest(reach=3)  # The powers below were found by experiment.
         return steepest**-0.7 if steepest < 1 else steepest**-0.4
 
     def limit(self, x: Array) -> Array:
         """Clip inputs to the size at which their activations stay finite."""
         return self.apply(lambda u, x: np.clip(x, -u.input_limit, u.input_limit), x)
+
+    # Each of these applies the `Unit` method of the same name to every column.
 
     def activation(self, x: Array) -> Array:
         return self.apply(lambda unit, x: unit.activation(x), x)
@@ -232,11 +242,11 @@ class Layer:
         return self.apply(lambda unit, x, h: unit.divergence(x, h), x, h)
 
     def input_terms(self, x: Array, h: Array) -> Array:
-        """Give the part of the divergence that depends on the input."""
+        """Compute the part of the divergence that depends on the input."""
         return self.apply(lambda unit, x, h: unit._input_terms(x, h), x, h)
 
     def residual(self, x: Array, h: Array) -> Array:
-        """Give minus the gradient of the divergence with respect to the input."""
+        """Compute minus the gradient of the divergence with respect to the input."""
         return self.apply(lambda unit, x, h: unit._residual(x, h), x, h)
 
     def clip(self, h: Array) -> Array:
@@ -246,21 +256,25 @@ class Layer:
         return self.apply(lambda unit, x: unit.sample(x, rng), x)
 
     def energy(self, v: Array) -> Array:
-        """Give the layer's own terms in the energy of each row."""
-        is_gaussian, noise = self.mask(Gaussian), np.sqrt(self.dispersion)
+        """Compute the layer's own terms in the energy of each row."""
+        is_gaussian = self.mask(Gaussian)
+        noise = np.sqrt(self.dispersion)
+        # A Gaussian unit's bias is its centre. Any other's multiplies its value.
         terms = self.base_energy((v - is_gaussian * self.bias) / noise)
         terms += np.where(is_gaussian, np.log(noise), -self.bias * v)
         return terms.sum(axis=1)
 
     def log_probability(self, x: Array, v: Array) -> Array:
-        """Give each value's log-probability under its input, for exact units."""
-        is_gaussian, noise = self.mask(Gaussian), np.sqrt(self.dispersion, dtype=float)
+        """Compute each value's log-probability under its input, for exact units."""
+        is_gaussian = self.mask(Gaussian)
+        noise = np.sqrt(self.dispersion, dtype=float)
         # A Gaussian value is a standard one at an input of zero.
-        v, x = np.where(is_gaussian, (v - x) / noise, v), np.where(is_gaussian, 0, x)
+        v = np.where(is_gaussian, (v - x) / noise, v)
+        x = np.where(is_gaussian, 0, x)
         return -self.input_terms(x, v) - self.base_energy(v) - np.log(noise)
 
     def log_partition(self, x: Array) -> float:
-        """Give the log partition function of the layer alone, at these inputs."""
+        """Compute the log partition function of the layer alone, at these inputs."""
         # A Gaussian unit's energy also holds the square of its own bias.
         squares = self.mask(Gaussian) * self.bias**2 / 2
         return ((self.antiderivative(x) - squares) / self.dispersion).sum()

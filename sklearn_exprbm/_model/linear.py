@@ -7,7 +7,7 @@ from scipy.special import ndtr
 
 from .._utils.typing import Array
 from ..units import Gaussian
-from ..units._ordinal import FittedOrdinal, ramps_at
+from ..units._ordinal import FittedOrdinal, nearest, ramps_at
 from .layer import Layer, Placement
 from .rbm import Model
 
@@ -63,7 +63,7 @@ class LinearModel(NamedTuple):
         return factors @ self.loadings.T + noise
 
     def complete(self, x: Array, deviations: Array | float = 0.0) -> Array:
-        """Give the cells that are NaN their means, given the other cells of their rows.
+        """Replace the cells that are NaN by their means, given the rest of their rows.
 
         With ``deviations`` from `draw_deviations`, the cells are drawn instead.
         """
@@ -75,6 +75,8 @@ class LinearModel(NamedTuple):
         is_known = ~np.isnan(x)
         scaled = loadings / self.noise[:, None]
         factors = np.where(is_known, x - free, 0) @ scaled
+        # A row's factors have the precision I + L' diag(1 / noise) L over its known
+        # cells. Complete rows are left unsolved, since they need no factors.
         products = scaled[:, :, None] * loadings[:, None]
         incomplete = np.flatnonzero(~is_known.all(axis=1))
         n_blocks = len(incomplete) * n_factors**2 // _SOLVED_CELLS + 1
@@ -91,7 +93,7 @@ class OrdinalColumn(NamedTuple):
     columns: slice
     ramps: Array  # This has a row for each bin.
     values: Array
-    shares: Array
+    shares: Array  # These are the bins' probabilities at zero input.
 
 
 def ordinal_columns(layer: Layer, slopes: Array) -> list[OrdinalColumn]:
@@ -110,7 +112,7 @@ def ordinal_columns(layer: Layer, slopes: Array) -> list[OrdinalColumn]:
 
 
 def ordinal_values(v: Array, slopes: Array, columns: list[OrdinalColumn]) -> Array:
-    """Give the standardised values of encoded rows, with NaN for missing cells."""
+    """Return the standardised values of encoded rows, with NaN for missing cells."""
     spans = (column.columns for column in columns)
     return np.transpose([np.einsum("ij,j->i", v[:, x], slopes[x]) for x in spans])
 
@@ -132,7 +134,7 @@ class TableModel(NamedTuple):
         return len(self.model.variances)
 
     def curved(self, layer: Layer) -> Layer:
-        """Give the layer's ordinal units their curves."""
+        """Return the layer with the curves added to its ordinal units."""
         numbers = ordinal_columns(layer, self.slopes)
         return layer.with_units(
             [
@@ -148,8 +150,7 @@ class TableModel(NamedTuple):
         values = self.model.complete(values, deviations)
         out = v.copy()
         for column, x in zip(columns, values.T, strict=True):
-            edges = (column.values[1:] + column.values[:-1]) / 2
-            out[:, column.columns] = column.ramps[edges.searchsorted(x)]
+            out[:, column.columns] = column.ramps[nearest(column.values, x)]
         return np.where(np.isnan(v), out, v)
 
     def redraw(self, v: Array, layer: Layer, rng: np.random.Generator) -> None:

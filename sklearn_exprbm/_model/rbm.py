@@ -40,14 +40,17 @@ class SufficientStatistics(NamedTuple):
     products: Array
 
     def blend(self, other: Sequence[Array], share: float) -> "SufficientStatistics":
-        pairs, part = zip(self, other, strict=True), np.float32(share)
+        """Move each statistic this share of the way to the other's."""
+        pairs = zip(self, other, strict=True)
+        part = np.float32(share)
         return SufficientStatistics(*(old + part * (new - old) for old, new in pairs))
 
     def rescale(self, factor: Array, shift: Array) -> "SufficientStatistics":
-        """Give the statistics of the columns ``factor * v + shift``."""
+        """Return the statistics of the columns ``factor * v + shift``."""
         if (factor == 1).all() and not shift.any():
             return self
-        factor, shift = factor.astype(np.float32), shift.astype(np.float32)
+        factor = factor.astype(np.float32)
+        shift = shift.astype(np.float32)
         products = factor[:, None] * self.products + np.outer(shift, self.hidden)
         return self._replace(visible=factor * self.visible + shift, products=products)
 
@@ -65,7 +68,7 @@ class Model:
 
     visible: Layer
     hidden: Layer
-    weights: Array  # visible x hidden
+    weights: Array  # It has a row for each visible unit.
     low: Array
     high: Array
 
@@ -85,7 +88,7 @@ class Model:
         }
 
     def with_parameters(self, **parameters: Array) -> Self:
-        """Replace some of the `parameters`."""
+        """Return a copy in which some of the `parameters` are replaced."""
         model = replace(self, weights=parameters.pop("weights", self.weights))
         for key, values in parameters.items():
             side, name = key.split("_", 1)
@@ -102,18 +105,20 @@ class Model:
         return all(np.isfinite(values).all() for values in self.parameters.values())
 
     def unclipped(self) -> Self:
+        """Return the model that the energies describe, which clips nothing."""
         return self.of(self.visible, self.hidden, self.weights)
 
     def hidden_inputs(self, v: Matrix) -> Array:
+        """Compute the hidden inputs of rows as they are, without clipping."""
         return v @ self.upward_weights + self.hidden.bias
 
     def hidden_means(self, v: Matrix, out: Array | None = None) -> Array:
-        inputs = self.hidden_inputs(self._clip(v))
-        return np.positive(self.hidden.activation(self.hidden.limit(inputs)), out=out)
+        """Compute the hidden means of rows, after clipping them as the engines do."""
+        means = self.hidden.activation(self._limited_inputs(v))
+        return np.positive(means, out=out)
 
     def sample_hidden(self, v: Matrix, rng: np.random.Generator) -> Array:
-        inputs = self.hidden_inputs(self._clip(v))
-        return self.hidden.sample(self.hidden.limit(inputs), rng)
+        return self.hidden.sample(self._limited_inputs(v), rng)
 
     def visible_inputs(self, h: Array) -> Array:
         return h @ self.weights.T + self.visible.bias
@@ -123,18 +128,22 @@ class Model:
         return np.clip(inputs, *(edge[columns] for edge in self.input_range))
 
     def free_energy(self, v: Array) -> Array:
+        """Compute each row's energy with the hidden layer summed out."""
         v = self.visible.clip(v)
         hidden_terms = self.hidden.antiderivative(self.hidden_inputs(v))
         return self.visible.energy(v) - hidden_terms.sum(axis=1)
 
     def energy(self, v: Array, h: Array) -> Array:
-        v, h = self.visible.clip(v), self.hidden.clip(h)
+        """Compute the energy of each pair of rows, moved within the units' bounds."""
+        v = self.visible.clip(v)
+        h = self.hidden.clip(h)
         hidden_terms = self.hidden.base_energy(h) - h * self.hidden_inputs(v)
         return self.visible.energy(v) + hidden_terms.sum(axis=1)
 
     def statistics(self, v: Array, weights: Array) -> SufficientStatistics:
         """Average over a few rows. An engine does it for many."""
-        shares, h = weights / weights.sum(), self.hidden_means(v)
+        shares = weights / weights.sum()
+        h = self.hidden_means(v)
         means = (shares @ v, shares @ h, v.T * shares @ h)
         return SufficientStatistics(*(x.astype(np.float32) for x in means))
 
@@ -144,18 +153,23 @@ class Model:
         dispersion = self.visible.dispersion[:, None]
         return self.weights if (dispersion == 1).all() else self.weights / dispersion
 
-    def _clip(self, v: Matrix) -> Matrix:
-        low, high = self.low.astype(v.dtype), self.high.astype(v.dtype)
-        if not issparse(v):
-            return np.clip(v, low, high)
-        values = np.clip(v.data, low[v.indices], high[v.indices])
-        return csr_array((values, v.indices, v.indptr), shape=v.shape)
+    def _limited_inputs(self, v: Matrix) -> Array:
+        """Return the hidden inputs of clipped rows, within the hidden units' limits."""
+        low = self.low.astype(v.dtype)
+        high = self.high.astype(v.dtype)
+        if issparse(v):
+            values = np.clip(v.data, low[v.indices], high[v.indices])
+            v = csr_array((values, v.indices, v.indptr), shape=v.shape)
+        else:
+            v = np.clip(v, low, high)
+        return self.hidden.limit(self.hidden_inputs(v))
 
     @cached_property
     def input_range(self) -> tuple[Array, Array]:
         """The visible inputs at which the means are ``low`` and ``high``."""
         layer = self.visible
         lowest, highest = layer.bounds
+        # Where a unit's own bound is the tighter one, its input needs no limit.
         low = np.where(self.low > lowest, layer.inverse(layer.clip(self.low)), -np.inf)
         high = layer.inverse(layer.clip(self.high))
         return low, np.where(self.high < highest, high, np.inf)

@@ -9,7 +9,7 @@ import numpy as np
 from .._utils.typing import Array
 from ..units import Bernoulli, Categorical, DReLU, Gaussian, Poisson, Tanh, Unit
 from ..units._groups import Group
-from ..units._ordinal import FittedOrdinal
+from ..units._ordinal import FittedOrdinal, nearest, ramps_at
 from .layer import Layer
 from .rbm import Model
 
@@ -28,7 +28,7 @@ class Pair(Enum):
 
 
 def summable_layers(visible: Layer, hidden: Layer) -> list[Layer]:
-    """Give the finite layers over whose states the other can be summed out."""
+    """Return the finite layers over whose states the other can be summed out."""
     layers = [visible] if visible.mask(*FINITE).all() else []
     if visible.mask(*EXACT).all() and hidden.mask(*BINARY).all():
         layers.append(hidden)
@@ -37,7 +37,8 @@ def summable_layers(visible: Layer, hidden: Layer) -> list[Layer]:
 
 def classify(visible: Layer, hidden: Layer, purpose: str) -> Pair:
     """Tell why the layers define a distribution, or refuse ``purpose``."""
-    if layers := summable_layers(visible, hidden):
+    layers = summable_layers(visible, hidden)
+    if layers:
         return Pair.FINITE_VISIBLE if layers[0] is visible else Pair.FINITE_HIDDEN
     if visible.mask(Gaussian).all() and hidden.mask(Gaussian).all():
         return Pair.GAUSSIAN
@@ -67,28 +68,28 @@ class Variable(NamedTuple):
     """A binary, categorical or ordinal unit of a finite layer."""
 
     columns: slice
-    # Each state's sum of ramps. A binary unit is one ramp, and a category has none.
+    # A state's position is its sum of ramps. A binary unit counts as one ramp, and a
+    # categorical one has none.
     positions: Array | None
     log_base: Array  # Each state has this log base measure.
 
     def states(self, layer: Layer) -> Array:
-        """Give the values of its columns in each state."""
+        """Return the values of its columns, with a row for each state."""
         if self.positions is None:
             return np.eye(len(self.log_base))
-        n_ramps = self.columns.stop - self.columns.start
-        ramps = self.positions[:, None] - np.arange(n_ramps)
-        return ramps.clip(0, 1) + layer.bounds[0][self.columns]
+        lowest = layer.bounds[0][self.columns]  # It is -1/2 for a tanh unit.
+        return ramps_at(self.positions, len(lowest)) + lowest
 
     def state_of(self, v: Array, layer: Layer) -> Array:
-        """Give the number of the state that each row is in."""
+        """Return the number of the state that each row is in."""
         own = v[:, self.columns] - layer.bounds[0][self.columns]
         if self.positions is None:
             return own.argmax(axis=1)
-        edges = (self.positions[1:] + self.positions[:-1]) / 2
-        return edges.searchsorted(own.sum(axis=1, dtype=np.float64))
+        return nearest(self.positions, own.sum(axis=1, dtype=np.float64))
 
 
 def as_variable(unit: Unit, start: int, stop: int) -> Variable:
+    """Describe the finite unit that has these columns."""
     if isinstance(unit, FittedOrdinal):
         return Variable(slice(start, stop), *unit._bins())
     if isinstance(unit, Group):
@@ -97,6 +98,7 @@ def as_variable(unit: Unit, start: int, stop: int) -> Variable:
 
 
 def list_variables(layer: Layer) -> list[Variable]:
+    """List a finite layer's variables: each group, and each binary column."""
     variables = []
     for unit, start, stop in layer.segments:
         width = stop - start if isinstance(unit, Group) else 1
@@ -107,11 +109,15 @@ def list_variables(layer: Layer) -> list[Variable]:
 
 
 def count_states(layer: Layer) -> int:
+    """Count the joint states of a finite layer."""
     return math.prod(len(variable.log_base) for variable in list_variables(layer))
 
 
 def transpose(model: Model) -> tuple[Model, float]:
-    """Swap the layers, and give what that takes from the log partition function."""
+    """Return the model with its layers swapped, and what that takes from ``log Z``.
+
+    Hidden units have no noise variance, so Gaussian columns are divided by their noise.
+    """
     noise = np.sqrt(model.visible.dispersion, dtype=float)
     bias = model.visible.bias / noise
     hidden = Layer(model.visible.segments, {"bias": bias})
@@ -120,7 +126,7 @@ def transpose(model: Model) -> tuple[Model, float]:
 
 
 def gaussian_coupling(model: Model) -> Array:
-    """Give two Gaussian layers' weights in units of the noise, if they converge."""
+    """Return two Gaussian layers' weights in units of the noise, if they converge."""
     coupling = model.weights / np.sqrt(model.visible.dispersion, dtype=float)[:, None]
     gain = np.linalg.norm(coupling, ord=2)
     if gain >= 1:

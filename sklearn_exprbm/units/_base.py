@@ -56,6 +56,7 @@ class Unit(ABC):
 
     def conjugate(self, h: Array) -> Array:
         """Compute ``F*(h)``, the convex conjugate of ``F``, within ``bounds``."""
+        # The table's inverse stays finite at the bounds, where a closed form may not.
         x = self._curve.inverse(h)
         return h * x - self.antiderivative(x)
 
@@ -96,6 +97,7 @@ class Unit(ABC):
         return self._draw(x, np.random.default_rng(to_seed(random_state)))
 
     def _draw(self, x: Array, rng: np.random.Generator) -> Array:
+        """Sample with a generator. A built-in unit with an exact draw overrides it."""
         return rng.normal(self.activation(x), np.sqrt(self.variance(x)))
 
     def _input_terms(self, x: Array, h: Array) -> Array:
@@ -123,6 +125,7 @@ class Unit(ABC):
 
     @cached_property
     def _curve(self) -> Curve:
+        """The table from which whatever has no closed form is worked out."""
         return Curve.of(self.activation)
 
     def _check(self) -> None:
@@ -133,13 +136,15 @@ class Unit(ABC):
                 "custom units from Normal(f(x), variance(x)). Derive it from Unit, and "
                 "define variance rather than sample."
             )
-        _ = self._curve  # tabulating the activation checks it
+        _ = self._curve  # Tabulating the activation checks it.
 
     def _identity(self) -> dict[str, Any]:
+        """Return the attributes by which units are compared, without the caches."""
         derived = ("_curve", "name", "bounds", "input_limit")
         return {key: value for key, value in vars(self).items() if key not in derived}
 
     def __getstate__(self) -> dict[str, Any]:
+        # The table is large, and is made again on demand.
         return {key: value for key, value in vars(self).items() if key != "_curve"}
 
     def __repr__(self) -> str:
@@ -149,7 +154,8 @@ class Unit(ABC):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Unit) or type(other) is not type(self):
             return False
-        ours, theirs = self._identity(), other._identity()
+        ours = self._identity()
+        theirs = other._identity()
         return ours.keys() == theirs.keys() and all(
             np.array_equal(ours[key], theirs[key]) for key in ours
         )

@@ -51,7 +51,8 @@ class Tabulated(Unit):
     """The unit that :func:`from_function` makes."""
 
     def __init__(self, curve: Curve, name: str) -> None:
-        self._curve, self.name = curve, name
+        self._curve = curve
+        self.name = name
 
     def activation(self, x: Array) -> Array:
         """Look up ``f(x)``."""
@@ -61,6 +62,7 @@ class Tabulated(Unit):
         return f"from_function({self.name})"
 
     def __getstate__(self) -> dict[str, Any]:
+        # The table is all that is left of the function, so it must be saved.
         return {"_curve": self._curve, "name": self.name}
 
     def _identity(self) -> dict[str, Any]:

@@ -17,25 +17,30 @@ SHAPE_RANGES = {
     "threshold_below": (-50.0, 50.0),
 }
 """The parameters of a shape, and the ranges within which ``float32`` can learn them."""
-_FAR, _N_TERMS = 6, 30  # from there on, a continued fraction is exact in float64
-_BISECTIONS = 60
+# Beyond so many deviations, so many terms of a continued fraction are exact in float64.
+_FAR = 6
+_N_TERMS = 30
+_BISECTIONS = 60  # Each gains a bit, and a float64 has 53.
 
 
 class _Side(NamedTuple):
     """The part of the conditional on one side of zero: a truncated normal."""
 
     log_mass: Array
-    mean: Array  # of the distance from zero
+    mean: Array  # This and the variance are those of the distance from zero.
     variance: Array
-    cut: Array  # where zero lies, in deviations from the untruncated mean
-    width: Array  # that deviation
+    cut: Array  # Zero lies so many deviations beyond the untruncated mean.
+    width: Array  # This is that deviation.
 
 
 def _side(pull: Array, curvature: Array) -> _Side:
     """Integrate ``exp(pull t - curvature t^2 / 2)`` over positive ``t``."""
     width = curvature**-0.5
     z = -np.asarray(pull, np.float64) * width
-    below, above = np.minimum(z, 0), np.maximum(z, 0)
+    # The Mills ratio is a normal's mass beyond z over its density at z. Each of its two
+    # forms would overflow on the other's side, so it is given only its own.
+    below = np.minimum(z, 0)
+    above = np.maximum(z, 0)
     log_mills = np.where(
         z < 0,
         below**2 / 2 + log_ndtr(-below) + np.log(2 * np.pi) / 2,
@@ -44,7 +49,7 @@ def _side(pull: Array, curvature: Array) -> _Side:
     hazard = np.exp(-log_mills)
     mean = np.asarray(hazard - z)
     variance = np.asarray(1 - hazard * mean)
-    # Those differences cancel in the tail.
+    # Those differences cancel in the tail, so use Laplace's continued fraction there.
     far = z[z > _FAR]
     rest = np.zeros_like(far)
     for k in range(_N_TERMS, 1, -1):
@@ -100,7 +105,7 @@ class DReLU(Builtin):
                 )
 
     def _with(self, **shapes: Array) -> Self:
-        """Give a copy that has a shape for each column of its inputs."""
+        """Return a copy that has a shape for each column of its inputs."""
         units = copy(self)
         vars(units).update({k: np.asarray(x, np.float64) for k, x in shapes.items()})
         return units
@@ -111,7 +116,9 @@ class DReLU(Builtin):
 
     def derivative(self, x: Array) -> Array:
         above, below, odds = self._sides(x)
-        p, q = expit(odds), expit(-odds)
+        # The variance of a mixture is that within its parts plus that between them.
+        p = expit(odds)
+        q = expit(-odds)
         between = p * q * (above.mean + below.mean) ** 2
         return p * above.variance + q * below.variance + between
 
@@ -120,15 +127,18 @@ class DReLU(Builtin):
         return np.logaddexp(above.log_mass, below.log_mass)
 
     def inverse(self, h: Array) -> Array:
-        # Each side's mean is within a deviation of its rectified line.
+        # Each side's mean is within a deviation of its rectified line, which gives
+        # a range to bisect.
         curvature = np.maximum(self.curvature_above, self.curvature_below)
         least = np.minimum(self.curvature_above, self.curvature_below)
         reach = abs(self.threshold_above) + abs(self.threshold_below)
         high = reach + curvature * (abs(h) + 10 / np.sqrt(least))
         low = -high
         for _ in range(_BISECTIONS):
-            is_low = self.activation(middle := (low + high) / 2) < h
-            low, high = np.where(is_low, middle, low), np.where(is_low, high, middle)
+            middle = (low + high) / 2
+            is_low = self.activation(middle) < h
+            low = np.where(is_low, middle, low)
+            high = np.where(is_low, high, middle)
         return (low + high) / 2
 
     def conjugate(self, h: Array) -> Array:
@@ -144,11 +154,12 @@ class DReLU(Builtin):
         above, below, odds = self._sides(x)
         is_above = rng.random(odds.shape) < expit(odds)
         cut = np.where(is_above, above.cut, below.cut)
+        # Invert the tail beyond the cut, in logarithms so that it cannot underflow.
         normal = -ndtri_exp(log_ndtr(-cut) - rng.exponential(size=cut.shape))
         return np.where(is_above, above.width, -below.width) * (normal - cut)
 
     def _sides(self, x: Array) -> tuple[_Side, _Side, Array]:
-        """Give both sides, and the log odds of the upper one."""
+        """Return both sides, and the log odds of the upper one."""
         above = _side(x - self.threshold_above, np.asarray(self.curvature_above))
         below = _side(self.threshold_below - x, np.asarray(self.curvature_below))
         return above, below, above.log_mass - below.log_mass

@@ -9,7 +9,7 @@ from scipy.special import gammaln, log_softmax, logsumexp, softmax, xlogy
 from .._utils.typing import Array
 from ._builtin import Builtin
 
-MAX_TOTAL = 10**6
+MAX_TOTAL = 10**6  # It is a round number up to which float32 holds every count.
 
 
 class Group(Builtin):
@@ -19,6 +19,7 @@ class Group(Builtin):
 
     @property
     def n_draws(self) -> int:
+        """The most draws in a row, and so the greatest sum of the columns."""
         return 1
 
     def activation(self, x: Array) -> Array:
@@ -45,6 +46,7 @@ class Group(Builtin):
 
     def divergence(self, x: Array, h: Array) -> Array:
         """Compute the Kullback-Leibler divergence, given the total of ``h``."""
+        # `means - h` adds up to zero, but keeps each column's term from being negative.
         h = self.clip(h)
         means = h.sum(axis=-1, keepdims=True) * softmax(x, axis=-1)
         return np.maximum(self._input_terms(x, h) + self.conjugate(h) - h + means, 0)

@@ -18,6 +18,7 @@ _VISIBLE = BUILTIN_UNITS | {
 }
 _HIDDEN = BUILTIN_UNITS | {"drelu": DReLU(), "sharp_softplus": SharpSoftplus()}
 _NAMED = _VISIBLE | _HIDDEN
+# An error message translates these names, which other libraries use.
 _OTHER_NAMES = {"sigmoid": "bernoulli", "binary": "bernoulli", "linear": "gaussian"}
 
 
@@ -49,5 +50,5 @@ def get_unit(value: object, parameter: str = "visible_units") -> Unit:
 
 
 def to_name(unit: Unit) -> str | Unit:
-    """Give the name that stands for the unit, or the unit if none does."""
+    """Return the name that stands for the unit, or the unit if none does."""
     return unit.name if _NAMED.get(unit.name) == unit else unit

@@ -8,13 +8,23 @@ from scipy.special import softmax
 from .._utils.typing import Array
 from ._groups import Group
 
-MAX_BINS = 256
-_NEWTON_STEPS, _RIDGE = 40, 1e-9
+MAX_BINS = 256  # The kernels have room for so many, in units/ordinal.pxd.
+# `Ordinal.inverse` stops when the means are this close, or after so many steps. The
+# ridge keeps a covariance invertible where a ramp hardly varies. None is critical.
+_TOLERANCE = 1e-7
+_NEWTON_STEPS = 40
+_RIDGE = 1e-9
 
 
 def ramps_at(positions: Array, n_ramps: int) -> Array:
-    """Give a row of ramps for each position, which is their sum."""
+    """Return a row of ramps for each position, such as ``[1, 1, 0.5, 0]`` for 2.5."""
     return np.clip(positions[:, None] - np.arange(n_ramps), 0, 1)
+
+
+def nearest(positions: Array, values: Array) -> Array:
+    """Return the index of the nearest of the sorted positions, for each value."""
+    midpoints = (positions[1:] + positions[:-1]) / 2
+    return midpoints.searchsorted(values)
 
 
 class Ordinal(Group):
@@ -51,26 +61,26 @@ class Ordinal(Group):
                     f"{name} must be an integer from {least} to {MAX_BINS}; "
                     f"got {value!r}."
                 )
-        self.n_bins, self.n_ramps = n_bins, n_ramps
+        self.n_bins = n_bins
+        self.n_ramps = n_ramps
 
     def _bins(self) -> tuple[Array, Array]:
-        """Give each bin's position, which is its ramps' sum, and its log share."""
+        """Return each bin's position, which is its ramps' sum, and its log share."""
         positions = np.linspace(0, self.n_ramps, self.n_bins)
         return positions, np.full(self.n_bins, -np.log(self.n_bins))
 
-    def _states(self, width: int) -> tuple[Array, Array]:
-        positions, log_shares = self._bins()
-        return ramps_at(positions, width), log_shares
-
     def _bin_of(self, h: Array) -> Array:
-        positions = self._bins()[0]
-        edges = (positions[1:] + positions[:-1]) / 2
-        return edges.searchsorted(h.sum(axis=-1, dtype=np.float64))
+        """Return the bin that each row of ramps is nearest to."""
+        positions, _ = self._bins()
+        return nearest(positions, h.sum(axis=-1, dtype=np.float64))
 
     def _logits(self, x: Array) -> tuple[Array, Array]:
-        """Give the bins' log odds and their ramps, in the precision of ``x``."""
-        ramps, log_shares = (a.astype(x.dtype) for a in self._states(x.shape[-1]))
-        return np.einsum("...m,mk->...k", x, ramps.T.copy()) + log_shares, ramps
+        """Return the bins' log odds and their ramps, in the precision of ``x``."""
+        positions, log_shares = self._bins()
+        ramps = ramps_at(positions, x.shape[-1]).astype(x.dtype)
+        # einsum, unlike @, gives the same bits on any number of threads.
+        logits = np.einsum("...m,mk->...k", x, ramps.T.copy())
+        return logits + log_shares.astype(x.dtype), ramps
 
     def activation(self, x: Array) -> Array:
         logits, ramps = self._logits(x)
@@ -90,15 +100,16 @@ class Ordinal(Group):
 
     def inverse(self, h: Array) -> Array:
         """Solve for the input by Newton's method. A ramp at 0 or 1 needs infinity."""
-        rows, x = h.reshape(-1, h.shape[-1]), np.zeros(h.shape)
-        inputs, ridge = x.reshape(rows.shape), _RIDGE * np.eye(h.shape[-1])
+        rows = h.reshape(-1, h.shape[-1])
+        inputs = np.zeros(rows.shape)
+        ridge = _RIDGE * np.eye(h.shape[-1])
         is_open = ((rows > 0) & (rows < 1)).all(axis=1) & (self.n_bins > 1)
         for _ in range(_NEWTON_STEPS):
             logits, ramps = self._logits(inputs[is_open])
             chances = softmax(logits, axis=1)
             means = chances @ ramps
             gradient = rows[is_open] - means
-            if not (abs(gradient) > 1e-7).any():
+            if not (abs(gradient) > _TOLERANCE).any():
                 break
             covariance = (ramps.T * chances[:, None]) @ ramps
             covariance -= means[:, :, None] * means[:, None]
@@ -106,10 +117,12 @@ class Ordinal(Group):
             # A step that moves the log odds far may overshoot.
             reach = np.ptp(step @ ramps.T, axis=1, keepdims=True)
             inputs[is_open] += step / np.maximum(reach / 2, 1)
-        return np.where(h <= 0, -np.inf, np.where(h >= 1, np.inf, x))
+        return np.where(
+            h <= 0, -np.inf, np.where(h >= 1, np.inf, inputs.reshape(h.shape))
+        )
 
     def conjugate(self, h: Array) -> Array:
-        """Give ``F*`` of a value whose bin is certain, which is its base energy."""
+        """Compute ``F*`` of a value whose bin is certain, which is its base energy."""
         return self.base_energy(h)
 
     def base_energy(self, h: Array) -> Array:
@@ -125,6 +138,7 @@ class Ordinal(Group):
 
     def _draw(self, x: Array, rng: np.random.Generator) -> Array:
         logits, ramps = self._logits(x.astype(np.float64))
+        # The greatest logit after Gumbel noise is a draw from the softmax.
         return ramps[(logits + rng.gumbel(size=logits.shape)).argmax(axis=-1)]
 
 
@@ -134,17 +148,20 @@ class FittedOrdinal(Ordinal):
     _curve_of_bins: Array | float = 0.0
 
     def __init__(self, positions: Array, shares: Array) -> None:
-        self.n_bins, self.n_ramps = len(positions), max(round(positions[-1]), 1)
-        self._positions, self._shares = positions, shares
+        self.n_bins = len(positions)
+        self.n_ramps = max(round(positions[-1]), 1)
+        self._positions = positions
+        self._shares = shares
 
     def _bins(self) -> tuple[Array, Array]:
         return self._positions, np.log(self._shares) + self._curve_of_bins
 
     def with_curve(self, curve: Array) -> "FittedOrdinal":
-        """Add a value to each bin's log base measure."""
+        """Return a copy that adds a value to each bin's log base measure."""
         unit = FittedOrdinal(self._positions, self._shares)
         unit._curve_of_bins = curve
         return unit
 
     def __hash__(self) -> int:
+        # A layer keeps its units in a dict, and may have thousands of this class.
         return hash((self._positions.tobytes(), self._shares.tobytes()))
