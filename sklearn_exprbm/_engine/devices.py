@@ -18,19 +18,11 @@ from .interface import (
 )
 
 
-def make_engine(
-    model: Model,
-    n_rows: int,
-    hardware: Hardware,
-    seed: int = 0,
-    may_round: bool = False,
-) -> Engine:
+def make_engine(model: Model, n_rows: int, hardware: Hardware, seed: int = 0) -> Engine:
+    """Load a model into an engine that holds ``n_rows`` rows, or as many as it can."""
     if hardware.is_gpu:
         return _gpu(hardware).TorchEngine(model, n_rows, hardware.device, seed)
-    precision = "float32"
-    if may_round:
-        precision = for_sampling(hardware, model, n_rows).precision
-    return CompiledEngine(model, n_rows, hardware.n_threads, seed, precision=precision)
+    return CompiledEngine(model, n_rows, hardware.n_threads, seed)
 
 
 def for_sampling(hardware: Hardware, model: Model, n_rows: int) -> Hardware:
@@ -47,16 +39,15 @@ def make_training_engine(
     size: BatchSize,
     hardware: Hardware,
 ) -> TrainingEngine:
+    """Load a model into an engine that trains it from ``state`` on."""
     if rule.skips_missing:
         return ObservedTrainingEngine(model, state, rule, size, hardware.n_threads)
     if hardware.is_gpu:
-        device = hardware.device
         return _gpu(hardware).TorchTrainingEngine(
-            model, state, rule, size.n_rows, device
+            model, state, rule, size.n_rows, hardware.device
         )
-    n_threads, precision = hardware.n_threads, hardware.precision
     return CompiledTrainingEngine(
-        model, state, rule, size, n_threads, precision=precision
+        model, state, rule, size, hardware.n_threads, precision=hardware.precision
     )
 
 
@@ -67,6 +58,7 @@ def check_hardware(hardware: Hardware) -> None:
 
 
 def _gpu(hardware: Hardware) -> ModuleType:
+    """Import the GPU engine only now, since PyTorch is optional and slow to load."""
     require(
         "torch",
         extra="torch",

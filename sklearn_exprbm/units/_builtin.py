@@ -1,7 +1,8 @@
 """The built-in units.
 
-The compiled engine has a ``float32`` form of each, found by name. The GPU engine runs
-the activations and samplers here as they are, so they keep to elementwise functions.
+The compiled engine runs a unit by its own kernel if `UNIT_KINDS` has its name, and else
+from a lookup table. The GPU engine runs the activations and samplers here as they are,
+so they keep to elementwise functions.
 """
 
 from functools import singledispatch
@@ -14,7 +15,7 @@ from scipy.special import gammaln, logit, spence, xlogy
 from .._utils.typing import Array
 from ._base import Unit
 
-_MAX_EXPONENT = 30.0  # the square of e^30 still fits in a float32
+_MAX_EXPONENT = 30.0  # The square of e^30 still fits in a float32.
 
 
 @singledispatch
@@ -24,6 +25,7 @@ def logistic(x: Any) -> Array:
 
 
 def _softplus(x: Array) -> Array:
+    """Compute ``log(1 + exp(x))`` in a form that cannot overflow."""
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
@@ -41,8 +43,14 @@ class Builtin(Unit):
         return self.derivative(x)
 
     def _check(self) -> None:
-        if not type(self).__module__.startswith(f"{__package__}."):
+        # A user's subclass may have changed the activation, so it is checked.
+        if not is_builtin(self):
             super()._check()
+
+
+def is_builtin(unit: Unit) -> bool:
+    """Tell whether a unit is this package's own, and not a user's subclass."""
+    return isinstance(unit, Builtin) and unit.__module__.startswith(f"{__package__}.")
 
 
 class Bernoulli(Builtin):
@@ -203,7 +211,7 @@ class Gaussian(Builtin):
     name = "gaussian"
 
     def activation(self, x: Array) -> Array:
-        return np.positive(x)
+        return np.positive(x)  # It is a copy, which the caller may change.
 
     def derivative(self, x: Array) -> Array:
         return np.ones_like(x)
@@ -243,7 +251,7 @@ class Softplus(Builtin):
         return logistic(x)
 
     def antiderivative(self, x: Array) -> Array:
-        # -Li2(-e^x), reflected so that the exponential cannot overflow.
+        # It is -Li2(-e^x), reflected so that the exponential cannot overflow.
         tail = -spence(1 + np.exp(-np.abs(x)))
         return np.where(x > 0, x**2 / 2 + np.pi**2 / 6 - tail, tail)
 
@@ -252,6 +260,7 @@ class Softplus(Builtin):
             return h + np.log(-np.expm1(-h))
 
     def conjugate(self, h: Array) -> Array:
+        # The inverse is infinite at zero, where the conjugate's limit is zero.
         x = self.inverse(np.maximum(h, 1e-30))
         return h * x - self.antiderivative(x)
 
@@ -413,6 +422,7 @@ class Poisson(Exp):
         return gammaln(self.clip(h) + 1)
 
     def _draw(self, x: Array, rng: np.random.Generator) -> Array:
+        # This makes floats of the counts, for the GPU's arrays as well as NumPy's.
         return np.multiply(rng.poisson(np.exp(x)), 1.0)
 
 
@@ -456,8 +466,3 @@ BUILTIN_UNITS: dict[str, Unit] = {
         NReLU(),
     )
 }
-
-
-def is_builtin(unit: Unit) -> bool:
-    """Tell whether it is one of `BUILTIN_UNITS` itself, and not a subclass."""
-    return type(BUILTIN_UNITS.get(unit.name)) is type(unit)

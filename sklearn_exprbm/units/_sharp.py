@@ -3,13 +3,12 @@
 import numpy as np
 
 from .._utils.typing import Array
-from ._base import Unit
-from ._builtin import Softplus
+from ._builtin import Builtin, Softplus
 
-SHARPNESS = 3
+SHARPNESS = 3  # The kernels have the same number, in units/activations.pxd.
 
 
-class SharpSoftplus(Unit):
+class SharpSoftplus(Builtin):
     """A smooth rectifier with a tighter bend, ``log(1 + exp(3 x)) / 3``.
 
     It gives the features of :class:`Softplus` from weights a third as large. Large
@@ -29,9 +28,6 @@ class SharpSoftplus(Unit):
 
     def derivative(self, x: Array) -> Array:
         return Softplus().derivative(SHARPNESS * x)
-
-    def variance(self, x: Array) -> Array:
-        return self.derivative(x)
 
     def antiderivative(self, x: Array) -> Array:
         return Softplus().antiderivative(SHARPNESS * x) / SHARPNESS**2

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import SEED, UNITS, Draws, PlainLearner, random_model
 
-from sklearn_exprbm import ExpRBM
+from sklearn_exprbm import ExpRBM, units
 from sklearn_exprbm._engine.cpu import rounding, runtime
 from sklearn_exprbm._engine.cpu.engine import CompiledEngine, CompiledTrainingEngine
 from sklearn_exprbm._engine.interface import (
@@ -147,6 +147,7 @@ def test_outer_products_are_close_for_units_of_any_size(
 def test_outer_products_that_skip_hidden_zeros_are_close(
     precision, n_visible, n_hidden, n_rows
 ):
+    n_visible += 3  # More than three quarters of the columns must be Gaussian.
     visible = ["bernoulli"] + ["gaussian"] * n_visible
     model = random_model(visible, ["relu"] * n_hidden, scale=0.02)
     rng = np.random.default_rng(0)
@@ -157,6 +158,22 @@ def test_outer_products_that_skip_hidden_zeros_are_close(
     products = engine.statistics([(v, weights)]).products
     expected = v.T * weights @ model.hidden_means(v)
     assert_allclose(products, expected, atol=0.012 * abs(expected).max() + 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("visible", "hidden", "expected"),
+    [
+        (["gaussian"] * 4 + ["bernoulli"], "relu", True),
+        (["bernoulli"] * 4 + ["gaussian"], "relu", False),
+        (["gaussian"] * 5, "softplus", False),
+        (["gaussian"] * 5, units.from_function(lambda x: np.clip(x, 0, 6)), True),
+    ],
+)
+def test_hidden_zeros_are_skipped_by_the_real_columns_and_any_rectifier(
+    precision, visible, hidden, expected
+):
+    engine = make_training_engine(random_model(visible, [hidden] * 3), precision, 8)
+    assert engine._training.rounded.hidden_is_left == expected
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,8 @@ from sklearn.model_selection import GridSearchCV
 from tiny import states
 
 from sklearn_exprbm import DBN, ExpRBM, metrics, units
-from sklearn_exprbm.units._builtin import BUILTIN_UNITS
+from sklearn_exprbm.units import _names
+from sklearn_exprbm.units._builtin import BUILTIN_UNITS, Builtin
 
 X = np.r_[np.linspace(-9, 9, 200), -25, 25]
 
@@ -121,6 +122,33 @@ def test_a_subclass_of_a_builtin_runs_as_itself(iris):
     assert_allclose(rbm.transform(rows), 2 * np.maximum(inputs, 0), atol=1e-4)
     with pytest.raises(ValueError, match="discrete or has its own sampler"):
         ExpRBM(hidden_units=Coin()).fit(iris)
+
+
+@pytest.mark.parametrize("layer", ["hidden_units", "visible_units"])
+def test_a_new_builtin_without_a_kernel_runs_from_a_table(iris, layer, monkeypatch):
+    class Added(Builtin):
+        __module__ = Builtin.__module__
+        name = "added"
+        bounds = (0.0, np.inf)
+
+        def activation(self, x):
+            return np.logaddexp(0, x)
+
+    for listing in (BUILTIN_UNITS, _names._NAMED):
+        monkeypatch.setitem(listing, "added", Added())
+    softplus, added = (
+        ExpRBM(8, n_iter=10, init="uniform", random_state=0, **{layer: name}).fit(iris)
+        for name in ("softplus", "added")
+    )
+    assert_allclose(added.components_, softplus.components_, atol=2e-3)
+
+
+def test_a_function_with_a_builtins_name_runs_as_itself(iris):
+    rows = iris.astype(np.float32)
+    unit = units.from_function(np.tanh)  # The built-in "tanh" is tanh(x / 2) / 2.
+    rbm = ExpRBM(4, hidden_units=unit, visible_units="gaussian", n_iter=3).fit(rows)
+    inputs = rows @ rbm.components_.T + rbm.intercept_hidden_
+    assert_allclose(rbm.transform(rows), np.tanh(inputs), atol=1e-4)
 
 
 @pytest.mark.parametrize("layer", ["hidden_units", "visible_units"])

@@ -21,10 +21,11 @@ cdef struct Worker:
     Claims* claims  # There is one for each thread.
     int counter  # This says which of the two counters the current loop uses.
     int n_finished  # This counts the shares that the current loop has used up.
+    unsigned float_mode  # The thread's treatment of denormals goes back to this.
 
 
 cdef inline Py_ssize_t claim_tile(Worker* worker, Py_ssize_t n) noexcept nogil:
-    """Give another of `n` tiles, or -1 if none is left. A barrier must then follow.
+    """Return another of `n` tiles, or -1 if none is left. A barrier must follow.
 
     A thread starts with its own share, which its cache is likely to hold. Then it helps
     the others, because a core that is shared or of a weaker kind falls behind.
@@ -51,3 +52,21 @@ cdef inline Py_ssize_t share_start(const Worker* worker, Py_ssize_t n) noexcept 
 
 cdef inline Py_ssize_t share_stop(const Worker* worker, Py_ssize_t n) noexcept nogil:
     return n * (worker.index + 1) // worker.count
+
+
+cdef struct Run:
+    # A loop takes rows in short runs, so that what it keeps of them has a fixed size.
+    Py_ssize_t first, size
+    Py_ssize_t end  # The last run ends before this row.
+
+
+cdef inline Run own_rows(const Worker* worker, Py_ssize_t n_rows) noexcept nogil:
+    """Return an empty run at the start of this thread's share of the rows."""
+    return Run(share_start(worker, n_rows), 0, share_stop(worker, n_rows))
+
+
+cdef inline bint next_run(Run* run, Py_ssize_t most) noexcept nogil:
+    """Move on to up to `most` further rows, and tell whether there are any."""
+    run.first += run.size
+    run.size = min(most, run.end - run.first)
+    return run.size > 0

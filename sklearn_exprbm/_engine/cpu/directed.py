@@ -9,31 +9,34 @@ from .layout import as_block
 
 
 class DirectedLayer(CompiledTrainingEngine):
-    """A learner that is given its gradients, a micro-batch at a time.
+    """A training engine that is given its gradients, a micro-batch at a time.
 
     A ``rate`` of None accumulates them until a later micro-batch ends the batch.
     """
 
     def forward(self, v: Matrix, noise: float = 0.0) -> tuple[Array, Array]:
-        """Give ``f`` plus ``noise`` times ``Normal(0, f')``, and the slopes ``f'``."""
+        """Return ``f + noise * Normal(0, f')`` of the hidden inputs, and ``f'``."""
         values, slopes = np.zeros((2, v.shape[0], self.n_hidden), np.float32)
         self._run(self._kernels.forward, as_block(v), noise, values, slopes)
         return values, slopes
 
     def pass_back(self, gradient: Array) -> Array:
-        """From a gradient for the hidden inputs to one for the visible values."""
+        """Turn a gradient for the hidden inputs into one for the visible values."""
+        # It is the downward pass without its bias.
         bias = self._arrays.visible.bias[: self.n_visible]
         return self.visible_inputs(gradient) - bias
 
     def learn_upward(self, gradient: Array, rate: float | None) -> None:
         """Ascend a gradient for the hidden inputs of the latest `forward`'s rows."""
+        # Rows of no weight leave the visible biases alone.
         self._learn(gradient, np.zeros(len(gradient)), rate)
 
     def learn_downward(
         self, v: Array, h: Array, weights: Array, rate: float | None
     ) -> None:
         """Make visible rows likelier than a sample, given hidden ones."""
-        self._load(v, visible=True)  # so that counts are drawn with these rows' totals
+        # Loading the rows first makes counts be drawn with these rows' totals.
+        self._load(v, visible=True)
         self._load(np.vstack([v, self.sample_visible(h)]), visible=True)
         weights = np.r_[weights, -weights]
         self._learn(np.vstack([h, h]) * weights[:, None], weights, rate)
@@ -41,6 +44,7 @@ class DirectedLayer(CompiledTrainingEngine):
     def _learn(
         self, weighted_hidden: Array, weights: Array, rate: float | None
     ) -> None:
+        """Take in the loaded visible rows, paired with these hidden values."""
         n_rows = len(weights)
         for number, panel in enumerate(self._training.hidden_means):
             part = weighted_hidden[:, number * PANEL : (number + 1) * PANEL]

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from ..._utils.typing import Array
 from ..interface import PANEL, padded_size
 
-CACHE_LINE = 64
+CACHE_LINE = 64  # It is in bytes, and is also the size of the widest vector.
 
 
 def zeros(*shape: int, dtype: DTypeLike = np.float32) -> Array:
@@ -20,10 +20,14 @@ def zeros(*shape: int, dtype: DTypeLike = np.float32) -> Array:
 
 
 def pack(array: Array, dtype: DTypeLike = np.float32, padding: float = 0) -> Array:
-    """Pad a vector to whole panels, or cut a matrix into panels of columns."""
+    """Pad a vector to whole panels, or cut a matrix into panels of columns.
+
+    A matrix becomes ``packed[j // PANEL, i, j % PANEL]``, and is padded with zeros.
+    """
     if array.ndim == 1:
         packed = zeros(padded_size(len(array)), dtype=dtype)
-        packed[: len(array)], packed[len(array) :] = array, padding
+        packed[: len(array)] = array
+        packed[len(array) :] = padding
         return packed
     n_rows, n_columns = array.shape
     n_panels = padded_size(n_columns) // PANEL
@@ -34,6 +38,7 @@ def pack(array: Array, dtype: DTypeLike = np.float32, padding: float = 0) -> Arr
 
 
 def unpack(packed: Array, shape: tuple[int, ...]) -> Array:
+    """Undo `pack`, into a new array of this shape."""
     if len(shape) == 1:
         return packed[: shape[0]].copy()
     n_rows, n_columns = shape
@@ -44,6 +49,6 @@ def unpack(packed: Array, shape: tuple[int, ...]) -> Array:
 
 
 def as_floats(block: Array) -> Array:
-    """Give the user's rows as the kernels read them, in a type that holds them."""
+    """Return the user's rows, contiguous and aligned, in floats that hold them."""
     dtype = np.float32 if np.can_cast(block.dtype, np.float32) else np.float64
     return np.require(block, dtype, ["C", "A"])

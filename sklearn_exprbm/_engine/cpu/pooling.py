@@ -1,12 +1,12 @@
 """A model loaded into the compiled engine, to be applied at every window of images."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from ..._model.rbm import Model
 from ..._utils.typing import Array
-from ..interface import padded_size
 from .layout import RBMArrays
 from .panels import pack, zeros
 from .runtime import kernels
@@ -28,13 +28,18 @@ class PoolingArrays:
         gain: Array,
     ) -> None:
         self.y, self.x = axes
-        self.pooling, self.removes_baseline = pooling, removes_baseline
+        self.pooling = pooling
+        self.removes_baseline = removes_baseline
         self.n_channels = len(offset) // (self.y["patch"] * self.x["patch"])
-        self.offset, self.gain = pack(offset), pack(gain)
+        self.offset = pack(offset)
+        self.gain = pack(gain)
 
 
 class PoolingEngine:
-    """Runs `pool_images` in ``sampling/pooling.pxd``."""
+    """Runs `pool_images` in ``sampling/pooling.pxd``.
+
+    ``work`` is the multiplications of a call, and sets the number of threads.
+    """
 
     def __init__(self, model: Model, n_threads: int | None, work: int) -> None:
         self._team = Team(n_threads, work)
@@ -43,11 +48,9 @@ class PoolingEngine:
         n_rows = n_threads * kernels().WINDOWS_IN_TILE // 2
         arrays = RBMArrays(model, n_rows, n_threads)
         self._kernels = kernels().Kernels(arrays, 0, n_threads)
-        self._totals = zeros(
-            n_threads, padded_size(model.hidden.size), dtype=np.float64
-        )
+        self._totals = zeros(n_threads, arrays.hidden.width, dtype=np.float64)
 
     def pool(self, pooling: PoolingArrays, images: Array, out: Array) -> None:
         """Write the maps of contiguous ``float32`` images."""
-        arguments = (pooling, self._totals, images, out)
-        self._team.run(self._kernels, self._kernels.pool, *arguments)
+        job = partial(self._kernels.pool, pooling, self._totals, images, out)
+        self._team.run(self._kernels, job)

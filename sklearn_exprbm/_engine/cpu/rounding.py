@@ -5,7 +5,7 @@ import numpy as np
 from ..._model.layer import Layer
 from ..._model.rbm import Model
 from ..._utils.typing import Array
-from ...units import Gaussian
+from ...units import Bernoulli, Gaussian
 from ..interface import PANEL, padded_size
 from .panels import zeros
 from .runtime import chosen, kernels
@@ -15,9 +15,10 @@ MIN_WEIGHTS = {"avx2": 2**16, "avx512": 2**16, "vnni": 2**14, "amx": 2**14}
 _MIN_ROWS = 8
 # A count this large varies by under 1%, so its noise no longer hides the rounding.
 _MAX_STATE = 2**14
-_MAX_WEIGHT = 100
-_AMX_ROWS = 16
-# With more Gaussian columns than this, rectified units have more zeros to skip.
+_MAX_WEIGHT = 100  # It is a round number, far above the weights of a usual fit.
+_AMX_ROWS = 16  # AMX reads and writes so many rows at once.
+# Above this share of Gaussian columns, which have no zeros, it is better to skip the
+# zeros of rectified hidden units. It is a round number.
 _DENSE_SHARE = 0.75
 
 
@@ -28,20 +29,20 @@ def fastest_precision(
 
     ``largest`` is the greatest size of each visible value.
     """
-    n_weights, isa = visible.size * n_hidden, chosen()
-    is_large = n_weights >= MIN_WEIGHTS.get(isa, np.inf) and n_rows >= _MIN_ROWS
-    if not (is_large and _hides_rounding(visible, largest, least_variance)):
-        return "float32"
-    return "int16"
+    min_weights = MIN_WEIGHTS.get(chosen(), np.inf)
+    is_large = visible.size * n_hidden >= min_weights and n_rows >= _MIN_ROWS
+    if is_large and _hides_rounding(visible, largest, least_variance):
+        return "int16"
+    return "float32"
 
 
 def sampling_precision(model: Model, n_rows: int) -> str:
-    """Choose for the chains of a fitted model."""
+    """Choose the precision for the chains of a fitted model."""
     if has_large_weights(model):
         return "float32"
-    visible, largest = model.visible, np.maximum(-model.low, model.high)
+    largest = np.maximum(-model.low, model.high)
     return fastest_precision(
-        visible, largest, visible.dispersion, model.hidden.size, n_rows
+        model.visible, largest, model.visible.dispersion, model.hidden.size, n_rows
     )
 
 
@@ -50,9 +51,10 @@ def has_large_weights(model: Model) -> bool:
     return bool(max(-model.weights.min(), model.weights.max()) > _MAX_WEIGHT)
 
 
-def isa_for(precision: str) -> str:
+def _isa_for(precision: str) -> str:
     """Name the instructions that multiply these 16-bit numbers, or refuse them."""
     if precision == "int16" and chosen() in MIN_WEIGHTS:
+        # AMX takes no int16, but a processor that has it also has VNNI.
         return "vnni" if chosen() == "amx" else chosen()
     if chosen() == "amx" and kernels().request_amx():
         return "amx"
@@ -65,9 +67,12 @@ def isa_for(precision: str) -> str:
 def _hides_rounding(layer: Layer, largest: Array, least_variance: Array) -> bool:
     """Tell whether no large state would round the small ones away.
 
-    The states of a slab of columns share one scale.
+    The states of a slab of columns share one scale, which follows the sum of their
+    sizes. A state is a value over its variance.
     """
-    slab, largest = kernels().VALUES_IN_SLAB, largest / least_variance
+    slab = kernels().VALUES_IN_SLAB
+    largest = largest / least_variance
+    # Gaussian columns are standardised, so their usual value is 1 and not the largest.
     usual = np.where(layer.mask(Gaussian), 1 / least_variance, largest)
     for unit, start, stop in layer.groups:
         largest[start:stop] = unit.n_draws
@@ -77,7 +82,7 @@ def _hides_rounding(layer: Layer, largest: Array, least_variance: Array) -> bool
 
 
 def _count_pairs(depth: int) -> int:
-    """Give the pairs that hold so many values, in whole cache lines."""
+    """Count the pairs that hold so many values, in whole cache lines of 16 pairs."""
     return -(-depth // 32) * 16
 
 
@@ -86,17 +91,20 @@ class RoundedRows:
 
     def __init__(self, n_rows: int, depth: int) -> None:
         slab = kernels().VALUES_IN_SLAB
-        shape = -(-depth // slab), n_rows + -n_rows % _AMX_ROWS
-        self.pairs = zeros(*shape, _count_pairs(min(depth, slab)), dtype=np.uint32)
-        self.nonzero = zeros(shape[0] * shape[1], 2, dtype=np.uint64)
-        self.steps = zeros(*shape)
+        n_slabs = -(-depth // slab)
+        n_rows += -n_rows % _AMX_ROWS
+        n_pairs = _count_pairs(min(depth, slab))
+        self.pairs = zeros(n_slabs, n_rows, n_pairs, dtype=np.uint32)
+        self.nonzero = zeros(n_slabs, n_rows, 2, dtype=np.uint64)
+        self.steps = zeros(n_slabs, n_rows)
 
 
 class RoundedWeights:
     """The memory of a ``RoundedWeights`` in ``linalg/rounding.pxd``."""
 
     def __init__(self, shape: tuple[int, ...], n_rows: int, precision: str) -> None:
-        self.shape, self.isa = shape, kernels().ISA_CODES[isa_for(precision)]
+        self.shape = shape
+        self.isa = kernels().ISA_CODES[_isa_for(precision)]
         self.precision = precision
         n_weights = padded_size(shape[0]) * padded_size(shape[1])
         self.pairs = zeros(n_weights // 2, dtype=np.uint32)
@@ -108,24 +116,21 @@ class RoundedWeights:
 class RoundedBatch:
     """The memory of a ``RoundedBatch`` in ``linalg/outer.pxd``."""
 
-    def __init__(
-        self, weights: RoundedWeights, n_rows: int, visible: Array, hidden: Array
-    ) -> None:
-        """Lay it out for layers that have these kinds of units."""
-        kinds = kernels().UNIT_KINDS
-        has_bits = np.isin(visible, [kinds["bernoulli"], kernels().GROUP_KIND]).any()
-        has_zeros = np.isin(hidden, [kinds[x] for x in ("relu", "nrelu", "requ")]).all()
-        is_dense = np.mean(visible == kinds["gaussian"]) > _DENSE_SHARE
-        self.hidden_is_left = has_zeros and is_dense
-        takes_sums = has_bits and not self.hidden_is_left
+    def __init__(self, isa: int, n_rows: int, visible: Layer, hidden: Layer) -> None:
+        self.isa = isa
+        # A product can skip the zeros of its left factor alone.
+        is_dense = visible.mask(Gaussian).mean() > _DENSE_SHARE
+        self.hidden_is_left = is_dense and hidden.is_rectified.all()
+        left = hidden if self.hidden_is_left else visible
+        right = visible if self.hidden_is_left else hidden
+        self.columns = RoundedRows(padded_size(left.size), n_rows)
+        n_panels = padded_size(right.size) // PANEL
+        self.pairs = zeros(n_panels, _count_pairs(n_rows), PANEL, dtype=np.uint32)
+        self.pair_steps, self.summand_steps = zeros(2, n_panels * PANEL)
 
-        n_visible, n_hidden = map(padded_size, weights.shape)
-        n_left = n_hidden if self.hidden_is_left else n_visible
-        n_right = n_visible if self.hidden_is_left else n_hidden
-        self.isa = weights.isa
-        self.columns = RoundedRows(n_left, n_rows)
-        shape = n_right // PANEL, _count_pairs(n_rows), PANEL
-        self.pairs = zeros(*shape, dtype=np.uint32)
-        self.summands = zeros(*shape, 2, dtype=np.uint16) if takes_sums else None
-        self.pair_steps, self.summand_steps = zeros(2, n_right)
-        self.is_sum = zeros(n_visible // PANEL, dtype=np.int32)
+        # Where the left factor is bits, the product is a sum of the right one's rows.
+        self.is_sum = zeros(padded_size(visible.size) // PANEL, dtype=np.int32)
+        self.summands = None
+        has_bits = visible.groups or visible.mask(Bernoulli).any()
+        if has_bits and not self.hidden_is_left:
+            self.summands = zeros(*self.pairs.shape, 2, dtype=np.uint16)

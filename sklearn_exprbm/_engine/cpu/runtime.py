@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -19,9 +19,12 @@ _SWITCH = "SKLEARN_EXPRBM_ISA"
 _PACKAGE = "sklearn_exprbm._engine.compiled"
 # These add instructions for 16-bit products, which their build turns on at run time.
 _BUILD_OF = {"vnni": "avx512", "amx": "avx512"}
-_MAX_BLAS_CALLERS = 24 if sys.platform == "win32" else 64  # in SciPy's OpenBLAS
+# SciPy's OpenBLAS has buffers for only so many threads that call it at once.
+_MAX_BLAS_CALLERS = 24 if sys.platform == "win32" else 64
 _FORKED_WITHOUT_EXEC = 0x40  # This is Linux's PF_FORKNOEXEC.
-_MIN_WORK_PER_THREAD = 4000  # vector multiplications between two barriers
+# A thread is worth its barriers if it has about so many vector multiplications between
+# two of them. It is a round number, and changes no result.
+_MIN_WORK_PER_THREAD = 4000
 
 
 @cache
@@ -42,6 +45,7 @@ def _module_of(name: str) -> str:
 
 
 def chosen() -> str:
+    """Name the instruction set to use: the best, unless the environment names one."""
     name = os.environ.get(_SWITCH) or available()[-1]
     if name not in available():
         raise ValueError(
@@ -74,7 +78,8 @@ def _was_forked() -> bool:
 
     If its parent ran OpenMP through another library, a second thread would hang here.
     """
-    if sys.platform != "linux" or not (stat := Path("/proc/self/stat")).exists():
+    stat = Path("/proc/self/stat")
+    if sys.platform != "linux" or not stat.exists():
         return False
     flags = stat.read_bytes().rpartition(b")")[2].split()[6]  # A name may hold spaces.
     return bool(int(flags) & _FORKED_WITHOUT_EXEC)
@@ -84,6 +89,7 @@ _process = _Process(_was_forked())
 
 
 def _after_fork() -> None:
+    """Start afresh, since a thread that the child lacks may have held the lock."""
     global _process
     _process = _Process(is_forked=True)
 
@@ -93,8 +99,11 @@ if hasattr(os, "register_at_fork"):
 
 
 def count_threads(requested: int | None, work: float = float("inf")) -> int:
-    """Give the number of threads for products of ``work`` multiplications."""
-    if _process.is_forked or not kernels().OPENMP:  # libgomp hangs after a fork
+    """Return the number of threads for products of ``work`` multiplications.
+
+    A ``requested`` number is lowered only where it could not run.
+    """
+    if _process.is_forked or not kernels().OPENMP:  # libgomp hangs after a fork.
         return 1
     if requested is None:
         useful = work / kernels().VECTOR_LANES / _MIN_WORK_PER_THREAD
@@ -108,14 +117,14 @@ def count_threads(requested: int | None, work: float = float("inf")) -> int:
 
 @cache
 def _count_cpus() -> int:
-    """Count them within a container's quota, which OpenMP ignores."""
+    """Count the cores within a container's quota, which OpenMP ignores."""
     with _all_cores():
         return joblib.cpu_count()
 
 
 @contextmanager
 def _all_cores() -> Iterator[None]:
-    """Give this thread back the cores that ``OMP_PROC_BIND`` has taken from it.
+    """Lend this thread the cores that ``OMP_PROC_BIND`` has taken from it.
 
     scikit-learn has its own copy of OpenMP, which binds the main thread to one core
     when it is loaded. That copy's places still list all the cores.
@@ -139,15 +148,13 @@ def _all_cores() -> Iterator[None]:
 
 @cache
 def _pools(user_api: str) -> ThreadpoolController:
-    kernels()  # only the libraries that are loaded are found
+    kernels()  # Only the libraries that are already loaded will be found.
     return ThreadpoolController().select(user_api=user_api)
 
 
-@contextmanager
-def allow_threads(n_threads: int) -> Iterator[None]:
+def allow_threads(n_threads: int) -> AbstractContextManager[object]:
     """Set OpenMP's limit for the calling thread, whatever the environment said."""
-    with _pools("openmp").limit(limits=n_threads):
-        yield
+    return _pools("openmp").limit(limits=n_threads)
 
 
 @contextmanager

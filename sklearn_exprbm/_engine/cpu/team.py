@@ -23,7 +23,10 @@ _WINDOW = 0.05
 # virtual machine, so the patience only grows if the next ones are bad too.
 _LEAST_PATIENCE = 2
 _MOST_PATIENCE = 32
-_SLACK = 0.35  # A core counts as ours if we miss no more than this share of it.
+# The team is too large if it misses more than this share of one core, and also more
+# than the second share of all its cores. Both are round numbers that change no result.
+_SLACK = 0.35
+_TEAM_SLACK = 0.15
 
 
 def _count_excess_sleeps() -> int:
@@ -38,11 +41,14 @@ class _Cores:
     """How many cores this process has lately been given."""
 
     def __init__(self) -> None:
-        self._limit, self._until = 0, 0.0
+        self._limit = 0  # Teams are held to this size until the time below.
+        self._until = 0.0
         self._patience = _LEAST_PATIENCE
+        # These add up the calls of the current window.
         self._seconds = self._wanted = self._used = self._sleeps = 0.0
 
     def allow(self, n_threads: int, now: float) -> int:
+        """Return how many of these threads may run now."""
         return min(n_threads, self._limit) if now < self._until else n_threads
 
     def record(
@@ -53,9 +59,11 @@ class _Cores:
         self._wanted += n_threads * seconds
         self._used += used
         self._sleeps += sleeps
-        if (window := self._seconds) < _WINDOW:
+        window = self._seconds
+        if window < _WINDOW:
             return
-        is_short = self._wanted - self._used > max(_SLACK * window, 0.15 * self._wanted)
+        missed = self._wanted - self._used
+        is_short = missed > max(_SLACK * window, _TEAM_SLACK * self._wanted)
         # Threads that sleep at a barrier also use less time, but they do no harm. They
         # sleep under OMP_WAIT_POLICY=passive, and on Intel's hybrid processors.
         if is_short and self._sleeps <= 0:
@@ -79,23 +87,21 @@ class Team:
         self._uses_blas = kernels().USES_BLAS
 
     def allowed(self) -> int:
-        """Give the number of threads that may run now."""
+        """Return the number of threads that may run now."""
         now = time.perf_counter()
         return _cores.allow(self.size, now) if self._adapts else self.size
 
-    def run(
-        self, bound: "Kernels", job: Callable[..., None], *arguments: object
-    ) -> None:
+    def run(self, bound: "Kernels", job: Callable[[], None]) -> None:
         """Call a method of the ``bound`` kernels, and watch what the threads get."""
         n_threads = bound.n_threads = self.allowed()
         with serial_blas() if self._uses_blas else nullcontext():
             if not self._adapts or n_threads == 1:
-                job(*arguments)
+                job()
                 return
             start = time.perf_counter()
             used = time.process_time()
             sleeps = _count_excess_sleeps()
-            job(*arguments)
+            job()
             now = time.perf_counter()
             used = time.process_time() - used
             sleeps = _count_excess_sleeps() - sleeps

@@ -9,11 +9,13 @@ from functools import cached_property
 import torch
 
 Step = Callable[[], object]
-_capture_lock = threading.Lock()  # a process captures one graph at a time
+_capture_lock = threading.Lock()  # A process captures one graph at a time.
 
 
 def find(name: str) -> torch.device:
-    n_cards, device = torch.cuda.device_count(), torch.device(name)
+    """Return the card of this name, with its index, or say why there is none."""
+    n_cards = torch.cuda.device_count()
+    device = torch.device(name)
     if not torch.cuda.is_available():
         reason = "finds no GPU" if torch.version.cuda else "was built without CUDA"
     elif device.index is None:
@@ -53,7 +55,7 @@ def _without_garbage_collection() -> Iterator[None]:
 def run_and_capture(
     step: Step, generator: torch.Generator, stream: torch.cuda.Stream
 ) -> Step:
-    """Take a step, and give a function that takes another with one launch.
+    """Take a step, and return a function that takes another with one launch.
 
     The step must keep its state in tensors that it changes in place.
     """
@@ -61,15 +63,15 @@ def run_and_capture(
         graph = torch.cuda.CUDAGraph()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
-            step()  # libraries set themselves up, which they cannot do in a capture
+            step()  # Libraries set themselves up, which they cannot do in a capture.
         torch.cuda.current_stream().wait_stream(stream)
-        if torch.__version__ < (2, 14):  # later versions register it when it is used
+        if torch.__version__ < (2, 14):  # Later versions register it when it is used.
             graph.register_generator_state(generator)
         with (
             _without_garbage_collection(),
             torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"),
         ):
-            step()  # is recorded, and does not run
+            step()  # This one is recorded, and does not run.
     return graph.replay
 
 

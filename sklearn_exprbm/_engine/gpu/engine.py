@@ -10,21 +10,21 @@ from ..interface import MAX_GPU_ROWS, Engine
 from . import cuda
 from .model import TorchModel, download, upload
 
-_CORES = 100  # roughly how many a card is worth, which sets the size of blocks
+_CORES = 100  # A card is worth roughly so many. It only sets the size of blocks.
 
 
 class TorchEngine(Engine):
     """Keeps its chains in tensors that never move, so that graphs can replay steps."""
 
     def __init__(self, model: Model, n_rows: int, device: str, seed: int = 0) -> None:
-        self.n_visible, self.n_hidden = model.weights.shape
-        self.n_rows = min(n_rows, MAX_GPU_ROWS)
+        super().__init__(model, min(n_rows, MAX_GPU_ROWS))
         self._device = cuda.find(device)
         generator = torch.Generator(self._device).manual_seed(seed)
-        self._net, self._graphs = TorchModel(model, generator), cuda.Graphs(generator)
-        self._model = model
+        self._net = TorchModel(model, generator)
+        self._graphs = cuda.Graphs(generator)
         self._states = self._zeros(self.n_rows, self.n_visible)
         self._given = torch.zeros_like(self._states)
+        # Until a chain is started its row counts as missing, and has the most draws.
         self._totals = self._net.visible.count_totals(self._states + np.nan)
         self._is_clamped = False
 
@@ -64,14 +64,19 @@ class TorchEngine(Engine):
         return self._read(self._states[:n_chains])
 
     def _step(self, n_chains: int, is_clamped: bool) -> None:
+        """Take one step in place, so that it can be captured as a graph."""
         u = self._states[:n_chains]
-        given = self._given[:n_chains] if is_clamped else None
-        u.copy_(self._net.step(u, self._totals[:n_chains], given))
+        moved = self._net.step(u, self._totals[:n_chains])
+        if is_clamped:
+            given = self._given[:n_chains]
+            moved = moved.where(given.isnan(), given)
+        u.copy_(moved)
 
     def _hidden_inputs(self, v: Matrix) -> Tensor:
         return self._net.hidden_inputs(self._net.as_states(self._upload(v)))
 
     def _read(self, u: Tensor) -> Array:
+        """Return the visible values that some states stand for."""
         return download(u * self._net.noise_variance)
 
     def _upload(self, values: Matrix) -> Tensor:

@@ -11,9 +11,11 @@ from torch import Tensor
 
 from ...units._builtin import logistic
 
+# PyTorch calls most ufuncs by NumPy's names.
 _RENAMED = {"power": "pow"}
+# These take a plain number as their second operand. The others need a tensor.
 _TAKE_NUMBERS = {"add", "subtract", "multiply", "divide", "power"}
-_LARGE_RATE = 1e7  # CUDA counts in 32 bits, and a Normal draw is as good by here
+_LARGE_RATE = 1e7  # CUDA counts in 32 bits, and a Normal draw is as good by here.
 
 
 class Lifted(NDArrayOperatorsMixin):
@@ -35,7 +37,7 @@ class Lifted(NDArrayOperatorsMixin):
                 return value.tensor
             if position and name in _TAKE_NUMBERS:
                 return value
-            # Filled on the card, since a graph cannot hold a copy from the host.
+            # It is filled on the card, since a graph cannot hold a copy from the host.
             return self.tensor.new_full((), value)
 
         name = ufunc.__name__
@@ -61,12 +63,15 @@ class Draw:
     """The random numbers for one sample of a layer, with a Generator's methods.
 
     Every kind of unit is worked out across the whole layer, so they share the numbers.
+    Normal noise is multiplied by each column's ``deviation``, if that is given.
     """
 
     def __init__(
         self, generator: torch.Generator, like: Tensor, deviation: Tensor | None = None
     ) -> None:
-        self._generator, self._like, self._deviation = generator, like, deviation
+        self._generator = generator
+        self._like = like
+        self._deviation = deviation
 
     def random(self, shape: tuple[int, ...]) -> Lifted:
         return Lifted(self._like.new_empty(shape).uniform_(generator=self._generator))
@@ -79,7 +84,7 @@ class Draw:
 
     def poisson(self, mean: Lifted) -> Lifted:
         rates = mean.tensor
-        is_usual = rates < _LARGE_RATE  # nor NaN, which would abort a CUDA kernel
+        is_usual = rates < _LARGE_RATE  # Nor is NaN, which would abort a CUDA kernel.
         counts = torch.poisson(rates.masked_fill(~is_usual, 0), self._generator)
         return Lifted(
             counts.where(is_usual, rates.addcmul(rates.sqrt(), self._normals).round())

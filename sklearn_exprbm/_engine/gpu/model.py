@@ -6,28 +6,45 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from ..._model.layer import Layer
 from ..._model.rbm import Model
 from ..._model.tractable import BINARY
-from ...units import DReLU, Gaussian, Ordinal, SharpSoftplus, Unit
+from ..._utils.typing import Array
+from ...units import DReLU, Gaussian, Ordinal, Unit
 from ...units._builtin import is_builtin
 from ...units._groups import Group
 from .lifting import Draw, Lifted
 
 
 def upload(values: Any, device: torch.device) -> Tensor:
-    """Give a ``float32`` copy on the device, unless the values are there already."""
+    """Return a ``float32`` copy on the device, unless the values are there already."""
     if isinstance(values, Tensor):
         return values
-    if hasattr(values, "toarray"):
+    if isinstance(values, csr_array):
         values = values.toarray()
     return torch.from_numpy(np.array(values, np.float32, order="C")).to(device)
 
 
-def download(tensor: Tensor) -> Any:
+def download(tensor: Tensor) -> Array:
+    """Return a copy in NumPy, which later updates in place leave alone."""
     return tensor.to("cpu", copy=True).numpy()
+
+
+def _check_unit(unit: Unit) -> None:
+    """Refuse a unit whose formulas may need more of NumPy than `Lifted` offers."""
+    if isinstance(unit, Ordinal | DReLU):
+        subject = f"{unit.name!r} units"
+    elif not is_builtin(unit):
+        subject = f"{unit!r} is not a built-in unit, so it"
+    else:
+        return
+    raise ValueError(
+        f"{subject} cannot run on a GPU. Set device='cpu', which a fitted model allows "
+        "too."
+    )
 
 
 class Units:
@@ -37,17 +54,7 @@ class Units:
         self.groups = layer.groups
         self._masks = {}
         for unit in layer.columns:
-            if isinstance(unit, Ordinal | DReLU):
-                raise ValueError(
-                    f"{unit.name!r} units cannot run on a GPU. Set device='cpu', which "
-                    "a fitted model allows too."
-                )
-            is_known = is_builtin(unit) or type(unit) is SharpSoftplus
-            if not isinstance(unit, Group) and not is_known:
-                raise ValueError(
-                    f"{unit!r} is not a built-in unit, so it cannot run on a GPU. Set "
-                    "device='cpu', which a fitted model allows too."
-                )
+            _check_unit(unit)
             if not isinstance(unit, Group):
                 self._masks[unit] = upload(layer.mask(type(unit)), device).bool()
         is_binary = layer.mask(*BINARY)
@@ -55,9 +62,11 @@ class Units:
         self._lowest = upload(np.where(is_binary, layer.bounds[0], 0), device)
 
     def means(self, x: Tensor) -> Tensor:
+        """Compute the activations of a layer that has no groups."""
         return self._apply(lambda unit, x: unit.activation(x), x)
 
     def sample(self, x: Tensor, draw: Any, totals: Tensor | None = None) -> Tensor:
+        """Draw every unit. A layer with groups needs their `count_totals`."""
         out = self._apply(lambda unit, x: unit._draw(x, draw), x)
         for g, (unit, start, stop) in enumerate(self.groups):
             assert totals is not None
@@ -71,7 +80,7 @@ class Units:
         return bits.where(self._is_binary & ~v.isnan(), v)
 
     def count_totals(self, v: Tensor) -> Tensor:
-        """Give each row's draws in each group: its own, or the most if missing."""
+        """Count each row's draws in each group: its own, or the most if missing."""
         totals = v.new_empty(len(v), len(self.groups))
         for g, (unit, start, stop) in enumerate(self.groups):
             sums = v[:, start:stop].sum(1).nan_to_num(unit.n_draws)
@@ -79,6 +88,7 @@ class Units:
         return totals
 
     def _apply(self, function: Callable[[Unit, Any], Any], x: Tensor) -> Tensor:
+        """Work out each kind of unit on all the columns, and keep it in its own."""
         out = None
         for unit, mask in self._masks.items():
             limit = unit.input_limit
@@ -115,16 +125,19 @@ class TorchModel:
         self.visible_bias = upload(model.visible.bias, device)
         self.hidden_bias = upload(model.hidden.bias, device)
         self.noise_variance = upload(model.visible.dispersion, device)
-        self.low, self.high = upload(model.low, device), upload(model.high, device)
+        self.low = upload(model.low, device)
+        self.high = upload(model.high, device)
         self._has_noise = bool(model.visible.mask(Gaussian).any())
         self._generator = generator
 
     def replace(self, **tensors: Tensor) -> Self:
+        """Return a model that shares all but these tensors with this one."""
         twin = copy(self)
         vars(twin).update(tensors)
         return twin
 
     def as_states(self, v: Tensor) -> Tensor:
+        """Clip visible values, and divide them by their noise variance."""
         u = v.clamp(self.low, self.high)
         return u.div_(self.noise_variance) if self._has_noise else u
 
@@ -138,6 +151,7 @@ class TorchModel:
         return self.hidden.sample(inputs, Draw(self._generator, inputs))
 
     def sample_visible(self, h: Tensor, totals: Tensor) -> Tensor:
+        """Draw visible states, with so many draws in each group of each row."""
         inputs = self.visible_inputs(h)
         deviation = self.noise_variance.sqrt() if self._has_noise else None
         draw = Draw(self._generator, inputs, deviation)
@@ -146,7 +160,6 @@ class TorchModel:
     def sample_fractions(self, v: Tensor) -> Tensor:
         return self.visible.sample_fractions(v, Draw(self._generator, v))
 
-    def step(self, u: Tensor, totals: Tensor, given: Tensor | None = None) -> Tensor:
-        """Take a block Gibbs step, which keeps the states that are ``given``."""
-        u = self.sample_visible(self.sample_hidden(self.hidden_inputs(u)), totals)
-        return u if given is None else u.where(given.isnan(), given)
+    def step(self, u: Tensor, totals: Tensor) -> Tensor:
+        """Take a block Gibbs step from visible states."""
+        return self.sample_visible(self.sample_hidden(self.hidden_inputs(u)), totals)

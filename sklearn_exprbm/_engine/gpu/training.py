@@ -23,7 +23,8 @@ from .engine import TorchEngine
 from .model import download
 from .optimizer import Optimizer, plan_updates
 
-_SHARE_FOR_ROWS = 0.5  # of the card's free memory
+# Cached rows may take this share of the card's free memory. It is a round number.
+_SHARE_FOR_ROWS = 0.5
 
 
 class TorchTrainingEngine(TorchEngine, TrainingEngine):
@@ -37,13 +38,15 @@ class TorchTrainingEngine(TorchEngine, TrainingEngine):
         n_rows: int,
         device: str,
     ) -> None:
+        # A fit that goes on from a saved state must not repeat its random numbers.
         seed = derive_seed(state.seed, Purpose.DRAWS, state.n_draws)
         super().__init__(model, n_rows, device, seed)
         self._rule = rule
         self._state = replace(state.for_solver(rule))  # This copy counts the updates.
         self._optimizer = Optimizer(self._net, self._state, rule)
-        chains = np.zeros((self.n_rows * rule.persistent, self.n_hidden), np.float32)
-        self._chains = self._upload(state.resume_chains("hidden", chains))
+        n_chains = self.n_rows if rule.persistent else 0
+        fresh = np.zeros((n_chains, self.n_hidden), np.float32)
+        self._chains = self._upload(state.resume_chains("hidden", fresh))
         self._batch = self._zeros(self.n_rows, self.n_visible)
         self._row_weights = self._zeros(self.n_rows)
 
@@ -51,14 +54,16 @@ class TorchTrainingEngine(TorchEngine, TrainingEngine):
         room = _SHARE_FOR_ROWS * cuda.free_bytes(self._device)
         if 4 * n_rows * self.n_visible > room:
             return None
-        cache, first = self._zeros(n_rows, self.n_visible), 0
+        cache = self._zeros(n_rows, self.n_visible)
+        first = 0
         for block in blocks:
             cache[first : first + block.shape[0]] = self._upload(block)
             first += block.shape[0]
         return cache
 
     def train(self, v: Matrix, batches: MicroBatches) -> None:
-        rows, weights = self._upload(v), self._upload(batches.row_weights)
+        rows = self._upload(v)
+        weights = self._upload(batches.row_weights)
         scalars = self._upload(plan_updates(self._rule, batches, self._state.n_updates))
         bounds = batches.bounds.tolist()
         for i, ends_batch in enumerate(batches.ends_batch.tolist()):
@@ -72,7 +77,9 @@ class TorchTrainingEngine(TorchEngine, TrainingEngine):
 
     def _contrast(self, n_rows: int, ends_batch: bool) -> None:
         """Follow Algorithm 1 of Ravanbakhsh et al. (2016) for the batch in place."""
-        net, rule, fast = self._net, self._rule, self._optimizer.with_fast_weights()
+        net = self._net
+        rule = self._rule
+        fast = self._optimizer.with_fast_weights()  # The chains run on this model.
         data, totals = self._load(self._batch[:n_rows])
         inputs = net.hidden_inputs(data)
         positive = net.hidden.means(inputs)
@@ -95,43 +102,50 @@ class TorchTrainingEngine(TorchEngine, TrainingEngine):
             self._optimizer.apply()
 
     def _load(self, v: Tensor) -> tuple[Tensor, Tensor]:
-        """Give the data's states, and its groups' totals."""
+        """Return the data's states, and its groups' totals."""
         net = self._net
         u = net.as_states(net.sample_fractions(v) if self._rule.samples_data else v)
         return u, net.visible.count_totals(u)
 
     def statistics(self, blocks: WeightedBlocks) -> SufficientStatistics:
-        sums, variance = self._optimizer, self._net.noise_variance
         for v, weights in blocks:
-            self._add(self._load(self._upload(v))[0], self._upload(weights))
-        visible, products = sums.visible * variance, sums.products * variance[:, None]
-        return SufficientStatistics(*map(download, (visible, sums.hidden, products)))
+            states, _ = self._load(self._upload(v))
+            self._add(states, self._upload(weights))
+        sums = self._optimizer
+        return SufficientStatistics(
+            self._read(sums.visible),
+            download(sums.hidden),
+            download(sums.products * self._net.noise_variance[:, None]),
+        )
 
     def set_target(self, target: SufficientStatistics) -> None:
-        self._target = list(map(self._upload, target))
+        self._target = SufficientStatistics(*map(self._upload, target))
 
     def match(self, n_chains: int, rate: float) -> None:
-        self._optimizer.scalars[:1].fill_(rate)
+        self._optimizer.rate.fill_(rate)
         self._graphs.run(self._match, n_chains)
 
     def _match(self, n_chains: int) -> None:
-        optimizer, chains = self._optimizer, self._states[:n_chains]
-        sums = (optimizer.visible, optimizer.hidden, optimizer.products)
-        for total, target in zip(sums, self._target, strict=True):
-            total.copy_(target)
+        optimizer = self._optimizer
+        optimizer.visible.copy_(self._target.visible)
+        optimizer.hidden.copy_(self._target.hidden)
+        optimizer.products.copy_(self._target.products)
+        chains = self._states[:n_chains]
         self._add(chains, chains.new_full((n_chains,), -1 / n_chains))
         optimizer.apply()
 
     def _add(self, u: Tensor, weights: Tensor) -> None:
+        """Add visible states, with their hidden means, to the optimiser's sums."""
         net = self._net
         self._optimizer.add(u, net.hidden.means(net.hidden_inputs(u)), weights)
 
     def is_finite(self) -> bool:
         return all(x.isfinite().all() for x in self._optimizer.values.values())
 
+    def current_model(self) -> Model:
+        return self._model.with_parameters(**self._optimizer.read_parameters())
+
     def results(self) -> tuple[Model, OptimizerState]:
-        parameters, fields = self._optimizer.results()
-        state = replace(
-            self._state, chains={"hidden": download(self._chains)}, **fields
-        )
-        return self._model.with_parameters(**parameters), state
+        state = self._optimizer.read_state(self._state)
+        state.chains = {"hidden": download(self._chains)}
+        return self.current_model(), state

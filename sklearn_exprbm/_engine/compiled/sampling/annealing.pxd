@@ -1,7 +1,8 @@
 # Annealed importance sampling (Neal 2001), in either direction.
 
 from ..team cimport Worker, share_start, share_stop
-from .replicas cimport Replicas, find_inputs, log_mass_change, move
+from .gibbs cimport find_inputs
+from .replicas cimport Replicas, log_mass_change, move
 
 
 cdef inline void anneal(
@@ -11,7 +12,7 @@ cdef inline void anneal(
     cdef Py_ssize_t row
     cdef int step
     for step in range(n_steps):
-        find_inputs(chains, worker, n_rows)
+        find_inputs(&chains.rbm, worker, n_rows)
         for row in range(share_start(worker, n_rows), share_stop(worker, n_rows)):
             chains.log_weights[row] += log_mass_change(
                 chains, worker, row, chains.betas[row], betas[step]

@@ -8,7 +8,7 @@ from ..headers cimport (
 )
 from ..linalg.products cimport multiply
 from ..linalg.rounding cimport TILE_PAIRS, RoundedWeights, multiply_rounded, round_rows
-from ..team cimport Worker, claim_tile, share_start, share_stop
+from ..team cimport Run, Worker, claim_tile, next_run, share_start, share_stop
 from ..units.activations cimport GROUP
 from ..units.groups cimport average_groups, draw_groups
 from ..units.layers cimport (
@@ -21,6 +21,8 @@ cdef struct RBM:
     Layer visible, hidden
     float* weights  # a panel for every PANEL hidden units, a row for each visible one
     RoundedWeights rounded
+    # Samplers that sum the hidden layer out keep each row's inputs here, or it is NULL.
+    float* hidden_inputs
 
 
 cdef struct Output:
@@ -65,35 +67,56 @@ cdef inline void down(
     propagate(rbm, worker, source, &rbm.visible, visible_row, n_rows, sample, output)
 
 
-cdef inline void reconstruct(
+cdef inline float* inputs_of(const RBM* rbm, Py_ssize_t row) noexcept nogil:
+    return rbm.hidden_inputs + row * rbm.hidden.width
+
+
+cdef inline void find_inputs(const RBM* rbm, Worker* worker, int n_rows) noexcept nogil:
+    """Work out the `hidden_inputs` of the first visible states."""
+    cdef Output output = Output(
+        rbm.hidden_inputs, rbm.hidden.width, PANEL, NULL, True, NULL
+    )
+    up(rbm, worker, 0, n_rows, False, &output)
+
+
+cdef inline void pass_means(
     const RBM* rbm,
     Worker* worker,
     const Block* block,
-    Py_ssize_t n_rows,
-    float* out,
+    bint goes_up,
+    bint goes_down,
     bint gives_inputs,
+    float* out,
 ) noexcept nogil:
-    """Pass the means of rows up and down, and write the visible means or inputs."""
+    """Pass any number of rows up, or down, or up and then down, without sampling.
+
+    It writes the means, or the inputs, of the layer that they end in.
+    """
     cdef const Layer* hidden = &rbm.hidden
-    cdef Py_ssize_t row, first = 0, width = rbm.visible.size
+    cdef const Layer* source = &rbm.visible if goes_up else hidden
+    cdef Py_ssize_t row, width = rbm.visible.size if goes_down else hidden.size
     cdef Output to_states = Output(
         hidden.states, hidden.stride, PANEL, NULL, False, NULL
     )
     cdef Output to_out = Output(NULL, width, PANEL, NULL, gives_inputs, NULL)
-    cdef int n
-    while first < n_rows:
-        n = min(hidden.capacity, n_rows - first)
-        load(&rbm.visible, worker, block, first, n, False)
-        up(rbm, worker, 0, n, False, &to_states)
-        for row in range(share_start(worker, n), share_stop(worker, n)):
-            index_row(hidden, row)
-        barrier()
-        to_out.values = out + first * width
-        down(rbm, worker, 0, n, False, &to_out)
-        if not gives_inputs:
-            average_groups(&rbm.visible, worker, n, to_out.values)
+    cdef Run run = Run(0, 0, block.n_rows)
+    while next_run(&run, hidden.capacity):
+        to_out.values = out + run.first * width
+        load(source, worker, block, run.first, run.size, False)
+        if not goes_down:
+            up(rbm, worker, 0, run.size, False, &to_out)
+            continue
+        if goes_up:
+            up(rbm, worker, 0, run.size, False, &to_states)
+            for row in range(
+                share_start(worker, run.size), share_stop(worker, run.size)
+            ):
+                index_row(hidden, row)
             barrier()
-        first += n
+        down(rbm, worker, 0, run.size, False, &to_out)
+        if not gives_inputs:
+            average_groups(&rbm.visible, worker, run.size, to_out.values)
+            barrier()
 
 
 cdef inline void propagate(

@@ -1,4 +1,7 @@
-# The odds of each level or bin of one finite variable, given the rest of its row.
+# Drawing the level or bin of one finite variable, given the rest of its row.
+#
+# A variable is a `Group`. A categorical one has no bins, and a binary unit counts as
+# one ramp with two bins.
 #
 # With the hidden layer summed out, a state's log odds are its bias plus the sum of F
 # over the hidden inputs. An ordinal unit has many bins on each ramp, and along a ramp
@@ -6,50 +9,79 @@
 # a parabola gives it for the bins in between, to about a thousandth.
 
 from libc.math cimport INFINITY
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
 from ..headers cimport HALF, ONE, PANEL, ZERO, at_least, in_floats, out_floats, sum_row
+from ..team cimport Worker
 from ..units.activations cimport TANH
-from ..units.layers cimport Group, Layer, add_free_terms
+from ..units.groups cimport cumulate_exponentials, pick
+from ..units.layers cimport Group, Layer, add_free_terms, find_free_terms
 from ..units.ordinal cimport MAX_BINS, ramp_at
-from .gibbs cimport RBM, tile_at
+from .gibbs cimport RBM, inputs_of, tile_at
 
 
 cdef enum:
     NEGLIGIBLE = 7  # A bin this many nats below the likeliest needs no parabola.
 
 
-cdef struct Variable:
-    # A categorical unit has no positions. A binary unit counts as one ramp of two bins.
-    int start, stop, n_states
-    const float* positions
-    const float* log_shares
+cdef inline int count_states(Group variable) noexcept nogil:
+    return variable.n_bins or variable.stop - variable.start
 
 
-cdef inline Variable as_variable(
-    Group group, const float* positions, const float* log_shares
+cdef inline const float* draw_variable(
+    const RBM* rbm, const Worker* worker, Group variable, Py_ssize_t row, float uniform
 ) noexcept nogil:
-    if not group.n_bins:
-        return Variable(group.start, group.stop, group.stop - group.start, NULL, NULL)
-    return Variable(
-        group.start, group.stop, group.n_bins,
-        positions + group.first_bin, log_shares + group.first_bin,
-    )
+    """Switch a variable off, weigh each of its states, and switch one of them on.
+
+    The row's hidden inputs are kept up to date. It returns the running sums of the
+    states' odds, which lie in the worker's scratch.
+    """
+    cdef const Layer* layer = &rbm.visible
+    cdef Py_ssize_t k, size = count_states(variable)
+    cdef float* states = layer.states + row * layer.stride
+    cdef float* inputs = inputs_of(rbm, row)
+    cdef float* odds = worker.scratch + 2 * rbm.hidden.width
+    cdef float* running = odds + size
+    cdef float base
+    add_inputs_of(rbm, variable, states, -ONE, inputs)
+    weigh_states(rbm, variable, inputs, worker.scratch, odds)
+    if layer.betas:
+        for k in range(size):
+            base = base_log_odds(layer, variable, k)
+            odds[k] = base + layer.betas[row] * (odds[k] - base)
+    for k in range(variable.n_bins):
+        odds[k] += layer.bin_log_shares[variable.first_bin + k]
+    cumulate_exponentials(odds, size, running)
+    set_state(layer, variable, pick(running, size, uniform), states)
+    add_inputs_of(rbm, variable, states, ONE, inputs)
+    return running
+
+
+cdef inline float base_log_odds(
+    const Layer* layer, Group variable, Py_ssize_t state
+) noexcept nogil:
+    """Return a state's log odds in a tempered layer at beta = 0."""
+    cdef const float* base = layer.base + variable.start
+    cdef float total = ZERO
+    cdef Py_ssize_t i
+    if not variable.n_bins:
+        return base[state]
+    for i in range(variable.stop - variable.start):
+        total += ramp_at(layer.bin_positions[variable.first_bin + state], i) * base[i]
+    return total
 
 
 cdef inline void weigh_states(
-    const RBM* rbm, Variable variable, const float* rest, float* scratch, float* odds
+    const RBM* rbm, Group variable, const float* rest, float* scratch, float* odds
 ) noexcept nogil:
     """Write the log odds given the other variables, without the base measure."""
     cdef float zero[PANEL]
     cdef Py_ssize_t k
-    # F is kept as PANEL partial sums, so that rounding does not lose a small change.
-    memset(zero, 0, sizeof(zero))
-    add_free_terms(&rbm.hidden, rest, ZERO, rest, zero)
-    if variable.positions:
+    find_free_terms(&rbm.hidden, rest, zero)
+    if variable.n_bins:
         weigh_bins(rbm, variable, rest, zero, scratch, odds)
         return
-    for k in range(variable.n_states):
+    for k in range(count_states(variable)):
         copy_weights(rbm, variable.start + k, scratch)
         odds[k] = rbm.visible.bias[variable.start + k]
         odds[k] += rise(&rbm.hidden, rest, ONE, scratch, zero)
@@ -57,16 +89,17 @@ cdef inline void weigh_states(
 
 cdef inline void weigh_bins(
     const RBM* rbm,
-    Variable variable,
+    Group variable,
     const float* rest,
     const float* zero,
     float* scratch,
     float* odds,
 ) noexcept nogil:
-    cdef Py_ssize_t width = <Py_ssize_t>rbm.hidden.n_panels * PANEL
+    cdef Py_ssize_t width = rbm.hidden.width
     cdef Py_ssize_t k, m, first, n_ramps = variable.stop - variable.start
     cdef const float* bias = rbm.visible.bias + variable.start
-    cdef const float* positions = variable.positions
+    cdef const float* positions = rbm.visible.bin_positions + variable.first_bin
+    cdef const float* log_shares = rbm.visible.bin_log_shares + variable.first_bin
     cdef float* weights = scratch
     cdef float* inputs = scratch + width
     cdef float rises[MAX_BINS + 1]
@@ -81,12 +114,12 @@ cdef inline void weigh_bins(
         add_scaled(weights, ONE, width, inputs)
         biases += bias[m]
         knots[m + 1] = rises[m + 1] + biases
-    for k in range(variable.n_states):
+    for k in range(variable.n_bins):
         m = min(<Py_ssize_t>positions[k], n_ramps - 1)
         odds[k] = knots[m] + (positions[k] - m) * (knots[m + 1] - knots[m])
         if positions[k] == <int>positions[k]:  # A bin on a knot has its exact odds.
-            best = at_least(odds[k] + variable.log_shares[k], best)
-    if variable.n_states == n_ramps + 1:
+            best = at_least(odds[k] + log_shares[k], best)
+    if variable.n_bins == n_ramps + 1:
         return
 
     # F is convex, so the straight line between two knots is an upper bound.
@@ -94,8 +127,8 @@ cdef inline void weigh_bins(
     k = 0
     for m in range(n_ramps):
         first, highest = k, -INFINITY
-        while k < variable.n_states and positions[k] < m + 1:
-            highest = at_least(odds[k] + variable.log_shares[k], highest)
+        while k < variable.n_bins and positions[k] < m + 1:
+            highest = at_least(odds[k] + log_shares[k], highest)
             k += 1
         copy_weights(rbm, variable.start + m, weights)
         if k > first and positions[k - 1] > m and highest > best - NEGLIGIBLE:
@@ -118,24 +151,26 @@ cdef inline float rise(
     return sum_row(sums)
 
 
-cdef inline float lowest_value(const Layer* layer, Variable variable) noexcept nogil:
+cdef inline float lowest_value(const Layer* layer, Group variable) noexcept nogil:
     return -HALF if layer.kinds[variable.start] == TANH else ZERO
 
 
 cdef inline void set_state(
-    const Layer* layer, Variable variable, Py_ssize_t state, float* states
+    const Layer* layer, Group variable, Py_ssize_t state, float* states
 ) noexcept nogil:
     cdef float lowest = lowest_value(layer, variable)
     cdef Py_ssize_t i
     for i in range(variable.stop - variable.start):
-        if variable.positions:
-            states[variable.start + i] = lowest + ramp_at(variable.positions[state], i)
+        if variable.n_bins:
+            states[variable.start + i] = lowest + ramp_at(
+                layer.bin_positions[variable.first_bin + state], i
+            )
         else:
             states[variable.start + i] = i == state
 
 
 cdef inline void add_inputs_of(
-    const RBM* rbm, Variable variable, const float* states, float sign, float* inputs
+    const RBM* rbm, Group variable, const float* states, float sign, float* inputs
 ) noexcept nogil:
     """Add what a variable's state gives to the hidden inputs, or take it away."""
     cdef float lowest = lowest_value(&rbm.visible, variable)

@@ -12,32 +12,17 @@ from ..team cimport Worker, share_start, share_stop
 from ..units.layers cimport Layer, add_free_terms
 from ..units.randomness cimport Stream
 from .flips cimport flip_rows
-from .gibbs cimport RBM, Output, down, sample_row, up
+from .gibbs cimport RBM, down, inputs_of, sample_row
 
 
 cdef struct Replicas:
     RBM rbm  # with states of its own, and `betas` and `base` in both layers
     bint flips
     float* betas
-    float* hidden_inputs  # the model's own, for each row
     double* log_weights  # of annealing
     # For parallel tempering, a chain has a row for each rung of a ladder of betas.
     int n_rungs
     int32_t* holders  # the row that is on each rung of each chain, the coldest first
-
-
-cdef inline float* inputs_of(const Replicas* chains, Py_ssize_t row) noexcept nogil:
-    return chains.hidden_inputs + row * chains.rbm.hidden.n_panels * PANEL
-
-
-cdef inline void find_inputs(
-    const Replicas* chains, Worker* worker, int n_rows
-) noexcept nogil:
-    cdef Output output = Output(
-        chains.hidden_inputs, <Py_ssize_t>chains.rbm.hidden.n_panels * PANEL, PANEL,
-        NULL, True, NULL,
-    )
-    up(&chains.rbm, worker, 0, n_rows, False, &output)
 
 
 cdef inline void move(
@@ -45,18 +30,16 @@ cdef inline void move(
 ) noexcept nogil:
     """Take an exact step from every row, at its beta, after `find_inputs`."""
     cdef const RBM* rbm = &chains.rbm
-    cdef Py_ssize_t first = share_start(worker, n_rows)
-    cdef Py_ssize_t stop = share_stop(worker, n_rows)
     cdef Py_ssize_t row, panel
     cdef float means[PANEL]
     if chains.flips:
-        flip_rows(rbm, worker, chains.hidden_inputs, first, stop, NULL)
+        flip_rows(rbm, worker, n_rows, NULL)
     else:
-        for row in range(first, stop):
+        for row in range(share_start(worker, n_rows), share_stop(worker, n_rows)):
             for panel in range(rbm.hidden.n_panels):
                 sample_row(
                     &rbm.hidden, Stream(worker, row, panel),
-                    inputs_of(chains, row) + panel * PANEL, 0, means,
+                    inputs_of(rbm, row) + panel * PANEL, 0, means,
                 )
     worker.draw += 1
     barrier()
@@ -71,7 +54,7 @@ cdef inline double log_mass_change(
     cdef double step = <double>new - old
     cdef double own = step * visible_slope(&chains.rbm.visible, row)
     cdef const Layer* hidden = &chains.rbm.hidden
-    cdef const float* inputs = inputs_of(chains, row)
+    cdef const float* inputs = inputs_of(&chains.rbm, row)
     if chains.flips:
         return own + step * hidden_change(hidden, inputs, ZERO, ONE, worker.scratch)
     return own + hidden_change(hidden, inputs, old, new, worker.scratch)
@@ -95,7 +78,7 @@ cdef inline double hidden_change(
     cdef float before[PANEL]
     cdef float after[PANEL]
     cdef Py_ssize_t j
-    for j in range(<Py_ssize_t>layer.n_panels * PANEL):
+    for j in range(layer.width):
         shift[j] = inputs[j] - layer.base[j]
     memset(before, 0, sizeof(before))
     memset(after, 0, sizeof(after))

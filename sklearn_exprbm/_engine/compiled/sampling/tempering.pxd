@@ -2,12 +2,14 @@
 
 from libc.math cimport exp
 from libc.stdint cimport int32_t
+from libc.string cimport memcpy
 
 from ..headers cimport barrier
 from ..team cimport Worker, share_start, share_stop
-from ..units.layers cimport Layer, copy_states
+from ..units.layers cimport Layer, index_row
 from ..units.randomness cimport Stream, threefry, to_uniform
-from .replicas cimport Replicas, find_inputs, log_mass_change, move
+from .gibbs cimport find_inputs
+from .replicas cimport Replicas, log_mass_change, move
 
 
 cdef inline void temper(
@@ -16,7 +18,7 @@ cdef inline void temper(
     cdef Py_ssize_t chain
     cdef int _step
     for _step in range(n_steps):
-        find_inputs(chains, worker, n_chains * chains.n_rungs)
+        find_inputs(&chains.rbm, worker, n_chains * chains.n_rungs)
         for chain in range(share_start(worker, n_chains), share_stop(worker, n_chains)):
             offer_swaps(chains, worker, chain)
         worker.draw += 1
@@ -47,10 +49,13 @@ cdef inline void take_coldest(
     int first_row,
 ) noexcept nogil:
     """Copy each chain's row at beta = 1 into another visible layer."""
-    cdef Py_ssize_t chain
+    cdef Py_ssize_t chain, coldest, stride = layer.stride
     for chain in range(share_start(worker, n_chains), share_stop(worker, n_chains)):
-        copy_states(
-            &chains.rbm.visible, chains.holders[chain * chains.n_rungs],
-            layer, first_row + chain,
+        coldest = chains.holders[chain * chains.n_rungs]
+        memcpy(
+            layer.states + (first_row + chain) * stride,
+            chains.rbm.visible.states + coldest * stride,
+            stride * sizeof(float),
         )
+        index_row(layer, first_row + chain)
     barrier()

@@ -7,7 +7,7 @@ from ..sampling.replicas cimport Replicas
 from ..sampling.tempering cimport take_coldest, temper
 from ..team cimport Worker
 from ..units.layers cimport Block, load
-from .gradients cimport Training, accumulate, learn_units, learn_weights, means_output
+from .gradients cimport Training, learn, means_output
 from .optimizers cimport Optimizer, for_update
 
 
@@ -103,13 +103,9 @@ cdef inline void train(
             # update, because every micro-batch needs model rows of its own.
             n_restarts = count_restarts(chain, n_rows, n_updates)
             contrast(rbm, training, worker, chain, n_rows, n_restarts)
-        accumulate(rbm, training, worker, n_rows, 2 * n_rows)
-        if batches.ends_batch[i]:
-            optimizer = for_update(
-                training.optimizer, batches.learning_rates[i], n_updates
-            )
-            learn_weights(rbm, training, worker, 2 * n_rows, &optimizer)
-            learn_units(rbm, training, worker, optimizer, batches.batch_weights[i])
-            n_updates += 1
-        else:
-            learn_weights(rbm, training, worker, 2 * n_rows, NULL)
+        optimizer = for_update(training.optimizer, batches.learning_rates[i], n_updates)
+        learn(
+            rbm, training, worker, n_rows, 2 * n_rows,
+            &optimizer if batches.ends_batch[i] else NULL, batches.batch_weights[i],
+        )
+        n_updates += batches.ends_batch[i]

@@ -1,17 +1,17 @@
 # The forward pass of a feed-forward layer, which keeps what back-propagation needs.
 
 from libc.stdint cimport uint32_t
+from libc.string cimport memset
 
 from ..headers cimport (
     HALF, ONE, PANEL, ZERO, at_least, fabsf, in_floats, out_floats, sqrtf,
 )
 from ..sampling.gibbs cimport RBM, Output, up
 from ..team cimport Worker, share_start, share_stop
-from ..units.activations cimport BERNOULLI, DRELU, NRELU, SYMSQU, TABLE, activate
-from ..units.drelu cimport Side, find_sides, mix_sides
-from ..units.layers cimport Layer, units_in
+from ..units.activations cimport BERNOULLI, NRELU, SYMSQU, TABLE
+from ..units.layers cimport Layer, pad_row, respond_as, units_in
 from ..units.randomness cimport Stream, draw_normal
-from ..units.tables cimport look_up, look_up_slopes
+from ..units.tables cimport look_up_slopes
 
 
 cdef inline void forward(
@@ -46,27 +46,20 @@ cdef inline void pass_panel(
     cdef float mean[PANEL]
     cdef float variance[PANEL]
     cdef float slope[PANEL]
-    cdef Side sides[2]
     cdef Py_ssize_t first = <Py_ssize_t>stream.panel * PANEL
     cdef uint32_t present = layer.panel_kinds[stream.panel]
     cdef int j, kind = 0, n = units_in(layer, stream.panel)
-    for j in range(PANEL):
-        x[j] = normal[j] = ZERO
-    for j in range(n):
-        x[j] = slopes[j]
+    pad_row(slopes, n, x)
     if noise > ZERO:
         draw_normal(stream, normal)
+    else:
+        memset(normal, 0, sizeof(normal))
     while present >> kind:
         if (present >> kind) & 1:
+            respond_as(layer, kind, stream, x, mean, variance, NULL)
             if kind == TABLE:
-                look_up(layer.pieces, layer.first_pieces + first, x, mean, variance)
                 look_up_slopes(layer.pieces, layer.first_pieces + first, x, slope)
-            elif kind == DRELU:
-                find_sides(&layer.shape, first, x, sides)
-                mix_sides(sides, mean, variance)
-                differentiate(kind, x, mean, variance, slope)
             else:
-                activate(kind, x, mean, variance)
                 differentiate(kind, x, mean, variance, slope)
             for j in range(PANEL):
                 mean[j] += noise * sqrtf(variance[j]) * normal[j]

@@ -25,7 +25,7 @@ from ..team cimport Worker, claim_tile, share_start, share_stop
 from ..units.activations cimport DRELU
 from ..units.layers cimport Layer, units_in
 from .optimizers cimport (
-    Optimizer, OwnParameter, Parameter, ascend, ascend_within, shrink, update_fast,
+    Optimizer, Parameter, ascend, ascend_within, shrink, update_fast,
 )
 from .shapes cimport ShapeGradient, add_shape_gradient, learn_shape
 
@@ -44,7 +44,7 @@ cdef struct LayerGradient:
 
 cdef struct Noise:
     bint learned
-    OwnParameter log_variance
+    Parameter log_variance
     float* squares  # <u^2>
     float* coupling  # sum_j W_ij <u_i h_j>, in one part for each hidden panel
 
@@ -92,6 +92,26 @@ cdef inline Output means_output(
         inputs=False,
         kept_inputs=inputs,
     )
+
+
+cdef inline void learn(
+    const RBM* rbm,
+    const Training* training,
+    Worker* worker,
+    int n_data,
+    int n_rows,
+    const Optimizer* optimizer,
+    float total_weight,
+) noexcept nogil:
+    """Add the visible states and hidden means that are in place to the gradient.
+
+    The first `n_data` of the rows are the data's. With an `optimizer` they end a batch
+    of `total_weight`, and the model is updated.
+    """
+    accumulate(rbm, training, worker, n_data, n_rows)
+    learn_weights(rbm, training, worker, n_rows, optimizer)
+    if optimizer:
+        learn_units(rbm, training, worker, optimizer[0], total_weight)
 
 
 cdef inline void accumulate(
@@ -158,7 +178,7 @@ cdef inline Factor columns_of(
         row_step=1,
         depth_step=rbm.visible.stride,
         nonzero=training.column_nonzero + panel * PANEL,
-        word_step=<Py_ssize_t>rbm.visible.n_panels * PANEL,
+        word_step=rbm.visible.width,
         depth=n_rows,
     )
 
@@ -304,7 +324,7 @@ cdef inline uint64_t add_tile(
     Py_ssize_t v,
     in_floats tile,
 ) noexcept nogil:
-    """The plain update, which skips all-zero columns. Give a bit for each other one."""
+    """The plain update, which skips all-zero columns. Return a bit for the others."""
     cdef uint64_t changed = 0
     cdef out_floats weights = rbm.weights + tile_at(rbm, h, v)
     cdef Py_ssize_t row, j
@@ -513,5 +533,5 @@ cdef inline void learn_noise(
     )
     ascend_within(for_units(training, optimizer), &noise.log_variance, at)
     for i in range(at, at + PANEL):
-        layer.noise_variance[i] = expf(noise.log_variance.parameter.values[i])
+        layer.noise_variance[i] = expf(noise.log_variance.values[i])
         layer.precision[i] = ONE / layer.noise_variance[i]

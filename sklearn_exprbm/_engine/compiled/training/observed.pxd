@@ -16,13 +16,13 @@ from ..sampling.gibbs cimport RBM, tile_at, write_scaled
 from ..sampling.levels cimport add_scaled
 from ..team cimport Worker, share_start, share_stop
 from ..units.activations cimport sample_fractions
-from ..units.layers cimport Block, Layer, respond, units_in
+from ..units.layers cimport Block, Layer, pad_row, respond, units_in
 from ..units.randomness cimport Stream
 from .contrastive cimport Chain, Batches
 from .gradients cimport (
     Training, for_units, learn_hidden, means_of, move_weights, sum_hidden,
 )
-from .optimizers cimport Optimizer, OwnParameter, ascend_one, for_update
+from .optimizers cimport Optimizer, Parameter, ascend_one, for_update
 
 
 cdef enum:
@@ -125,8 +125,7 @@ cdef inline void load_cells(
         cells.rows[k] = stream.row
     while start < stop:
         n = min(<int64_t>PANEL, stop - start)
-        memset(values, 0, sizeof(values))
-        write_scaled(cells.block.values + start, 1, n, values)
+        pad_row(cells.block.values + start, n, values)
         if sample:
             gather(layer, cells.block.indices + start, n, &units)
             sample_fractions(units.kinds, stream, values)
@@ -368,13 +367,13 @@ cdef inline void sum_means(
 
 cdef inline void learn_column_noise(
     const Layer* layer,
-    const OwnParameter* own,
+    const Parameter* own,
     Optimizer optimizer,
     int64_t i,
     float gradient,
 ) noexcept nogil:
-    cdef float* log_variance = own.parameter.values + i
-    ascend_one(optimizer, &own.parameter, i, gradient)
+    cdef float* log_variance = own.values + i
+    ascend_one(optimizer, own, i, gradient)
     log_variance[0] = clip(log_variance[0], own.floor[i], own.ceiling[i])
     layer.noise_variance[i] = expf(log_variance[0])
     layer.precision[i] = ONE / layer.noise_variance[i]

@@ -22,11 +22,8 @@ cdef struct Parameter:
     float* velocity
     float* square
     float* with_fast  # the values plus their fast weights, or NULL
-
-
-cdef struct OwnParameter:
-    # A parameter of the units themselves. It is fixed where its bounds are equal.
-    Parameter parameter
+    # The units' own parameters, noise and shapes, also have these. Such a parameter is
+    # fixed where its bounds are equal.
     float* gradient
     const float* floor
     const float* ceiling
@@ -107,14 +104,14 @@ cdef inline void ascend_one(
 
 
 cdef inline void ascend_within(
-    Optimizer optimizer, const OwnParameter* own, Py_ssize_t at
+    Optimizer optimizer, const Parameter* parameter, Py_ssize_t at
 ) noexcept nogil:
     """Ascend within the bounds, and leave the step in place of the gradient."""
-    cdef float* values = own.parameter.values
+    cdef float* values = parameter.values
     cdef Py_ssize_t i
-    ascend(optimizer, &own.parameter, at, own.gradient + at, ZERO)
+    ascend(optimizer, parameter, at, parameter.gradient + at, ZERO)
     for i in range(at, at + PANEL):
-        values[i] = clip(values[i], own.floor[i], own.ceiling[i])
+        values[i] = clip(values[i], parameter.floor[i], parameter.ceiling[i])
 
 
 cdef inline void shrink(

@@ -10,13 +10,13 @@ from libc.string cimport memset
 
 from ..headers cimport HALF, ONE, PANEL, ZERO, at_most, clip, in_floats, out_floats
 from ..units.drelu cimport Shape, Side, find_sides, mix_sides
-from .optimizers cimport Optimizer, OwnParameter, ascend_within
+from .optimizers cimport Optimizer, Parameter, ascend_within
 
 
 cdef struct ShapeGradient:
     float variance_rate  # of that feedback, as a multiple of the parameters' own
-    OwnParameter log_curvatures[2]
-    OwnParameter thresholds[2]
+    Parameter log_curvatures[2]
+    Parameter thresholds[2]
     float* inputs  # laid out as the training's hidden means; NULL if nothing is learned
     float* squares  # weighted sum over the data of the mean square about the offset
 
@@ -69,7 +69,7 @@ cdef inline void learn_shape(
     float total_weight,
 ) noexcept nogil:
     cdef float rate = at_most(gradient.variance_rate * optimizer.rate, 0.1)
-    cdef const OwnParameter* logs = &gradient.log_curvatures[0]
+    cdef const Parameter* logs = &gradient.log_curvatures[0]
     cdef float shift, value
     cdef Py_ssize_t i
     cdef int s
@@ -82,9 +82,9 @@ cdef inline void learn_shape(
             shift = rate * at_most(gradient.squares[i] / total_weight - ONE, 4)
             shift -= HALF * (logs[0].gradient[i] + logs[1].gradient[i])
         for s in range(2):
-            value = logs[s].parameter.values[i] + shift
+            value = logs[s].values[i] + shift
             value = clip(value, logs[s].floor[i], logs[s].ceiling[i])
-            logs[s].parameter.values[i], shape.curvatures[s][i] = value, expf(value)
+            logs[s].values[i], shape.curvatures[s][i] = value, expf(value)
     for s in range(2):
         memset(logs[s].gradient + at, 0, PANEL * sizeof(float))
         memset(gradient.thresholds[s].gradient + at, 0, PANEL * sizeof(float))

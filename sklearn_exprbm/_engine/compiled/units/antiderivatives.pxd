@@ -26,7 +26,11 @@ cdef inline void add_antiderivatives(
     in_floats shift,
     out_floats sums,
 ) noexcept nogil:
-    """Add F(start + scale * shift), panel by panel, to one row of sums."""
+    """Add F(start + scale * shift), panel by panel, to one row of sums.
+
+    Each kind has its own loop over the panels. With one loop around all the branches,
+    flips under ReLU units were measured to take a fifth longer.
+    """
     cdef int p, j
     cdef float x, y, sharpness
     if kind == BERNOULLI:

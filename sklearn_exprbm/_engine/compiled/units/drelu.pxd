@@ -84,20 +84,12 @@ cdef inline void mix_sides(
 
 
 cdef inline void add_log_masses(
-    const Shape* shape,
-    Py_ssize_t at,
-    in_floats start,
-    float scale,
-    in_floats shift,
-    out_floats sums,
+    const Shape* shape, Py_ssize_t at, in_floats x, out_floats sums
 ) noexcept nogil:
-    """Add F(start + scale * shift) to the sums."""
+    """Add F(x) to the sums."""
     cdef Side sides[2]
-    cdef float x[PANEL]
     cdef float above, below
     cdef int j
-    for j in range(PANEL):
-        x[j] = start[j] + scale * shift[j]
     find_sides(shape, at, x, sides)
     for j in range(PANEL):
         above, below = sides[0].log_mass[j], sides[1].log_mass[j]

@@ -6,37 +6,33 @@
 from libc.string cimport memcpy, memset
 
 from ..headers cimport PANEL, ZERO, clip, fast_log, in_floats, out_floats
-from ..team cimport Worker, share_start, share_stop
+from ..team cimport Run, Worker, next_run, own_rows
 from .groups cimport cumulate_exponentials
-from .layers cimport Group, Layer, add_mixed_terms, units_in
+from .layers cimport Group, Layer, add_mixed_terms, pad_row, units_in
 from .ordinal cimport ORDINAL_ROWS, Odds, find_odds, total_odds
-
-
-cdef struct Targets:
-    const float* values  # These are the rows that should be reconstructed.
-    # Each column's inputs are clipped to a range, as in `Model.clip_inputs`.
-    const float* low
-    const float* high
 
 
 cdef inline void find_input_terms(
     const Layer* layer,
     const Worker* worker,
-    Targets targets,
+    const float* targets,
+    const float* low,
+    const float* high,
     Py_ssize_t n_rows,
     float* inputs,
     float* out,
 ) noexcept nogil:
-    """Write the term of each cell in this thread's rows, which have no padding."""
-    cdef Py_ssize_t start = share_start(worker, n_rows)
-    cdef Py_ssize_t stop, row, at
-    while start < share_stop(worker, n_rows):
-        stop = min(start + ORDINAL_ROWS, share_stop(worker, n_rows))
-        for row in range(start, stop):
-            clip_row(targets.low, targets.high, layer.size, inputs + row * layer.size)
-        at = start * layer.size
-        write_terms(layer, inputs + at, targets.values + at, stop - start, out + at)
-        start = stop
+    """Write the term of each cell in this thread's rows, which have no padding.
+
+    The inputs are first clipped to `low` and `high`, as in `Model.clip_inputs`.
+    """
+    cdef Run run = own_rows(worker, n_rows)
+    cdef Py_ssize_t row, at
+    while next_run(&run, ORDINAL_ROWS):
+        at = run.first * layer.size
+        for row in range(run.size):
+            clip_row(low, high, layer.size, inputs + at + row * layer.size)
+        write_terms(layer, inputs + at, targets + at, run.size, out + at)
 
 
 cdef inline void clip_row(
@@ -70,14 +66,11 @@ cdef inline void write_antiderivatives(
     cdef float x[PANEL]
     cdef float terms[PANEL]
     cdef Py_ssize_t panel
-    cdef size_t n_bytes
     for panel in range(layer.n_panels):
-        n_bytes = units_in(layer, panel) * sizeof(float)
-        memset(x, 0, sizeof(x))
+        pad_row(inputs + panel * PANEL, units_in(layer, panel), x)
         memset(terms, 0, sizeof(terms))
-        memcpy(x, inputs + panel * PANEL, n_bytes)
         add_mixed_terms(layer, panel, x, ZERO, x, terms)
-        memcpy(out + panel * PANEL, terms, n_bytes)
+        memcpy(out + panel * PANEL, terms, units_in(layer, panel) * sizeof(float))
 
 
 cdef inline void share_among_ramps(

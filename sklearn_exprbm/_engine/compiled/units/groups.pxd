@@ -5,7 +5,7 @@
 from libc.string cimport memset
 
 from ..headers cimport ONE, at_least, fast_exp, in_floats, out_floats
-from ..team cimport Worker, share_start, share_stop
+from ..team cimport Run, Worker, next_run, own_rows
 from .layers cimport Group, Layer, index_row, is_clamped, keyed
 from .ordinal cimport ORDINAL_ROWS, average_bins, draw_bins
 from .randomness cimport Stream, Words, threefry, to_uniform
@@ -16,29 +16,26 @@ cdef inline void draw_groups(
 ) noexcept nogil:
     """Draw this thread's share of the rows, whose states start at `first_row`."""
     cdef float* states = layer.states + first_row * layer.stride
-    cdef Py_ssize_t start = share_start(worker, n_rows)
-    cdef Py_ssize_t stop, g, row
-    cdef Stream stream
+    cdef Run run = own_rows(worker, n_rows)
+    cdef Py_ssize_t g, row
     cdef Group group
     cdef int total
-    while start < share_stop(worker, n_rows):
-        stop = min(start + ORDINAL_ROWS, share_stop(worker, n_rows))
-        stream = Stream(worker, start, 0)
+    while next_run(&run, ORDINAL_ROWS):
         for g in range(layer.n_groups):
             group = layer.groups[g]
             if group.n_bins:
                 draw_bins(
-                    layer, group, stream, stop - start, states + start * layer.stride
+                    layer, group, Stream(worker, run.first, 0), run.size,
+                    states + run.first * layer.stride,
                 )
                 continue
-            for row in range(start, stop):
+            for row in range(run.first, run.first + run.size):
                 total = <int>layer.totals[row * layer.n_groups + g]
                 draw_group(
                     layer, worker, group, row, states + row * layer.stride, total
                 )
-        for row in range(start, stop):
-            index_row(layer, first_row + row)
-        start = stop
+        for row in range(run.size):
+            index_row(layer, first_row + run.first + row)
 
 
 cdef inline void draw_group(
@@ -74,26 +71,24 @@ cdef inline void average_groups(
     const Layer* layer, const Worker* worker, int n_rows, float* values
 ) noexcept nogil:
     """Replace the inputs of the groups by their means, in this thread's rows."""
-    cdef Py_ssize_t start = share_start(worker, n_rows)
-    cdef Py_ssize_t stop, g, row, size
+    cdef Run run = own_rows(worker, n_rows)
+    cdef Py_ssize_t g, row, size
     cdef float* levels
     cdef Group group
     cdef int total
-    while start < share_stop(worker, n_rows):
-        stop = min(start + ORDINAL_ROWS, share_stop(worker, n_rows))
+    while next_run(&run, ORDINAL_ROWS):
         for g in range(layer.n_groups):
             group = layer.groups[g]
             if group.n_bins:
-                average_bins(layer, group, values + start * layer.size, stop - start)
+                average_bins(layer, group, values + run.first * layer.size, run.size)
                 continue
             size = group.stop - group.start
-            for row in range(start, stop):
+            for row in range(run.first, run.first + run.size):
                 levels = values + row * layer.size + group.start
                 cumulate_exponentials(levels, size, worker.scratch)
                 memset(levels, 0, size * sizeof(float))
                 total = <int>layer.totals[row * layer.n_groups + g]
                 add_mean_levels(worker.scratch, size, total, levels)
-        start = stop
 
 
 cdef inline void add_mean_levels(

@@ -16,6 +16,7 @@ from .tables cimport Piece, add_looked_up, look_up
 
 
 cdef struct Group:
+    # Columns that are drawn together. `_list_groups` in cpu/layout.py writes these.
     int32_t start, stop
     int32_t total  # the most draws in a row, and those of a row that is missing
     int32_t first_bin, n_bins  # of an ordinal unit, whose columns are its ramps; or 0
@@ -23,6 +24,7 @@ cdef struct Group:
 
 cdef struct Layer:
     int size, n_panels
+    Py_ssize_t width  # This is the size with its padding.
     # A value for each unit, padded to whole panels. Padding has low = high = 0.
     const int32_t* kinds
     const float* low
@@ -55,6 +57,7 @@ cdef struct Layer:
 
 cdef struct Block:
     # Dense rows, or CSR if indptr is not NULL.
+    Py_ssize_t n_rows
     const float* values
     const int64_t* indices
     const int64_t* indptr
@@ -62,6 +65,15 @@ cdef struct Block:
 
 cdef inline int units_in(const Layer* layer, Py_ssize_t panel) noexcept nogil:
     return min(<Py_ssize_t>PANEL, layer.size - panel * PANEL)
+
+
+cdef inline void pad_row(in_floats values, int n, out_floats out) noexcept nogil:
+    """Copy `n` values into one row of a panel, and fill the rest with zeros."""
+    if n == PANEL:  # A copy of a constant size needs no call.
+        memcpy(out, values, PANEL * sizeof(float))
+    else:
+        memset(out, 0, PANEL * sizeof(float))
+        memcpy(out, values, n * sizeof(float))
 
 
 cdef inline Factor rows_of(const Layer* layer, int first_row) noexcept nogil:
@@ -108,17 +120,6 @@ cdef inline Stream keyed(const Layer* layer, Stream stream) noexcept nogil:
     return stream
 
 
-cdef inline void copy_states(
-    const Layer* source, Py_ssize_t source_row, const Layer* target, Py_ssize_t row
-) noexcept nogil:
-    memcpy(
-        target.states + row * target.stride,
-        source.states + source_row * source.stride,
-        source.stride * sizeof(float),
-    )
-    index_row(target, row)
-
-
 cdef inline void load(
     const Layer* layer,
     Worker* worker,
@@ -137,11 +138,7 @@ cdef inline void load(
         else:
             source = scatter(layer, block, first + row, row)
         for panel in range(layer.n_panels):
-            if units_in(layer, panel) == PANEL:
-                memcpy(values, source + panel * PANEL, sizeof(values))
-            else:
-                memset(values, 0, sizeof(values))
-                memcpy(values, source + panel * PANEL, 4 * units_in(layer, panel))
+            pad_row(source + panel * PANEL, units_in(layer, panel), values)
             if sample:
                 sample_fractions(
                     layer.kinds + panel * PANEL,
@@ -186,17 +183,18 @@ cdef inline void respond(
     float* samples,
 ) noexcept nogil:
     """The means of one row of a panel, and samples unless `samples` is NULL."""
+    cdef float variances[PANEL]
     cdef float other_means[PANEL]
     cdef float other_samples[PANEL]
     cdef const int32_t* kinds = layer.kinds + <Py_ssize_t>stream.panel * PANEL
     cdef uint32_t others = layer.panel_kinds[stream.panel] ^ (1U << kinds[0])
     cdef int j, kind = 0
-    respond_as(layer, kinds[0], stream, inputs, means, samples)
+    respond_as(layer, kinds[0], stream, inputs, means, variances, samples)
     # A panel of mixed units is worked out whole for each kind, which stays vectorised.
     while others >> kind:
         if (others >> kind) & 1:
             respond_as(
-                layer, kind, stream, inputs, other_means,
+                layer, kind, stream, inputs, other_means, variances,
                 other_samples if samples else NULL,
             )
             for j in range(PANEL):
@@ -213,9 +211,10 @@ cdef inline void respond_as(
     Stream stream,
     const float* inputs,
     float* means,
+    float* variances,
     float* samples,
 ) noexcept nogil:
-    cdef float variances[PANEL]
+    """The same, as if every unit of the panel were of one kind."""
     cdef Py_ssize_t at = <Py_ssize_t>stream.panel * PANEL
     cdef Side sides[2]
     if kind == TABLE:
@@ -229,6 +228,14 @@ cdef inline void respond_as(
         draw_sides(sides, stream, samples)
     elif samples:
         draw(kind, stream, inputs, means, variances, layer.noise_variance + at, samples)
+
+
+cdef inline void find_free_terms(
+    const Layer* layer, const float* inputs, float* sums
+) noexcept nogil:
+    """Write F of a whole row as PANEL partial sums, which lose no small change."""
+    memset(sums, 0, PANEL * sizeof(float))
+    add_free_terms(layer, inputs, ZERO, inputs, sums)
 
 
 cdef inline void add_free_terms(
@@ -253,22 +260,25 @@ cdef inline void add_mixed_terms(
     const float* shift,
     float* sums,
 ) noexcept nogil:
+    """The same for one row of a panel, whatever kinds of unit it has."""
+    cdef float x[PANEL]
     cdef float terms[PANEL]
     cdef const int32_t* kinds = layer.kinds + panel * PANEL
     cdef uint32_t present = layer.panel_kinds[panel]
     cdef int j, kind = 0
+    for j in range(PANEL):
+        x[j] = start[j] + scale * shift[j]
     while present >> kind:
         if (present >> kind) & 1:
             memset(terms, 0, sizeof(terms))
             if kind == TABLE:
                 add_looked_up(
-                    layer.pieces, layer.first_pieces + panel * PANEL,
-                    start, scale, shift, terms,
+                    layer.pieces, layer.first_pieces + panel * PANEL, x, terms
                 )
             elif kind == DRELU:
-                add_log_masses(&layer.shape, panel * PANEL, start, scale, shift, terms)
+                add_log_masses(&layer.shape, panel * PANEL, x, terms)
             else:
-                add_antiderivatives(kind, 1, start, scale, shift, terms)
+                add_antiderivatives(kind, 1, x, ZERO, x, terms)
             for j in range(PANEL):
                 sums[j] += terms[j] if kinds[j] == kind else ZERO
         kind += 1

@@ -63,21 +63,13 @@ cdef inline void look_up_slopes(
 
 
 cdef inline void add_looked_up(
-    const Piece* pieces,
-    const int32_t* firsts,
-    in_floats start,
-    float scale,
-    in_floats shift,
-    out_floats sums,
+    const Piece* pieces, const int32_t* firsts, in_floats x, out_floats sums
 ) noexcept nogil:
-    """Add F(start + scale * shift) to the sums."""
+    """Add F(x) to the sums."""
     cdef int32_t numbers[PANEL]
-    cdef float x[PANEL]
     cdef const Piece* p
     cdef float d
     cdef int j
-    for j in range(PANEL):
-        x[j] = start[j] + scale * shift[j]
     find_pieces(firsts, x, numbers)
     for j in range(PANEL):
         p = pieces + numbers[j]
