@@ -118,6 +118,7 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
             rbm.random_state = self.random_state
         validation = {"X_val": X_val, "sample_weight_val": sample_weight_val}
         arguments = {"X": X, "y": y, "sample_weight": sample_weight} | validation
+        # A subclass of ExpRBM may have a `fit` that takes no validation rows.
         given = {name: x for name, x in validation.items() if x is not None}
         fit = partial(rbm.fit, X, y, sample_weight=sample_weight, **given)
         fit_inner_rbm(self, rbm, fit, arguments)
@@ -142,7 +143,8 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, MetaEstimator):
         table = check_rows(self, stack, X)
         fills = Fills(zero_if_empty=True)
         if not (stack.lowest.state.schema.library or table.labels or table.errors):
-            table = Table(table.numbers)  # The frame's labels are not our names.
+            # The model was fitted on an array, so it answers with one.
+            table = Table(table.numbers)
         if self.sample_posterior:
             with self.rbm_._seed_for_call(stack, None) as seed:
                 filled = impute(stack.lowest, table, fills._replace(seed=seed))

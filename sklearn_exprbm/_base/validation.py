@@ -13,19 +13,14 @@ from sklearn.utils.validation import check_array, check_consistent_length, valid
 
 from .._encoding.frames import library_of
 from .._encoding.incomplete import Marker, with_marked_missing
-from .._encoding.matrix import (
-    as_dense,
-    block_slices,
-    read_rows,
-)
+from .._encoding.matrix import as_dense, block_slices, read_rows
 from .._encoding.table import Table
 from .._training.dataset import Dataset
 from .._utils.rules import MARKER, check, explained
 from .._utils.typing import Array, Matrix, MatrixLike
 from .._utils.warnings import warn
 
-_ALLOW_NAN = {"ensure_all_finite": "allow-nan"}
-_MAX_WEIGHT = 1e200  # This leaves room to add the weights up.
+_MAX_WEIGHT = 1e200  # This round number leaves room to add the weights up.
 
 
 def check_dataset(
@@ -37,14 +32,17 @@ def check_dataset(
     **arguments: Any,
 ) -> Dataset:
     """Validate the arguments of a fit. Unless ``reset``, the columns must match."""
-    draft = copy(estimator)  # scikit-learn notes the columns on it.
+    # scikit-learn notes the columns on the estimator, which a refused call must not do.
+    draft = copy(estimator)
     table = check_table(
         draft, arguments["X"], reset=reset, missing_values=missing_values
     )
     weights = check_weights(arguments.get("sample_weight"), table.shape[0])
-    if reset or not is_chunk:
+    if reset or not is_chunk:  # A later chunk of a stream may have nothing to teach.
         check_some_weight(weights)
-    X_val, weights_val = arguments.get("X_val"), arguments.get("sample_weight_val")
+
+    X_val = arguments.get("X_val")
+    weights_val = arguments.get("sample_weight_val")
     validation = None
     if X_val is not None:
         with explained("In X_val or sample_weight_val"):
@@ -66,7 +64,7 @@ def check_dataset(
 
 
 def _find_blank(table: Table, weights: Array) -> Array | bool:
-    """Mark a frame's empty rows, which a spreadsheet often saves."""
+    """Mark a frame's empty rows, which a spreadsheet often saves, unless all are."""
     if not table.library:
         return False
     blocks = map(table.find_missing, block_slices(*table.shape))
@@ -75,8 +73,9 @@ def _find_blank(table: Table, weights: Array) -> Array | bool:
 
 
 def describe_columns(X: MatrixLike) -> dict[str, Any]:
-    """Give ``n_features_in_``, and ``feature_names_in_`` if ``X`` has names."""
-    validate_data(blank := BaseEstimator(), X, skip_check_array=True)
+    """Return ``n_features_in_``, and ``feature_names_in_`` if ``X`` has names."""
+    blank = BaseEstimator()
+    validate_data(blank, X, skip_check_array=True)
     return vars(blank)
 
 
@@ -99,9 +98,12 @@ def check_table(
     if library and not _is_plain(X, missing_values):
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         table = Table.of_columns(X, library, missing_values)
-        check_array(table.numbers, estimator=estimator, input_name="X", **_ALLOW_NAN)
+        # This refuses a table without rows or columns, in scikit-learn's words.
+        check_array(table.numbers, estimator=estimator, ensure_all_finite=False)
+        # An array of objects that are all numbers is fitted as a matrix.
         is_numeric = library == "numpy" and not (table.labels or table.errors)
         return Table(table.numbers) if is_numeric and reset else table
+
     if issparse(X) and missing_values == "absent":
         _check_stored_cells(X)
     numbers = validate_data(
@@ -130,7 +132,8 @@ def _check_stored_cells(X: Any) -> None:
             f"The {X.format.upper()} format pads its cells with zeros, so it cannot "
             "say which are absent. Build X as a CSR or COO matrix."
         )
-    if X.format == "coo" and (n_repeats := X.nnz - X.tocsr().nnz):
+    n_repeats = X.nnz - X.tocsr().nnz if X.format == "coo" else 0
+    if n_repeats:
         warn(
             f"X stores {n_repeats} cells more than once, and SciPy adds such values "
             "up. Keep one value for each cell, such as the latest rating."
@@ -138,7 +141,7 @@ def _check_stored_cells(X: Any) -> None:
 
 
 def _as_array_or_frame(X: MatrixLike) -> tuple[Any, str | None]:
-    """Give ``X``, and its library if it must be read column by column."""
+    """Return ``X``, and its library if it is a frame or holds text or objects."""
     if library := library_of(X):
         return X, library
     if nw.dependencies.is_polars_lazyframe(X):
@@ -149,6 +152,7 @@ def _as_array_or_frame(X: MatrixLike) -> tuple[Any, str | None]:
         return X, None
     holds_objects = X.dtype.kind in "OUST"
     if np.ma.is_masked(X):
+        # Each kind of array has its own way to leave a cell missing.
         blank: Any = None if X.dtype == object else "" if holds_objects else np.nan
         X = np.where(np.ma.getmaskarray(X), blank, np.ma.getdata(X))
     if X.ndim > 2:
@@ -164,7 +168,8 @@ def _as_array_or_frame(X: MatrixLike) -> tuple[Any, str | None]:
         )
     if X.dtype.kind in "mM":
         raise ValueError("X is an array of dates or times. Put it in a DataFrame.")
-    X = X.astype(str) if X.dtype.kind == "S" else X
+    if X.dtype.kind == "S":
+        X = X.astype(str)
     return X, "numpy" if holds_objects else None
 
 
@@ -176,14 +181,19 @@ def _from_list(rows: Any) -> Array:
             "The rows of X have different lengths. Align sequences first, with a "
             "letter such as '-' for gaps."
         ) from error
-    # NumPy would turn the numbers of a mixed list into text.
-    objects = np.array(rows, object) if X.dtype.kind == "U" else X
-    is_mixed = objects is not X and not all(isinstance(x, str) for x in objects.flat)
-    return objects if is_mixed else X
+    if X.dtype.kind == "U":  # NumPy turns the numbers of a mixed list into text.
+        objects = np.array(rows, object)
+        if not all(isinstance(x, str) for x in objects.flat):
+            return objects
+    return X
 
 
 def _is_plain(X: Any, marker: Marker) -> bool:
-    """Tell whether scikit-learn can read a pandas frame whole, which is faster."""
+    """Tell whether scikit-learn can read a pandas frame whole, which is faster.
+
+    It can if each column holds NumPy's numbers, or is sparse and leaves out zeros. A
+    dense frame with a marker is read by column, to compare each in its own precision.
+    """
     has_marker = marker == marker and marker != "absent"
     if library_of(X) != "pandas" or (has_marker and not hasattr(X, "sparse")):
         return False
@@ -195,6 +205,7 @@ def _is_plain(X: Any, marker: Marker) -> bool:
 
 
 def check_hidden(H: MatrixLike, n_components: int) -> Matrix:
+    """Validate the states of a hidden layer."""
     H = _as_matrix(check_array(H, accept_sparse="csr", input_name="H"))
     if H.shape[1] != n_components:
         raise ValueError(
@@ -206,6 +217,7 @@ def check_hidden(H: MatrixLike, n_components: int) -> Matrix:
 def check_targets(
     estimator: BaseEstimator, X: MatrixLike, y: Any, **options: bool
 ) -> Array:
+    """Validate ``y``, with ``options`` for scikit-learn's ``validate_data``."""
     if y is None:
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y "
@@ -213,6 +225,7 @@ def check_targets(
         )
     y = np.asarray(as_dense(y))
     if y.dtype == object:
+        # scikit-learn misses None and pd.NA, and refuses numbers held as objects.
         others = {str(cell) for cell in y.flat if not isinstance(cell, str)}
         if others & {"None", "nan", "<NA>"}:
             raise ValueError("y has missing values. Drop their rows.")
@@ -225,14 +238,17 @@ def check_targets(
 def check_bits(X: MatrixLike, name: str) -> Matrix:
     X = _as_matrix(check_array(X, accept_sparse="csr", input_name=name))
     values: Any = X if isinstance(X, np.ndarray) else read_rows(X, slice(None)).data
-    for value in values[(values != 0) & (values != 1)][:1]:
+    others = values[(values != 0) & (values != 1)]
+    if len(others):
         raise ValueError(
-            f"{name} must hold only zeros and ones, but holds {value:g}. Threshold it."
+            f"{name} must hold only zeros and ones, but holds {others[0]:g}. "
+            "Threshold it."
         )
     return X
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> Array:
+    """Return a weight for each row. All may be zero: see `check_some_weight`."""
     if sample_weight is None:
         return np.ones(n_rows)
     if isinstance(sample_weight, Real):
@@ -270,6 +286,7 @@ def _refuse_infinity(X: Matrix) -> None:
 
 
 def _as_matrix(X: Any) -> Matrix:
+    """Return an array as it is, and a sparse matrix as a CSR array."""
     if isinstance(X, np.ndarray):
         return X
     X = csr_array(X)
@@ -281,6 +298,7 @@ def _as_matrix(X: Any) -> Matrix:
 
 
 def weighted_mean(scores: Array, sample_weight: Any) -> float:
+    """Average the scores of rows. One without weight is ignored, even if it is NaN."""
     weights = check_weights(sample_weight, len(scores))
     check_some_weight(weights)
     return float(np.average(scores[weights > 0], weights=weights[weights > 0]))

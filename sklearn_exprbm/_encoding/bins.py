@@ -121,7 +121,6 @@ class Bins(NamedTuple):
 
     def means(self, ramps: Array) -> Array:
         """Return the mean of the column, which is linear in the means of its ramps."""
-        # Unlike BLAS, einsum rounds a row alike however many others there are.
         rises = np.einsum("im,m->i", ramps, self.slopes(self.centres))
         means = self.centres[0] + rises
         return means.clip(self.distribution.lows[0], self.distribution.highs[-1])

@@ -37,8 +37,8 @@ class CodecChooser:
     def revise(self, old: Codec, was_empty: bool, unit: Unit | None) -> Codec | None:
         """Return the codec for the rows that ``old`` has seen and these together.
 
-        ``unit`` is the one that the column should get, if it is not left to "auto".
-        None leaves the column to be read as plain numbers.
+        ``unit`` is the one that the column should get, or None if that is left open.
+        A result of None leaves the column to be read as plain numbers.
         """
         if isinstance(old, Category):
             later = self.learn(Categorical())

@@ -127,10 +127,7 @@ class Column:
             return self.cells.cast(nw.Float64).to_numpy()
         if self.cells.implementation.is_pyarrow():  # narwhals would refuse to round.
             return native.cast("float64", safe=False).to_numpy()
-        # narwhals cannot read a sparse column, nor pandas one of Arrow's null type.
-        if native.isna().all():
-            return np.full(len(native), np.nan)
-        return native.to_numpy(float, na_value=np.nan)
+        return native.to_numpy(float, na_value=np.nan)  # narwhals fails on sparse ones.
 
     @cached_property
     def _factorized(self) -> tuple[list[Any], Array]:

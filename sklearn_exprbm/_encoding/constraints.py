@@ -1,6 +1,6 @@
 """Rules between the columns of a table, and making new cells obey them.
 
-Rules work on one number for each cell, which is what the codecs read and write.
+Rules work on rows ``x`` with one number for each cell, as the codecs read and write.
 """
 
 from collections.abc import Sequence
@@ -99,6 +99,8 @@ class Constraints:
         return bool(self.orders or self.lookups)
 
     def describe(self, names: Sequence[Any]) -> list[str]:
+        """Spell the rules as the ``constraints`` parameter takes them."""
+
         def spell(rules: Sequence[Order | Lookup], word: str) -> list[str]:
             return [f"{names[x.first]}{word}{names[x.second]}" for x in rules]
 
@@ -202,6 +204,7 @@ def _place_by_gap(
 
 
 def _look_up(x: Array, is_free: Array, rule: Lookup, rows: Array | bool) -> None:
+    """Set the free cells that a rule determines in some rows, and fix them."""
     values = rule.find(x[:, rule.first])
     rows = rows & is_free[:, rule.second] & ~np.isnan(values)
     x[rows, rule.second] = values[rows]

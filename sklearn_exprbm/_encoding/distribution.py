@@ -78,8 +78,9 @@ class Distribution(NamedTuple):
 
         pieces = [(values[i], values[i], counts[i]) for i in kept]
         size = max(min_frequency, counts.sum() / _MAX_INTERVALS)
-        # The ends of a run must not show its outermost values. At the ends of the
-        # column, those are the easiest to tie to a person, so more rows are trimmed.
+        # The ends of a run must not show its outermost values. An end of the whole
+        # column is pulled in furthest, so that fewer than `min_frequency` rows cannot
+        # set the range.
         outer_trim = min_frequency - 1
         inner_trim = min(outer_trim, 1)
         for run in np.unique(runs[is_spread]):

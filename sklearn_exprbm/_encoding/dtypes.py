@@ -1,5 +1,6 @@
 """What kind of values a column holds, and the dtype in which its library holds them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, time, timedelta
@@ -9,7 +10,6 @@ from importlib import import_module
 from numbers import Integral, Real
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 # Objects are of the first of these kinds that suits them all.
@@ -21,7 +21,18 @@ _KINDS_OF_OBJECTS: dict[str, tuple[type, ...]] = {
     "time": (date, time, timedelta),
     "text": (object,),
 }
-_KINDS_IN_NUMPY = {"b": "boolean", "i": "integer", "u": "integer", "f": "real"}
+# The libraries name their dtypes much alike, so the start of a name tells its kind.
+# narwhals would not do, as it lacks sparse columns and several widths of numbers.
+_KINDS_OF_DTYPES = {
+    "boolean": "bool",
+    "integer": r"u?int\d",
+    "real": "float|halffloat|double|null",
+    "decimal": "decimal",
+    "time": "date|time|duration",
+    "category": "categor|enum|dictionary",
+    "text": "str$|string|large_string",
+    "other": "",
+}
 
 
 @dataclass(frozen=True)
@@ -87,59 +98,34 @@ def describe_objects(values: Sequence[Any], dtype: str) -> ColumnType:
 
 def describe_series(series: Any) -> ColumnType:
     """Return the type of a narwhals Series."""
-    native = series.to_native()
-    if series.implementation.is_pyarrow():
-        return _describe_arrow(native)
-    if series.implementation.is_polars():
-        return _describe_polars(native.dtype, _kind_of(series.dtype))
-    dtype = native.dtype
+    cells = series.to_native()
+    dtype = dtype_of(cells)
     if hasattr(dtype, "pyarrow_dtype"):
-        return _describe_arrow(native.array.__arrow_array__())
-    if dtype.name == "category":
-        categories = tuple(dtype.categories.tolist())
-        return ColumnType("category", dtype.name, categories, bool(dtype.ordered))
-    # narwhals knows neither half floats nor sparse columns. New columns are dense.
-    if kind := _KINDS_IN_NUMPY.get(dtype.kind):
-        return ColumnType(kind, getattr(dtype, "subtype", dtype))
-    return ColumnType("time" if dtype.kind == "M" else _kind_of(series.dtype), dtype)
-
-
-def _describe_polars(dtype: Any, kind: str) -> ColumnType:
-    name = str(dtype.base_type())
+        cells = cells.array.__arrow_array__()
+        dtype = cells.type
+    elif hasattr(dtype, "fill_value"):  # The column is sparse, but new ones are dense.
+        dtype = dtype.subtype
+    name = str(dtype).lower()
+    kind = next(
+        kind for kind, start in _KINDS_OF_DTYPES.items() if re.match(start, name)
+    )
     if kind == "decimal":
         return ColumnType(kind, dtype, precision=dtype.precision, scale=dtype.scale)
-    if kind == "category":
-        categories = tuple(dtype.categories) if name == "Enum" else ()
-        return ColumnType(kind, dtype.base_type(), categories)
-    return ColumnType("real" if name in ("Null", "Float16") else kind, dtype)
+    if kind != "category":
+        return ColumnType(kind, dtype)
 
-
-def _describe_arrow(cells: Any) -> ColumnType:
-    # narwhals does not know all the widths of Arrow's decimals, floats and dates.
-    types = import_module("pyarrow").types
-    dtype = cells.type
-    if types.is_decimal(dtype):
-        return ColumnType("decimal", dtype, (), False, dtype.precision, dtype.scale)
-    if types.is_null(dtype) or types.is_floating(dtype):
-        return ColumnType("real", dtype)
-    if types.is_date(dtype):
-        return ColumnType("time", dtype)
-    if types.is_dictionary(dtype):
+    if name.startswith("dictionary"):  # Each of Arrow's chunks has its own levels.
         dictionaries = (chunk.dictionary.drop_null() for chunk in cells.chunks)
         levels = (level for own in dictionaries for level in own.to_pylist())
-        return ColumnType("category", dtype, tuple(dict.fromkeys(levels)))
-    return ColumnType(_kind_of(nw.from_native(cells, series_only=True).dtype), dtype)
+        return ColumnType(kind, dtype, tuple(dict.fromkeys(levels)))
+    if series.implementation.is_pandas():
+        declared = dtype.categories.tolist()
+        return ColumnType(kind, name, tuple(declared), bool(dtype.ordered))
+    # In polars, only an Enum has levels of its own.
+    declared = dtype.categories if name.startswith("enum") else ()
+    return ColumnType(kind, dtype.base_type(), tuple(declared))
 
 
-def _kind_of(dtype: Any) -> str:
-    """Return the kind of a narwhals dtype."""
-    tests = {
-        "boolean": dtype == nw.Boolean,
-        "integer": dtype.is_integer(),
-        "decimal": dtype.is_decimal(),
-        "real": dtype.is_float(),
-        "time": dtype.is_temporal(),
-        "category": dtype in (nw.Categorical, nw.Enum),
-        "text": dtype == nw.String,
-    }
-    return next((kind for kind, holds in tests.items() if holds), "other")
+def dtype_of(cells: Any) -> Any:
+    """Return the dtype of a Series of pandas or polars, or of an Arrow array."""
+    return cells.dtype if hasattr(cells, "dtype") else cells.type

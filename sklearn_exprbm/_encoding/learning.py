@@ -86,7 +86,7 @@ def summarize(table: Table, rows: Array, options: Options, max_rows: int) -> Sum
     """Summarise some rows. A column of many numbers is tallied on ``max_rows``."""
     binned = set(options.binned)
     categorical = set(table.labels)
-    groups = {}
+    groups: dict[tuple[int, ...], Any] = {}
     for unit, placed in options.requested:
         columns = tuple(placed.tolist())
         if isinstance(unit, Ordinal):
@@ -145,7 +145,6 @@ def _scan_cells(
             has_fractions |= (np.floor(cells) < cells).any(axis=0)
             for j in np.flatnonzero(is_missing.any(axis=0) & add_indicator):
                 where = np.flatnonzero(is_missing[:, j]) + some.start
-                # Starting from 0, the checksum of a gap in row 0 could stay 0.
                 checksums[0, j] = zlib.crc32(where.tobytes(), checksums[0, j] + 1)
     return n_known, has_fractions, checksums
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-# An exponent has at most three digits, as in a float. A longer one is likelier a code.
+# An exponent has at most three digits, as in a float.
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?")
 _TRUTH = {"false": Decimal(0), "true": Decimal(1)}
 

@@ -16,7 +16,7 @@ import numpy as np
 from .._utils.typing import Array
 from .casting import cast_cells, extended_categories
 from .columns import Column
-from .dtypes import ColumnType, general_type
+from .dtypes import ColumnType, dtype_of, general_type
 from .levels import meaning
 
 
@@ -113,11 +113,8 @@ def take(cells: Any, positions: Array) -> Any:
 def _cast_like(series: Any, like: Any) -> Any:
     """Cast to the very dtype of another Series, of which narwhals has only the kind."""
     native = series.to_native()
-    other = like.to_native()
-    if series.implementation.is_pandas():
-        native = native.astype(other.dtype)
-    else:
-        native = native.cast(other.dtype if hasattr(other, "dtype") else other.type)
+    cast = native.astype if series.implementation.is_pandas() else native.cast
+    native = cast(dtype_of(like.to_native()))
     return nw.from_native(native, series_only=True)
 
 
@@ -174,6 +171,6 @@ def _arrow_array(items: Any, target: ColumnType) -> Any:
         codes = import_module("pyarrow.compute").index_in(values, levels)
         array = pa.DictionaryArray.from_arrays(codes, levels)
     else:
-        # Arrow makes narrow floats only by casting wide ones.
+        # pyarrow 17 makes half floats of Python's only by a cast.
         array = pa.array(items, None if pa.types.is_floating(dtype) else dtype)
     return pa.chunked_array([array.cast(dtype)])

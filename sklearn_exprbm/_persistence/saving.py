@@ -22,6 +22,16 @@ from .plain import from_plain, to_plain
 FORMAT = 4
 """The version of what a pickle holds. A change needs a step in `UPGRADES`."""
 
+# These fields of a `Schema` are saved under their own names.
+_SCHEMA_FIELDS = (
+    "level_names",
+    "library",
+    "indicators",
+    "is_integer",
+    "is_empty",
+    "default_unit",
+)
+
 
 def to_saved(attributes: Saved) -> Saved:
     """Return what is pickled for an estimator's attributes."""
@@ -48,23 +58,17 @@ def from_saved(saved: Saved, name: str) -> Saved:
 
 
 def _flatten(state: State) -> Saved:
+    """Return an RBM's fitted state as dicts, lists and arrays."""
     schema = state.schema
     # Restarted chains lie next to training rows, which could be read from them.
     chains = {k: x for k, x in state.optimizer.chains.items() if k != "restarted"}
-    return {
-        "names": to_plain(list(schema.names)),  # skops cannot load a range
-        "codecs": [
-            (type(codec).__name__, to_plain(vars(codec))) for codec in schema.special
-        ],
-        "level_names": to_plain(schema.level_names),
-        "library": schema.library,
-        "types": to_plain(list(map(save_type, schema.types))),
-        "indicators": schema.indicators,
-        "is_integer": schema.is_integer,
-        "is_empty": schema.is_empty,
-        "constraints": to_plain(vars(schema.constraints)),
-        "default_unit": schema.default_unit,
-        "table_model": to_plain(state.encoder.table_model),
+    saved = {
+        **{field: getattr(schema, field) for field in _SCHEMA_FIELDS},
+        "names": list(schema.names),  # skops cannot load a range.
+        "codecs": [(type(codec).__name__, vars(codec)) for codec in schema.special],
+        "types": list(map(save_type, schema.types)),
+        "constraints": vars(schema.constraints),
+        "table_model": state.encoder.table_model,
         "layers": (state.encoder.layer.to_runs(), state.hidden.to_runs()),
         "columns": vars(state.encoder.column_stats),
         "skips_missing": state.encoder.skips_missing,
@@ -76,33 +80,27 @@ def _flatten(state: State) -> Saved:
         "n_random": state.n_random,
         "shares_noise": state.shares_noise,
     }
+    return to_plain(saved)
 
 
 def _unflatten(saved: Saved) -> State:
-    special = [
-        getattr(codecs, name)(**from_plain(fields)) for name, fields in saved["codecs"]
-    ]
-    library = saved["library"]
-    types = [load_type(library, *fields) for fields in from_plain(saved["types"])]
+    saved = from_plain(saved)
+    schema = Schema(
+        **{field: saved[field] for field in _SCHEMA_FIELDS},
+        names=saved["names"],
+        types=[load_type(saved["library"], *fields) for fields in saved["types"]],
+        special=[getattr(codecs, name)(**fields) for name, fields in saved["codecs"]],
+        constraints=Constraints(**saved["constraints"]),
+    )
     visible, hidden = map(_layer, saved["layers"], ("visible_units", "hidden_units"))
+    encoder_class = ObservedEncoder if saved["skips_missing"] else Encoder
     return State(
-        Schema(
-            from_plain(saved["names"]),
-            from_plain(saved["level_names"]),
-            library,
-            types,
-            saved["is_integer"],
-            saved["is_empty"],
-            special,
-            saved["indicators"],
-            Constraints(**from_plain(saved["constraints"])),
-            saved["default_unit"],
-        ),
-        (ObservedEncoder if saved["skips_missing"] else Encoder)(
+        schema,
+        encoder_class(
             visible,
             ColumnStatistics(**saved["columns"]),
             len(saved["indicators"]),
-            from_plain(saved["table_model"]),
+            saved["table_model"],
             saved["row_correlation"],
         ),
         hidden,

@@ -15,6 +15,8 @@ from .base import Codec
 
 _MAX_AUTO_TOTAL = 1000  # This is a round number, which bounds the draws for one row.
 
+Totals = Counter[float]  # So many rows have each total.
+
 
 @dataclass(frozen=True)
 class Counts(Codec):
@@ -30,7 +32,7 @@ class Counts(Codec):
     is_group = True
 
     @classmethod
-    def summarize(cls, table: Table, columns: Sequence[int], rows: Array) -> Any:
+    def summarize(cls, table: Table, columns: Sequence[int], rows: Array) -> Totals:
         """Tally the totals of the rows that have any counts."""
         start = columns[0]
         stop = columns[-1] + 1
@@ -42,7 +44,7 @@ class Counts(Codec):
         return Counter(np.rint(sums[sums > 0]).tolist())
 
     @classmethod
-    def learn(cls, columns: Sequence[int], totals: Any, unit: Multinomial) -> Self:
+    def learn(cls, columns: Sequence[int], totals: Totals, unit: Multinomial) -> Self:
         median = _median(totals or Counter([1]))
         total = min(median, _MAX_AUTO_TOTAL) if unit.total == "auto" else unit.n_draws
         return cls(columns[0], columns[-1] + 1, total, median)
@@ -57,7 +59,7 @@ class Counts(Codec):
     def expand(self, block: Matrix, names: Sequence[Any]) -> Matrix:
         counts: Any = as_dense(block) if has_missing(block) else block
         sums = np.asarray(abs(counts).sum(axis=1, dtype=np.float64)).ravel()
-        # A short row stays as it is, since scaling up would overstate its evidence.
+        # The factor is 1 for a row of at most the total.
         factors = self.total / np.maximum(sums, self.total)
         if not isinstance(counts, np.ndarray):
             counts.data *= np.repeat(factors, np.diff(counts.indptr))
@@ -92,6 +94,9 @@ def _row_sums(table: Table, start: int, stop: int) -> Array:
     return np.maximum(np.concatenate(sums), 0)
 
 
-def _median(tally: Counter[float]) -> int:
-    totals = np.repeat(list(tally), list(tally.values()))
-    return max(round(float(np.median(totals))), 1)
+def _median(tally: Totals) -> int:
+    """Return the rounded median, without listing rows that may fill a cluster."""
+    totals, counts = np.transpose(sorted(tally.items()))
+    last = counts.sum() - 1
+    middle = np.searchsorted(counts.cumsum(), [last // 2, (last + 1) // 2], "right")
+    return max(round(totals[middle].mean()), 1)

@@ -126,9 +126,10 @@ class Dates(Binned):
         return np.hstack(parts)
 
     def means(self, values: Array, total: int | None) -> Array:
-        return self._decode(
-            values, lambda x, ramps: x.distribution.nearest(x.means(ramps))
-        )
+        def nearest_to_mean(bins: Bins, ramps: Array) -> Array:
+            return bins.distribution.nearest(bins.means(ramps))
+
+        return self._decode(values, nearest_to_mean)
 
     def fills(self, means: Array) -> Array:
         return self.means(means, None)
