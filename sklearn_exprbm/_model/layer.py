@@ -169,6 +169,7 @@ class Layer:
 
     def apply(self, function: Callable[..., Array], *arrays: Array) -> Array:
         """Call ``function(unit, *arrays)`` on the columns of each kind of unit."""
+        # A layer of one unit needs no copies of its columns.
         if len(self.segments) == 1:
             return function(self.shaped(self.segments[0].unit, slice(None)), *arrays)
         arrays = tuple(np.broadcast_arrays(*arrays))

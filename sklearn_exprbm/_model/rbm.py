@@ -48,6 +48,7 @@ class SufficientStatistics(NamedTuple):
     def rescale(self, factor: Array, shift: Array) -> "SufficientStatistics":
         """Return the statistics of the columns ``factor * v + shift``."""
         if (factor == 1).all() and not shift.any():
+            # This saves a copy of the products, which are as large as the weights.
             return self
         factor = factor.astype(np.float32)
         shift = shift.astype(np.float32)
@@ -157,6 +158,7 @@ class Model:
         """Return the hidden inputs of clipped rows, within the hidden units' limits."""
         low = self.low.astype(v.dtype)
         high = self.high.astype(v.dtype)
+        # Only the stored cells are clipped, which keeps the matrix sparse.
         if issparse(v):
             values = np.clip(v.data, low[v.indices], high[v.indices])
             v = csr_array((values, v.indices, v.indptr), shape=v.shape)

@@ -121,6 +121,7 @@ def transpose(model: Model) -> tuple[Model, float]:
     noise = np.sqrt(model.visible.dispersion, dtype=float)
     bias = model.visible.bias / noise
     hidden = Layer(model.visible.segments, {"bias": bias})
+    # A Gaussian column's energy holds its bias squared, unlike a hidden unit's.
     constant = -(bias[model.visible.mask(Gaussian)] ** 2).sum() / 2
     return Model.of(model.hidden, hidden, model.weights.T / noise), constant
 

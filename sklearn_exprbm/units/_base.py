@@ -161,4 +161,5 @@ class Unit(ABC):
         )
 
     def __hash__(self) -> int:
+        # Settings may be arrays, which have no hash. Equality tells such units apart.
         return hash(type(self))

@@ -99,6 +99,7 @@ class Curve:
     def _area(self) -> PPoly:
         """The integral, summed from zero outwards so that tails cost no digits."""
         coefficients = self._spline.antiderivative().c.copy()
+        # The last row holds each piece's constant, the integral up to its start.
         coefficients[-1] = 0
         areas = np.polynomial.polynomial.polyval(
             np.diff(self.x), coefficients[::-1], tensor=False

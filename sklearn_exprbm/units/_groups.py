@@ -39,6 +39,7 @@ class Group(Builtin):
             return np.log(h)
 
     def conjugate(self, h: Array) -> Array:
+        # The floor keeps a row without counts from dividing by zero.
         return xlogy(h, h / np.maximum(h.sum(axis=-1, keepdims=True), 1e-30))
 
     def base_energy(self, h: Array) -> Array:
@@ -55,6 +56,7 @@ class Group(Builtin):
         return -h * log_softmax(x, axis=-1)
 
     def _draw(self, x: Array, rng: np.random.Generator) -> Array:
+        # NumPy refuses chances that add up to over 1, as float32 ones may.
         chances = softmax(x.astype(np.float64), axis=-1)
         return rng.multinomial(self.n_draws, chances).astype(float)
 

@@ -157,7 +157,8 @@ class PlainLearner:
     def negative_rows(self, v):
         model, rule, n = self.chain_model(), self.rule, len(v)
         is_due = rule.restart_period and self.n_updates % rule.restart_period == 0
-        if k := n if is_due else int(rule.restart_share * n):
+        k = n if is_due else int(rule.restart_share * n)
+        if k:
             self.chains[:k] = self.draws.sample(
                 model.hidden, hidden_inputs(model, v[:k])
             )
@@ -212,7 +213,10 @@ class PlainLearner:
 
     def update(self, pieces, weights, rate):
         model, rule = self.model, self.rule
-        phases = [(v := self.positive_rows(p), self.negative_rows(v)) for p in pieces]
+        phases = []
+        for piece in pieces:
+            v = self.positive_rows(piece)
+            phases.append((v, self.negative_rows(v)))
         data, fantasy = (np.vstack(rows) for rows in zip(*phases, strict=True))
         fires = model.hidden.activation(hidden_inputs(model, data)) > 0
         data = self.statistics(data, weights, model)

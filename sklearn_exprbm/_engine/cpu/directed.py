@@ -38,6 +38,7 @@ class DirectedLayer(CompiledTrainingEngine):
         # Loading the rows first makes counts be drawn with these rows' totals.
         self._load(v, visible=True)
         self._load(np.vstack([v, self.sample_visible(h)]), visible=True)
+        # The gradient is (v - sample) h', so the samples count negatively.
         weights = np.r_[weights, -weights]
         self._learn(np.vstack([h, h]) * weights[:, None], weights, rate)
 

@@ -126,6 +126,7 @@ class ConditionalEngine(CompiledEngine):
     """
 
     def __init__(self, model: Model, n_threads: int | None, seed: int) -> None:
+        # A row is taken to cost roughly eight plain ones, as it takes many steps.
         super().__init__(model, self.max_rows, n_threads, seed, row_cost=8)
         self._variables = None
         if model.visible.mask(*FINITE).all():

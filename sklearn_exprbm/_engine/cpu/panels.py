@@ -14,6 +14,7 @@ CACHE_LINE = 64  # It is in bytes, and is also the size of the widest vector.
 def zeros(*shape: int, dtype: DTypeLike = np.float32) -> Array:
     """Allocate on a cache line, so that no vector straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    # NumPy promises less alignment, so take a spare line and skip part of it.
     raw = np.zeros(n_bytes + CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % CACHE_LINE
     return raw[start : start + n_bytes].view(dtype).reshape(shape)

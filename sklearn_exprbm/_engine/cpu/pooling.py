@@ -47,6 +47,7 @@ class PoolingEngine:
         # Each thread has a tile of the visible states, which hold twice the rows.
         n_rows = n_threads * kernels().WINDOWS_IN_TILE // 2
         arrays = RBMArrays(model, n_rows, n_threads)
+        # Pooling draws nothing, so any seed will do.
         self._kernels = kernels().Kernels(arrays, 0, n_threads)
         self._totals = zeros(n_threads, arrays.hidden.width, dtype=np.float64)
 

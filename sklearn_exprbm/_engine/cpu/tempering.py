@@ -74,6 +74,7 @@ class TemperingEngine(CompiledEngine):
         n_threads: int | None,
         seed: int = 0,
     ) -> None:
+        # Clipping would make the moves inexact.
         super().__init__(model.unclipped(), n_chains, n_threads, seed, ladder.cost)
         self._ladder = ladder
         self._replicas = ReplicaArrays(self._arrays, ladder, self.n_rows)
@@ -89,6 +90,7 @@ class TemperingEngine(CompiledEngine):
 
     def clamp(self, given: Array) -> None:
         self._replicas.visible.clamp(np.repeat(given, self._ladder.n_rungs, axis=0))
+        # The clamped values are a new array, which the kernels must be told of.
         self._kernels.prepare_tempering(self._replicas)
 
     def advance_chains(self, n_chains: int, n_steps: int) -> Array:

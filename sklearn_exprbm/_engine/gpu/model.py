@@ -52,6 +52,7 @@ class Units:
 
     def __init__(self, layer: Layer, device: torch.device) -> None:
         self.groups = layer.groups
+        # This marks the columns of each unit that is in no group.
         self._masks = {}
         for unit in layer.columns:
             _check_unit(unit)
@@ -59,6 +60,7 @@ class Units:
                 self._masks[unit] = upload(layer.mask(type(unit)), device).bool()
         is_binary = layer.mask(*BINARY)
         self._is_binary = upload(is_binary, device).bool()
+        # A binary unit's lower value is 0, or -1/2 for a tanh unit.
         self._lowest = upload(np.where(is_binary, layer.bounds[0], 0), device)
 
     def means(self, x: Tensor) -> Tensor:
@@ -95,14 +97,17 @@ class Units:
             inputs = x if np.isinf(limit) else x.clamp(-limit, limit)
             values = function(unit, Lifted(inputs)).tensor
             out = values if out is None else values.where(mask, out)
+        # A layer may have only groups, whose columns the caller then fills.
         return torch.empty_like(x) if out is None else out
 
 
 def _count(inputs: Tensor, marks: Tensor, totals: Tensor) -> Tensor:
     """Count where each row's first uniform marks fall among its softmax's shares."""
     levels = torch.searchsorted(inputs.softmax(1).cumsum(1), marks, right=True)
+    # Every row gets the most marks, since a graph's tensors have fixed shapes.
     is_drawn = torch.arange(marks.shape[1], device=marks.device) < totals
     counts = inputs.new_zeros(inputs.shape)
+    # Rounding may leave the last running share below a mark, so clip the levels.
     return counts.scatter_add_(
         1, levels.clamp(max=inputs.shape[1] - 1), is_drawn.float()
     )
@@ -127,6 +132,7 @@ class TorchModel:
         self.noise_variance = upload(model.visible.dispersion, device)
         self.low = upload(model.low, device)
         self.high = upload(model.high, device)
+        # Without Gaussian columns every variance is 1, and a division can be saved.
         self._has_noise = bool(model.visible.mask(Gaussian).any())
         self._generator = generator
 

@@ -106,6 +106,7 @@ class Optimizer:
         # The noise's gradient reads the products before they are centred or penalised.
         if self._learns_noise:
             self._learn_noise()
+        # This subtracts both terms of the centring in one product of rank two.
         if rule.center:
             self.products.addmm_(
                 torch.stack([self._visible_offset, self.visible], dim=1),
@@ -178,6 +179,7 @@ class Optimizer:
         reach = self._rule.alpha * self._rule.l1_ratio * self._l1_rate
         if self._rule.adam:
             reach = reach / (self._slots["square"]["weights"].sqrt() + self._epsilon)
+        # Soft thresholding takes the reach off each weight's size, or all of it.
         moved = self._net.weights + step
         torch.sub(moved - moved.clamp(-reach, reach), self._net.weights, out=step)
 

@@ -52,6 +52,7 @@ class TorchTrainingEngine(TorchEngine, TrainingEngine):
 
     def cache_rows(self, n_rows: int, blocks: Iterable[Matrix]) -> Any:
         room = _SHARE_FOR_ROWS * cuda.free_bytes(self._device)
+        # A float32 has four bytes.
         if 4 * n_rows * self.n_visible > room:
             return None
         cache = self._zeros(n_rows, self.n_visible)
@@ -83,6 +84,7 @@ class TorchTrainingEngine(TorchEngine, TrainingEngine):
         data, totals = self._load(self._batch[:n_rows])
         inputs = net.hidden_inputs(data)
         positive = net.hidden.means(inputs)
+        # A persistent chain goes on from its own hidden states, not from the data's.
         h = self._chains[:n_rows] if rule.persistent else net.sample_hidden(inputs)
         fantasy = fast.sample_visible(h, totals)
         for _ in range(rule.n_gibbs_steps - 1):
@@ -91,6 +93,7 @@ class TorchTrainingEngine(TorchEngine, TrainingEngine):
         if rule.persistent:
             h.copy_(fast.sample_hidden(inputs))
 
+        # The gradient is the data's statistics less the chains', in one product.
         weights = self._row_weights[:n_rows]
         self._optimizer.add_activity(positive, weights)
         self._optimizer.add(
@@ -126,6 +129,7 @@ class TorchTrainingEngine(TorchEngine, TrainingEngine):
         self._graphs.run(self._match, n_chains)
 
     def _match(self, n_chains: int) -> None:
+        # The gradient's sums start at the target, and the chains are subtracted.
         optimizer = self._optimizer
         optimizer.visible.copy_(self._target.visible)
         optimizer.hidden.copy_(self._target.hidden)
