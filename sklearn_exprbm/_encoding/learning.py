@@ -17,7 +17,6 @@ from .._utils.randomness import generator
 from .._utils.typing import Array
 from ..units import Categorical, Multinomial, Ordinal
 from .casting import extended_categories
-from .choice import ROWS_TO_SETTLE as ROWS_TO_SETTLE
 from .choice import CodecChooser
 from .codecs import Category, Codec, Counts, Dates, Numbers, OneHot
 from .columns import Column, ColumnError

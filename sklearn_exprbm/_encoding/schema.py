@@ -300,18 +300,20 @@ class Schema:
             found.append(f"{quoted} in column {self.names[j]!r}")
         return ", ".join(found)
 
-    def warn_if_outgrown(self, X: AnyMatrix) -> None:
-        """Name the columns whose values mostly lie beyond the range of their bins."""
+    def find_outgrown(self, X: AnyMatrix) -> set[int]:
+        """Return the columns whose values mostly lie beyond the range of their bins."""
         if not isinstance(X, Expanded):
-            return
+            return set()
         step = X.shape[0] // _ROWS_TO_CHECK_RANGE + 1
         cells = X.coded(slice(None, None, step))
-        names = [
-            self.names[j]
+        return {
+            j
             for j, bins in self.column_bins.items()
             if bins.is_outgrown(as_dense(cells[:, [j]]))
-        ]
-        if names:
+        }
+
+    def warn_of_outgrown(self, columns: set[int]) -> None:
+        if names := [self.names[j] for j in sorted(columns)]:
             warn(
                 f"Most values of the columns {names} lie beyond the range of the "
                 "training rows, so they are clipped to that range. Fit a new model on "

@@ -134,6 +134,7 @@ class State:
     detached: dict[str, Array]  # `detach_constant_columns` explains these weights.
     usual_rows: RowSummary
     n_random: int = 0  # This many random units follow the trained ones.
+    init: str = "uniform"  # This is how the weights started.
     shares_noise: bool = False  # The noise is the linear start's, and is not learned.
 
     @property

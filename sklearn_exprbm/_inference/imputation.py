@@ -49,7 +49,7 @@ def impute(rbm: FittedRBM, table: Table, fills: Fills) -> Any:
 def _impute(rbm: FittedRBM, table: Table, fills: Fills, first_row: int) -> Any:
     writer = rbm.state.writer
     X = writer.schema.read(table)
-    writer.schema.warn_if_outgrown(X)
+    writer.schema.warn_of_outgrown(writer.schema.find_outgrown(X))
     incomplete = []
     parts = []
     for rows in block_slices(X.shape[0], max(rbm.inference.model.weights.shape)):

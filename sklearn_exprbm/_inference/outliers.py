@@ -55,10 +55,6 @@ def outlier_costs(rbm: FittedRBM, X: AnyMatrix, per_cell: bool) -> Array:
         # The block has the model's columns, and `cells` has those of the user's table.
         block = read_dense(X, rows)
         cells = read_coded(X, rows) if schema.special else block
-        # A gap is a column's distance above the highest of the columns that bound it.
-        # If one of those is missing, the gap is unknown.
-        for gap, span in schema.gap_spans:
-            block[np.isnan(cells[:, gap.lower]).any(axis=1), span] = np.nan
         costs = within.compute(standardizer.encode(block))
         i, j, excess = beyond.compute(cells, block)
         if per_cell:

@@ -186,6 +186,7 @@ def _upgrade_format_3(attributes: Saved) -> None:
         is_tabular = "add_indicator" in attributes
         attributes["_state"] = attributes["_state"] | {
             "n_random": 0,
+            "init": "uniform",
             "shares_noise": False,
             "table_model": None,
             "level_names": [],

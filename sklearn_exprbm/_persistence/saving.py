@@ -78,6 +78,7 @@ def _flatten(state: State) -> Saved:
         "detached": state.detached,
         "usual_rows": state.usual_rows._asdict(),
         "n_random": state.n_random,
+        "init": state.init,
         "shares_noise": state.shares_noise,
     }
     return to_plain(saved)
@@ -109,6 +110,7 @@ def _unflatten(saved: Saved) -> State:
         saved["detached"],
         RowSummary(**saved["usual_rows"]),
         saved["n_random"],
+        saved["init"],
         saved["shares_noise"],
     )
 

@@ -214,11 +214,19 @@ def init(params: RBMParams, encoding: Encoding) -> str:
     encoder = encoding.encoder
     if params.visible_noise == "shared":  # Only that start can give this noise.
         return "linear"
+    # A model that goes on has had its start, which also bears on its learning rate. But
+    # a later chunk can still give a ``TabularRBM`` its table model.
+    if encoding.previous and not params.is_tabular:
+        return encoding.previous.state.init
     if params.missing_strategy == "skip":  # Observed cells have their own model.
         return "uniform"
     # Linear units have large means, which only a centred gradient can bear. They also
     # return a row at nearly its full size, so chains that never restart can run away.
     if not params.center or params.negative_phase.never_restarts:
+        return "uniform"
+    # Plain SGD has one rate for all the weights, and the large linear ones then
+    # diverge. Those of a ``TabularRBM`` are not trained.
+    if params.solver == "sgd" and not params.is_tabular:
         return "uniform"
     is_wanted = params.n_components <= SMALL_LAYER or not encoding.is_one_kind
     has_measurements = encoder.layer.mask(Gaussian, FittedOrdinal).any()

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import compress
+from operator import and_
 from typing import Any
 
 import numpy as np
@@ -57,11 +58,11 @@ def fit_encoding(params: RBMParams, data: Source) -> tuple[Encoding, Source]:
     schema = _learn_schema(params, data, options, previous=None)
     schema = replace(schema, default_unit=default_unit)
 
+    if params.constraints:  # A rule may add columns, so the rules come first.
+        training = replace(data, validation=None).read(schema)
+        proposed = _propose(params, schema, training)
+        schema = _with_constraints(params, schema, training, proposed)
     rows = data.read(schema)
-    if params.constraints:
-        schema = _with_constraints(params, schema, rows, _propose(params, schema, rows))
-    if schema.constraints.gaps:  # These add columns.
-        rows = data.read(schema)
     # Only a plain matrix has the very columns whose statistics have been taken.
     if schema.library or schema.special or schema.indicators:
         column_stats = rows.column_statistics()
@@ -105,9 +106,11 @@ def update_encoding(
         raise layers.cannot_continue("visible_units")
     layer = auto.revised_layer(encoder.layer, column_stats, requested)
     layers.check_range(layer, column_stats, names, requested)
-    rows.reduce(
-        lambda shard: schema.warn_if_outgrown(shard.table.numbers), lambda *_: None
+    # A worker's warning would not reach the user, so only the finding is made there.
+    outgrown = rows.reduce(
+        lambda shard: schema.find_outgrown(shard.table.numbers), and_
     )
+    schema.warn_of_outgrown(outgrown)
     column_stats = encoder.column_stats.merge(column_stats)
     encoder = replace(encoder, layer=layer, column_stats=column_stats)
     return Encoding(schema, encoder, previous, is_chunk=data.is_chunk), rows

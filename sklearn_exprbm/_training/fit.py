@@ -139,6 +139,7 @@ def _result_so_far(
         detached,
         measure_usual_rows(encoding.schema, inference, data, previous),
         settings.n_random_components,
+        settings.init,
         shares_noise=settings.visible_noise == "shared",
     )
     if state.n_random:

@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from .._encoding.choice import ROWS_TO_SETTLE
 from .._encoding.encoder import Encoder
-from .._encoding.learning import ROWS_TO_SETTLE
 from .._engine.interface import OptimizerState
 from .._inference.fitted import FittedRBM
 from .._model.linear import TableModel

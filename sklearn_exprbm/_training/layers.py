@@ -143,8 +143,12 @@ def describe_units(layer: Layer, schema: Schema) -> Units:
             plain = Multinomial()
         # Columns that share a softmax must not be listed together with others.
         key = (plain, start if start in groups else None)
-        sources = np.unique(schema.sources[start:stop])
-        columns.setdefault(key, []).extend(sources.tolist())
+        for j in np.unique(schema.sources[start:stop]).tolist():
+            # Labels that were all too rare have a blank column, but only this unit
+            # could read them again.
+            is_label = schema.is_empty[j] and schema.types[j].is_label
+            own = (get_unit("categorical"), None) if is_label else key
+            columns.setdefault(own, []).append(j)
     default = schema.default_unit
     pairs = [
         (_name(unit, default), sorted(set(some))) for (unit, _), some in columns.items()

@@ -88,7 +88,7 @@ class RBMParams:
             params.hardware.require_cpu(f"algorithm={params.algorithm!r}")
         layers.requested_units(params.visible_units)  # This refuses unknown names.
         target = params.sparsity_target
-        for unit in params.hidden.columns:
+        for unit, _, _ in params.hidden.segments:
             low, high = unit.bounds
             if target is not None and not low < target < high:
                 raise ValueError(

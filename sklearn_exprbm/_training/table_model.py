@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
+from .._encoding.choice import ROWS_TO_SETTLE
 from .._encoding.encoder import Encoder
-from .._encoding.learning import ROWS_TO_SETTLE
 from .._encoding.matrix import as_dense
 from .._model.layer import Layer
 from .._model.linear import (
