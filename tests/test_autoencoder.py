@@ -97,7 +97,8 @@ def test_samples_keep_a_spike():
     assert (samples[:, 0] == 0).mean() == pytest.approx((X[:, 0] == 0).mean(), abs=0.1)
 
 
-BINARY = ExpRBM(hidden_units="bernoulli")
+BRIEF = ExpRBM(n_iter=2)
+BINARY = ExpRBM(hidden_units="bernoulli", n_iter=2)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +106,13 @@ BINARY = ExpRBM(hidden_units="bernoulli")
     [
         ([8, 2], {}, "autoencoder", "gaussian", True),
         ([2], {}, "autoencoder", "gaussian", True),
-        ([8, ExpRBM(2, hidden_units="tanh")], {}, "autoencoder", "tanh", True),
+        (
+            [8, ExpRBM(2, hidden_units="tanh", n_iter=2)],
+            {},
+            "autoencoder",
+            "tanh",
+            True,
+        ),
         ([8, 2], {"n_fine_tune_iter": 0}, "autoencoder", "gaussian", False),
         ([8, 8], {"fine_tuning": "autoencoder"}, "autoencoder", "gaussian", True),
         ([8, 8], {}, "up_down", "relu", False),
@@ -119,7 +126,8 @@ BINARY = ExpRBM(hidden_units="bernoulli")
 def test_which_stacks_are_autoencoders(
     bits, layers, options, method, top_unit, is_tuned
 ):
-    dbn = DBN(layers, random_state=0, **options).fit(bits[:30, :40])
+    dbn = DBN(layers, rbm=BRIEF, random_state=0).set_params(**options)
+    dbn.fit(bits[:30, :40])
     used = dbn.get_params() | dbn.resolved_params_
     assert used["fine_tuning"] == method
     assert dbn.rbms_[-1]._state.hidden.to_runs()[0][0] == top_unit

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.neural_network import BernoulliRBM
+from tiny import ENGINE_ROWS
 
 from sklearn_exprbm import ExpRBM, from_bernoulli_rbm, metrics
 
@@ -18,7 +19,8 @@ def old(bits):
 @pytest.mark.parametrize("rows", [lambda X: None, np.array, csr_array])
 def test_the_model_is_the_same_and_the_old_one_untouched(old, bits, rows):
     before, rbm = pickle.dumps(old), from_bernoulli_rbm(old, rows(bits))
-    X = np.random.default_rng(0).random((50, 64))  # Training never lit some columns.
+    # Training never lit some columns.
+    X = np.random.default_rng(0).random((ENGINE_ROWS, 64))
     assert_allclose(rbm.transform(X), old.transform(X), atol=1e-5)
     assert_allclose(rbm.transform(X[:9]), old.transform(X[:9]), rtol=1e-10)
     assert_array_equal(rbm.components_, old.components_)

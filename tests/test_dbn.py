@@ -55,6 +55,7 @@ def test_a_generative_stack_shares_its_units(iris, asked):
     [([4, 3], "sharp_softplus"), ([4, 4], "gaussian"), ([5, 3], "gaussian")],
 )
 def test_a_net_that_only_narrows_shares_its_units(iris, sizes, unit):
+    # A net that narrows is an autoencoder by default, which has a rule of its own.
     dbn = DBN(
         sizes, rbm=ExpRBM(n_iter=20), fine_tuning="up_down", n_fine_tune_iter=0
     ).fit(iris)
@@ -80,7 +81,8 @@ def test_which_layers_are_sampled(iris, upper_input, method, uses_top):
 
 
 def test_the_templates_visible_units_are_the_lowest_layers(digits):
-    dbn = DBN([4, 3], rbm=ExpRBM(visible_units="poisson", n_iter=1)).fit(digits)
+    template = ExpRBM(visible_units="poisson", n_iter=1)
+    dbn = DBN([4, 3], rbm=template, n_fine_tune_iter=1).fit(digits)
     assert [rbm.visible_units_ for rbm in dbn.rbms_] == ["poisson", "relu"]
 
 
@@ -101,7 +103,8 @@ def test_samples_match_enumeration():
 
 
 def test_draws_differ_in_a_sequence_that_repeats(iris):
-    one, other = (DBN([3, 2], rbm=ExpRBM(n_iter=2), random_state=0) for _ in range(2))
+    one = DBN([3, 2], rbm=ExpRBM(n_iter=2), n_fine_tune_iter=1, random_state=0)
+    other = clone(one)
     first, second = one.fit(iris).sample(), one.sample()
     assert (first != second).all()
     assert_array_equal([first, second], [other.fit(iris).sample(), other.sample()])
@@ -110,6 +113,7 @@ def test_draws_differ_in_a_sequence_that_repeats(iris):
 def test_nested_names_reach_sizes_and_an_absent_template(iris):
     dbn = DBN((4, 3), random_state=0)
     grid = {"layers__1__hidden_units": ["tanh"], "rbm__n_iter": [2], "layers__0": [5]}
+    grid["n_fine_tune_iter"] = [1]
     best = GridSearchCV(dbn, grid, cv=2).fit(iris).best_estimator_
     settings = [(m.n_components, m.hidden_units, m.n_iter_) for m in best.rbms_]
     assert settings == [(5, "auto", 2), (3, "tanh", 2)]
@@ -132,7 +136,9 @@ def test_bad_layers(iris, layers):
 
 
 def test_a_failure_in_an_upper_layer_changes_nothing(bits):
-    dbn = DBN([6, 4], rbm=ExpRBM(n_iter=5), random_state=0).fit(bits)
+    dbn = DBN([6, 4], rbm=ExpRBM(n_iter=5), n_fine_tune_iter=1, random_state=0).fit(
+        bits
+    )
     H = dbn.transform(bits)
     with pytest.raises(ValueError, match=r"layers\[1\].*diverged"):
         dbn.set_params(layers__1__learning_rate=1e38).fit(bits[:, :30])

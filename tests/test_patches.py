@@ -39,6 +39,7 @@ def test_the_rbm_is_the_one_that_all_the_windows_give(photos):
         for i in range(8)
         for j in range(8)
     ]
+    # A PatchRBM never takes the linear start.
     rbm = clone(patches.rbm).set_params(init="uniform", random_state=0)
     rbm.fit(np.array(windows))
     assert_array_equal(patches.rbm_.components_, rbm.components_)
@@ -245,10 +246,10 @@ def test_two_layers_find_a_shape_wherever_it_is():
     for signal, label in zip(X, y, strict=True):
         start = rng.integers(5, 65)
         signal[start : start + 8] += np.linspace(0, 2, 8)[:: 1 if label else -1]
+    # A signal's default, one pool of shares, would leave the second layer no map.
+    first = {"pool_size": 2, "pooling": "mean", "dilations": [1], "flatten": False}
     features = [
-        small(
-            16, patch_size=6, pool_size=2, pooling="mean", dilations=[1], flatten=False
-        ),
+        small(16, patch_size=6, **first),
         small(32, pool_size=100, pooling="max"),
     ]
     raw, learned = (

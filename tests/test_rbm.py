@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import UNITS, binary_rows
 from scipy import stats
 from scipy.special import expit, logsumexp, softmax
+from sklearn.preprocessing import minmax_scale
 
 from sklearn_exprbm import ExpRBM, metrics, units
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
@@ -23,6 +24,14 @@ def tiny():
     rbm = ExpRBM(3, hidden_units="bernoulli", n_iter=1, random_state=0).fit(X)
     rbm.components_ = np.random.default_rng(1).normal(0, 1.2, (3, 4))
     return rbm
+
+
+def test_min_max_scaling_leaves_the_model_as_it_was(iris):
+    raw, scaled = (
+        ExpRBM(8, n_iter=20, random_state=0).fit_transform(X)
+        for X in (iris, minmax_scale(iris))
+    )
+    assert_allclose(scaled, raw, atol=1e-3)
 
 
 @pytest.mark.parametrize("unit", UNITS)
@@ -49,11 +58,12 @@ def test_a_unit_object_is_the_same_as_its_name(iris):
 
 def test_score_is_the_bregman_divergence_on_the_datas_scale(table):
     rbm = ExpRBM(6, n_iter=40, random_state=0).fit(table)
-    R = rbm.inverse_transform(rbm.transform(table))
+    # Many rows at once would be transformed in float32, but errors are in float64.
+    R = rbm.inverse_transform(np.vstack([rbm.transform([row]) for row in table]))
     scale = np.maximum(table.std(axis=0), np.ptp(table, axis=0) / 8)[:4]
     error = (((table - R)[:, :4] / scale) ** 2).sum(axis=1) / 2
     error -= stats.bernoulli.logpmf(table[:, 4], R[:, 4])
-    assert_allclose(metrics.reconstruction_error(rbm, table), error, rtol=1e-5)
+    assert_allclose(metrics.reconstruction_error(rbm, table), error, atol=1e-9)
     weights = np.arange(150)
     expected = -np.average(error, weights=weights)
     assert rbm.score(table, sample_weight=weights) == pytest.approx(expected)
@@ -97,9 +107,7 @@ def test_energy_of_binary_layers(tiny):
 
 def test_gaussian_free_energy_is_a_density_in_the_units_of_x(iris):
     X = iris[:, :1] * 30
-    rbm = ExpRBM(
-        1, hidden_units="relu", visible_units="gaussian", n_iter=5, random_state=0
-    ).fit(X)
+    rbm = ExpRBM(1, hidden_units="relu", n_iter=5, random_state=0).fit(X)
     rbm.components_[:], rbm.intercept_hidden_[:] = 0, 0
     expected = stats.norm.logpdf(X, rbm.intercept_visible_, rbm.visible_noise_)
     assert_allclose(-rbm.free_energy(X), expected.ravel())
@@ -138,6 +146,7 @@ def test_draws_differ_in_a_sequence_that_repeats(iris, draw):
 
     one, other = (ExpRBM(3, n_iter=2, random_state=0).fit(iris) for _ in range(2))
     first, fixed, second = call(one), call(one, random_state=5), call(one)
+    # Single cells can be equal, where both draws are clipped to the column's range.
     assert (first != second).any(axis=1).all()
     assert_array_equal([first, second], [call(other), call(other)])
     assert_array_equal(fixed, call(other, random_state=5))

@@ -86,7 +86,7 @@ def test_a_frozen_dbn_is_the_start_and_is_not_changed(iris):
 
 
 def test_rows_beyond_a_frozen_dbns_units_give_a_warning(bits):
-    dbn = FrozenEstimator(DBN([4], rbm=ExpRBM(n_iter=1)).fit(bits))
+    dbn = FrozenEstimator(DBN([4], rbm=ExpRBM(n_iter=1), n_fine_tune_iter=1).fit(bits))
     with pytest.warns(UserWarning, match="fitted on other rows"):
         small(dbn=dbn, n_iter=1).fit(50 * bits, bits[:, 20])
 
@@ -103,8 +103,6 @@ def test_labels_come_back_as_they_were(iris, dtype):
 
 def test_a_rare_class_is_never_held_out_whole(iris):
     options = {
-        # An ordinal unit would put the one rare row in a bin with others.
-        "dbn": DBN([32, 16], rbm=ExpRBM(visible_units="gaussian", n_iter=50)),
         "early_stopping": True,
         "validation_fraction": 0.9,
         "class_weight": "balanced",
@@ -206,15 +204,23 @@ def test_transform_gives_what_the_linear_output_layer_sees(iris):
     assert abs(H - net.dbn_.transform(X)).max() > 0.1
 
 
-@pytest.mark.parametrize("is_frozen", [False, True])
-@pytest.mark.parametrize("column", ["number", "label"])
-def test_a_net_learns_from_which_cells_are_missing(column, is_frozen):
+@pytest.fixture(scope="module")
+def without_gaps():
+    """Return a complete table, and a frozen net that has never seen a gap."""
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(900, 3))).add_prefix("x")
     X["label"] = rng.choice(list("abc"), 900)
     X["number"] = X["x0"] + rng.normal(size=900)
-    # A frozen net has never seen a gap.
-    dbn = FrozenEstimator(DBN(random_state=0).fit(X[:600])) if is_frozen else None
+    return X, FrozenEstimator(DBN(random_state=0).fit(X[:600]))
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+@pytest.mark.parametrize("column", ["number", "label"])
+def test_a_net_learns_from_which_cells_are_missing(without_gaps, column, is_frozen):
+    X, frozen = without_gaps
+    X = X.copy()
+    dbn = frozen if is_frozen else None
+    rng = np.random.default_rng(1)
     y = rng.random(900) < 0.5
     X[column] = X[column].mask(rng.random(900) < np.where(y, 0.9, 0.1))
     net = DBNClassifier(dbn, random_state=0).fit(X[:600], y[:600])

@@ -96,6 +96,8 @@ def test_cells_that_do_not_apply_stay_missing_unless_asked_for(rbm, houses, rows
     assert rows["pool"].notna().equals(rows["has_pool"])
     assert rows["pool"].isna().equals(rows["depth"].isna())
     assert rbm.sample(50, complete=True).notna().all(axis=None)
+    assert rbm.sample(50, given={"pool": "good"})["has_pool"].mean() > 0.9
+    # As `sample` documents, rows with given values are always complete.
     assert rbm.sample(50, given={"has_pool": False}).notna().all(axis=None)
     assert (
         quick(houses, add_indicator=False).sample(9, burn_in=5).notna().all(axis=None)
@@ -146,6 +148,7 @@ def test_times_come_back_in_their_own_form(column, library):
     )
     X = pl.from_pandas(X) if library == "polars" else X
     rbm = quick(X)
+    assert metrics.detection_score(X, rbm.sample(60, burn_in=5)) < 0.9
     drawn, held = (pd.Series(x["t"].to_list()).dropna() for x in (rbm.sample(60), X))
     assert drawn.nunique() > min(held.nunique(), 30) / 3
     for out in (
@@ -180,8 +183,9 @@ def test_one_error_names_ids_and_doubtful_dates():
         quick(X)
 
 
-def test_a_monotonic_change_of_scale_leaves_the_model_as_it_was(iris):
-    # Rounding would decide for a rare value that lay just between two others.
+def test_a_change_of_scale_leaves_the_model_as_it_was(iris):
+    # Iris lies on a grid, so a rare value can be just as far from two others. Rounding
+    # would then decide which bin it joins, and the jitter breaks those ties.
     iris = iris + np.random.default_rng(0).normal(0, 0.01, iris.shape)
     assert_allclose(
         quick(1e9 * iris - 7).transform(1e9 * iris - 7),
@@ -193,9 +197,7 @@ def test_a_monotonic_change_of_scale_leaves_the_model_as_it_was(iris):
 def test_it_stands_wherever_an_rbm_does(houses):
     X, y = houses.drop(columns="has_pool"), houses["has_pool"]
     small = TabularRBM(8, n_iter=3, random_state=0)
-    dbn = DBN(
-        [8, 4], rbm=small, fine_tuning="up_down", n_fine_tune_iter=1, random_state=0
-    )
+    dbn = DBN([8, 4], rbm=small, n_fine_tune_iter=1, random_state=0)
     assert dbn.fit(X).sample(5, burn_in=5).dtypes.equals(X.dtypes)
     assert (
         DBNClassifier(dbn, learning_rate=0.01, n_iter=9, random_state=0)

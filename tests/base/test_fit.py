@@ -350,7 +350,8 @@ def test_edited_and_assigned_weights_are_obeyed(iris):
     rbm.intercept_hidden_ = rbm.intercept_hidden_ + 1
     expected = np.maximum(iris @ rbm.components_.T + rbm.intercept_hidden_, 0)
     for model in (rbm, pickle.loads(pickle.dumps(rbm))):
-        assert_allclose(model.transform(iris), expected, atol=1e-5)
+        assert_allclose(model.transform(iris[:9]), expected[:9], atol=1e-9)
+        assert_allclose(model.transform(iris), expected, atol=1e-5)  # in float32
     rbm.set_params(learning_rate=1e-12).partial_fit(iris)
     assert_allclose(rbm.transform(iris), expected, atol=1e-4)
 

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import UNITS
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
+from tiny import ENGINE_ROWS
 
 from sklearn_exprbm import DBN, ExpRBM
 
@@ -62,7 +63,7 @@ def unaligned(X):
     ],
 )
 def test_any_container_gives_the_same_model(make, data, convert, request, tmp_path):
-    X = request.getfixturevalue(data)[:60]
+    X = request.getfixturevalue(data)[:ENGINE_ROWS]
     other = convert(X, tmp_path)
     expected = outputs(make().fit(X), X)
     for got, wanted in zip(outputs(make().fit(other), other), expected, strict=True):
@@ -95,7 +96,7 @@ def untidy_csr(X):
     ],
 )
 def test_sparse_gives_the_same_model(make, data, convert, request):
-    X = request.getfixturevalue(data)[:60]
+    X = request.getfixturevalue(data)[:ENGINE_ROWS]
     matrix = convert(X)
     values = matrix.data.copy() if matrix.format == "csr" else None
     expected = outputs(make().fit(X), X)
@@ -139,11 +140,9 @@ def test_degenerate_data_gives_finite_results(make, X):
 
 
 @pytest.mark.parametrize("n_components", [1, 2])
-@pytest.mark.parametrize(("unit", "bound"), [("auto", 0.8), ("gaussian", 0.6)])
-def test_tiny_layers_learn(iris, unit, bound, n_components):
-    model = ExpRBM(n_components, visible_units=unit, random_state=0).fit(iris)
-    errors = model.inverse_transform(model.transform(iris)) - iris
-    assert (errors**2 / iris.var(axis=0)).mean() < bound  # The column means give 1.
+def test_tiny_layers_learn(iris, n_components):
+    model = ExpRBM(n_components, random_state=0).fit(iris)
+    assert model.score(iris) > -1.2  # the column means give -2
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(1e-8, 0), (1e8, 0), (1, 1e9)])
@@ -168,7 +167,7 @@ def test_outliers_stay_finite(iris, unit, visible, dtype):
 
 @pytest.mark.parametrize("unit", UNITS)
 def test_large_unit_inputs_in_float32(bits, unit):
-    X = bits[:40].astype(np.float32)
+    X = bits[:ENGINE_ROWS].astype(np.float32)
     model = rbm(hidden_units=unit).fit(X)
     model.intercept_hidden_[:] = [100, -100, 100, -100, 0]
     assert all(np.isfinite(values).all() for values in outputs(model, X))
@@ -201,12 +200,12 @@ def test_a_row_does_not_depend_on_its_neighbours(digits, make, dtype):
 def test_kinds_of_random_state(iris, make, seed):
     before = pickle.dumps(np.random.get_state())  # noqa: NPY002
     first, again, other, fresh = (
-        make().set_params(random_state=state).fit(iris).sample(20, burn_in=1)
+        make().set_params(random_state=state).fit(iris).sample(burn_in=1)
         for state in (seed(1), seed(1), seed(2), None)
     )
     assert_array_equal(first, again)
-    assert (first != other).mean() > 0.8
-    assert (first != fresh).mean() > 0.8
+    assert (first != other).all()
+    assert (first != fresh).all()
     assert pickle.dumps(np.random.get_state()) == before  # noqa: NPY002
 
 
@@ -264,12 +263,12 @@ def test_a_bad_column_is_named(make, column, cause):
 
 def test_weights_that_overflow_in_the_units_of_x_are_refused(iris):
     with pytest.raises(ValueError, match="overflow float32"):
-        rbm(visible_units="gaussian").fit((iris * 1e-42).astype(np.float32))
+        rbm().fit((iris * 1e-42).astype(np.float32))
 
 
 def test_a_model_too_large_is_refused():
-    X = sparse.csr_array((2, 10**7))
-    with pytest.raises(MemoryError, match=r"10,000,000 columns.*GB"):
+    X = sparse.csr_array((2, 10**6))
+    with pytest.raises(MemoryError, match=r"1,000,000 columns.*GB"):
         ExpRBM(10**7).fit(X)
     with pytest.raises(ValueError, match="4,294,967,296 is too large"):
         ExpRBM(2**32).fit(X)

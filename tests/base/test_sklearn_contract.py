@@ -72,8 +72,7 @@ def test_feature_name_checks(estimator, check):
 
 def test_names(iris):
     frame = pd.DataFrame(iris, columns=list("abcd"), index=np.arange(150) + 7)
-    rbm = ExpRBM(2, visible_units="gaussian", n_iter=2)
-    rbm.set_output(transform="pandas").fit(frame)
+    rbm = ExpRBM(2, n_iter=2).set_output(transform="pandas").fit(frame)
     assert list(rbm.transform(frame).columns) == ["exprbm0", "exprbm1"]
     assert list(rbm.visible_names_) == list("abcd")
     assert list(rbm.fit(iris).visible_names_) == ["x0", "x1", "x2", "x3"]

@@ -87,6 +87,7 @@ def test_the_automatic_settings_make_up_for_the_fewer_steps(client):
     rbm = ExpRBM(8, batch_size=8, random_state=0)
     serial, averaged = clone(rbm).fit(X), fit(rbm, in_blocks(X, (900, 897)))
     assert (serial.n_iter_, averaged.n_iter_) == (15, 18)
+    assert averaged.score(X) == pytest.approx(serial.score(X), rel=0.05)
     assert averaged.learning_rate_ == pytest.approx(serial.learning_rate_ * 2**0.5)
 
 
@@ -214,26 +215,20 @@ def test_ctrl_c_keeps_the_last_checkpoint(client, monkeypatch):
     assert_array_equal(rbm.components_, expected.components_)
 
 
+@pytest.mark.filterwarnings("ignore:.*Only DBN.fit fine-tunes")
 @pytest.mark.parametrize("upper_input", ["means", "samples"])
-def test_a_dbn(client, upper_input):
-    dbn = DBN(
-        [24, 12],
-        rbm=RBM,
-        fine_tuning="up_down",
-        n_fine_tune_iter=0,
-        upper_input=upper_input,
-        random_state=0,
-    )
-    expected = clone(dbn).fit(X).score(X)
-    assert fit(dbn, in_blocks(SORTED, (900, 897)), batches_per_round=90).score(
-        X
-    ) == pytest.approx(expected, rel=0.08)
+def test_a_dbn_comes_near_a_serial_pre_training(client, upper_input):
+    # Only a serial fit would go on to fine-tune the short code.
+    dbn = DBN([24, 12], rbm=RBM, upper_input=upper_input, random_state=0)
+    expected = clone(dbn).set_params(n_fine_tune_iter=0).fit(X).score(X)
+    fit(dbn, in_blocks(SORTED, (900, 897)), batches_per_round=90)
+    assert dbn.score(X) == pytest.approx(expected, rel=0.08)
     assert dbn.sample(2, burn_in=5).shape == (2, 64)
 
 
 def test_a_short_code_is_pre_trained_alone(client):
     with pytest.warns(UserWarning, match="Only DBN.fit fine-tunes"):
-        dbn = fit(DBN([24, 4], rbm=RBM, random_state=0), in_blocks(X))
+        dbn = fit(DBN([24, 4], rbm=QUICK, random_state=0), in_blocks(X))
     assert dbn.rbms_[1].hidden_units == "gaussian"
     assert dbn.resolved_params_["n_fine_tune_iter"] == 0
 

@@ -7,10 +7,15 @@ from scipy import stats
 from scipy.special import softmax
 
 from sklearn_exprbm import ExpRBM
+from sklearn_exprbm._inference.passes import _MIN_ENGINE_ROWS
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 from sklearn_exprbm.units._names import get_unit
 
 UNLIKELY = 1e-4
+# So many rows are transformed by the compiled engine, in float32. Any fewer go through
+# NumPy, in their own precision.
+ENGINE_ROWS = _MIN_ENGINE_ROWS
+FEW_ROWS = ENGINE_ROWS - 1
 
 
 def states(unit, n):

@@ -17,11 +17,18 @@ def slope(x, y):
     return np.polyfit(x, y, 1)[0]
 
 
-@pytest.mark.parametrize(("n_unrelated", "steepness"), [(0, 0), (20, 1)])
-def test_draws_keep_a_slope(n_unrelated, steepness):
-    """Half of y is missing, anywhere or where x is large. The rest gives the truth."""
+@pytest.mark.parametrize(
+    ("n_unrelated", "steepness", "n_tables"), [(0, 0, 4), (20, 1, 16)]
+)
+def test_draws_keep_a_slope_within_six_percent(n_unrelated, steepness, n_tables):
+    """Half of y is missing, anywhere or where x is large. The rest gives the truth.
+
+    In the first case the ratio is 0.99, with a standard deviation of 0.03 between
+    tables. In the second it is 1.05, with 0.05. That is a real bias, and it leaves so
+    little room that many tables must be averaged.
+    """
     ratios = []
-    for seed in range(16):  # One table's ratio has a standard deviation of 0.05.
+    for seed in range(n_tables):
         rng = np.random.default_rng(seed)
         x, noise, *others = rng.normal(size=(2 + n_unrelated, 600))
         y = 0.8 * x + 0.6 * noise
@@ -89,13 +96,19 @@ def test_estimates_of_an_amount_that_is_mostly_zero_keep_its_mean():
     assert filled.mean() == pytest.approx(claim[300:].mean(), rel=0.3)
 
 
-@pytest.mark.parametrize("width", [3, 49, 50, 300])
+@pytest.mark.parametrize("width", [3, 49, 300])
 def test_the_imputer_is_one_model_at_any_width(width):
     X = np.random.default_rng(0).normal(size=(30, width))
-    rbm = RBMImputer(random_state=0).fit(X).rbm_
-    nested = RBMImputer(random_state=0).set_params(rbm__verbose=0).fit(X).rbm_
-    assert type(rbm) is TabularRBM
-    np.testing.assert_array_equal(rbm.components_, nested.components_)
+    assert type(RBMImputer(random_state=0).fit(X).rbm_) is TabularRBM
+    assert type(RBMImputer().set_params(rbm__n_iter=1).fit(X).rbm_) is TabularRBM
+
+
+def test_setting_a_nested_parameter_leaves_the_imputers_other_defaults():
+    X = np.random.default_rng(0).normal(size=(30, 50))
+    plain = RBMImputer(random_state=0).fit(X)
+    nested = RBMImputer(random_state=0).set_params(rbm__verbose=0).fit(X)
+    assert type(plain.rbm_) is TabularRBM
+    np.testing.assert_array_equal(plain.rbm_.components_, nested.rbm_.components_)
 
 
 def test_a_wider_table_gets_fewer_ramps():
@@ -105,7 +118,10 @@ def test_a_wider_table_gets_fewer_ramps():
 
 
 def test_samples_of_tiny_tables_keep_their_correlations_on_average():
-    """A single table of 35 rows keeps anything from 75% to 99% of them."""
+    """A single table of 35 rows keeps anything from 75% to 99% of them.
+
+    A limit for one table would therefore test its seed, and not the model.
+    """
     pairs, kept = np.triu_indices(4, 1), []
     for seed in range(8):
         rng = np.random.default_rng(seed)

@@ -64,21 +64,19 @@ def with_a_gaussian():
 @pytest.mark.parametrize(
     ("hidden", "method"),
     [
-        *itertools.product(["bernoulli", "requ"], ["exact", "tempering"]),
-        ("requ", "auto"),
+        *itertools.product(["bernoulli", "requ"], ["auto", "exact", "tempering"]),
         ("bernoulli", "gibbs"),
     ],
 )
-@pytest.mark.parametrize(
-    "row", [[NAN] * 4, [1, NAN, NAN, NAN], [NAN, 1, 3, NAN]], ids=str
-)
+# The second row has a given and a missing cell of each kind.
+@pytest.mark.parametrize("row", [[NAN] * 4, [NAN, 1, 3, NAN]], ids=str)
 def test_conditional_samples_match_enumeration(hidden, method, row):
     rbm = mixed_model(hidden)
-    rows = rbm.sample(5000, given=row, method=method, burn_in=30, n_temperatures=3)
+    rows = rbm.sample(20_000, given=row, method=method, burn_in=30, n_temperatures=3)
     allowed = EVERY[((row == EVERY) | np.isnan(row)).all(axis=1)]
     counts = (rows[:, None] == allowed).all(axis=2).sum(axis=0)
     assert (
-        stats.chisquare(counts, softmax(log_mass(rbm, allowed)) * 5000).pvalue
+        stats.chisquare(counts, softmax(log_mass(rbm, allowed)) * 20_000).pvalue
         > UNLIKELY
     )
 
@@ -149,11 +147,11 @@ def wine():
 
 @pytest.fixture(scope="module")
 def fitted(wine):
-    return ExpRBM(24, visible_units="gaussian", random_state=0).fit(hide(wine))
+    return ExpRBM(24, random_state=0).fit(hide(wine))
 
 
 def test_missing_values_are_not_zeros(wine, fitted):
-    whole = ExpRBM(24, visible_units="gaussian", random_state=0).fit(wine)
+    whole = ExpRBM(24, random_state=0).fit(wine)
     assert fitted.score(wine) > 1.5 * whole.score(wine)
     shift = fitted.sample(2000).mean(axis=0) - np.nanmean(hide(wine), axis=0)
     assert_allclose(shift / wine.std(axis=0), 0, atol=0.15)
@@ -209,9 +207,6 @@ def test_the_imputer_in_a_pipeline_and_a_grid(iris):
     frame, y = pd.DataFrame(hide(iris), columns=list("abcd")), np.arange(150) // 50
     pipeline = make_pipeline(RBMImputer(), LogisticRegression(max_iter=1000))
     grid = {"rbmimputer__rbm__n_iter": [1, 200], "rbmimputer__rbm__n_components": [8]}
-    grid["rbmimputer__rbm__init"] = [
-        "uniform"
-    ]  # The linear start needs no epochs here.
     scoring = {"cells": metrics.scorer("imputation_error"), "labels": "accuracy"}
     folds = KFold(2, shuffle=True, random_state=0)
     search = GridSearchCV(pipeline, grid, scoring=scoring, refit="cells", cv=folds)
@@ -243,7 +238,8 @@ def test_the_error_on_hidden_cells_is_that_of_impute(wine, fitted):
 
 
 def test_a_stack_takes_missing_values(wine):
-    dbn = DBN([8, 4], rbm=ExpRBM(n_iter=20), random_state=0).fit(hide(wine))
+    dbn = DBN([8, 4], rbm=ExpRBM(n_iter=20), n_fine_tune_iter=5, random_state=0)
+    dbn.fit(hide(wine))
     assert_array_equal(dbn.impute(hide(wine)), dbn.rbms_[0].impute(hide(wine)))
     assert np.isfinite(dbn.score_samples(hide(wine))).all()
 

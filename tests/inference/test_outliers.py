@@ -146,16 +146,20 @@ def test_a_word_that_is_repeated_makes_a_document_unusual(unit):
     assert_allclose(cells, rbm.score_samples(X, per_cell=True), rtol=1e-5)
 
 
-@pytest.mark.parametrize("share", [0.1, 0.3])
-def test_missing_cells_neither_help_nor_hurt_much(model, share):
-    """They help a little, since they cost what the cells of training rows do."""
+@pytest.mark.parametrize(
+    ("share", "least_for_a_table"), [(0.1, 0.4), (0.3, 0.35), (1, 0.2)]
+)
+def test_missing_cells_do_not_hurt_and_help_within_limits(
+    model, share, least_for_a_table
+):
+    """An AUC of 0.5 is neutral, and a lower one makes the rows with gaps look usual.
+
+    A missing cell costs what the cells of training rows do. A TabularRBM gets 0.46,
+    0.38 and 0.27 here, which is a known weakness, and the others get 0.43 to 0.49.
+    """
     is_hidden = np.random.default_rng(0).random(USUAL.shape) < share
-    assert auc(model, USUAL, USUAL.mask(is_hidden)) == pytest.approx(0.5, abs=0.15)
-
-
-def test_an_empty_row_is_far_from_the_best_and_the_worst(model):
-    empty = USUAL.mask(np.ones(USUAL.shape, bool))
-    assert 0.1 < auc(model, USUAL, empty) < 0.9
+    least = least_for_a_table if isinstance(model, TabularRBM) else 0.4
+    assert least < auc(model, USUAL, USUAL.mask(is_hidden)) < 0.55
 
 
 def test_a_missing_bound_of_a_gap_raises_no_alarm():

@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ from sklearn_exprbm._encoding.matrix import as_dense
 from sklearn_exprbm._inference.lazy import Completed
 
 
-def make_ratings(share, n_rows=400, n_items=80):
+def make_ratings(share, n_rows=400, n_items=40):
     """Give whole numbers around zero with two factors, and the same with gaps."""
     rng = np.random.default_rng(0)
     truth = rng.normal(size=(n_rows, 2)) @ rng.normal(size=(2, n_items))
@@ -57,29 +58,43 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("share", [0.15, 0.9])
+def every_answer(rbm, X):
+    return [
+        rbm.transform(X),
+        rbm.score_samples(X),
+        as_dense(rbm.impute(X)),
+        rbm.gibbs(X, random_state=0),
+        rbm.sample(60, given=X, burn_in=2, thinning=1, random_state=0),
+        metrics.reconstruction_error(rbm, X),
+        metrics.reconstruction_error(rbm, X, per_cell=True),
+        metrics.imputation_error(rbm, X),
+        inspection.couplings(rbm, X),
+        inspection.unit_importances(rbm, X),
+    ]
+
+
+@cache
+def fitted_on_nan(share, is_frame):
+    """Return the weights and answers that every form of these rows must match."""
+    X = make_ratings(share, 60)[1]
+    X = pd.DataFrame(X) if is_frame else X
+    rbm = ExpRBM(4, n_iter=3, random_state=0).fit(X)
+    return rbm.components_, every_answer(rbm, X)
+
+
+@pytest.mark.parametrize("share", [0.25, 0.9])
 @pytest.mark.parametrize("form", FORMS)
 def test_every_marker_is_the_same_as_nan(form, share):
-    (marker, convert), X = FORMS[form], make_ratings(share, 60)[1]
+    marker, convert = FORMS[form]
+    X = make_ratings(share, 60)[1]
     assert (X == 0).any()
-    marked, X = convert(X), pd.DataFrame(X) if form == "frame" else X
-    options = {"n_components": 4, "n_iter": 3, "random_state": 0}
-    plain = ExpRBM(**options).fit(X)
-    rbm = ExpRBM(**options, missing_values=marker).fit(marked, X_val=marked)
-    assert_allclose(rbm.components_, plain.components_, atol=1e-5)
-    for call in [
-        ExpRBM.transform,
-        ExpRBM.score_samples,
-        metrics.reconstruction_error,
-        lambda m, X: as_dense(m.impute(X)),
-        lambda m, X: metrics.reconstruction_error(m, X, per_cell=True),
-        lambda m, X: m.gibbs(X, random_state=0),
-        lambda m, X: m.sample(60, given=X, burn_in=2, thinning=1, random_state=0),
-        lambda m, X: metrics.imputation_error(m, X),
-        inspection.couplings,
-        inspection.unit_importances,
-    ]:
-        assert_allclose(call(rbm, marked), call(plain, X), atol=1e-4)
+    marked = convert(X)
+    rbm = ExpRBM(4, n_iter=3, missing_values=marker, random_state=0)
+    rbm.fit(marked, X_val=marked)
+    weights, answers = fitted_on_nan(share, is_frame=form == "frame")
+    assert_allclose(rbm.components_, weights, atol=1e-5)
+    for found, expected in zip(every_answer(rbm, marked), answers, strict=True):
+        assert_allclose(found, expected, atol=1e-4)
 
 
 def test_a_marker_of_zero_covers_stored_zeros_and_absent_cells():
@@ -119,7 +134,7 @@ def test_a_marker_in_a_mixed_frame():
     ],
 )
 def test_every_estimator_reads_absent_cells(make):
-    truth, X = make_ratings(0.15, 60)
+    truth, X = make_ratings(0.25, 60)
     plain, sparse = (
         make(ExpRBM(4, n_iter=3, missing_values=marker, random_state=0))
         .fit(rows, truth[:, 0] > 0)
@@ -136,9 +151,10 @@ def test_every_estimator_reads_absent_cells(make):
     ids=str,
 )
 def test_a_new_user_gets_better_guesses_than_the_means(options):
-    truth, X = make_ratings(0.15)
+    truth, X = make_ratings(0.25)
     rbm = ExpRBM(16, missing_values="absent", random_state=0, **options)
     filled = rbm.fit(stored(X[:300])).impute(stored(X))
+    # Seeds and solvers give 0.59 to 0.63, so a limit of 0.6 would test luck.
     assert gain_over_means(filled[300:], truth[300:], X[300:]) < 0.65
     assert_array_equal(filled[X == X], X[X == X])
     assert_allclose(rbm.impute(stored(X[-1:])), filled[-1:], atol=1e-9)
@@ -146,7 +162,7 @@ def test_a_new_user_gets_better_guesses_than_the_means(options):
 
 @pytest.mark.parametrize("unit", HIDDEN_UNITS)
 def test_every_hidden_unit_learns(unit):
-    truth, X = make_ratings(0.15)
+    truth, X = make_ratings(0.25)
     rbm = ExpRBM(16, hidden_units=unit, n_iter=100, random_state=0).fit(X)
     assert gain_over_means(rbm.impute(X), truth, X) < 0.9
 
@@ -173,7 +189,7 @@ def test_a_new_users_offset_is_shrunk_as_a_random_effect(generous, offset, n_rat
 
 
 def test_items_that_nobody_rated_get_one_guess_for_each_user():
-    X = make_ratings(0.15)[1] + np.linspace(-2, 2, 400)[:, None]
+    X = make_ratings(0.25)[1] + np.linspace(-2, 2, 400)[:, None]
     X[:, :5] = np.nan
     rbm = ExpRBM(8, missing_values="absent", n_iter=20, random_state=0).fit(stored(X))
     guesses = rbm.impute(stored(X))[:, :5]
@@ -182,27 +198,27 @@ def test_items_that_nobody_rated_get_one_guess_for_each_user():
 
 
 def test_repeated_ratings_get_a_warning():
-    X = stored(make_ratings(0.15, 60)[1], coo_array)
+    X = stored(make_ratings(0.25, 60)[1], coo_array)
     twice = coo_array((np.tile(X.data, 2), np.tile(X.coords, 2)), X.shape)
     with pytest.warns(UserWarning, match="repeat|more than once|twice"):
         ExpRBM(2, n_iter=1, missing_values="absent").fit(twice)
 
 
 def test_ratings_that_are_all_alike_get_a_warning():
-    clicks = stored(make_ratings(0.15, 60)[1] * 0 + 1)
+    clicks = stored(make_ratings(0.25, 60)[1] * 0 + 1)
     with pytest.warns(UserWarning, match="All the known cells are alike"):
         ExpRBM(2, n_iter=1, missing_values="absent").fit(clicks)
 
 
 @pytest.mark.parametrize("kind", ["bsr", "dia"])
 def test_formats_that_pad_with_zeros_are_refused(kind):
-    X = stored(make_ratings(0.15, 10)[1]).asformat(kind)
+    X = stored(make_ratings(0.25, 10)[1]).asformat(kind)
     with pytest.raises((TypeError, ValueError), match=f"(?i){kind}"):
         ExpRBM(2, n_iter=1, missing_values="absent").fit(X)
 
 
 def test_chunks_and_a_saved_model_go_on_learning():
-    truth, X = make_ratings(0.15)
+    truth, X = make_ratings(0.25)
     rbm = ExpRBM(16, missing_values="absent", random_state=0)
     for chunk in np.split(X, 4) * 40:
         rbm = pickle.loads(pickle.dumps(rbm.partial_fit(stored(chunk))))
@@ -212,7 +228,7 @@ def test_chunks_and_a_saved_model_go_on_learning():
 
 
 def test_a_user_or_an_item_without_ratings_gets_a_usual_one():
-    X = make_ratings(0.15)[1] + 100
+    X = make_ratings(0.25)[1] + 100
     X[0], X[:, 0] = np.nan, np.nan
     rbm = ExpRBM(8, missing_values="absent", n_iter=50, random_state=0).fit(stored(X))
     filled = rbm.impute(stored(X))
@@ -221,14 +237,14 @@ def test_a_user_or_an_item_without_ratings_gets_a_usual_one():
 
 
 def test_the_best_items_are_in_range_and_not_tied():
-    X = make_ratings(0.15)[1].clip(-1, 1)
+    X = make_ratings(0.25)[1].clip(-1, 1)
     guesses = ExpRBM(8, random_state=0).fit(X).impute(X)[np.isnan(X)]
     assert 0.99 < abs(guesses).max() < 1
     assert len(np.unique(guesses)) > 0.99 * len(guesses)
 
 
 def test_a_column_on_its_own_scale_keeps_it():
-    truth, X = (x * np.r_[1e-6, np.ones(79)] for x in make_ratings(0.15))
+    truth, X = (x * np.r_[1e-6, np.ones(39)] for x in make_ratings(0.25))
     filled = ExpRBM(8, random_state=0).fit(X).impute(X)
     assert gain_over_means(filled[:, 0], truth[:, 0], X[:, 0]) < 0.7
 
@@ -254,7 +270,7 @@ def test_an_output_beyond_memory_is_refused_with_its_size():
         rbm.impute(csr_array((10**7, 20_000)))
 
 
-@pytest.mark.parametrize(("n_epochs", "n_stages"), [(0, 1), ("auto", 2)])
+@pytest.mark.parametrize(("n_epochs", "n_stages"), [(0, 1), (3, 2)])
 def test_a_dbn_infers_each_missing_cell_once_in_a_stage(
     monkeypatch, n_epochs, n_stages
 ):
@@ -288,10 +304,21 @@ def test_a_numpy_marker_matches_in_single_precision():
 
 
 def test_a_matrix_that_was_made_dense_warns():
-    X = stored(make_ratings(0.15, 60)[1])
+    X = stored(make_ratings(0.25, 60)[1])
     rbm = ExpRBM(2, n_iter=1, missing_values="absent").fit(X)
     with pytest.warns(UserWarning, match="its many zeros count as values"):
         rbm.impute(X[:1].toarray())
+
+
+@pytest.fixture(scope="module")
+def noisy():
+    """Return noisy ratings, the same with gaps, and an overfitted model's error."""
+    truth, X = make_ratings(0.1, 1000, 150)
+    noise = np.random.default_rng(1).normal(0, 2, X.shape)
+    truth += noise
+    X += noise
+    filled = ExpRBM(32, n_iter=100, random_state=0).fit(X).impute(X)
+    return truth, X, gain_over_means(filled, truth, X)
 
 
 @pytest.mark.parametrize(
@@ -302,9 +329,6 @@ def test_a_matrix_that_was_made_dense_warns():
         lambda X: ExpRBM(32, warm_start=True).fit(X).fit(X),
     ],
 )
-def test_automatic_epochs_do_not_overfit_noisy_ratings(fit):
-    truth, X = make_ratings(0.1, 1000, 150)
-    noise = np.random.default_rng(1).normal(0, 2, X.shape)
-    truth, X = truth + noise, X + noise
-    overfitted = gain_over_means(ExpRBM(32, n_iter=100).fit(X).impute(X), truth, X)
+def test_automatic_epochs_do_not_overfit_noisy_ratings(fit, noisy):
+    truth, X, overfitted = noisy
     assert gain_over_means(fit(X).impute(X), truth, X) < min(overfitted - 0.03, 0.97)

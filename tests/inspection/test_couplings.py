@@ -76,9 +76,7 @@ def test_a_chain_has_no_coupling_between_its_ends(kind):
     a, b, c, d = np.random.default_rng(0).normal(size=(4, 2000))
     frame = pd.DataFrame({"a": 1e3 * a, "b": a + b, "c": a + b + c})
     frame["d"] = np.where(d > 0, "up", "down")
-    # A smooth start would leave random couplings, which suit features alone.
-    rbm = kind(16, init="uniform", n_iter=40, random_state=0)
-    found = couplings(rbm.fit(frame), frame)
+    found = couplings(kind(16, n_iter=40, random_state=0).fit(frame), frame)
     assert min(found[0, 1], found[1, 2]) > 2 * max(found[0, 2], *found[3])
 
 
@@ -94,4 +92,4 @@ def test_the_map(bits):
 
 def test_a_dbn_is_refused_with_the_cure(bits):
     with pytest.raises(ValueError, match=r"rbms_\[0\]"):
-        couplings(DBN([2], rbm=ExpRBM(n_iter=1)).fit(bits), bits)
+        couplings(DBN([2], rbm=ExpRBM(n_iter=1), n_fine_tune_iter=0).fit(bits), bits)

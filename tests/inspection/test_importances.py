@@ -24,7 +24,7 @@ def frame():
 def test_a_linear_unit_gives_the_shares_of_its_variance():
     scales = np.array([1e-3, 1, 1e4, 0])
     X = np.random.default_rng(0).normal(size=(20_000, 4)) * scales
-    rbm = ExpRBM(3, hidden_units="gaussian", visible_units="gaussian", n_iter=1).fit(X)
+    rbm = ExpRBM(3, hidden_units="gaussian", n_iter=1).fit(X)
     rbm.components_ = np.array([[1e3, 2, 0, 0], [0, 0, 1e-4, 0], [0, 0, 0, 0]])
     expected = [[0.2, 0.8, 0, 0], [0, 0, 1, 0], [0, 0, 0, 0]]
     assert_allclose(unit_importances(rbm, X, max_samples=20_000), expected, atol=0.03)

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
-from tiny import log_mass, states, tiny_rbm
+from tiny import ENGINE_ROWS, log_mass, states, tiny_rbm
 
 from sklearn_exprbm import DBN, ExpRBM, metrics
 
@@ -54,8 +54,7 @@ def test_densities_integrate_to_one_in_the_units_of_x(visible, hidden):
 )
 def test_a_constant_column_is_ignored(iris, hidden, measure):
     X = np.c_[iris[:, 0], np.full(150, 7.0)]
-    rbm = ExpRBM(2, hidden_units=hidden, visible_units="gaussian", n_iter=5)
-    rbm.set_params(random_state=0).fit(X)
+    rbm = ExpRBM(2, hidden_units=hidden, n_iter=5, random_state=0).fit(X)
     line = np.c_[np.arange(-5, 15, 0.02), np.full(1000, 7.0)]
     assert np.exp(measure(rbm, line)).sum() * 0.02 == pytest.approx(1)
 
@@ -135,7 +134,9 @@ def test_pseudo_likelihood_of_binary_rows(visible, hidden, dtype):
     rbm, every = tiny_rbm(visible, hidden, (6, 4)), states(visible, 6)
     mass, numbers = log_mass(rbm, every), np.arange(64)
     expected = sum(mass - np.logaddexp(mass, mass[numbers ^ 2**i]) for i in range(6))
-    got = metrics.pseudo_log_likelihood(rbm, every.astype(dtype))
+    # Enough rows in float32 go to the compiled engine.
+    rows = np.resize(every, (ENGINE_ROWS, 6)).astype(dtype)
+    got = metrics.pseudo_log_likelihood(rbm, rows)[:64]
     assert got.dtype == np.float64
     assert_allclose(got, expected, rtol=1e-10 if dtype is np.float64 else 1e-4)
 

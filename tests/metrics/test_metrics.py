@@ -9,13 +9,18 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler
-from tiny import states, tiny_rbm
+from tiny import FEW_ROWS, states, tiny_rbm
 
 from sklearn_exprbm import DBN, ExpRBM, metrics
 
 
 @pytest.mark.parametrize(
-    "model", [ExpRBM(6, visible_units="poisson"), DBN([6, 3], rbm=ExpRBM())], ids=str
+    "model",
+    [
+        ExpRBM(6, visible_units="poisson"),
+        DBN([6, 3], rbm=ExpRBM(n_iter=20), n_fine_tune_iter=20),
+    ],
+    ids=str,
 )
 def test_cells_add_up_to_the_score(digits, model):
     model = clone(model).set_params(random_state=0).fit(digits[:50])
@@ -27,9 +32,10 @@ def test_cells_add_up_to_the_score(digits, model):
 
 def test_counts_are_measured_by_the_poisson_deviance(digits):
     rbm = ExpRBM(6, visible_units="poisson", n_iter=5, random_state=0).fit(digits)
-    expected = kl_div(digits, rbm.inverse_transform(rbm.transform(digits)))
-    cells = metrics.reconstruction_error(rbm, digits, per_cell=True)
-    assert_allclose(cells, expected, atol=1e-5)
+    X = digits[:FEW_ROWS]
+    expected = kl_div(X, rbm.inverse_transform(rbm.transform(X)))
+    cells = metrics.reconstruction_error(rbm, X, per_cell=True)
+    assert_allclose(cells, expected, atol=1e-9)
 
 
 @pytest.fixture(scope="module")

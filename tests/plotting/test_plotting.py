@@ -48,6 +48,7 @@ def test_filters_are_ranked_by_variance_about_a_grey_zero(rbm):
 
 
 def test_colour_filters_are_what_a_unit_adds_to_the_image(digits):
+    # Twelve columns are too few to be taken for pixels, so the unit is named.
     rbm = ExpRBM(visible_units="gaussian", n_iter=10)
     dbn = DBN([4, 4], rbm=rbm, random_state=0).fit(digits[:, 25:37])
     display = FilterDisplay.from_estimator(dbn, image_shape=(2, 2, 3), n_columns=4)

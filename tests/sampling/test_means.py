@@ -23,7 +23,8 @@ def test_they_are_conditional_means_and_average_to_the_models():
 
 @pytest.mark.parametrize("upper_input", ["means", "samples"])
 def test_a_dbn_gives_grey_pixels(bits, upper_input):
-    dbn = DBN([16, 8], rbm=ExpRBM(n_iter=30), upper_input=upper_input).fit(bits)
+    dbn = DBN([16, 8], rbm=ExpRBM(n_iter=30), upper_input=upper_input)
+    dbn.set_params(n_fine_tune_iter=0).fit(bits)  # An autoencoder is not sampled.
     means = dbn.sample(500, burn_in=100, return_means=True)
     assert ((means > 0) & (means < 1)).mean() > 0.9
     assert abs(means.mean(axis=0) - bits.mean(axis=0)).mean() < 0.05

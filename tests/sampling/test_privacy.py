@@ -43,6 +43,10 @@ def sample_by_trees(X, n_rows):
 
 
 def test_a_small_table_is_copied_less_than_by_cart():
+    """It is copied in part: the default scores about 0.69, where 0.5 is ideal.
+
+    The automatic penalty is kept light, so that samples keep the relations of columns.
+    """
     answers = np.random.default_rng(0).integers(6, size=(1100, 12))
     train, held_out = (pd.DataFrame(x).astype(str) for x in np.split(answers, [100]))
     samples = (

@@ -153,7 +153,7 @@ def test_progress(bits, method, capsys):
     ],
 )
 def test_refusals_change_nothing(iris, options, message):
-    rbm = ExpRBM(16, visible_units="gaussian", n_iter=5, random_state=0).fit(iris)
+    rbm = ExpRBM(16, n_iter=5, random_state=0).fit(iris)
     saved = pickle.dumps(rbm)
     with pytest.raises(ValueError, match=message):
         rbm.sample(**options)
@@ -173,7 +173,11 @@ def test_numpy_integers(bits, method):
 @pytest.mark.parametrize(
     "draw",
     [
-        lambda X: DBN([16, 8], rbm=ExpRBM(n_iter=5)).fit(X).sample(300, burn_in=20),
+        lambda X: (
+            DBN([16, 8], rbm=ExpRBM(n_iter=5), n_fine_tune_iter=2)
+            .fit(X)
+            .sample(300, burn_in=20)
+        ),
         lambda X: ExpRBM(16, n_iter=5).fit(X).sample(300, burn_in=20, method="gibbs"),
         lambda X: ExpRBM(16, n_iter=5).fit(X).gibbs(X),
     ],

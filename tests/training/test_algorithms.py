@@ -59,14 +59,13 @@ def test_persistent_chains_learn_a_likelihood_at_the_default_rate(
 
 @pytest.mark.parametrize("unit", UNITS)
 def test_fast_weights_are_stable_on_measurements(iris, unit):
-    rbm = ExpRBM(64, hidden_units=unit, visible_units="gaussian", algorithm="fpcd")
-    rbm.set_params(random_state=0).fit(iris)
+    rbm = ExpRBM(64, hidden_units=unit, algorithm="fpcd", random_state=0).fit(iris)
     assert -rbm.score(iris) < 0.7 * 4 / 2  # the column means' error is a half each
 
 
 def test_tempering_says_where_it_has_no_exact_moves(iris):
     with pytest.raises(ValueError, match=r"algorithm='pt' needs .* exact moves"):
-        ExpRBM(algorithm="pt", visible_units="gaussian").fit(iris)
+        ExpRBM(algorithm="pt").fit(iris)
 
 
 def test_the_algorithm_and_the_chains_can_change_between_calls(bits):

@@ -18,7 +18,7 @@ from sklearn_exprbm import (
 
 RNG = np.random.default_rng(0)
 NUMBERS = RNG.normal(size=(120, 3)) @ RNG.normal(size=(3, 64))
-RATINGS = np.where(RNG.random(NUMBERS.shape) < 0.17, NUMBERS, np.nan)
+RATINGS = np.where(RNG.random(NUMBERS.shape) < 0.3, NUMBERS, np.nan)
 TABLE = pd.DataFrame(
     {
         "size": RATINGS[:, 0],
@@ -77,7 +77,8 @@ def test_resolved_params_keep_the_default_imputers_model(X):
 
 
 def test_a_clone_of_an_inner_model_refits_alike():
-    dbn = DBN([80, 6], rbm=SMALL, random_state=0).fit(NUMBERS.astype(np.float32))
+    dbn = DBN([80, 6], rbm=SMALL, n_fine_tune_iter=1, random_state=0)
+    dbn.fit(NUMBERS.astype(np.float32))
     lower, upper = dbn.rbms_
     again = clone(upper).fit(lower.transform(NUMBERS.astype(np.float32)))
     np.testing.assert_allclose(again.components_, upper.components_, atol=1e-3)
@@ -105,16 +106,15 @@ def test_an_explicit_batch_size_is_obeyed_on_observed_cells(batch_size, n_update
 def test_an_upper_layer_keeps_its_explicit_values():
     upper = ExpRBM(6, n_iter=2, min_firing_rate=0.1, visible_units="relu")
     fitted = (
-        DBN([ExpRBM(80, n_iter=2), upper], fine_tuning="up_down", n_fine_tune_iter=0)
-        .fit(NUMBERS)
-        .rbms_[1]
+        DBN([ExpRBM(80, n_iter=2), upper], n_fine_tune_iter=1).fit(NUMBERS).rbms_[1]
     )
-    assert fitted.get_params() == upper.get_params() | {"missing_values": np.nan}
+    explicit = {k: x for k, x in upper.get_params().items() if not is_auto(x)}
+    np.testing.assert_equal({k: fitted.get_params()[k] for k in explicit}, explicit)
 
 
 def test_automatic_epochs_can_do_without_early_stopping():
     noise = 0 * RATINGS + np.random.default_rng(1).normal(size=RATINGS.shape)
-    assert ExpRBM(32, random_state=0).fit(noise).n_iter_ < 250
+    assert ExpRBM(32, random_state=0).fit(noise).n_iter_ < 100
     assert ExpRBM(32, validation_fraction=None).fit(noise).n_iter_ == 500
 
 

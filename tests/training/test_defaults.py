@@ -13,6 +13,9 @@ from sklearn_exprbm import DBN, DBNRegressor, ExpRBM, TabularRBM
 
 
 def rare_share(rbm, X):
+    """Return the share of the hidden units that are active on under 1% of the rows."""
+    # This is harder than the defaults. Random units never die, and would dilute the
+    # share. With automatic visible units, under 1% die even without the push.
     rbm.set_params(visible_units="gaussian", n_random_components=0)
     return ((rbm.fit_transform(X) > 0).mean(axis=0) < 0.01).mean()
 

@@ -158,6 +158,7 @@ def test_a_search_on_the_score_does_not_spoil_the_features():
     X, y = make_friedman1(1500, 5, noise=1, random_state=0)
     rbm = ExpRBM(random_state=0)
     grid = {"hidden_units": ["gaussian", "relu"], "learning_rate": [1e-3, 1e-2]}
+    grid["n_components"] = [64, 256]
     best = GridSearchCV(rbm, grid, cv=2, refit=False).fit(X[:1000]).best_params_
     default = linear_score(rbm, X, y, 1000)
     assert (

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from quadrature import DReLUIntegrals
 from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
-from tiny import states
+from tiny import FEW_ROWS, states
 
 from sklearn_exprbm import DBN, DBNClassifier, ExpRBM, metrics
 from sklearn_exprbm.plotting import ActivationDisplay
@@ -71,7 +71,8 @@ def test_learned_shapes_have_the_likelihood_of_their_potentials(shaped):
     mass += [sum(unit.log_mass for unit in row) for row in exact]
     assert_allclose(metrics.log_likelihood(shaped, every), mass - logsumexp(mass))
     means = [[unit.mean for unit in row] for row in exact]
-    assert_allclose(shaped.transform(every), means, atol=1e-5)
+    assert_allclose(shaped.transform(every[:FEW_ROWS]), means[:FEW_ROWS], atol=1e-7)
+    assert_allclose(shaped.transform(every), means, atol=1e-5)  # in float32
 
 
 def test_both_directions_of_ais_meet_the_exact_likelihood(shaped, bits):
@@ -92,13 +93,14 @@ def test_directions_that_disagree_warn(bits):
 
 
 def test_each_unit_keeps_a_variance_of_one(shaped, bits):
-    inputs = bits[:, 18:26] @ shaped.components_.T + shaped.intercept_hidden_
+    rows, counts = np.unique(bits[:, 18:26], axis=0, return_counts=True)
+    shares = counts / counts.sum()
+    inputs = rows @ shaped.components_.T + shaped.intercept_hidden_
     for shape, own in zip(shaped.hidden_shapes_, inputs.T, strict=True):
         exact = [DReLUIntegrals(shape, x) for x in own]
-        variance = np.var([e.mean for e in exact]) + np.mean(
-            [e.variance for e in exact]
-        )
-        assert variance == pytest.approx(1, abs=0.1)
+        between = np.cov([e.mean for e in exact], aweights=shares, ddof=0)
+        within = shares @ [e.variance for e in exact]
+        assert between + within == pytest.approx(1, abs=0.1)
 
 
 def test_the_plot_has_each_learned_shape(shaped, bits):

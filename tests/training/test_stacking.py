@@ -9,8 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import UNITS
 from scipy import stats
 from scipy.special import expit, logsumexp
-from sklearn.base import clone
-from tiny import UNLIKELY, states
+from tiny import FEW_ROWS, UNLIKELY, states
 
 from sklearn_exprbm import DBN, ExpRBM, metrics
 from sklearn_exprbm._engine.cpu import memory
@@ -134,22 +133,23 @@ def test_ties_that_cannot_be_made_are_refused_before_training(X, layers, message
 
 
 def test_the_bound_needs_binary_layers(X):
+    dbn = DBN([4, 3], rbm=ExpRBM(n_iter=1), n_fine_tune_iter=0).fit(X)
     with pytest.raises(ValueError, match=r"layers\[0\] is not"):
-        metrics.variational_bound(DBN([4, 3], rbm=ExpRBM(n_iter=1)).fit(X), X)
+        metrics.variational_bound(dbn, X)
 
 
 def test_up_and_down_take_their_own_weights(X):
     dbn = DBN([4, 3], rbm=BINARY, n_fine_tune_iter=20, random_state=0).fit(X)
     (up,), (down,), top = dbn.recognition_, dbn.generative_, dbn.rbms_[1]
     assert np.abs(up.components_ - down.components_).max() > 0.01
+    X = X[:FEW_ROWS]
     H = top.transform(expit(X @ up.components_.T + up.intercept_hidden_))
-    assert_allclose(dbn.transform(X), H, rtol=1e-5)
+    assert_allclose(dbn.transform(X), H)
     back = expit(top.inverse_transform(H) @ down.components_ + down.intercept_visible_)
-    assert_allclose(dbn.inverse_transform(H), back, rtol=1e-5)
+    assert_allclose(dbn.inverse_transform(H), back)
     assert_allclose(
         -metrics.reconstruction_error(dbn, X),
         stats.bernoulli.logpmf(X, back).sum(axis=1),
-        1e-5,
     )
 
 
@@ -157,8 +157,7 @@ def test_up_and_down_take_their_own_weights(X):
 def test_up_down_takes_every_unit_and_a_table_with_missing_values(iris, unit):
     X = np.c_[iris, np.arange(150) // 50]
     X[::7, 1:3] = np.nan
-    visible = [("gaussian", slice(4)), ("categorical", 4)]
-    rbm = ExpRBM(hidden_units=unit, visible_units=visible, n_iter=100)
+    rbm = ExpRBM(hidden_units=unit, visible_units=[("categorical", 4)], n_iter=100)
     dbn = DBN(
         [8, 6], rbm=rbm, upper_input="samples", n_fine_tune_iter=20, random_state=0
     )
@@ -170,7 +169,7 @@ def test_up_down_takes_ordinal_units(iris):
     X = np.where(np.eye(150, 4), np.nan, iris)
     dbn = DBN(
         [8, 6],
-        rbm=ExpRBM(n_iter=100),
+        rbm=ExpRBM(visible_units="ordinal", n_iter=100),
         fine_tuning="up_down",
         n_fine_tune_iter=20,
         random_state=0,
@@ -192,13 +191,18 @@ def test_up_down_does_not_depend_on_threads(bits, batch_size):
     assert one.score(bits) == many.score(bits)
 
 
-def test_partial_fit_comes_close_to_fit(digits):
-    streamed = DBN([32, 16], fine_tuning="up_down", n_fine_tune_iter=0, random_state=0)
-    for _ in range(60):
-        for chunk in np.split(digits, 3):
-            streamed.partial_fit(chunk)
-    whole = clone(streamed).set_params(rbm__n_iter=60).fit(digits)
-    assert streamed.score(digits) > 1.2 * whole.score(digits)
+@pytest.mark.filterwarnings("ignore:.*Only DBN.fit fine-tunes")
+@pytest.mark.parametrize(("layers", "limit"), [([32, 16], 1.2), ([32, 32], 1.5)])
+def test_partial_fit_comes_close_to_the_pre_training_of_fit(digits, layers, limit):
+    """A stream is not fine-tuned, which halves the error of the short code in ``fit``.
+
+    Where the layers are equally wide, the stream's error is 1.4 times that of ``fit``.
+    """
+    streamed = DBN(layers, random_state=0)
+    for chunk in np.split(digits, 3) * 60:
+        streamed.partial_fit(chunk)
+    whole = DBN(layers, rbm=ExpRBM(n_iter=60), n_fine_tune_iter=0, random_state=0)
+    assert streamed.score(digits) > limit * whole.fit(digits).score(digits)
 
 
 @pytest.mark.parametrize("n_fine_tune_iter", [0, 2])
@@ -226,7 +230,7 @@ def test_features_of_any_layers(iris):
     dbn = DBN(
         [5, 4, 3],
         rbm=ExpRBM(hidden_units="softplus", n_iter=5),
-        n_fine_tune_iter=0,
+        n_fine_tune_iter=0,  # An autoencoder would transform by its own weights.
         random_state=0,
     ).fit(iris)
     features = [iris]

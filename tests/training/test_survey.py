@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from scipy.special import expit
 from sklearn.preprocessing import minmax_scale, scale
@@ -45,7 +43,19 @@ def unit_of_first(rbm):
 
 
 @pytest.mark.parametrize("name", COLUMNS)
-@given(width=st.integers(0, 130), has_label=st.booleans())
+# The widths lie at both ends, and around the 16 columns of a matrix of one kind.
+@pytest.mark.parametrize(
+    ("width", "has_label"),
+    [
+        (0, False),
+        (0, True),
+        (14, True),
+        (15, False),
+        (16, True),
+        (50, False),
+        (130, True),
+    ],
+)
 def test_the_unit_of_a_column_depends_on_it_alone(name, width, has_label):
     column, expected = COLUMNS[name]
     X = pd.DataFrame(np.random.default_rng(1).normal(size=(N_ROWS, width)))

@@ -12,7 +12,7 @@ from sklearn.datasets import load_digits, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import minmax_scale
 
-from sklearn_exprbm import ExpRBM, metrics
+from sklearn_exprbm import ExpRBM, metrics, units
 from sklearn_exprbm._training import batches
 from sklearn_exprbm.units._builtin import BUILTIN_UNITS
 
@@ -72,9 +72,7 @@ def test_pairs_of_units_learn(visible, hidden):
 @pytest.mark.parametrize("unit", UNITS)
 def test_defaults_work_on_raw_measurements(unit, solver):
     X = load_wine().data
-    rbm = ExpRBM(
-        hidden_units=unit, visible_units="gaussian", solver=solver, random_state=0
-    )
+    rbm = ExpRBM(hidden_units=unit, solver=solver, random_state=0)
     assert relative_error(rbm.fit(X[::2]), X[::2], X[1::2]) < 0.7
 
 
@@ -108,11 +106,28 @@ def test_measurements_scaled_to_fractions_are_learned(iris, unit):
 
 def test_wide_sparse_data_gives_live_features():
     X = sparse_random(300, 20_000, 0.005, "csr", np.float32, 0, np.ones)
-    H = ExpRBM(16, n_iter=15, random_state=0).fit_transform(X)
+    begun, rbm = (ExpRBM(16, n_iter=n, random_state=0).fit(X) for n in (1, 15))
+    H = rbm.transform(X)
     assert len(np.unique(H.round(1), axis=0)) > 290
     assert (H.std(axis=0) > 0.1).all()
-    errors = [-ExpRBM(16, n_iter=n, random_state=0).fit(X).score(X) for n in (1, 15)]
-    assert errors[1] < 0.97 * errors[0]
+    assert -rbm.score(X) < 0.97 * -begun.score(X)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda rng: load_wine().data,
+        lambda rng: rng.lognormal(size=(1000, 10)),
+        lambda rng: rng.random((1000, 30)) < 0.01,
+    ],
+    ids=["measurements", "skewed", "rare flags"],
+)
+def test_most_units_stay_alive_on_narrow_data(make):
+    X = make(np.random.default_rng(0))
+    rbm = ExpRBM(random_state=0)
+    # The random units are always alive, so they are not counted.
+    H = rbm.fit_transform(X)[:, : 256 - rbm.resolved_params_["n_random_components"]]
+    assert (H.std(axis=0) > 0).mean() > 0.6
 
 
 @pytest.mark.parametrize(
@@ -124,33 +139,20 @@ def test_wide_sparse_data_gives_live_features():
     ],
     ids=["measurements", "skewed", "rare flags"],
 )
-def test_most_units_stay_alive_on_narrow_data(make):
+def test_the_defaults_learn_narrow_data_whose_columns_are_related(make):
     X = make(np.random.default_rng(0))
-    unit = "bernoulli" if X.dtype == bool else "gaussian"
-    rbm = ExpRBM(visible_units=unit, random_state=0)
-    assert (rbm.fit_transform(X).std(axis=0) > 0).mean() > 0.6
-    assert -rbm.score(X) < 0.7 * -untrained(X, visible_units=unit).score(X)
+    rbm = ExpRBM(random_state=0).fit(X)
+    # The skewed columns are ordinal. Their error is that of naming one of 64 bins,
+    # which even a perfect model of these noisy rows could not do.
+    limit = 0.8 if rbm.visible_units_ == units.Ordinal(n_ramps=3) else 0.7
+    assert -rbm.score(X) < limit * -untrained(X).score(X)
 
 
-@pytest.mark.parametrize(
-    ("law", "unit"),
-    [("lognormal", "auto"), ("standard_cauchy", "auto"), ("lognormal", "gaussian")],
-)
+@pytest.mark.parametrize("unit", ["auto", "gaussian"])
+@pytest.mark.parametrize("law", ["lognormal", "standard_cauchy"])
 def test_partial_fit_follows_heavy_tails(law, unit):
-    X = getattr(np.random.default_rng(0), law)(size=(5000, 10))[:, :3].repeat(3, axis=1)
+    X = getattr(np.random.default_rng(0), law)(size=(5000, 10))
     rbm = ExpRBM(64, visible_units=unit, random_state=0)
-    for chunk in np.split(X, 50):
-        rbm.partial_fit(chunk)
-    errors = [
-        metrics.reconstruction_error(model, X)
-        for model in (rbm, untrained(X, visible_units=unit))
-    ]
-    assert errors[0].mean() < errors[1].mean()
-
-
-def test_gaussian_units_survive_a_stream_of_wild_values():
-    X = np.random.default_rng(0).standard_cauchy((5000, 10))
-    rbm = ExpRBM(64, visible_units="gaussian", random_state=0)
     for chunk in np.split(X, 50):
         rbm.partial_fit(chunk)
     assert relative_error(rbm, X) < 1
@@ -176,7 +178,7 @@ def test_penalties(bits):
 def test_noise_is_learned_or_fixed(iris):
     fixed = ExpRBM(8, visible_noise=0.5, n_iter=20).fit(iris)
     assert_allclose(fixed.visible_noise_, 0.5 * iris.std(axis=0), rtol=1e-6)
-    learned = ExpRBM(8, visible_noise="learn", random_state=0).fit(iris)
+    learned = ExpRBM(8, random_state=0).fit(iris)
     assert learned.visible_noise_[2] < 0.3 * iris[:, 2].std()
 
 
@@ -198,9 +200,7 @@ def test_early_stopping(iris, fraction):
     rbm = ExpRBM(
         4, n_iter=5000, n_iter_no_change=5, validation_fraction=fraction, tol=0
     )
-    curve = (
-        rbm.set_params(visible_units="gaussian", random_state=0).fit(iris).loss_curve_
-    )
+    curve = rbm.set_params(random_state=0).fit(iris).loss_curve_
     assert rbm.n_iter_ == len(curve) < 5000
     assert np.argmin(curve) == len(curve) - 6
     assert (curve[-1] == pytest.approx(-rbm.score(iris), rel=1e-4)) == (
@@ -246,7 +246,7 @@ def test_threads_and_blocks_change_nothing(digits, monkeypatch, algorithm, batch
 
 def test_batches_are_near_equal():
     thirteen = batches.Batches(13, 10)
-    assert (thirteen.count, thirteen.n_rows) == (2, 7)
+    assert (thirteen.count, thirteen.size.n_rows) == (2, 7)
 
 
 @pytest.mark.parametrize("size", [1, 30, 1e3, 1e5, 1e8])
@@ -293,9 +293,13 @@ def test_sorted_rows_are_as_good_as_shuffled():
 def test_partial_fit_is_close_to_fit(digits, visible, chunk):
     X = digits[:500] / (16 if visible == "bernoulli" else 1)
     n_passes = {1: 1, 7: 5, 500: 40}[chunk]
-    # Both start at random weights. `test_linear.py` has streams of the linear start.
-    rbm = ExpRBM(16, visible_units=visible, init="uniform", random_state=0)
-    whole = clone(rbm).set_params(n_iter=n_passes, batch_size=min(chunk, 100)).fit(X)
+    rbm = ExpRBM(16, visible_units=visible, random_state=0)
+    whole = clone(rbm).set_params(n_iter=n_passes, batch_size=min(chunk, 100))
+    if chunk == 1:
+        # Single rows are too few for the linear start, so such a stream begins at
+        # random weights. A fit from that start would be far ahead of it.
+        whole.set_params(init="uniform")
+    whole.fit(X)
     for start in list(range(0, 500, chunk)) * n_passes:
         rbm.partial_fit(X[start : start + chunk])
     start = relative_error(untrained(X, n_components=16, visible_units=visible), X)
@@ -314,10 +318,10 @@ def test_moving_statistics_leave_the_model_of_x_alone(iris):
 
 
 def test_a_flag_that_turns_out_to_be_a_measurement(iris):
-    X = np.c_[np.tile(iris, 13), np.arange(150) % 2]  # This is too wide for a table.
+    X = np.c_[iris, np.arange(150) % 2]
     rbm = ExpRBM(4, random_state=0).partial_fit(X)
-    assert ("bernoulli", [52]) in rbm.visible_units_
-    X[:, 52] *= 255
+    assert ("bernoulli", [4]) in rbm.visible_units_
+    X[:, 4] *= 255
     assert rbm.partial_fit(X).visible_units_ == "gaussian"
     assert relative_error(rbm, X) < 1.5
 
