@@ -10,8 +10,8 @@ from sklearn.base import clone
 from sklearn.neural_network import BernoulliRBM
 from sklearn.utils.validation import validate_data
 
-from ._base import validation as valid
 from ._base.estimator import column_attributes
+from ._base.validation import check_dataset
 from ._encoding.encoder import Encoder
 from ._encoding.frames import library_of
 from ._encoding.matrix import as_dense
@@ -24,8 +24,11 @@ from ._utils import rules
 from ._utils.callbacks import Attributes, assign
 from ._utils.typing import Array, MatrixLike
 
-_STATISTICS_ROWS = 5000
-_DREAMED_ROWS, _DREAM_STEPS = 1000, 20
+# These are round numbers, which are not critical.
+_STATISTICS_ROWS = 5000  # The means that sampling aims at come from so many rows.
+# Without X, so many rows are drawn from the model, each by so many Gibbs steps.
+_DREAMED_ROWS = 1000
+_DREAM_STEPS = 20
 _BERNOULLI_RBM = rules.Rule("a BernoulliRBM", lambda x: isinstance(x, BernoulliRBM))
 
 
@@ -74,15 +77,18 @@ def from_bernoulli_rbm(rbm: BernoulliRBM, X: MatrixLike | None = None) -> ExpRBM
         momentum=0.0,
         learning_rate_schedule="constant",
         center=False,
-        init_scale=0.0173,  # the deviation of its first weights is 0.01
+        # Uniform weights within this bound have BernoulliRBM's deviation of 0.01.
+        init_scale=0.0173,
     )
-    if container := _container_of(rbm):
-        converted.set_output(transform=container)
+    # None leaves the output as it is.
+    converted.set_output(transform=_container_of(rbm) or None)
     if hasattr(rbm, "components_"):
         converted.n_components = len(rbm.components_)
-        if X is not None:
+        if X is None:
+            X = _dream(rbm)
+        else:
             _check_rows(rbm, X)
-        assign(converted, _attributes(converted, rbm, _dream(rbm) if X is None else X))
+        assign(converted, _attributes(converted, rbm, X))
     return converted
 
 
@@ -95,47 +101,51 @@ def _container_of(rbm: BernoulliRBM) -> str | None:
 
 def _attributes(converted: ExpRBM, rbm: BernoulliRBM, X: MatrixLike) -> Attributes:
     """Initialise a model on the rows, and replace its weights by the old ones."""
-    data = valid.check_dataset(converted, np.nan, reset=True, X=X)
-    fresh = clone(converted)._fit(converted._params(), data, trains=False)
-    state, ones = fresh._state, np.ones(rbm.n_features_in_)
-    schema, hidden = state.schema, state.hidden
+    data = check_dataset(converted, np.nan, reset=True, X=X)
+    params = converted._params()
+    fresh = clone(converted)._fit(params, data, trains=False)
+    state = fresh._state
+    attributes = {name: x for name, x in vars(fresh).items() if name.endswith("_")}
+    # The columns keep the old model's names, which drawn rows do not have.
+    attributes.pop("feature_names_in_", None)
+    schema = state.schema
     if hasattr(rbm, "feature_names_in_"):
         schema = replace(schema, names=rbm.feature_names_in_.tolist())
+        attributes["visible_names_"] = rbm.feature_names_in_.copy()
     # The rows may never light a column, but its weights must stay all the same.
+    ones = np.ones(rbm.n_features_in_)
     column_stats = replace(state.encoder.statistics, minimum=0 * ones, maximum=ones)
     encoder = Encoder(state.encoder.layer, column_stats)
-    old = (rbm.components_, rbm.intercept_hidden_, rbm.intercept_visible_)
-    noise, no_shapes = np.ones_like(old[-1]), np.empty((hidden.size, 0))
-    parameters = Parameters._make([*map(np.copy, old), noise, no_shapes])
-    rows = data.rows.some(_STATISTICS_ROWS, np.random.default_rng(0))
-    v, model = as_dense(encoder.read(rows)), parameters.model(encoder, hidden)
-    chains = {"hidden": rbm.h_samples_.astype(np.float32)}
+    parameters = Parameters(
+        components_=rbm.components_.copy(),
+        intercept_hidden_=rbm.intercept_hidden_.copy(),
+        intercept_visible_=rbm.intercept_visible_.copy(),
+        visible_noise_=np.ones_like(rbm.intercept_visible_),
+        hidden_shapes_=fresh.hidden_shapes_,
+    )
+    model = parameters.model(encoder, state.hidden)
+    # Training goes on from the old model's persistent chains.
     optimizer = replace(
-        state.optimizer, hidden_offset=rbm.h_samples_.mean(0), chains=chains
+        state.optimizer,
+        hidden_offset=rbm.h_samples_.mean(0),
+        chains={"hidden": rbm.h_samples_.astype(np.float32)},
     )
-    statistics = model.statistics(v, rows.weights)
-    inference = Inference(model, model, encoder, converted._params().hardware)
+    rows = data.rows.some(_STATISTICS_ROWS, np.random.default_rng(0))
+    statistics = model.statistics(as_dense(encoder.read(rows)), rows.weights)
+    inference = Inference(model, model, encoder, params.hardware)
     usual_rows = measure_usual_rows(schema, inference, data, previous=None)
-    fitted = {name: x for name, x in vars(fresh).items() if name.endswith("_")}
-    fitted.pop("feature_names_in_", None)
-    names = getattr(rbm, "feature_names_in_", fresh.visible_names_)
-    return (
-        fitted
-        | column_attributes(rbm)
-        | parameters._asdict()
-        | {
-            "_state": State(
-                schema, encoder, hidden, optimizer, statistics, {}, usual_rows
-            ),
-            "_n_draws": 0,
-            "visible_names_": names.copy(),
-        }
+    attributes["_n_draws"] = 0
+    attributes["_state"] = State(
+        schema, encoder, state.hidden, optimizer, statistics, {}, usual_rows
     )
+    return attributes | column_attributes(rbm) | parameters._asdict()
 
 
 def _check_rows(rbm: BernoulliRBM, X: MatrixLike) -> None:
+    """Refuse rows that are not the old model's columns, or lie outside 0 to 1."""
     rows = validate_data(rbm, X, reset=False, accept_sparse="csr")
-    low, high = rows.min(), rows.max()
+    low = rows.min()
+    high = rows.max()
     if low < -ROUNDING or high > 1 + ROUNDING:
         raise ValueError(
             f"X runs from {low:g} to {high:g}, but Bernoulli units take values from 0 "
