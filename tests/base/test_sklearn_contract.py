@@ -27,7 +27,7 @@ ESTIMATORS = [
     PatchRBM(ExpRBM(5, n_iter=3), patch_size=2),
 ]
 SUPERVISED = [
-    kind(DBN([20], rbm=ExpRBM(n_iter=3)), n_iter=40, learning_rate=0.03)
+    kind(DBN([20], rbm=ExpRBM(n_iter=3)), n_iter=20, learning_rate=0.05)
     for kind in (DBNClassifier, DBNRegressor)
 ]
 pytestmark = pytest.mark.filterwarnings(

@@ -194,14 +194,15 @@ def test_up_down_does_not_depend_on_threads(bits, batch_size):
 @pytest.mark.filterwarnings("ignore:.*Only DBN.fit fine-tunes")
 @pytest.mark.parametrize(("layers", "limit"), [([32, 16], 1.2), ([32, 32], 1.5)])
 def test_partial_fit_comes_close_to_the_pre_training_of_fit(digits, layers, limit):
-    """A stream is not fine-tuned, which halves the error of the short code in ``fit``.
+    """A stream is never fine-tuned, so it is compared with a ``fit`` that is not.
 
-    Where the layers are equally wide, the stream's error is 1.4 times that of ``fit``.
+    Where the layers are equally wide, the stream's error is 1.3 times that of ``fit``.
+    That is a known weakness of its upper layer, for its lowest one is as good.
     """
     streamed = DBN(layers, random_state=0)
-    for chunk in np.split(digits, 3) * 60:
+    for chunk in np.split(digits, 3) * 30:
         streamed.partial_fit(chunk)
-    whole = DBN(layers, rbm=ExpRBM(n_iter=60), n_fine_tune_iter=0, random_state=0)
+    whole = DBN(layers, rbm=ExpRBM(n_iter=30), n_fine_tune_iter=0, random_state=0)
     assert streamed.score(digits) > limit * whole.fit(digits).score(digits)
 
 
