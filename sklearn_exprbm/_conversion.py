@@ -25,8 +25,8 @@ from ._utils.callbacks import Attributes, assign
 from ._utils.typing import Array, MatrixLike
 
 # These are round numbers, which are not critical.
-_STATISTICS_ROWS = 5000  # The means that sampling aims at come from so many rows.
-# Without X, so many rows are drawn from the model, each by so many Gibbs steps.
+_STATISTICS_ROWS = 5000  # The means that sampling aims at come from this many rows.
+# Without X, this many rows are drawn from the model, each by this many Gibbs steps.
 _DREAMED_ROWS = 1000
 _DREAM_STEPS = 20
 _BERNOULLI_RBM = rules.Rule("a BernoulliRBM", lambda x: isinstance(x, BernoulliRBM))

@@ -438,7 +438,7 @@ def plan_layers(dbn: DBN) -> list[ExpRBM]:
 
 
 def _ends_in_code(dbn: DBN, rbms: list[ExpRBM], n_columns: int) -> bool:
-    """Tell whether the parameters ask for a short code, if X has so many columns."""
+    """Tell whether the parameters ask for a short code, if X has this many columns."""
     is_generative = dbn.tied_init or dbn.upper_input == "samples"
     layers = [rbm._params() for rbm in rbms]
     return auto.is_short_code(layers, n_columns) and not is_generative

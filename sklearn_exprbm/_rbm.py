@@ -44,11 +44,12 @@ class ExpRBM(GenerativeTransformer):
     n_components : int, default=256
         Number of hidden units, which is the number of features.
     n_random_components : "auto" or int, default="auto"
-        So many of the ``n_components``, the last ones, are fixed random features. They
-        are "sharp_softplus" units, whatever ``hidden_units`` is. They read the row and
-        do not act on it, so energies, samples and reconstructions ignore them. "auto"
-        fixes seven eighths of the units beyond 32, or beyond four for each column if
-        that is more. It is 0 if ``X`` holds only bits and labels. 0 trains every unit.
+        This many of the ``n_components``, the last ones, are fixed random features.
+        They are "sharp_softplus" units, whatever ``hidden_units`` is. They read the row
+        and do not act on it, so energies, samples and reconstructions ignore them.
+        "auto" fixes seven eighths of the units beyond 32, or beyond four for each
+        column if that is more. It is 0 if ``X`` holds only bits and labels. 0 trains
+        every unit.
     hidden_units : str, Unit or list of (unit, count), default="auto"
         The kind of trained unit. The names are "bernoulli", "tanh", "noisy_tanh",
         "arcsinh", "symsqu", "gaussian", "softplus", "sharp_softplus", "relu", "nrelu",

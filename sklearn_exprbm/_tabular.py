@@ -30,7 +30,7 @@ class TabularRBM(ExpRBM):
     n_components : int, default=256
         Number of hidden units.
     n_random_components : "auto" or int, default="auto"
-        So many of those are fixed random features, which only ``transform`` uses.
+        This many of those are fixed random features, which only ``transform`` uses.
         "auto" fixes more of them on fewer columns, as in :class:`ExpRBM`.
     hidden_units : str, Unit or list of (unit, count), default="softplus"
         The kind of trained unit, from :mod:`sklearn_exprbm.units`. Only softplus,

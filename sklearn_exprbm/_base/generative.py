@@ -262,7 +262,7 @@ class GenerativeTransformer(
         stack = self._stack()
         return stack, check_rows(self, stack, X)
 
-    def _encode(self, X: MatrixLike) -> AnyMatrix:
+    def _visible_rows(self, X: MatrixLike) -> AnyMatrix:
         """Return validated rows in the columns of the lowest layer."""
         stack, table = self._read(X)
         return stack.read(table)

@@ -12,7 +12,7 @@ from .._model.rbm import Model, Products
 from .._utils.randomness import Purpose, derive_seed, generator
 from .._utils.typing import Array, Matrix
 
-TYPICAL_ROWS = 1000  # So many rows are enough to centre the layers on.
+TYPICAL_ROWS = 1000  # This many rows are enough to centre the layers on.
 # A unit is weak if it varies over the rows by less than this share of its own noise.
 _MIN_SIGNAL = 0.1
 _SPREAD = 2  # A weak unit's new input has this deviation, to stand out from that noise.

@@ -16,7 +16,7 @@ from .dtypes import ColumnType
 from .text import check_categories
 
 # These are round numbers, and are not critical.
-ROWS_TO_SETTLE = 50  # A stream's bins are learned anew until they have so many rows.
+ROWS_TO_SETTLE = 50  # A stream's bins are learned anew until they have this many rows.
 _MAX_INTEGER_LABELS = 1000
 _VALUES_TO_TELL_DATES = 20
 

@@ -22,11 +22,11 @@ from .distribution import CLOCK_STEPS, DECIMAL_STEPS, Distribution, round_to
 from .matrix import Rows
 from .schema import Schema, read_coded
 
-# A rule needs so many rows that would break it if its columns were unrelated. The
+# A rule needs this many rows that would break it if its columns were unrelated. The
 # chance that none does is then about exp(-20).
 _EVIDENCE = 20
 # The rest are round numbers, and are not critical.
-_MAX_CELLS = 2**23  # Rules are found on so many cells, and then checked on all.
+_MAX_CELLS = 2**23  # Rules are found on this many cells, and then checked on all.
 _GROUP_ROWS = 20  # A key that fewer rows hold could be one person.
 _MAX_NUMERIC_KEYS = 32  # So could each key, among more numbers than these.
 _MAX_DISTORTION = 0.03  # A lookup may lower the share of a value by this much.
@@ -114,7 +114,7 @@ def _find_lookups(x: Array, schema: Schema, min_frequency: int) -> Pairs:
     """Find the columns that determine others, in rows that have been shuffled."""
     n_columns = len(schema.names)
     graph = np.zeros((x.shape[1], x.shape[1]), bool)
-    # Each column settles each flag in so many rows.
+    # Each column settles each flag in this many rows.
     n_settled = np.zeros((n_columns, len(schema.indicators)))
     # Of two columns that determine each other, the labels make the better key.
     for i in [*schema.categories, *schema.column_bins]:

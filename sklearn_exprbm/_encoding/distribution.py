@@ -18,7 +18,7 @@ CLOCK_STEPS = (86400, 3600, 900, 300, 60, 1, 1e-3, 1e-6)  # These are seconds.
 _MAX_VALUES = 1024
 _MAX_INTERVALS = 512
 _ON_GRID = 0.95  # If this share of the values lie on a grid, the column has that grid.
-_WILD_ROWS = 2  # So many rows at each end of a column may be typos or totals.
+_WILD_ROWS = 2  # This many rows at each end of a column may be typos or totals.
 _ROWS_TO_JUDGE = 20  # Fewer rows cannot show that a value is wild.
 
 # Rounding may move a value by this share of its size. These are about 4 units in the

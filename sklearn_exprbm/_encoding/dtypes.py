@@ -47,8 +47,8 @@ class ColumnType:
     # The levels are kept apart from the dtype, so that a model can forget rare ones.
     categories: tuple[Any, ...] = ()
     ordered: bool = False
-    precision: int | None = None  # A decimal has at most so many digits,
-    scale: int = 0  # and so many of them come after the point.
+    precision: int | None = None  # A decimal has at most this many digits,
+    scale: int = 0  # and this many of them come after the point.
 
     @cached_property
     def name(self) -> str:

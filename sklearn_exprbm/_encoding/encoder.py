@@ -19,12 +19,12 @@ from ..units import Gaussian
 from .matrix import AnyMatrix, Rows, as_dense, read_rows
 from .statistics import ColumnStatistics
 
-# A column's range is at most so many scales wide. With its standard deviation as the
+# A column's range is at most this many scales wide. With its standard deviation as the
 # scale, a rarely lit pixel would be an outlier of hundreds.
 _MAX_SCALES_IN_RANGE = 8
-# With a mean of so many scales, a product in the units of X loses two digits.
+# With a mean of this many scales, a product in the units of X loses two digits.
 _MAX_OFFSET = 100
-# Values are clipped so many deviations of the unit's noise beyond the data's range.
+# Values are clipped this many deviations of the unit's noise beyond the data's range.
 _MARGIN = 2
 
 
@@ -46,7 +46,7 @@ class Encoder:
 
     layer: Layer
     column_stats: ColumnStatistics
-    n_flags: int = 0  # So many of the last columns mark which cells are missing.
+    n_flags: int = 0  # This many of the last columns mark which cells are missing.
     # The first `n_linear` hidden units stand for this model, and never change.
     table_model: TableModel | None = None
     row_correlation: float = 0.0  # Only an `ObservedEncoder` has one.

@@ -104,7 +104,7 @@ def read_cells(X: AnyMatrix, rows: slice | Array) -> csr_array:
 
 
 def cell_blocks(X: AnyMatrix, n_rows: int, least_width: int = 1) -> Iterator[slice]:
-    """Cut so many rows of ``X`` into blocks for `read_cells`.
+    """Cut this many rows of ``X`` into blocks for `read_cells`.
 
     ``least_width`` is the width of any dense result that a block must also fit.
     """

@@ -29,7 +29,7 @@ class LazyMatrix(ABC):
 
     shape: tuple[int, int]
     dtype: np.dtype[Any]
-    stored_width: int  # A row is computed from so many cells in memory or on a disk.
+    stored_width: int  # A row is computed from this many cells in memory or on a disk.
     # Training may keep a copy of the rows, unless that would defeat their purpose.
     is_cacheable = True
 
@@ -41,7 +41,7 @@ AnyMatrix: TypeAlias = Matrix | LazyMatrix
 
 
 def block_slices(n_rows: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
-    """Cut rows of this width into blocks of about so many cells."""
+    """Cut rows of this width into blocks of about this many cells."""
     step = max(cells // width, 1)
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
@@ -99,7 +99,7 @@ class Rows:
         return type(self)(self.X, self.indices[positions], self.weights[positions])
 
     def some(self, n_rows: int, rng: np.random.Generator) -> Self:
-        """Choose up to so many at random, and keep their order."""
+        """Choose up to this many at random, and keep their order."""
         if n_rows >= len(self):
             return self
         return self[np.sort(rng.permutation(len(self))[:n_rows])]

@@ -15,7 +15,7 @@ from .incomplete import cell_blocks, read_cells
 from .matrix import AnyMatrix, Rows
 from .statistics import ColumnStatistics
 
-_CELLS_TO_TRUST = 80  # A column with so many cells of pure noise is trusted by half.
+_CELLS_TO_TRUST = 80  # A column with this many cells of pure noise is trusted by half.
 _MAX_ROW_CORRELATION = 0.9  # At 1, a row's offset would take away all of a lone cell.
 
 

@@ -18,7 +18,7 @@ from .._utils import rules
 from .._utils.typing import Array, Matrix
 
 PANEL = 64
-"""The compiled engine takes so many units at a time, one for each bit of a word."""
+"""The compiled engine takes this many units at a time, one for each bit of a word."""
 MAX_ROWS = 256
 """The most rows, or chains, that the compiled engine holds at once."""
 MAX_GPU_ROWS = 4096
@@ -29,8 +29,8 @@ NOISE = "visible_noise_variance"
 """The key of the Gaussian columns' noise in `Model.parameters`."""
 
 # These two are rough costs. They only set the size of blocks, which changes no result.
-_WORK_PER_UNIT = 200  # Sampling a unit takes as long as so many multiplications.
-_ROWS_PER_PASS = 8  # Reading all the weights takes as long as so many rows.
+_WORK_PER_UNIT = 200  # Sampling a unit takes as long as this many multiplications.
+_ROWS_PER_PASS = 8  # Reading all the weights takes as long as this many rows.
 
 WeightedBlocks = Iterable[tuple[Matrix, Array]]
 """Blocks of encoded rows, each with the weights of its rows."""
@@ -81,13 +81,13 @@ class UpdateRule:
     # A dReLU unit's variance is pulled to 1 at this multiple of their rate.
     variance_rate: float = 0.0
 
-    # The model's rows in the gradient come from chains, which take so many steps.
+    # The model's rows in the gradient come from chains, which take this many steps.
     n_gibbs_steps: int = 1
     # Persistent chains go on from update to update. Others start at the batch's rows.
     persistent: bool = False
     # This share of the persistent chains goes back to the data in every update.
     restart_share: float = 0.0
-    # All of them go back once in so many updates, or never if it is 0.
+    # All of them go back once in this many updates, or never if it is 0.
     restart_period: int = 0
     # Unless this rate is 0, the chains run on the model plus fast weights, which follow
     # the same gradient at this rate and are multiplied by the decay in every update.
@@ -107,13 +107,13 @@ class UpdateRule:
     center: bool = False
     # Each batch moves the hidden offsets and firing rates this share of the way to it.
     offset_rate: float = 0.05
-    # So many of the first hidden units keep their weights and biases.
+    # This many of the first hidden units keep their weights and biases.
     n_fixed: int = 0
 
     # The weights have an elastic-net penalty, as in scikit-learn's linear models.
     alpha: float = 0.0
     l1_ratio: float = 0.0
-    # The L1 part grows to its size over so many updates. Small weights have small
+    # The L1 part grows to its size over this many updates. Small weights have small
     # gradients, so at once it would set the first ones to zero for good.
     l1_warm_up: int = 1000
     # A hidden bias's gradient gains the cost times (the target - the unit's mean).

@@ -19,7 +19,7 @@ from .windows import Axis, Windows
 # A block may be larger than in training, which has five products where this has one.
 _BLOCK_WORK = 4 * BLOCK_WORK
 # The next two are round numbers, which are not critical.
-_PIECES = 64  # The threads share a strip of one tall pool in so many pieces.
+_PIECES = 64  # The threads share a strip of one tall pool in this many pieces.
 _ROWS_FOR_THRESHOLDS = 500
 _LARGEST = 1e30  # This leaves room in float32, and any model clips it further.
 

@@ -14,7 +14,7 @@ from .._utils.typing import Array
 
 Shape = tuple[int, ...]
 # The usual range of a channel leaves out this share of its values at each end, as
-# estimated from so many windows. Both are round numbers, which are not critical.
+# estimated from this many windows. Both are round numbers, which are not critical.
 _TAIL = 0.005
 _ROWS_FOR_LIMITS = 10_000
 

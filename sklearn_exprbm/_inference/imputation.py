@@ -21,9 +21,9 @@ from .._utils.typing import Array
 from .fitted import FittedRBM
 from .sampling.tables import uniform_for
 
-# So many draws cut a distribution into 200 equal shares, so 5% and 95% fall on draws.
+# This many draws cut a distribution into 200 equal shares, so 5% and 95% fall on draws.
 _DRAWS_FOR_QUANTILES = 199
-_QUANTILE_CELLS = 2**16  # All the draws of so many cells are kept, in about 100 MB.
+_QUANTILE_CELLS = 2**16  # All the draws of this many cells are kept, in about 100 MB.
 
 
 class Fills(NamedTuple):

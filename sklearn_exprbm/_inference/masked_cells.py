@@ -54,7 +54,7 @@ def masked_cell_errors(
 def _choose(
     is_known: Array, fraction: float, least: int, rng: np.random.Generator
 ) -> Array:
-    """Mark a random fraction of each row's known cells, and at least so many."""
+    """Mark a random fraction of each row's known cells, and at least this many."""
     ranks = np.where(is_known, rng.random(is_known.shape), 1).argsort().argsort()
     wanted = np.ceil(fraction * is_known.sum(axis=1, keepdims=True))
     return is_known & (ranks < np.maximum(wanted, least))

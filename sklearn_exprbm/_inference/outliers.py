@@ -27,7 +27,9 @@ from ..units import Categorical
 from .fitted import FittedRBM, State
 from .passes import Inference
 
-BLOCK_CELLS = 2**18  # Rows are scored so many cells at a time, which fit in the cache.
+BLOCK_CELLS = (
+    2**18
+)  # Rows are scored this many cells at a time, which fit in the cache.
 # Missing cells take this many steps towards their values under the linear model. A step
 # leaves about as much of their error as the share of the row that is missing.
 _REFINING_STEPS = 4

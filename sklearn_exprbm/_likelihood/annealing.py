@@ -19,7 +19,7 @@ _MIN_STEPS = 1000
 _MAX_STEPS = 10_000
 # A step of single flips evaluates F once for each weight. A chain gets this many.
 _FLIP_BUDGET = 2**29
-# The search for modes climbs from so many states, for so many rounds.
+# The search for modes climbs from this many states, for this many rounds.
 _MAX_STARTS = 128
 _MAX_ROUNDS = 10
 

@@ -31,7 +31,7 @@ from .exact import enumerate_visible, integrate_gaussians
 from .pseudo import gaussian_log_conditionals, log_conditionals
 
 # All of these are round numbers, which are not critical.
-_QUICK_ENUMERATION = 2**26  # So many evaluations of F take a few seconds.
+_QUICK_ENUMERATION = 2**26  # This many evaluations of F take a few seconds.
 # An estimate is not trusted if its weights are worth fewer chains than either of these.
 _MIN_EFFECTIVE_CHAINS = 4
 _MIN_EFFECTIVE_SHARE = 0.1

@@ -13,7 +13,7 @@ from ..units._groups import Group
 # These two are round numbers, which bound the time and the size of a block.
 _MAX_NODES = 20_000
 _CACHED_CELLS = 2**15
-# The nodes of an integral are so many standard deviations apart, and reach so many
+# The nodes of an integral are this many standard deviations apart, and reach this many
 # beyond the extreme means. The trapezoid rule is then good to 1e-12.
 _STEP = 0.8
 _TAIL = 8

@@ -64,7 +64,7 @@ class Layer:
         return cls(tuple(segments))
 
     def extended(self, unit: Unit, size: int) -> Self:
-        """Add so many columns of a unit at the end."""
+        """Add this many columns of a unit at the end."""
         runs = [(own, stop - start) for own, start, stop in self.segments]
         return self.from_runs([*runs, (unit, size)]) if size else self
 

@@ -11,7 +11,9 @@ from ..units._ordinal import FittedOrdinal, nearest, ramps_at
 from .layer import Layer, Placement
 from .rbm import Model
 
-_SOLVED_CELLS = 2**21  # The rows' precision matrices are made so many cells at a time.
+_SOLVED_CELLS = (
+    2**21
+)  # The rows' precision matrices are made this many cells at a time.
 
 
 class LinearModel(NamedTuple):

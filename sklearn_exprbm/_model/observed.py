@@ -21,16 +21,16 @@ from scipy.sparse import csr_array
 from .._utils.typing import Array
 from .rbm import Model, SufficientStatistics
 
-# So many cells at their columns' means are added to each row, which shrinks the guesses
-# for a short one. From 5 to 40, ratings are predicted about equally well.
+# This many cells at their columns' means are added to each row, which shrinks the
+# guesses for a short one. From 5 to 40, ratings are predicted about equally well.
 _PRIOR_CELLS = 10
 # The feedback stretches a prediction by 1 / (1 - feedback), so at most twofold.
 _MAX_FEEDBACK = 0.5
-_CACHED_CELLS = 2**17  # So many gathered weights stay in the cache.
+_CACHED_CELLS = 2**17  # This many gathered weights stay in the cache.
 
 
 def gain(n_cells: Any, n_columns: int) -> Any:
-    """Return the factor by which so many observed cells stand in for a whole row."""
+    """Return the factor by which this many observed cells stand in for a whole row."""
     return (n_columns + _PRIOR_CELLS) / (n_cells + _PRIOR_CELLS)
 
 

@@ -11,7 +11,7 @@ class Algorithm(NamedTuple):
 
     persistent: bool = False  # The chains go on from one update to the next.
     restart_share: float = 0.0  # This share of them restarts at the data each time.
-    restart_period: int = 0  # All of them restart after so many updates.
+    restart_period: int = 0  # All of them restart after this many updates.
     fast_decay: float = 0.0  # The chains run on fast weights, which decay like this.
     tempering: bool = False
     # The hidden layer is centred on a moving average, which has this rate.

@@ -46,13 +46,13 @@ SPARSE_FAN_IN = 15  # init="sparse" gives a unit this many columns (Martens 2010
 RARE_FIRING = 0.03  # A rectified unit that fires less often responds to outliers alone.
 MIN_FREQUENCY = 3  # A value that fewer rows hold could identify one of them.
 SMALL_COUNT = 10  # A Poisson unit has no scale, so larger counts swamp the rest.
-SMALL_LAYER = 32  # So many units are always trained, and can be linear factors.
-_TRAINED_PER_COLUMN = 4  # One column can occupy about so many trained units.
-# A fit makes about so many updates, but stays within these numbers of epochs.
+SMALL_LAYER = 32  # This many units are always trained, and can be linear factors.
+_TRAINED_PER_COLUMN = 4  # One column can occupy about this many trained units.
+# A fit makes about this many updates, but stays within these numbers of epochs.
 _N_UPDATES = 2000
 _MIN_EPOCHS = 15
 _MAX_EPOCHS = 500
-_STREAM_ROWS = 2000  # A stream is taken to have at least so many rows.
+_STREAM_ROWS = 2000  # A stream is taken to have at least this many rows.
 _MAX_RAMPS = 1024  # Training costs in proportion to the ramps of a whole table.
 _MAX_BINS = 8192  # Sampling costs in proportion to its bins.
 _FEW_RAMPS = Ordinal(n_bins=64, n_ramps=3)  # Features need only the rough shape.

@@ -24,7 +24,7 @@ from .layers import check_range
 from .params import Settings
 from .trainer import Checkpoint, LocalTrainer, RBMTrainer
 
-_SUBSAMPLE_ROWS = 1000  # So many rows initialise a layer well within a second.
+_SUBSAMPLE_ROWS = 1000  # This many rows initialise a layer well within a second.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +87,7 @@ class Source(ABC):
         return column_stats
 
     def per_shard(self, n_rows: int) -> int:
-        """Return what each shard must give to a sample of so many rows."""
+        """Return what each shard must give to a sample of this many rows."""
         return n_rows // self.n_shards + 1
 
     def subsample(self) -> Self:

@@ -14,7 +14,7 @@ from .._utils.callbacks import Task
 from .._utils.progress import Progress, show_progress
 from .._utils.typing import Array
 
-DIVERGED = 5  # A loss of so many times that of a constant prediction is divergence.
+DIVERGED = 5  # A loss of this many times that of a constant prediction is divergence.
 _EPOCHS_TO_DIVERGE = 5  # A shorter spike is forgiven, unless training ends in it.
 
 
@@ -23,7 +23,7 @@ class Schedule(NamedTuple):
 
     n_epochs: int
     decays: bool
-    patience: int | None  # Early stopping waits so many epochs for an improvement.
+    patience: int | None  # Early stopping waits this many epochs for an improvement.
     tol: float  # An improvement must be at least this share of the loss.
 
     def learning_rates(
@@ -94,7 +94,7 @@ class Trainer(ABC):
         return
 
     def check_loss(self, evaluation: Evaluation, n_epochs: int) -> None:
-        """Raise if the loss is not finite, or has been too high for so many epochs."""
+        """Raise if the loss is not finite, or stays too high for this many epochs."""
         loss = evaluation.loss
         recent = self.history.losses[-n_epochs:]
         if not math.isfinite(loss):

@@ -26,9 +26,9 @@ from .._utils.typing import Array, Matrix
 from . import auto
 from .loop import DIVERGED, Evaluation
 
-MONITORED_ROWS = 256  # The engine scores so many rows in one go.
-# A monitor that masks cells masks one of so many folds. With too few cells for a steady
-# score, it masks each fold in turn.
+MONITORED_ROWS = 256  # The engine scores this many rows in one go.
+# A monitor that masks cells masks one of this many folds. With too few cells for a
+# steady score, it masks each fold in turn.
 _FOLDS = 5
 _ENOUGH_CELLS = 30_000
 _MAX_CANCELLATION = 30  # This costs under two of the seven digits of a float32.

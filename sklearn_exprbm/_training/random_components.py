@@ -19,8 +19,8 @@ from .._utils.typing import Array
 _SPREAD = 0.37  # This is the deviation of a unit's input.
 _CENTRE = 0.55  # The points at which the units bend have this share of `_SPREAD`.
 _HINGE = 4  # A unit of one column has this many times `_SPREAD`, and bends sharply.
-_HINGE_REACH = 1.5  # It bends within so many deviations of the column's mean.
-_MAX_STRONG = 8  # A unit has strong weights on one to so many columns.
+_HINGE_REACH = 1.5  # It bends within this many deviations of the column's mean.
+_MAX_STRONG = 8  # A unit has strong weights on one to this many columns.
 _WEAK = 0.5  # Together, the other columns have this share of a strong one's weight.
 _CALENDAR = 0.5  # A date's weekday, time and season each have this share of one.
 _LEVEL = 3.0  # A level's weight is this many times its deviation.

@@ -21,15 +21,15 @@ from .auto import SMALL_COUNT, suits_poisson
 from .dataset import Dataset, Source
 from .layers import ROUNDING
 
-# So many rows give a share to within a point or two. A wide matrix gives fewer.
+# This many rows give a share to within a point or two. A wide matrix gives fewer.
 _SAMPLE_ROWS = 2000
 _SAMPLE_CELLS = 2**20
 _ALIKE_COLUMNS = 16  # Fewer columns can look alike by chance.
-_WIDE = 256  # Ordinal units for so many sparse columns would make training very slow.
+_WIDE = 256  # Ordinal units for this many sparse columns would make training very slow.
 _SPARSE = 0.8  # A sparse column is at its minimum in this share of the rows.
-_GREY_LEVELS = 256  # A byte has so many values.
+_GREY_LEVELS = 256  # A byte has this many values.
 _SKEWED = 2  # This is the skewness of an exponential distribution.
-_OUTLIER = 6  # One normal value in 500 million lies so many deviations from the mean.
+_OUTLIER = 6  # One normal value in 500 million lies this many deviations from the mean.
 _SPIKE = 0.3  # A spike is one value that holds this share of the rows.
 _SPIKE_ROWS = 5  # Fewer rows can share a value by chance.
 

@@ -101,7 +101,7 @@ def _fit_factors(
     n_factors: int,
     rng: np.random.Generator,
 ) -> LinearModel:
-    """Fit up to so many factors, with the mean and covariance by stochastic EM."""
+    """Fit up to this many factors, with the mean and covariance by stochastic EM."""
     ridge = _ridge(sample.x, columns)
     is_incomplete = np.isnan(sample.x).any()
     n_copies = max(_DRAWN_ROWS // len(sample.x), 1) if is_incomplete else 1

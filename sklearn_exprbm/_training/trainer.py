@@ -32,8 +32,8 @@ from .loop import Evaluation, Schedule, Trainer
 from .monitor import Monitors, make_monitor
 from .params import Settings
 
-# The last statistics take one row for so many that were trained on, which bounds their
-# share of a fit's time. They need at least 1,000 rows to be steady.
+# The last statistics take one row for this many that were trained on, which bounds
+# their share of a fit's time. They need at least 1,000 rows to be steady.
 _TRAINED_ROWS_PER_STATISTIC = 15
 _MIN_STATISTICS_ROWS = 1000
 _VARIANCE_RATE = 2.0  # This relative rate pulls a dReLU unit's variance to 1.
@@ -99,7 +99,7 @@ class RBMTrainer(Trainer):
 
     @abstractmethod
     def _gather(self, n_rows: int, is_finished: bool) -> SufficientStatistics:
-        """Average the statistics over about so many rows.
+        """Average the statistics over about this many rows.
 
         If training ``is_finished``, set `inactive_share` too.
         """

@@ -31,7 +31,7 @@ def measure_usual_rows(
     standardizer = Standardizer(schema, encoder)
     loadings, errors = RowSummary.unknown(schema.width)
     share = 1.0  # This is how much of all the weight the new rows have.
-    n_earlier_rows = 1  # The earlier or assumed errors count as so many rows.
+    n_earlier_rows = 1  # The earlier or assumed errors count as this many rows.
     if previous:
         loadings, errors = previous.state.usual_rows
         old = previous.state.encoder.column_stats

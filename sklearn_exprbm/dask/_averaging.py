@@ -35,8 +35,8 @@ _ROUNDS_PER_WORKER = 8
 _MIN_ROUND_BATCHES = 10
 _MAX_ROUND_BATCHES = 300
 _MAX_HELD_OUT = 10_000  # One worker scores them all, while the others wait.
-_ROUNDS_PER_SUBMISSION = 20  # The client fetches a checkpoint after so many rounds.
-_ROUNDS_PER_GRAPH = 40  # The loss of a worker makes Dask repeat at most so many.
+_ROUNDS_PER_SUBMISSION = 20  # The client fetches a checkpoint after this many rounds.
+_ROUNDS_PER_GRAPH = 40  # The loss of a worker makes Dask repeat at most this many.
 
 Step = list[tuple[Piece, Array]]
 """For each worker, rows of one shard and the learning rate of each of their batches."""
@@ -116,7 +116,7 @@ class AveragingTrainer(RBMTrainer):
         submission waits, and starts a new graph from the client's checkpoint.
         """
         running = None
-        depth = 0  # The graph has so many rounds.
+        depth = 0  # The graph has this many rounds.
         for epoch in range(self.schedule.n_epochs):
             rounds = _equal_runs(list(self._plan(epoch)), self._steps_per_round)
             for some in _equal_runs(rounds, _ROUNDS_PER_SUBMISSION):

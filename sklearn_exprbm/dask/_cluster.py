@@ -13,7 +13,7 @@ from .._engine.cpu.runtime import allow_threads
 from .._utils.warnings import warn
 
 _FAN_IN = 8  # No worker receives more results than this at once.
-_PATIENCE = 30.0  # After so many seconds without a result, the workers are counted.
+_PATIENCE = 30.0  # After this many seconds without a result, the workers are counted.
 # dashboard_address=None would still serve HTTP, on a fixed port of every interface.
 LOOPBACK = {
     "host": "127.0.0.1",

@@ -15,7 +15,7 @@ from .._utils.typing import Array
 from ._cluster import Cluster
 from ._collections import count_rows, join, row_blocks, take, weigh, weight_blocks
 
-# A shard draws on so many parts of X. That mixes sorted rows well, and yet needs far
+# A shard draws on this many parts of X. That mixes sorted rows well, and yet needs far
 # fewer tasks than a part of every block for every shard.
 _STRIPES = 32
 
@@ -117,7 +117,7 @@ class Shards:
         return self.cluster.run(function, self.futures[shard], *inputs, worker=worker)
 
     def shares(self, n_rows: int) -> list[int]:
-        """Share out about so many rows, with some for every shard."""
+        """Share out about this many rows, with some for every shard."""
         share = min(n_rows / sum(self.sizes), 1)
         return [math.ceil(share * size) for size in self.sizes]
 
@@ -125,7 +125,7 @@ class Shards:
         return Sample(self._seed, shard, self.sizes[shard], n_rows)
 
     def pool(self, counts: list[int]) -> Future:
-        """Gather the first so many of each shard's sample on one worker."""
+        """Gather the first this many of each shard's sample on one worker."""
         parts = [
             self.run(self.sampled(i, n).take, i) for i, n in enumerate(counts) if n
         ]

@@ -17,7 +17,7 @@ _RBM = rules.Rule(
     "an ExpRBM (it may be a DBN's rbms_[0], or an imputer's rbm_)",
     lambda model: isinstance(model, ExpRBM),
 )
-_ROWS_FOR_SPREAD = 2000  # So many rows give a covariance. It is a round number.
+_ROWS_FOR_SPREAD = 2000  # This many rows give a covariance. It is a round number.
 
 
 def couplings(
@@ -73,7 +73,7 @@ def couplings(
     rules.check("signed", signed, rules.BOOLEAN)
     stack = model._stack()
     layer = stack.layers[0]
-    X = model._encode(X)
+    X = model._visible_rows(X)
     # Each column of the user's table is a span of the model's visible columns.
     sources = stack.lowest.state.schema.sources
     starts = np.flatnonzero(np.diff(sources, prepend=-1))

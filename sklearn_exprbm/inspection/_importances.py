@@ -58,7 +58,7 @@ def unit_importances(
     rules.check("model", model, FITTED_MODEL)
     rules.check("max_samples", max_samples, rules.COUNT)
     stack = model._stack()
-    X = model._encode(X)
+    X = model._visible_rows(X)
     rng = generator(stack.seed_for_measure(random_state))
     rows = rng.permutation(X.shape[0])[: int(max_samples)]
     if len(rows) < 2:

@@ -104,4 +104,4 @@ def imputation_error(
     rules.check("fraction", fraction, rules.FRACTION)
     conditional = model._stack().lowest.inference.conditional
     rng = generator(to_seed(random_state))
-    return masked_cell_errors(conditional, model._encode(X), fraction, rng)
+    return masked_cell_errors(conditional, model._visible_rows(X), fraction, rng)

@@ -18,7 +18,7 @@ from .._utils.randomness import Purpose, generator
 from .._utils.typing import Array, MatrixLike, RandomState
 from .._utils.warnings import warn
 
-_AGREEMENT = 0.1  # Estimates agree if within so many nats. It is a round number.
+_AGREEMENT = 0.1  # Estimates agree if within this many nats. It is a round number.
 _METHOD = rules.one_of("auto", "exact", "ais", "reverse_ais")
 _DBN = rules.Rule("a DBN", lambda model: isinstance(model, DBN))
 
@@ -97,7 +97,7 @@ def log_partition(
     True
     """
     stack, likelihood = _open(model)
-    rows = None if X is None else likelihood.check_rows(model._encode(X))
+    rows = None if X is None else likelihood.check_rows(model._visible_rows(X))
     seed = stack.seed_for_measure(random_state)
     return _estimate(likelihood, rows, method, n_chains, n_steps, seed)
 
@@ -141,7 +141,7 @@ def log_likelihood(
     array([0.4, 0.1, 0.1, 0.4])
     """
     stack, likelihood = _open(model)
-    rows = likelihood.check_rows(model._encode(X))
+    rows = likelihood.check_rows(model._visible_rows(X))
     seed = stack.seed_for_measure(random_state)
     log_z = _estimate(likelihood, rows, method, n_chains, n_steps, seed)
     return -stack.lowest.inference.energies(rows) - log_z.value
@@ -199,7 +199,7 @@ def log_likelihood_bounds(
     True
     """
     stack, likelihood = _open(model)
-    rows = likelihood.check_rows(model._encode(X))
+    rows = likelihood.check_rows(model._visible_rows(X))
     seed = stack.seed_for_measure(random_state)
     forward = _estimate(likelihood, rows, "ais", n_chains, n_steps, seed)
     reverse = _estimate(likelihood, rows, "reverse_ais", n_chains, n_steps, seed)
@@ -252,7 +252,7 @@ def pseudo_log_likelihood(model: ExpRBM, X: MatrixLike) -> Array:
     True
     """
     _, likelihood = _open(model)
-    return likelihood.pseudo(likelihood.check_rows(model._encode(X)))
+    return likelihood.pseudo(likelihood.check_rows(model._visible_rows(X)))
 
 
 def _open(model: ExpRBM) -> tuple[Stack, Likelihood]:
@@ -351,7 +351,7 @@ def variational_bound(
     layers = stack.layers
     seed = stack.seed_for_measure(random_state)
     check_binary(layers)
-    rows = Likelihood(stack.lowest).check_rows(model._encode(X))
+    rows = Likelihood(stack.lowest).check_rows(model._visible_rows(X))
     rng = generator(seed, Purpose.DRAWS)
     starts = rows
     if method == "reverse_ais" and len(layers) > 1:

@@ -160,7 +160,7 @@ class _Scorer:
 
 def _whole_rows(model: Any, X: MatrixLike, sample_weight: Any) -> tuple[Any, Any]:
     """Leave out the rows without a likelihood, which would spoil a whole search."""
-    rows = model._encode(X)
+    rows = model._visible_rows(X)
     blocks = (read_dense(rows, some) for some in block_slices(*rows.shape))
     is_whole = np.concatenate([~np.isnan(block).any(axis=1) for block in blocks])
     # If no row is whole, the metric itself raises an error that says why.

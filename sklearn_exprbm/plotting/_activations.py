@@ -12,7 +12,7 @@ from .._utils.typing import Array, MatrixLike
 from ..units import DReLU
 from ._canvas import given_or_new, pyplot
 
-_N_POINTS = 100  # So many points draw a smooth curve.
+_N_POINTS = 100  # This many points draw a smooth curve.
 
 
 class ActivationDisplay:

@@ -15,9 +15,9 @@ from ..units._names import get_unit
 from ._canvas import pyplot
 
 # These are round numbers, which are not critical.
-_N_NODES = 4001  # The density is integrated over so many points,
-_N_CELLS = 200  # and drawn in so many cells.
-_REACH = 15  # Beyond so many standard deviations, the density is negligible.
+_N_NODES = 4001  # The density is integrated over this many points,
+_N_CELLS = 200  # and drawn in this many cells.
+_REACH = 15  # Beyond this many standard deviations, the density is negligible.
 _LARGEST_MEAN = 1e6  # Beyond this, rounding spoils the divergence.
 _TINY = 1e-300  # This stands in for a divisor of zero.
 

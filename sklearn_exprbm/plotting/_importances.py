@@ -13,7 +13,7 @@ from .._utils.typing import Array, MatrixLike, RandomState
 from ..inspection import unit_importances
 from ._canvas import heat_map
 
-_USUAL_UNITS = 20  # So many are shown unless others are asked for.
+_USUAL_UNITS = 20  # This many are shown unless others are asked for.
 _UNIT = rules.Rule("a unit's number", lambda x: isinstance(x, Integral))
 
 

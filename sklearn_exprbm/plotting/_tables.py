@@ -18,7 +18,7 @@ from ._canvas import pyplot
 # These are round numbers, which keep the figure legible.
 _COLUMNS = 5
 _BINS = 20
-_POINTS = 400  # A scatter plot shows so many rows of each table.
+_POINTS = 400  # A scatter plot shows this many rows of each table.
 _TICKS = 6
 _MISSING = -0.15  # Missing cells are drawn here, before an axis that runs from 0 to 1.
 

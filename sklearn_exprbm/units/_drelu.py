@@ -17,7 +17,8 @@ SHAPE_RANGES = {
     "threshold_below": (-50.0, 50.0),
 }
 """The parameters of a shape, and the ranges within which ``float32`` can learn them."""
-# Beyond so many deviations, so many terms of a continued fraction are exact in float64.
+# Beyond this many deviations, this many terms of a continued fraction are exact in
+# float64.
 _FAR = 6
 _N_TERMS = 30
 _BISECTIONS = 60  # Each gains a bit, and a float64 has 53.
@@ -29,7 +30,7 @@ class _Side(NamedTuple):
     log_mass: Array
     mean: Array  # This and the variance are those of the distance from zero.
     variance: Array
-    cut: Array  # Zero lies so many deviations beyond the untruncated mean.
+    cut: Array  # Zero lies this many deviations beyond the untruncated mean.
     width: Array  # This is that deviation.
 
 

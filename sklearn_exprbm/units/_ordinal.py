@@ -8,8 +8,8 @@ from scipy.special import softmax
 from .._utils.typing import Array
 from ._groups import Group
 
-MAX_BINS = 256  # The kernels have room for so many, in units/ordinal.pxd.
-# `Ordinal.inverse` stops when the means are this close, or after so many steps. The
+MAX_BINS = 256  # The kernels have room for this many, in units/ordinal.pxd.
+# `Ordinal.inverse` stops when the means are this close, or after this many steps. The
 # ridge keeps a covariance invertible where a ramp hardly varies. None is critical.
 _TOLERANCE = 1e-7
 _NEWTON_STEPS = 40

@@ -72,7 +72,7 @@ def assert_drawn_from(rows, chances):
 
 def encoded_means(rbm, rows):
     fitted = rbm._fitted()
-    v = fitted.state.encoder.encode(rbm._encode(rows)[:], np.float64)
+    v = fitted.state.encoder.encode(rbm._visible_rows(rows)[:], np.float64)
     return fitted.inference.conditional.means(v)
 
 

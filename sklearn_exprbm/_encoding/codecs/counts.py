@@ -15,7 +15,7 @@ from .base import Codec
 
 _MAX_AUTO_TOTAL = 1000  # This is a round number, which bounds the draws for one row.
 
-Totals = Counter[float]  # So many rows have each total.
+Totals = Counter[float]  # This many rows have each total.
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Counts(Codec):
         return values  # The sampler has drawn them with their `totals`.
 
     def totals(self, rows: Table | int, total: int | None) -> Array:
-        """Return the counts' totals, in a table's rows or in so many new ones."""
+        """Return the counts' totals, in a table's rows or in this many new ones."""
         usual = self.median if total is None else total
         if isinstance(rows, int):
             return np.full(rows, usual)

@@ -19,7 +19,7 @@ typedef uint16_t half_word;
 #endif
 typedef half_word *__restrict out_halves;
 
-#define SLAB 256 /* so many values of a row share a step, and a sum in int32 */
+#define SLAB 256 /* this many values of a row share a step, and a sum in int32 */
 
 /* A left factor, slab by slab, with room for `capacity` rows in each. An int16 stands
    for itself times its step. */

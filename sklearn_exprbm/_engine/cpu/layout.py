@@ -154,7 +154,7 @@ class LayerArrays:
         return self.states[rows, : self.size] * self.noise_variance[: self.size]
 
     def allocate(self, capacity: int) -> None:
-        """Make new arrays for the states of so many rows."""
+        """Make new arrays for the states of this many rows."""
         # An odd number of cache lines in a row spreads a column over the whole cache.
         self.states = zeros(capacity, self.width + CACHE_LINE // 4)
         self.nonzero = zeros(self.width // PANEL, capacity, dtype=np.uint64)

@@ -16,7 +16,7 @@ _MIN_ROWS = 8
 # A count this large varies by under 1%, so its noise no longer hides the rounding.
 _MAX_STATE = 2**14
 _MAX_WEIGHT = 100  # It is a round number, far above the weights of a usual fit.
-_AMX_ROWS = 16  # AMX reads and writes so many rows at once.
+_AMX_ROWS = 16  # AMX reads and writes this many rows at once.
 # Above this share of Gaussian columns, which have no zeros, it is better to skip the
 # zeros of rectified hidden units. It is a round number.
 _DENSE_SHARE = 0.75
@@ -82,7 +82,7 @@ def _hides_rounding(layer: Layer, largest: Array, least_variance: Array) -> bool
 
 
 def _count_pairs(depth: int) -> int:
-    """Count the pairs that hold so many values, in whole cache lines of 16 pairs."""
+    """Count the pairs that hold this many values, in whole cache lines of 16 pairs."""
     return -(-depth // 32) * 16
 
 

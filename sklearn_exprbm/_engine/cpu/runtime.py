@@ -22,8 +22,8 @@ _BUILD_OF = {"vnni": "avx512", "amx": "avx512"}
 # SciPy's OpenBLAS has buffers for only so many threads that call it at once.
 _MAX_BLAS_CALLERS = 24 if sys.platform == "win32" else 64
 _FORKED_WITHOUT_EXEC = 0x40  # This is Linux's PF_FORKNOEXEC.
-# A thread is worth its barriers if it has about so many vector multiplications between
-# two of them. It is a round number, and changes no result.
+# A thread is worth its barriers if it has about this many vector multiplications
+# between two of them. It is a round number, and changes no result.
 _MIN_WORK_PER_THREAD = 4000
 
 

@@ -8,7 +8,7 @@ from ...units import Unit
 # `find_pieces` numbers the pieces by the leading bits of the float |x| + 1/16. So there
 # are 64 for each power of two, and the edges must be just these.
 _EDGES = np.outer(2.0 ** np.arange(-4, 14), np.arange(64, 128) / 64).ravel() - 1 / 16
-_N_PIECES = 17 * 64 + 1  # Each side of zero has so many, up to `LAST_PIECE`.
+_N_PIECES = 17 * 64 + 1  # Each side of zero has this many, up to `LAST_PIECE`.
 _LARGEST = 1e30  # It is a round number that float32 can hold.
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 # Processor time is counted in ticks, so judge this many seconds at once.
 _WINDOW = 0.05
-# A smaller team is kept for so many windows. One bad window may be a hiccup of a
+# A smaller team is kept for this many windows. One bad window may be a hiccup of a
 # virtual machine, so the patience only grows if the next ones are bad too.
 _LEAST_PATIENCE = 2
 _MOST_PATIENCE = 32

@@ -12,7 +12,7 @@ from .engine import CompiledEngine, CompiledTrainingEngine
 from .layout import RBMArrays, as_block
 from .panels import zeros
 
-# Working out F for a hidden unit takes roughly as long as so many multiplications. It
+# Working out F for a hidden unit takes roughly as long as this many multiplications. It
 # sets only the size of blocks and the number of threads.
 _WORK_PER_FLIP = 30
 

@@ -10,7 +10,7 @@ from ..interface import MAX_GPU_ROWS, Engine
 from . import cuda
 from .model import TorchModel, download, upload
 
-_CORES = 100  # A card is worth roughly so many. It only sets the size of blocks.
+_CORES = 100  # A card is worth roughly this many. It only sets the size of blocks.
 
 
 class TorchEngine(Engine):

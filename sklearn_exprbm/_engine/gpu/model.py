@@ -157,7 +157,7 @@ class TorchModel:
         return self.hidden.sample(inputs, Draw(self._generator, inputs))
 
     def sample_visible(self, h: Tensor, totals: Tensor) -> Tensor:
-        """Draw visible states, with so many draws in each group of each row."""
+        """Draw visible states, with this many draws in each group of each row."""
         inputs = self.visible_inputs(h)
         deviation = self.noise_variance.sqrt() if self._has_noise else None
         draw = Draw(self._generator, inputs, deviation)

@@ -13,7 +13,7 @@ from .levels cimport count_states, draw_variable, lowest_value
 
 
 cdef enum:
-    STEPS_PER_CELL = 6  # A row is averaged over so many for each further missing cell.
+    STEPS_PER_CELL = 6  # Each further missing cell adds this many to a row's average.
 
 
 cdef struct Conditional:

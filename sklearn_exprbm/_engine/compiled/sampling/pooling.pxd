@@ -14,7 +14,7 @@ from .gibbs cimport RBM, tile_at
 
 cdef enum:
     TILE_ROWS = 36
-    SHARED_WINDOWS = 8 * TILE_ROWS  # about so many go to a thread at a time
+    SHARED_WINDOWS = 8 * TILE_ROWS  # about this many go to a thread at a time
 
 
 cdef struct Axis:

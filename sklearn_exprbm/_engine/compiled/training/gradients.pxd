@@ -65,7 +65,7 @@ cdef struct Training:
     ShapeGradient shapes
     Firing firing
     bint center
-    int n_fixed  # So many of the first hidden units keep their weights and biases.
+    int n_fixed  # This many of the first hidden units keep their weights and biases.
     float unit_rate_factor  # the rate of noise and shapes, over that of the weights
     float l1, l2, sparsity_target, sparsity_cost, offset_rate
     # The data's rows, then the model's:
