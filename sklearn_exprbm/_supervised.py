@@ -252,6 +252,7 @@ class FineTuned(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetaEstimator
         width = max(max(model.weights.shape) for model in models)
         for rows in block_slices(len(out), width):
             v = layers[0].encoder.encode(read_rows(X, rows), out.dtype)
+            # The net sees the inferred cells, and also which cells were missing.
             inputs = with_flags(layers[0].conditional.complete(v), v, self._flagged)
             out[rows] = feed_forward(models, inputs)
         return out

@@ -53,6 +53,7 @@ class UpDown(FineTuner):
             lowest, data.check_range(stack.lowest.state)
         )
         optimizer = stack.rbms[-1].state.optimizer
+        # The count of draws gives each further call its own random numbers.
         self._seed = derive_seed(optimizer.seed, Purpose.LAYERS, optimizer.n_draws)
         self._monitors = Monitors(
             data.rows,
@@ -66,6 +67,7 @@ class UpDown(FineTuner):
         self._batches = Batches(len(rows), top.batch_size)
         super().__init__(schedule_of(top), len(rows), top.verbose)
 
+        # Each lower layer becomes two directed ones, and only the top stays an RBM.
         below = range(len(settings) - 1)
         self._recognition = [self._directed(i, is_generative=False) for i in below]
         self._generative = [self._directed(i, is_generative=True) for i in below]

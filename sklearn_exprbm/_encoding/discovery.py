@@ -41,6 +41,7 @@ def learn(
     requested: str | Sequence[str], schema: Schema, rows: Rows, min_frequency: int
 ) -> Constraints:
     """Make the rules that are listed, or for "auto" those that some rows show."""
+    # The seed is fixed, so that the rules do not depend on ``random_state``.
     rng = generator(0)
     x = _read(schema, rows.some(_MAX_CELLS // len(schema.names), rng))
     if requested == "auto":
@@ -52,9 +53,11 @@ def learn(
         parsed = [_parse(text, schema) for text in requested]
         orders = [pair for word, pair in parsed if word == AT_MOST]
         lookups = [pair for word, pair in parsed if word == DETERMINES]
+        # The user vouches for a listed rule.
         evidence = 0
     orders = _in_order(orders, x.shape[1])
     lookups = _in_order(lookups, x.shape[1])
+    # The upper column of an order may also get a column for its gap above the lower.
     uppers = dict.fromkeys(upper for _, upper in orders)
     gaps = (_make_gap(x, j, orders, schema, min_frequency) for j in uppers)
     return Constraints(

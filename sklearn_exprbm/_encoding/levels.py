@@ -47,9 +47,11 @@ class LevelIndex:
     def find(self, value: Any) -> list[int]:
         """Return the codes of the closest levels: none, one, or several that tie."""
         is_float = isinstance(value, float)
+        # So large a float may stand for any of several whole numbers.
         is_rounded = is_float and abs(value) >= self._largest_exact
         if not is_rounded and value in self._exact:
             return self._exact[value]
+        # The stricter ways to compare come first, and the first match wins.
         keys: list[Key] = [self._as_float if is_float else meaning, _as_fraction]
         if isinstance(value, str):
             keys.insert(0, spelling)

@@ -181,6 +181,8 @@ class Schema:
                 placements.append(Placement(unit, np.arange(start, start + size)))
                 start += size
         for unit, columns in requested:
+            # Where a codec stands for the requested unit, its own units are placed
+            # already.
             left = [j for j in columns.tolist() if not self.codec_at(j).serves(unit)]
             if left:
                 placements.append(Placement(unit, self.first_columns[left]))

@@ -56,8 +56,10 @@ def _impute(rbm: FittedRBM, table: Table, fills: Fills, first_row: int) -> Any:
         v = writer.encoder.encode_dense(X, rows, np.float64)
         some = np.flatnonzero(np.isnan(v).any(axis=1))
         incomplete.append(rows.start + some)
+        # Only the incomplete rows are inferred, and then written back among the others.
         known = read_coded(X, incomplete[-1])
         if fills.seed is not None:
+            # The row's number gives each block, and each Dask partition, its own draws.
             seed = derive_seed(fills.seed, Purpose.GIVEN, first_row + rows.start)
             parts.append(_draws(rbm, v[some], known, seed))
         elif fills.quantile is not None:

@@ -130,6 +130,7 @@ class Likelihood:
         hardware = self._rbm.hardware
         step = min(max(_CACHED_CELLS // model.hidden.size, 1), MAX_ROWS)
         engine = None
+        # A bit's conditional is one flip, for which the tempering engine has a kernel.
         if model.visible.mask(*BINARY).all() and scores_in_engine(X, hardware):
             ladder = Ladder(self._base, flips=True)
             engine = TemperingEngine(model, ladder, step, hardware.n_threads)

@@ -112,6 +112,8 @@ def _upgrade_format_2(attributes: Saved) -> None:
     state |= {"row_correlation": 0.0, "constraints": {}}
     if "add_indicator" in attributes:
         attributes["constraints_"] = []
+    # Any other algorithm starts its chains at training rows, which they would give
+    # away.
     if attributes["algorithm"] not in ("pcd", "fpcd", "pt"):
         state["optimizer"] = state["optimizer"] | {"chains": {}}
 

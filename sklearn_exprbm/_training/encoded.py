@@ -89,6 +89,7 @@ class EncodedRows:
         at = self._kept_indices.searchsorted(block.indices)
         v = self._kept[at]
         if self._draws_missing and epoch is not None and epoch % self._period == 0:
+            # A cell whose first epoch has not come keeps the value it started with.
             is_due = self._is_missing[at] & (epoch >= self._first_epochs)
             known = np.where(is_due, np.nan, v)
             v = self._kept[at] = self._conditional(block, epoch).redraw(known, v)

@@ -187,6 +187,7 @@ def _with_constraints(
             Constraints.shared_with,
         )
     if params.constraints != "auto":
+        # A warm start cannot take other rules, since a rule may add columns.
         listed = set(params.constraints or ())
         if listed != set(rules.describe(schema.rule_names)):
             raise layers.cannot_continue("constraints")
@@ -217,7 +218,9 @@ def _new_encoder(
             "visible_units='gaussian', or begin with a larger chunk."
         )
     skips = auto.skips_missing(params, column_stats, requested)
+    # The survey numbered the columns of X, and the layer numbers the model's.
     shared = [Placement(u, schema.sources.searchsorted(x)) for u, x in found.shared]
+    # An item with one rating would look constant, so ratings are judged together.
     statistics = column_stats.pooled() if skips else column_stats
     layer = auto.visible_layer(statistics, [*shared, *requested])
     layers.check_range(layer, column_stats, names, requested)

@@ -125,8 +125,10 @@ def _result_so_far(
         model, encoder.stays_at_bound(), encoder.edges[0], statistics.hidden
     )
     if previous:
+        # A float32 chunk must not cost a float64 model its digits.
         dtype = np.result_type(dtype, previous.dtype)
     if previous and data.is_chunk:
+        # A chunk's statistics describe that chunk alone.
         statistics = blend_statistics(previous.state, statistics, encoder)
     parameters = Parameters.of(model, encoder, dtype)
     inference = inference_type(encoder)(model, model, encoder, settings.hardware)

@@ -140,6 +140,8 @@ def _table_start(
     hidden_bias = model.hidden.bias.copy()
     weights[:, linear], hidden_bias[linear] = linear_units(table, encoder)
 
+    # A rectified unit is linear only well above zero, so each factor is shifted up
+    # there. The visible biases then take the shift back.
     deviations = np.sqrt(table.model.variances - 1)
     offset = optimizer.hidden_offset
     offset[linear] = _ACTIVE_DEVIATIONS * deviations + _ACTIVE

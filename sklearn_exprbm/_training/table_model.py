@@ -104,6 +104,7 @@ def _fit_factors(
     """Fit up to this many factors, with the mean and covariance by stochastic EM."""
     ridge = _ridge(sample.x, columns)
     is_incomplete = np.isnan(sample.x).any()
+    # A short table is repeated, so that the noise of its drawn cells averages out.
     n_copies = max(_DRAWN_ROWS // len(sample.x), 1) if is_incomplete else 1
     rows = np.tile(sample.x, (n_copies, 1))
     shares = np.tile(sample.weights / sample.weights.sum() / n_copies, n_copies)
@@ -114,6 +115,7 @@ def _fit_factors(
             x = model.complete(rows, model.draw_deviations(len(rows), rng))
         mean = shares @ x
         x = x - mean
+        # This is the covariance times the vectors, without the covariance itself.
         product = x.T @ (shares[:, None] * (x @ vectors)) + ridge[:, None] * vectors
         return Moments(mean, shares @ x**2 + ridge, product)
 
@@ -122,6 +124,7 @@ def _fit_factors(
     model = fit_linear_model(
         measure, mean, n_factors, noise_range, rng, _N_STEPS, least_ratio=_NOISE_RATIO
     )
+    # The noise has a variance of 1 here, so an axis with no more is not a factor.
     is_found = model.variances > 1
     return model._replace(
         axes=model.axes[:, is_found], variances=model.variances[is_found]

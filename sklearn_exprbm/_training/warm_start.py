@@ -29,6 +29,7 @@ def with_schema(
     """Give a fitted model the columns of a later schema. New ones are all zeros."""
     state = previous.state
     old = state.encoder
+    # This gives each column's place in the old model, or -1 if the column is new.
     kept = schema.kept_columns(state.schema)
     if np.array_equal(kept, np.arange(old.layer.size)):
         return replace(previous, state=replace(state, schema=schema))
@@ -43,6 +44,7 @@ def with_schema(
         Placement(unit, np.flatnonzero(np.isin(kept, columns)))
         for unit, columns in old.layer.columns.items()
     ]
+    # A column keeps its unit, unless the new schema places another there.
     layer = Layer.uniform(Gaussian(), schema.width)
     statistics: dict[str, Any] = vars(old.column_stats)
     statistics = {k: take(x) for k, x in statistics.items() if np.ndim(x)}
@@ -53,6 +55,7 @@ def with_schema(
         column_stats=replace(old.column_stats, **statistics),
         table_model=table and table._replace(slopes=take(table.slopes)),
     )
+    # The optimiser's arrays for the hidden layer have no row for a column.
     slots = {
         slot: {k: x if k.startswith("hidden") else take(x) for k, x in arrays.items()}
         for slot, arrays in state.optimizer.slots.items()
@@ -63,6 +66,7 @@ def with_schema(
         state,
         schema=schema,
         encoder=encoder,
+        # The chains and the detached weights have the old columns, so they are dropped.
         optimizer=replace(state.optimizer, slots=slots, chains={}),
         statistics=SufficientStatistics(take(visible), hidden, take(products)),
         detached={},

@@ -65,6 +65,7 @@ def weight_blocks(weights: Any, sizes: list[int], client: Any) -> list[Any]:
             )
         weights = np.asarray(weights)
     weights = da.asarray(weights)
+    # Dask gives NaN for a length that it has not yet computed.
     if np.isnan(weights.shape).any():
         with dask.config.set(scheduler=client):
             weights = weights.copy().compute_chunk_sizes()

@@ -98,6 +98,7 @@ class _Scorer:
     ) -> float:
         estimator = _unfrozen(estimator)
         if isinstance(estimator, Pipeline):
+            # The RBM is scored on the rows that the steps before it give.
             steps = _flatten(estimator)
             position = self._find(steps)
             for _, transformer in steps[:position]:
@@ -107,6 +108,7 @@ class _Scorer:
         if isinstance(estimator, PatchRBM):
             if sample_weight is not None:
                 raise ValueError("A PatchRBM is scored without sample_weight.")
+            # Its RBM models windows, and not whole images.
             X = scored_windows(estimator, X)[:]
         if isinstance(estimator, PatchRBM | RBMImputer):
             estimator = estimator.rbm_

@@ -265,6 +265,7 @@ class CompiledTrainingEngine(CompiledEngine, TrainingEngine):
                 if frees:
                     del arrays.moments[moment]
             if arrays.with_fast is not None:
+                # The kernels keep the sum of the regular and the fast weights.
                 fast = arrays.with_fast - arrays.values
                 slots["fast"][name] = unpack(fast, like.shape)
         if self._rule.least_firing_rates is not None:

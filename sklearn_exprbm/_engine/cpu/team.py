@@ -98,6 +98,7 @@ class Team:
             if not self._adapts or n_threads == 1:
                 job()
                 return
+            # A thread with less processor time than has passed is sharing its core.
             start = time.perf_counter()
             used = time.process_time()
             sleeps = _count_excess_sleeps()

@@ -69,6 +69,7 @@ class TorchTrainingEngine(TorchEngine, TrainingEngine):
         bounds = batches.bounds.tolist()
         for i, ends_batch in enumerate(batches.ends_batch.tolist()):
             first, stop = bounds[i : i + 2]
+            # A captured graph reads fixed addresses, so its inputs are copied there.
             self._batch[: stop - first] = rows[first:stop]
             self._row_weights[: stop - first] = weights[first:stop]
             self._optimizer.scalars.copy_(scalars[i])

@@ -83,6 +83,7 @@ class Chains:
         n_rounds = math.ceil(params.n_samples / params.n_chains)
         total = params.n_chains * (burn_in + n_rounds * params.thinning)
         with show_progress(self.verbose, total, "steps") as progress:
+            # The engine holds a limited number of chains, so they run group by group.
             for group in engine.chain_groups(params.n_chains):
                 n = group.stop - group.start
                 start = self._starts(group, rng)
@@ -92,6 +93,7 @@ class Chains:
                     engine.start_given(self.given[group], start)
                 self._burn_in(engine, n, burn_in, progress)
                 for first in range(0, params.n_samples, params.n_chains):
+                    # The last round may need fewer rows than there are chains.
                     rows = out[first:][group]
                     rows[:] = advance(engine, n, params.thinning, progress)[: len(rows)]
         return out
