@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import HIDDEN_UNITS
 from scipy.sparse import coo_array, csc_array, csr_array, csr_matrix
+from tiny import ENGINE_ROWS
 
 from sklearn_exprbm import (
     DBN,
@@ -64,7 +65,7 @@ def every_answer(rbm, X):
         rbm.score_samples(X),
         as_dense(rbm.impute(X)),
         rbm.gibbs(X, random_state=0),
-        rbm.sample(60, given=X, burn_in=2, thinning=1, random_state=0),
+        rbm.sample(given=X, burn_in=2, thinning=1, random_state=0),
         metrics.reconstruction_error(rbm, X),
         metrics.reconstruction_error(rbm, X, per_cell=True),
         metrics.imputation_error(rbm, X),
@@ -76,7 +77,7 @@ def every_answer(rbm, X):
 @cache
 def fitted_on_nan(share, is_frame):
     """Return the weights and answers that every form of these rows must match."""
-    X = make_ratings(share, 60)[1]
+    X = make_ratings(share, ENGINE_ROWS)[1]
     X = pd.DataFrame(X) if is_frame else X
     rbm = ExpRBM(4, n_iter=3, random_state=0).fit(X)
     return rbm.components_, every_answer(rbm, X)
@@ -86,7 +87,7 @@ def fitted_on_nan(share, is_frame):
 @pytest.mark.parametrize("form", FORMS)
 def test_every_marker_is_the_same_as_nan(form, share):
     marker, convert = FORMS[form]
-    X = make_ratings(share, 60)[1]
+    X = make_ratings(share, ENGINE_ROWS)[1]
     assert (X == 0).any()
     marked = convert(X)
     rbm = ExpRBM(4, n_iter=3, missing_values=marker, random_state=0)

@@ -133,6 +133,7 @@ def test_labels_and_long_tails_join_the_code():
 @pytest.mark.parametrize("n_chunks", [1, 6, 100])
 def test_a_stream_gains_from_the_start_of_its_first_chunk(digits, n_chunks):
     def error(init):
+        # Six rows are too few to choose the units, so they are named.
         rbm = ExpRBM(16, visible_units="gaussian", init=init, random_state=0)
         for chunk in 3 * np.split(digits, n_chunks):
             rbm.partial_fit(chunk)

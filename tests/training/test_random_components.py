@@ -112,6 +112,7 @@ def test_they_read_columns_and_levels_that_a_stream_shows_later():
 
 def test_a_stream_of_small_chunks_gets_good_features():
     X, y = make_friedman1(900, 5, noise=0.5, random_state=0)
+    # Two rows are too few to choose the units, so they are named.
     rbm = ExpRBM(visible_units="gaussian", random_state=0)
     for chunk in np.split(X[:600], 300):
         rbm.partial_fit(chunk)
