@@ -16,8 +16,9 @@ DAY = 86400
 _EPOCH = datetime(1970, 1, 1)
 _LAST_SECOND = (datetime.max.replace(microsecond=0) - _EPOCH).total_seconds()
 
-# This finds an offset from UTC at the end of a text, or of a format.
-_OFFSET = re.compile(r"(?<=[\dSMf ])(Z|[+-]\d\d:?\d\d)$")
+# This finds an offset from UTC at the end of a text, or of a format. PostgreSQL writes
+# only its hours, which must not be confused with the day of 2021-02-03.
+_OFFSET = re.compile(r"(?<=[\dSMf ])(Z|[+-]\d\d:?\d\d|(?<!-\d\d)[+-]\d\d)$")
 _NANOSECONDS = re.compile(r"(?<=:\d\d\.\d{6})\d+")
 
 # Python and pandas read and write names in the language of the process's locale. So
@@ -131,12 +132,19 @@ def _parse(text: str, form: str) -> datetime:
     """Call ``strptime`` in a way that reads English names in any locale."""
     form = re.sub("%[Aap]", "", form)
     form = re.sub("%[Bb]", "<%m>", form)
-    form = _OFFSET.sub("%z", form)
+    if _OFFSET.search(form):
+        form = _OFFSET.sub("%z", form)
+        text = _OFFSET.sub(_with_minutes, text)
     if "." not in text:  # A time on the second is often written without its fraction.
         form = form.replace(".%f", "")
     moment = datetime.strptime(_replace_words(text, _AS_NUMBERS), form)
     is_afternoon = "%I" in form and "pm" in text.lower()
     return moment + timedelta(hours=12) if is_afternoon else moment
+
+
+def _with_minutes(offset: re.Match[str]) -> str:
+    """Write an offset as ``strptime`` needs it."""
+    return offset[0].replace("Z", "+00").ljust(len("+0000"), "0")
 
 
 def _format(moment: datetime, form: str) -> str:
@@ -170,7 +178,7 @@ def find_clocks(cells: Sequence[Any]) -> list[Clock]:
     if not (offset and ":" in text):  # The end of 01-01-2021 is no offset.
         return [Clock(form) for form in _guess_formats(text)]
     with suppress(ValueError):
-        zone = zone_of(datetime.strptime(offset[0], "%z"))
+        zone = zone_of(datetime.strptime(_with_minutes(offset), "%z"))
         forms = _guess_formats(text[: offset.start()])
         return [Clock(form + offset[0], zone) for form in forms]
     return []
@@ -179,7 +187,7 @@ def find_clocks(cells: Sequence[Any]) -> list[Clock]:
 def _guess_formats(text: str) -> list[str]:
     """Return the formats of a text, with the month first and with the day first."""
     parts = re.fullmatch(
-        r"((?:%[Aa][., ]+)?)((?:%[Bb]|[-/.,: T\d])+?)((?: ?%[pAa])?(?: UTC| GMT)? ?)",
+        r"((?:%[Aa][., ]+)?)((?:%[Bb]|[-/.,: T\d])+?)((?:\s?%[pAa])?(?: UTC| GMT)? ?)",
         _replace_words(text, _AS_DIRECTIVES),
     )
     if not (parts and isinstance(meaning(text), str)):

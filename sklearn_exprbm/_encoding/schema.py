@@ -202,7 +202,7 @@ class Schema:
                 columns = range(codec.start, codec.stop)
                 was_plain = [isinstance(previous.codec_at(j), Numbers) for j in columns]
                 kept[span] = np.where(was_plain, places, -1)
-            elif codec is old or isinstance(old, Category):  # New levels come last.
+            elif codec.extends(old):
                 kept[span][: old.width] = places[0] + np.arange(old.width)
         gaps = zip(self.gap_spans, previous.gap_spans, strict=True)
         for (_, span), (_, old_span) in gaps:

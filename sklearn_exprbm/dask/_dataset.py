@@ -52,7 +52,9 @@ class ShardedDataset(Source):
     def above(self, schema: Schema, layer: Inference, seed: int | None) -> Self:
         def step(data: Dataset, key: int) -> Dataset:
             own_seed = seed and derive_seed(seed, Purpose.WORKERS, key)
-            return data.above(schema, layer, own_seed)
+            # A layer in use holds an engine, which threads cannot share and Dask cannot
+            # send to another worker. So each task gets a copy.
+            return data.above(schema, replace(layer), own_seed)
 
         stand_in = np.empty((0, layer.upward.hidden.size))
         reader = self.reader.then(step)

@@ -6,6 +6,7 @@ import signal
 import warnings
 from functools import partial
 
+import cloudpickle
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -19,6 +20,7 @@ from sklearn.datasets import load_digits
 
 from sklearn_exprbm import DBN, ExpRBM, RBMImputer, TabularRBM
 from sklearn_exprbm.dask import _averaging, _cluster, _tasks, fit, transform
+from sklearn_exprbm.dask._dataset import ShardedDataset
 from sklearn_exprbm.dask._shards import Shards
 
 X, y = load_digits(return_X_y=True)
@@ -197,6 +199,28 @@ def test_warm_starts_early_stopping_and_the_bar(client, capsys):
     assert fit(rbm, in_blocks(X)).n_iter_ == 5
     assert "epoch 3/50" in capsys.readouterr().err
     assert rbm.partial_fit(X).score(X) > before
+
+
+@pytest.mark.parametrize("kind", [ExpRBM, TabularRBM])
+def test_a_warm_start_keeps_the_weights_of_binned_columns(client, kind, iris):
+    frame = pd.DataFrame(iris, columns=list("abcd"))
+    frame["when"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(99 * frame["c"], "D")
+    rbm = kind(8, visible_units="ordinal", n_iter=20, random_state=0).fit(frame)
+    before = rbm.components_.copy()
+    rbm.set_params(warm_start=True, n_iter=1, learning_rate=1e-7)
+    fit(rbm, dd.from_pandas(frame, npartitions=2))
+    assert_allclose(rbm.components_, before, atol=1e-3)
+
+
+def test_a_reader_that_has_inferred_cells_can_go_to_another_worker():
+    """Dask moves a reader only now and then, so this test does it by hand."""
+    rows = np.where(np.random.default_rng(0).random((60, 64)) < 0.1, np.nan, X[:60])
+    below = clone(QUICK).fit(rows)._fitted()
+    data = ShardedDataset(rows, None, _tasks.Reader(np.nan), "auto")
+    reader = data.above(below.state.schema, below.inference, seed=None).reader
+    features = reader.open(rows).table.numbers[:]
+    moved = pickle.loads(cloudpickle.dumps(reader))
+    assert_array_equal(moved.open(rows).table.numbers[:], features)
 
 
 def test_ctrl_c_keeps_the_last_checkpoint(client, monkeypatch):

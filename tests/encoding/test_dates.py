@@ -122,6 +122,21 @@ def test_each_field_of_a_text_is_read_and_written_in_its_place(form):
     check_same_as_in_a_date_dtype(text, moments, form)
 
 
+def test_a_narrow_space_may_stand_before_pm():
+    form = "%m/%d/%Y, %I:%M:%S\N{NARROW NO-BREAK SPACE}%p"
+    check_same_as_in_a_date_dtype(MOMENTS.dt.strftime(form), MOMENTS, form)
+
+
+def test_an_offset_may_have_only_its_hours():
+    """PostgreSQL writes such offsets, which here change with the season."""
+    moments = MOMENTS.dt.tz_localize("UTC").dt.tz_convert("America/New_York")
+    whole = moments.astype(str)
+    short = whole.str.removesuffix(":00")
+    assert set(short.str[-3:]) == {"-04", "-05"}
+    drawn, expected = (quick(x).sample(30, **SHORT)["t"] for x in (short, whole))
+    assert drawn.to_list() == expected.str.removesuffix(":00").to_list()
+
+
 @pytest.mark.parametrize("form", NAMED[:3])
 def test_a_named_month_is_told_from_a_day_that_never_changes(form):
     months = pd.Series(pd.date_range("2010-01-01", periods=90, freq="MS"))

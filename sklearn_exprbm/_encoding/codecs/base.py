@@ -45,6 +45,13 @@ class Codec:
         """
         return isinstance(requested, Categorical | Ordinal)
 
+    def extends(self, old: "Codec") -> bool:
+        """Tell whether its first columns mean what those of an earlier codec did.
+
+        That is so for a category too, since its new levels come last.
+        """
+        return type(self) is type(old)
+
     def visible_names(self, names: Sequence[Any]) -> Sequence[Any]:
         """Name the model's columns, given the names of all those of ``X``."""
         return names[self.start : self.stop]

@@ -55,6 +55,14 @@ class Binned(Codec):
     def serves(self, requested: Unit) -> bool:
         return requested == self.requested
 
+    def extends(self, old: Codec) -> bool:
+        # A codec that has been to a Dask worker is a copy, so values must be compared.
+        # Bins are learned anew only from more rows, which changes their counts.
+        if not isinstance(old, type(self)) or old.width != self.width:
+            return False
+        counts = self.bins.distribution.counts
+        return np.array_equal(counts, old.bins.distribution.counts)
+
     def visible_names(self, names: Sequence[Any]) -> Sequence[Any]:
         return name_ramps(self.bins, names[self.start])
 
