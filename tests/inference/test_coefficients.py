@@ -96,15 +96,9 @@ def test_estimates_of_an_amount_that_is_mostly_zero_keep_its_mean():
     assert filled.mean() == pytest.approx(claim[300:].mean(), rel=0.3)
 
 
-@pytest.mark.parametrize("width", [3, 49, 300])
+@pytest.mark.parametrize("width", [3, 49, 50, 300])
 def test_the_imputer_is_one_model_at_any_width(width):
     X = np.random.default_rng(0).normal(size=(30, width))
-    assert type(RBMImputer(random_state=0).fit(X).rbm_) is TabularRBM
-    assert type(RBMImputer().set_params(rbm__n_iter=1).fit(X).rbm_) is TabularRBM
-
-
-def test_setting_a_nested_parameter_leaves_the_imputers_other_defaults():
-    X = np.random.default_rng(0).normal(size=(30, 50))
     plain = RBMImputer(random_state=0).fit(X)
     nested = RBMImputer(random_state=0).set_params(rbm__verbose=0).fit(X)
     assert type(plain.rbm_) is TabularRBM

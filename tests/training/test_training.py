@@ -148,6 +148,26 @@ def test_the_defaults_learn_narrow_data_whose_columns_are_related(make):
     assert -rbm.score(X) < limit * -untrained(X).score(X)
 
 
+def test_gaussian_units_learn_skewed_columns_that_are_related():
+    rng = np.random.default_rng(0)
+    X = rng.lognormal(size=(1000, 1)) * rng.lognormal(0, 0.3, (1000, 10))
+    rbm = ExpRBM(visible_units="gaussian", random_state=0)
+    assert (rbm.fit_transform(X).std(axis=0) > 0).mean() > 0.6
+    assert -rbm.score(X) < 0.7 * -untrained(X, visible_units="gaussian").score(X)
+
+
+@pytest.mark.parametrize(
+    ("law", "unit"),
+    [("lognormal", "auto"), ("standard_cauchy", "auto"), ("lognormal", "gaussian")],
+)
+def test_partial_fit_learns_related_columns_with_heavy_tails(law, unit):
+    X = getattr(np.random.default_rng(0), law)(size=(5000, 10))[:, :3].repeat(3, axis=1)
+    rbm = ExpRBM(64, visible_units=unit, random_state=0)
+    for chunk in np.split(X, 50):
+        rbm.partial_fit(chunk)
+    assert rbm.score(X) > untrained(X, visible_units=unit).score(X)
+
+
 @pytest.mark.parametrize("unit", ["auto", "gaussian"])
 @pytest.mark.parametrize("law", ["lognormal", "standard_cauchy"])
 def test_partial_fit_follows_heavy_tails(law, unit):
