@@ -20,6 +20,10 @@ _LAST_SECOND = (datetime.max.replace(microsecond=0) - _EPOCH).total_seconds()
 # only its hours, which must not be confused with the day of 2021-02-03.
 _OFFSET = re.compile(r"(?<=[\dSMf ])(Z|[+-]\d\d:?\d\d|(?<!-\d\d)[+-]\d\d)$")
 _NANOSECONDS = re.compile(r"(?<=:\d\d\.\d{6})\d+")
+# These three read texts and formats in which each name has become its directive.
+_TIME_OR_END = re.compile(r"%[HI](\W?%[MSf])*|$")
+_AFTER_TIME = re.compile(r"(?<=\d)(\s?%p| UTC| GMT)+")
+_AROUND_FIELDS = re.compile(r"(%[Aa][., ]+|)((?:%[Bb]|[-/.,: T\d])+?)((?:\s?%[Aa])? ?)")
 
 # Python and pandas read and write names in the language of the process's locale. So
 # they are shown only numbers, and the English names are exchanged here.
@@ -186,21 +190,22 @@ def find_clocks(cells: Sequence[Any]) -> list[Clock]:
 
 def _guess_formats(text: str) -> list[str]:
     """Return the formats of a text, with the month first and with the day first."""
-    parts = re.fullmatch(
-        r"((?:%[Aa][., ]+)?)((?:%[Bb]|[-/.,: T\d])+?)((?:\s?%[pAa])?(?: UTC| GMT)? ?)",
-        _replace_words(text, _AS_DIRECTIVES),
-    )
+    fields = _replace_words(text, _AS_DIRECTIVES)
+    # pandas is asked about the fields without a weekday, or a word such as PM or UTC.
+    after_time = _AFTER_TIME.search(fields)
+    words = after_time[0] if after_time else ""
+    parts = _AROUND_FIELDS.fullmatch(fields.replace(words, "", 1))
     if not (parts and isinstance(meaning(text), str)):
         return []
-    # pandas is asked about the fields between a weekday and a suffix such as PM.
-    weekday, fields, suffix = parts.groups()
+    before, fields, after = parts.groups()
     month = re.search("%[Bb]", fields)
     forms = _guess_numeric_formats(re.sub("%[Bb]", " 11 ", fields))
     if month:
         forms = [form.replace(" %m ", month[0]) for form in forms if " %m " in form]
-    if "%p" in suffix:
+    if "%p" in words:
         forms = [form.replace("%H", "%I") for form in forms]
-    return [weekday + form + suffix for form in forms]
+    forms = [_TIME_OR_END.sub(rf"\g<0>{words}", form, count=1) for form in forms]
+    return [before + form + after for form in forms]
 
 
 def _guess_numeric_formats(text: str) -> list[str]:

@@ -51,7 +51,8 @@ def check_categories(tally: Counter[Any], name: Any) -> list[str]:
     if are_amounts and (is_many or any("," in x for x in amounts)):
         raise unreadable_text(name, "numbers", example)
     if are_dates and is_many:
-        raise unreadable_text(name, "dates", example)
+        # The format was sought in the longest text, so that is the one at fault.
+        raise unreadable_text(name, "dates", max(levels, key=len))
 
     doubts = []
     if _are_unique(tally):

@@ -92,6 +92,11 @@ def test_dates_that_can_be_read_in_two_ways_are_refused(form):
         quick(days.dt.strftime(form))
 
 
+def test_the_error_names_the_date_that_cannot_be_read():
+    with pytest.raises(ValueError, match="Sept 2021' could not be read"):
+        quick(DAYS.dt.strftime("%d %b %Y").str.replace("Sep", "Sept"))
+
+
 def test_dates_held_as_integers_get_a_warning():
     with pytest.warns(
         UserWarning, match=r"'t' holds .*20210101, which look like dates"
@@ -114,7 +119,11 @@ def check_same_as_in_a_date_dtype(text, moments, form):
 
 @pytest.mark.parametrize(
     "form",
-    [*NAMED, "%m/%Y", "%Y/%m", "%a, %d %b %Y %H:%M:%S GMT", "%d.%m.%Y %I:%M %p"],
+    [
+        *NAMED,
+        *("%m/%Y", "%Y/%m", "%a, %d %b %Y %H:%M:%S GMT", "%d.%m.%Y %I:%M %p"),
+        *("%a %b %d %H:%M:%S UTC %Y", "%I:%M %p %m/%d/%Y", "%Y-%m-%d UTC"),
+    ],
 )
 def test_each_field_of_a_text_is_read_and_written_in_its_place(form):
     text = MOMENTS.dt.strftime(form)
