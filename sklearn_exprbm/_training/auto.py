@@ -56,9 +56,8 @@ _STREAM_ROWS = 2000  # A stream is taken to have at least this many rows.
 _MAX_RAMPS = 1024  # Training costs in proportion to the ramps of a whole table.
 _MAX_BINS = 8192  # Sampling costs in proportion to its bins.
 _FEW_RAMPS = Ordinal(n_bins=64, n_ramps=3)  # Features need only the rough shape.
-_MIN_NOISE_VARIANCE = (
-    0.02  # The weights grow as the noise shrinks, so it needs a floor.
-)
+# The weights grow as the noise shrinks, so it needs a floor.
+_MIN_NOISE_VARIANCE = 0.02
 # These hidden units are linear once their input is large.
 RECTIFIERS = (ReLU, NReLU, Softplus, SharpSoftplus)
 
@@ -224,8 +223,8 @@ def init(params: RBMParams, encoding: Encoding) -> str:
     # return a row at nearly its full size, so chains that never restart can run away.
     if not params.center or params.negative_phase.never_restarts:
         return "uniform"
-    # Plain SGD has one rate for all the weights, and the large linear ones then
-    # diverge. Those of a ``TabularRBM`` are not trained.
+    # Plain SGD has one rate for all the weights. One that the large linear weights can
+    # bear teaches the others little. Those of a ``TabularRBM`` are not trained.
     if params.solver == "sgd" and not params.is_tabular:
         return "uniform"
     is_wanted = params.n_components <= SMALL_LAYER or not encoding.is_one_kind
@@ -277,8 +276,15 @@ def learning_rate(
     """
     hidden = params.hidden
     factor = hidden.rate_tolerance
-    if params.negative_phase.never_restarts:  # Such chains must keep up with the model.
-        factor *= 0.3
+    if params.negative_phase.never_restarts:
+        # Even a thirtieth of the usual rate lost the model on some tables.
+        if params.trains_factors:
+            raise ValueError(
+                f"The chains of algorithm={params.algorithm!r} can run away from a "
+                "linear start, so no automatic learning_rate is safe. Use "
+                "algorithm='restarted_pcd', or fit a new model with init='uniform'."
+            )
+        factor *= 0.3  # Such chains must keep up with the model.
     if params.init == "identity":  # A full step would undo the copy of the layer below.
         factor *= 0.1
     factor *= math.sqrt(min(batch_rows / 100, 1))  # Small batches are noisier.
@@ -292,7 +298,8 @@ def learning_rate(
     # shrinks.
     shrinks = encoder.is_gaussian & isinstance(params.visible_noise, str)
     if params.solver == "sgd":
-        # The linear start has its small noise from the first update.
+        # The linear start has large weights and a small noise from the first update.
+        factor *= 0.05 if params.trains_factors else 1
         power = power * np.where(shrinks, 50 if params.trains_factors else 5, 1)
         spread = 16 + encoder.read_share * power.sum() + n_hidden * power.max() / 16
         return float(1.5 * factor * (1 - params.momentum) / spread)
@@ -387,9 +394,8 @@ def min_firing_rate(params: RBMParams, encoder: Encoder) -> float:
     """
     if params.sparsity_target is not None or not params.hidden.is_rectified.any():
         return 0.0
-    if (
-        params.negative_phase.never_restarts
-    ):  # Forbidding rare units would cost likelihood.
+    # Forbidding rare units would cost a density model some of its likelihood.
+    if params.negative_phase.never_restarts:
         return RARE_FIRING
     return min(max(1000 / encoder.statistics.n_rows, RARE_FIRING), 0.25)
 
