@@ -27,9 +27,7 @@ from ..units import Categorical
 from .fitted import FittedRBM, State
 from .passes import Inference
 
-BLOCK_CELLS = (
-    2**18
-)  # Rows are scored this many cells at a time, which fit in the cache.
+BLOCK_CELLS = 2**18  # Rows are scored in blocks of this size, which fit in the cache.
 # Missing cells take this many steps towards their values under the linear model. A step
 # leaves about as much of their error as the share of the row that is missing.
 _REFINING_STEPS = 4
@@ -90,8 +88,7 @@ class _CostsWithinRange:
         self._error_weights = (1 / (usual_errors + RIDGE)).astype(np.float32)
 
         # The model's covariance is the rows' own plus RIDGE * I. So the mean of a
-        # squared whitened cell is the diagonal of I - RIDGE * precision matrix, and not
-        # 1.
+        # squared whitened cell is not 1, but the diagonal of I - RIDGE * precision.
         usual_distances = np.maximum(1 - RIDGE * linear.precisions, 0)
         self.usual = usual_distances + self._error_weights * usual_errors
         self._soften_labels(self.usual[None])

@@ -11,9 +11,8 @@ from ..units._ordinal import FittedOrdinal, nearest, ramps_at
 from .layer import Layer, Placement
 from .rbm import Model
 
-_SOLVED_CELLS = (
-    2**21
-)  # The rows' precision matrices are made this many cells at a time.
+# The rows' precision matrices are made this many cells at a time.
+_SOLVED_CELLS = 2**21
 
 
 class LinearModel(NamedTuple):

@@ -46,9 +46,8 @@ def test_antiderivatives_agree_with_float64(unit):
     engine = TemperingEngine(model, Ladder(base_of(model), True), 1, None)
     F = model.hidden.antiderivative
     expected = F(model.weights[:, 0]) - F(np.zeros(1))
-    atol = (
-        2e-5 if unit == "softplus" else 1e-6
-    )  # Its dilogarithm is a short polynomial.
+    # The dilogarithm of a softplus unit is a short polynomial.
+    atol = 2e-5 if unit == "softplus" else 1e-6
     assert_allclose(engine.log_odds(np.zeros((1, len(x))))[0], expected, 1e-6, atol)
 
 

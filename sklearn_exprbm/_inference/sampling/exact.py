@@ -17,9 +17,8 @@ def sample_exactly(chains: Chains, params: SampleParams) -> Array:
     chains.hardware.require_cpu(subject)
     pair = classify(model.visible, model.hidden, subject)
     if pair is Pair.GAUSSIAN:
-        gaussian_coupling(
-            model
-        )  # This refuses weights under which the integral diverges.
+        # This refuses weights under which the integral diverges.
+        gaussian_coupling(model)
     if params.method == "tempering":
         ladder = Ladder(chains.base, needs_flips(model.hidden), params.n_temperatures)
     else:  # Unless the visible layer is finite, a block step is exact already.
