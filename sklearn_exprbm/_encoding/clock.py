@@ -179,11 +179,11 @@ def find_clocks(cells: Sequence[Any]) -> list[Clock]:
     # The offset stays in the format as it is spelt, so that it is written back so.
     text = example.strip()
     offset = _OFFSET.search(text)
-    if not (offset and ":" in text):  # The end of 01-01-2021 is no offset.
+    forms = _guess_formats(text[: offset.start()]) if offset and ":" in text else []
+    if not (offset and forms):  # The end of 08:29 01-01-2021 only looks like an offset.
         return [Clock(form) for form in _guess_formats(text)]
     with suppress(ValueError):
         zone = zone_of(datetime.strptime(_with_minutes(offset), "%z"))
-        forms = _guess_formats(text[: offset.start()])
         return [Clock(form + offset[0], zone) for form in forms]
     return []
 

@@ -123,6 +123,7 @@ def check_same_as_in_a_date_dtype(text, moments, form):
         *NAMED,
         *("%m/%Y", "%Y/%m", "%a, %d %b %Y %H:%M:%S GMT", "%d.%m.%Y %I:%M %p"),
         *("%a %b %d %H:%M:%S UTC %Y", "%I:%M %p %m/%d/%Y", "%Y-%m-%d UTC"),
+        *("%H:%M %d-%m-%Y", "%I:%M %p %d-%m-%Y"),
     ],
 )
 def test_each_field_of_a_text_is_read_and_written_in_its_place(form):

@@ -57,15 +57,18 @@ class Dates(Binned):
             return Bins.learn(Distribution.of(x, counts, min_frequency, steps), unit)
 
         bins = learn(seconds, unit, CLOCK_STEPS)
+        # A frequent cell, such as a placeholder, is written back exactly as it came.
         kept = frequent_cells(bins, dict(zip(seconds.tolist(), tally, strict=True)))
         days, times = _split(seconds)
+        # Times of day and durations have no calendar, so they count as one day.
         days = np.unique(days) if clock.has_days else days[:1]
 
         weekdays = []
         # Dates that repeat and lie a week or more apart, such as the first of each
         # month, have their weekdays only by accident.
+        seldom_repeat = counts.mean() < 2
         if len(days) >= _DAYS_FOR_WEEKDAYS and (
-            counts.mean() < 2 or np.median(np.diff(days)) < 7
+            seldom_repeat or np.median(np.diff(days)) < 7
         ):
             weekdays = np.unique(days % 7).astype(int).tolist()
         # Within one day the moment itself says the time, and within a year the season.
@@ -197,6 +200,8 @@ def _read_all(tally: Counter[Any], name: Any) -> tuple[Clock, Array] | None:
             readings.append((clock, clock.read(cells)))
     if not readings:
         failed = min((_unreadable(clock, cells) for clock in clocks), key=len)
+        # If most texts fail, the example only happened to look like a date. If a few
+        # do, these are dates with mistakes in them, which the user should hear of.
         if len(failed) > len(cells) / 2 and clocks[0].is_text:
             return None
         raise unreadable_text(name, "dates", failed[0])
