@@ -82,7 +82,8 @@ class ExpRBM(GenerativeTransformer):
         - "pt" is parallel tempering. It needs a model that has a likelihood.
     learning_rate : "auto" or float, default="auto"
         The step size. "auto" derives it from the units, the sizes of the layers, the
-        batch size and the spread of the data.
+        batch size and the spread of the data. After a linear start it is refused for
+        "pcd", "fpcd" and "pt", whose chains can run away from there.
     batch_size : int or None, default=100
         The maximum number of rows in an update. Each epoch is cut into batches of
         nearly equal size. None uses all the rows in every update.
@@ -118,8 +119,10 @@ class ExpRBM(GenerativeTransformer):
         - "linear" makes up to 32 hidden units the factors of a linear model.
         - "identity" makes each hidden unit a copy of one column.
         - "auto" is "linear" over measurements, and for a small layer over Gaussian
-          pixels. It is otherwise "uniform", except that an upper layer of a ``DBN``
-          uses "identity" where it can.
+          pixels, if the other parameters suit that start. It is otherwise "uniform",
+          except that an upper layer of a ``DBN`` uses "identity" where it can.
+
+        A warm start keeps the fitted weights.
     init_scale : "auto" or float, default="auto"
         The size of the initial weights. "auto" adapts it to the data and the layers.
     l1_ratio : float, default=0.0

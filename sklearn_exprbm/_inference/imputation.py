@@ -57,6 +57,7 @@ def _impute(rbm: FittedRBM, table: Table, fills: Fills, first_row: int) -> Any:
         some = np.flatnonzero(np.isnan(v).any(axis=1))
         incomplete.append(rows.start + some)
         # Only the incomplete rows are inferred, and then written back among the others.
+        # `v` has them in the model's columns, and `known` in those of the table.
         known = read_coded(X, incomplete[-1])
         if fills.seed is not None:
             # The row's number gives each block, and each Dask partition, its own draws.
@@ -98,6 +99,7 @@ def _quantiles(rbm: FittedRBM, v: Array, known: Array, quantile: float) -> Array
             rbm.state.writer.samples(rbm.state.encoder.decode(x), uniform, known[rows])
             for x in draws
         ]
+        # This method picks one of the draws, and so a value that the column can hold.
         found = np.quantile(numbers, quantile, axis=0, method="inverted_cdf")
         out[rows, is_ordered] = found[:, is_ordered]
     return out

@@ -81,6 +81,9 @@ def resolve_auto(
     n_batches = count_batches(n_rows, params.batch_size)
     batch_rows = math.ceil(n_rows / n_batches)
     n_steps = math.ceil(n_batches / n_workers)
+    # A model that goes on keeps its linear units, whatever `init` has since become.
+    if encoding.previous and encoding.previous.state.init == "linear":
+        params = replace(params, init="linear")
     # Each choice sees those above it, since they are made in this order.
     choices: dict[str, Callable[[], Any]] = {
         # The encoder needed these three, so they have been chosen already.
@@ -277,13 +280,7 @@ def learning_rate(
     hidden = params.hidden
     factor = hidden.rate_tolerance
     if params.negative_phase.never_restarts:
-        # Even a thirtieth of the usual rate lost the model on some tables.
-        if params.trains_factors:
-            raise ValueError(
-                f"The chains of algorithm={params.algorithm!r} can run away from a "
-                "linear start, so no automatic learning_rate is safe. Use "
-                "algorithm='restarted_pcd', or fit a new model with init='uniform'."
-            )
+        _check_no_linear_units(params)
         factor *= 0.3  # Such chains must keep up with the model.
     if params.init == "identity":  # A full step would undo the copy of the layer below.
         factor *= 0.1
@@ -292,15 +289,15 @@ def learning_rate(
     factor *= math.sqrt(n_workers)  # An average has fewer steps, with less noise.
     n_hidden = min(hidden.size, 256)
     power = _column_power(params, encoder)
-    # The spread stands for the curvature of the loss. It has a constant for the biases,
-    # a term for all the columns, and one for all the hidden units on the largest
-    # column. A Gaussian column weighs more on the hidden units as its learned noise
-    # shrinks.
+    # A Gaussian column weighs more on the hidden units if the data sets its noise,
+    # since that noise can become small.
     shrinks = encoder.is_gaussian & isinstance(params.visible_noise, str)
+    # The spread stands for the curvature of the loss. It has a constant for the biases,
+    # a term for all the columns, and one for all the hidden units on the largest one.
     if params.solver == "sgd":
-        # The linear start has large weights and a small noise from the first update.
-        factor *= 0.05 if params.trains_factors else 1
-        power = power * np.where(shrinks, 50 if params.trains_factors else 5, 1)
+        if params.trains_factors:  # Their weights are large from the first update.
+            factor *= 0.005
+        power = power * np.where(shrinks, 5, 1)
         spread = 16 + encoder.read_share * power.sum() + n_hidden * power.max() / 16
         return float(1.5 * factor * (1 - params.momentum) / spread)
     # Many unbounded hidden units on a few such columns overshoot the reconstruction
@@ -309,6 +306,20 @@ def learning_rate(
     spread = 16 + encoder.read_share * power.sum() + n_hidden * (risks * power).max()
     # Adam's steps do not grow with the gradient, so they need only the spread's root.
     return 0.045 * factor / math.sqrt(row_gain(encoder) * spread)
+
+
+def _check_no_linear_units(params: RBMParams) -> None:
+    """Refuse an automatic rate for chains that never restart, after a linear start.
+
+    Even a thirtieth of the usual rate lost the model on some tables.
+    """
+    if params.init == "linear":
+        raise ValueError(
+            f"The chains of algorithm={params.algorithm!r} can run away from a linear "
+            "start, so no automatic learning_rate is safe. Use "
+            "algorithm='restarted_pcd', or fit a new model with warm_start=False, and "
+            "with neither init='linear' nor visible_noise='shared'."
+        )
 
 
 def init_scale(params: RBMParams, encoder: Encoder) -> float:

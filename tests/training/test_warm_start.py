@@ -7,7 +7,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris
 
-from sklearn_exprbm import ExpRBM
+from sklearn_exprbm import ExpRBM, TabularRBM
 
 
 @pytest.mark.parametrize(("data", "init"), [("digits", "uniform"), ("iris", "linear")])
@@ -27,19 +27,30 @@ def test_plain_sgd_learns_a_table_from_its_automatic_start(load):
 
 
 @pytest.mark.parametrize("load", [load_iris, load_diabetes, load_breast_cancer])
-@pytest.mark.parametrize("change", [{"solver": "sgd"}, {"algorithm": "restarted_pcd"}])
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"solver": "sgd"},
+        {"solver": "sgd", "init": "uniform"},
+        {"algorithm": "restarted_pcd"},
+    ],
+)
 def test_another_method_keeps_what_a_linear_start_has_learned(load, change):
     X = load().data[::3]
     rbm = ExpRBM(64, n_iter=200, random_state=0).fit(X)
-    afresh = clone(rbm).set_params(init="uniform", **change).fit(X)
+    afresh = clone(rbm).set_params(**change | {"init": "uniform"}).fit(X)
     rbm.set_params(warm_start=True, **change).fit(X)
     assert rbm.loss_curve_[-1] < afresh.loss_curve_[-1]
 
 
+@pytest.mark.parametrize("kind", [ExpRBM, TabularRBM])
 @pytest.mark.parametrize("algorithm", ["pcd", "fpcd"])
-def test_chains_that_never_restart_do_not_go_on_from_a_linear_start(algorithm, iris):
-    rbm = ExpRBM(8, n_iter=5, random_state=0).fit(iris)
+@pytest.mark.parametrize("init", ["auto", "uniform"])
+def test_chains_that_never_restart_do_not_go_on_from_a_linear_start(
+    kind, algorithm, init, iris
+):
+    rbm = kind(8, n_iter=5, random_state=0).fit(iris)
     features = rbm.transform(iris)
     with pytest.raises(ValueError, match="run away from a linear start"):
-        rbm.set_params(algorithm=algorithm).partial_fit(iris)
+        rbm.set_params(algorithm=algorithm, init=init).partial_fit(iris)
     np.testing.assert_array_equal(rbm.transform(iris), features)

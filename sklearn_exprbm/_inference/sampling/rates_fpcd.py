@@ -137,10 +137,12 @@ def _balance(v: Array, means: Array) -> Array:
 def _fast_rates(
     model: Model, params: SampleParams, data: SufficientStatistics, encoder: Encoder
 ) -> list[float]:
+    """Return the rates to try in turn, until the samples stay near the data."""
     if params.fast_rate != "auto":
         return [params.fast_rate]
     # The curvature is how fast the model's statistics respond to its parameters. It is
-    # about the product of the layers' largest variances in any direction.
+    # about the product of the layers' largest variances in any direction. Each layer
+    # adds 1 for the biases, which act as weights on a constant unit.
     dispersion = model.visible.dispersion
     covariance = data.products - np.outer(data.visible, data.hidden)
     covariance /= dispersion[:, None].astype(np.float32)
