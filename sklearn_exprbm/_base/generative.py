@@ -179,7 +179,7 @@ class GenerativeTransformer(
             - "auto" is "rates_fpcd". With ``given``, both draw each row from the
               conditional distribution that :meth:`impute` uses. In a ``DBN``, "auto"
               leaves out the upper layers of an autoencoder, and those that read
-              features as Gaussian columns.
+              features as Gaussian columns, whose chains mix slowly.
             - "rates_fpcd" takes block Gibbs steps on a copy of the model, and keeps
               moving the copy towards the statistics of the training data. Its rows
               are the most like the data, but are not draws from the model.
