@@ -241,7 +241,7 @@ def test_warm_start_continues_the_same_run(bits, algorithm):
 
 def test_warm_start_may_change_the_solver_but_not_the_shape(digits):
     rbm = ExpRBM(8, n_iter=5, warm_start=True, random_state=0).fit(digits)
-    rbm.set_params(solver="sgd", algorithm="pcd", batch_size=30).fit(digits)
+    rbm.set_params(solver="sgd", algorithm="restarted_pcd", batch_size=30).fit(digits)
     assert rbm.n_iter_ == 10
     for name, value in [("n_components", 9), ("visible_units", "poisson")]:
         before = rbm.get_params()
